@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint generate lock wheel
+
+demo: $(READY)
+	$(BIN)/stockade demo
+
+test: $(READY)
+	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	for main in extensions/*/main.py; do $(BIN)/mypy $$main || exit 1; done
+	$(BIN)/lint-imports
+	$(BIN)/buf lint proto
+
+generate: $(READY)
+	$(BIN)/python scripts/generate.py
+
+lock:
+	$(BIN)/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header \
+		--no-annotate --group dev pyproject.toml -o requirements.lock
+
+wheel: $(READY)
+	$(BIN)/hatchling build -t wheel
+
+$(READY): pyproject.toml requirements.lock
+	$(PYTHON) scripts/bootstrap.py $(VENV)
+	touch $@

@@ -1,0 +1,3 @@
+from stockade.frontends.cli import main
+
+main()

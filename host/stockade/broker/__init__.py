@@ -1,0 +1,1 @@
+"""The context services that extensions call."""

@@ -1,0 +1,72 @@
+"""The keys of settings.toml."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+Autonomy = Literal["manual", "guided", "autonomous"]
+ToolApproval = Literal["always", "ask", "never"]
+RunnerName = Literal["auto", "bwrap", "landlock", "docker"]
+Thinking = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ApprovalSettings(Section):
+    autonomy: Autonomy = "manual"
+    tools: dict[str, ToolApproval] = {}
+    bash_allow: list[str] = []
+    bash_deny: list[str] = []
+
+
+class SandboxSettings(Section):
+    """What the built-in tools may reach beyond the default."""
+
+    hosts: list[str] = []
+    read: list[str] = []
+    write: list[str] = []
+    env: list[str] = []
+    hidden: list[str] = []
+    image: str | None = None
+
+
+class DockerSettings(Section):
+    runtime: str | None = Field(None, description="An OCI runtime, such as runsc for gVisor.")
+    images: dict[str, str] = Field({}, description="The image for each runtime, in place of the default.")
+
+
+class NetworkSettings(Section):
+    """One proxy and CA bundle for installs, model calls and extensions. The usual variables also work."""
+
+    proxy: str | None = None
+    ca_bundle: str | None = None
+
+
+class LimitSettings(Section):
+    start_seconds: PositiveFloat = 10
+    hook_seconds: PositiveFloat = 10
+    tool_seconds: PositiveFloat = 600
+    message_mb: PositiveInt = Field(64, le=1024)
+    memory_mb: PositiveInt = 1024
+    processes: PositiveInt = 256
+    calls_in_flight: PositiveInt = 64
+    log_mb: PositiveInt = 8
+    storage_mb: PositiveInt = 256
+    restarts: NonNegativeInt = 3
+    model_retries: NonNegativeInt = 4
+    model_silence_seconds: PositiveFloat = 300
+
+
+class Settings(Section):
+    model: str | None = None
+    thinking: Thinking = "default"
+    runner: RunnerName = "auto"
+    accept_unprotected_workspace: bool = False
+    approval: ApprovalSettings = ApprovalSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    docker: DockerSettings = DockerSettings()
+    network: NetworkSettings = NetworkSettings()
+    limits: LimitSettings = LimitSettings()
+    config: dict[str, dict[str, Any]] = Field({}, description="Each extension's own table, by its name.")

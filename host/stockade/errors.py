@@ -1,0 +1,27 @@
+"""Every failure that is explained to the user. A message names the cause and the fix."""
+
+
+class StockadeError(Exception):
+    """The run or the called tool failed."""
+
+    exit_status = 1
+
+
+class UsageError(StockadeError):
+    """Bad usage, settings or manifest."""
+
+    exit_status = 2
+
+
+class Refused(StockadeError):
+    """Policy forbids it, or no runner can keep the promises."""
+
+    exit_status = 3
+
+
+class CapabilityDenied(Refused):
+    """An extension asked for something that it was not granted."""
+
+    def __init__(self, extension: str, capability: str, remedy: str) -> None:
+        super().__init__(f"{extension} lacks the capability {capability}. {remedy}")
+        self.extension, self.capability = extension, capability

@@ -1,0 +1,1 @@
+"""Finds, starts and supervises extensions, and dispatches events to them."""

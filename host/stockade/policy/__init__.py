@@ -1,0 +1,1 @@
+"""Capabilities, grants, approval and the audit log."""

@@ -1,0 +1,1 @@
+"""Conversations, stored as trees of entries."""

@@ -1,0 +1,1 @@
+"""The protocol between the host and its extensions, stockade.v1."""

@@ -1,0 +1,88 @@
+"""The contract that every runner keeps."""
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from anyio.abc import ByteReceiveStream
+
+from stockade_runner.launch import Launch
+
+
+class RunnerError(Exception):
+    """A launch failed."""
+
+
+class LaunchRefused(RunnerError):
+    """The runner cannot keep a promise for this launch, so nothing was started."""
+
+    def __init__(self, runner: str, promise: int, reason: str, fix: str) -> None:
+        super().__init__(f"{runner} cannot keep promise {promise}: {reason}. {fix}")
+        self.runner, self.promise, self.reason, self.fix = runner, promise, reason, fix
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Whether one thing holds on this machine; if not, why and what to do."""
+
+    holds: bool
+    reason: str = ""
+    fix: str = ""
+
+
+# confinement: files, environment, processes and sockets are out of reach, and the tree ends with its owner.
+# shared_folders: `read` and `write` work. protected_paths: `hidden` and `frozen` work inside `write`.
+Ability = Literal["confinement", "shared_folders", "protected_paths", "private_loopback", "limits"]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What real launches showed."""
+
+    runner: str
+    detail: str  # the version or kernel feature level
+    findings: Mapping[Ability, Finding]
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int  # 128 + N after signal N
+    limit: Literal["memory", "processes"] | None = None  # the ceiling that ended it
+
+
+class Process(Protocol):
+    """A launch's first process and all that it starts. Its standard input is empty."""
+
+    @property
+    def output(self) -> ByteReceiveStream:
+        """Standard output and error, merged. Open for as long as any process of the tree holds it."""
+
+    async def wait(self) -> Exit:
+        """Waits for the first process. Those that it left behind run on until `stop`."""
+
+    async def stop(self) -> None:
+        """Ends the whole tree, and returns when it is gone. Survives cancellation; safe to repeat."""
+
+    async def memory(self) -> int | None:
+        """Bytes that the tree uses now, if the runner can tell."""
+
+
+class Sandbox(Protocol):
+    """Launches that share a temporary folder and, where the runner has one, a private loopback."""
+
+    async def start(self, launch: Launch) -> Process: ...
+
+
+class Runner(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def probe(self) -> Report:
+        """Launches for real, once; later calls return the same report."""
+
+    async def check(self, launch: Launch) -> None:
+        """Raises LaunchRefused unless this runner can enforce all that the launch says."""
+
+    def open(self, label: str) -> AbstractAsyncContextManager[Sandbox]:
+        """Leaving the block, or the death of this process, ends everything started in the sandbox."""

@@ -1,0 +1,62 @@
+"""What a process may reach. Anything that a launch does not name is out of its sight."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Ceilings on a whole process tree. None means no ceiling."""
+
+    memory_bytes: int | None = None
+    processes: int | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    """The root filesystem, for runners that do not use this machine's."""
+
+    name: str
+    dockerfile: str | None = None  # builds the image when the engine lacks it; without one it is pulled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """One confined process tree. Paths are absolute, and the same inside the sandbox as outside.
+
+    Every launch also gets the system's programs and libraries, read-only, and a private temporary
+    folder, named by TMPDIR.
+    """
+
+    argv: tuple[str, ...]
+    cwd: Path
+    # The whole environment; nothing is inherited. The runner adds PATH, TMPDIR and those named below.
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    # This machine's interpreters and toolchains, read-only, and the folders to search for programs
+    # before the system's. A runner that uses `image` ignores both.
+    runtime: tuple[Path, ...] = ()
+    search: tuple[Path, ...] = ()
+    image: Image | None = None
+
+    # Read-only, and unchanging while it runs, so a runner may copy them in.
+    code: tuple[Path, ...] = ()
+    # Writable and lasting, and only this program's, so a runner may keep them elsewhere.
+    private: tuple[Path, ...] = ()
+    # Shared live with this machine.
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    # Exceptions inside any of the above. The deepest rule wins, and none of these can be removed or
+    # renamed, nor can a folder above it. One that does not exist is skipped, and never created.
+    hidden: tuple[Path, ...] = ()
+    frozen: tuple[Path, ...] = ()
+    # Go ahead on a runner that cannot enforce `hidden` and `frozen` inside `write`.
+    accept_unprotected: bool = False
+
+    # Variable name -> a Unix socket on this machine. The variable holds a path that reaches it.
+    sockets: Mapping[str, Path] = field(default_factory=dict)
+    # A Unix socket that speaks HTTP proxy. HTTP_PROXY and its kin hold a loopback address that reaches it.
+    proxy: Path | None = None
+
+    limits: Limits = Limits()
