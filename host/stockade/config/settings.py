@@ -33,8 +33,8 @@ class SandboxSettings(Section):
 
 
 class DockerSettings(Section):
-    runtime: str | None = Field(None, description="An OCI runtime, such as runsc for gVisor.")
-    images: dict[str, str] = Field({}, description="The image for each runtime, in place of the default.")
+    runtime: str | None = Field(default=None, description="An OCI runtime, such as runsc for gVisor.")
+    images: dict[str, str] = Field(default={}, description="The image for each runtime, in place of the default.")
 
 
 class NetworkSettings(Section):
@@ -48,7 +48,7 @@ class LimitSettings(Section):
     start_seconds: PositiveFloat = 10
     hook_seconds: PositiveFloat = 10
     tool_seconds: PositiveFloat = 600
-    message_mb: PositiveInt = Field(64, le=1024)
+    message_mb: PositiveInt = Field(default=64, le=1024)
     memory_mb: PositiveInt = 1024
     processes: PositiveInt = 256
     calls_in_flight: PositiveInt = 64
@@ -69,4 +69,4 @@ class Settings(Section):
     docker: DockerSettings = DockerSettings()
     network: NetworkSettings = NetworkSettings()
     limits: LimitSettings = LimitSettings()
-    config: dict[str, dict[str, Any]] = Field({}, description="Each extension's own table, by its name.")
+    config: dict[str, dict[str, Any]] = Field(default={}, description="Each extension's own table, by its name.")

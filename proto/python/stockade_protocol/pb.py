@@ -2,5 +2,14 @@
 # ruff: noqa: F403
 """Every type of stockade.v1."""
 
+from stockade_protocol.v1.agent_services_pb2 import *
+from stockade_protocol.v1.attach_pb2 import *
 from stockade_protocol.v1.content_pb2 import *
+from stockade_protocol.v1.events_pb2 import *
+from stockade_protocol.v1.host_services_pb2 import *
 from stockade_protocol.v1.options_pb2 import *
+from stockade_protocol.v1.session_pb2 import *
+from stockade_protocol.v1.session_services_pb2 import *
+from stockade_protocol.v1.ui_services_pb2 import *
+from stockade_protocol.v1.values_pb2 import *
+from stockade_protocol.v1.workspace_services_pb2 import *

@@ -130,6 +130,14 @@ class Message(_message.Message):
     error: str
     def __init__(self, id: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., content: _Optional[_Iterable[_Union[Content, _Mapping]]] = ..., extension: _Optional[str] = ..., custom_type: _Optional[str] = ..., details: _Optional[_Union[Json, _Mapping]] = ..., tool_call_id: _Optional[str] = ..., tool_name: _Optional[str] = ..., is_error: _Optional[bool] = ..., model: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., stop_reason: _Optional[_Union[StopReason, str]] = ..., error: _Optional[str] = ...) -> None: ...
 
+class History(_message.Message):
+    __slots__ = ("keep", "append")
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    APPEND_FIELD_NUMBER: _ClassVar[int]
+    keep: int
+    append: _containers.RepeatedCompositeFieldContainer[Message]
+    def __init__(self, keep: _Optional[int] = ..., append: _Optional[_Iterable[_Union[Message, _Mapping]]] = ...) -> None: ...
+
 class Delta(_message.Message):
     __slots__ = ("text", "reasoning")
     TEXT_FIELD_NUMBER: _ClassVar[int]
@@ -139,7 +147,7 @@ class Delta(_message.Message):
     def __init__(self, text: _Optional[str] = ..., reasoning: _Optional[str] = ...) -> None: ...
 
 class ToolSpec(_message.Message):
-    __slots__ = ("name", "description", "input_schema", "prompt_snippet", "prompt_guidelines", "sequential", "override")
+    __slots__ = ("name", "description", "input_schema", "prompt_snippet", "prompt_guidelines", "sequential", "override", "modes", "profiles")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     INPUT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +155,8 @@ class ToolSpec(_message.Message):
     PROMPT_GUIDELINES_FIELD_NUMBER: _ClassVar[int]
     SEQUENTIAL_FIELD_NUMBER: _ClassVar[int]
     OVERRIDE_FIELD_NUMBER: _ClassVar[int]
+    MODES_FIELD_NUMBER: _ClassVar[int]
+    PROFILES_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     input_schema: Json
@@ -154,7 +164,9 @@ class ToolSpec(_message.Message):
     prompt_guidelines: _containers.RepeatedScalarFieldContainer[str]
     sequential: bool
     override: bool
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., input_schema: _Optional[_Union[Json, _Mapping]] = ..., prompt_snippet: _Optional[str] = ..., prompt_guidelines: _Optional[_Iterable[str]] = ..., sequential: _Optional[bool] = ..., override: _Optional[bool] = ...) -> None: ...
+    modes: _containers.RepeatedScalarFieldContainer[str]
+    profiles: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., input_schema: _Optional[_Union[Json, _Mapping]] = ..., prompt_snippet: _Optional[str] = ..., prompt_guidelines: _Optional[_Iterable[str]] = ..., sequential: _Optional[bool] = ..., override: _Optional[bool] = ..., modes: _Optional[_Iterable[str]] = ..., profiles: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ToolResult(_message.Message):
     __slots__ = ("content", "details", "is_error", "terminate")
@@ -187,7 +199,14 @@ class ModelInfo(_message.Message):
     def __init__(self, id: _Optional[str] = ..., context_tokens: _Optional[int] = ..., max_output_tokens: _Optional[int] = ..., input_cost: _Optional[float] = ..., output_cost: _Optional[float] = ..., images: _Optional[bool] = ..., reasoning: _Optional[bool] = ...) -> None: ...
 
 class ModelCallSettings(_message.Message):
-    __slots__ = ("max_output_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "stop_sequences", "seed", "thinking", "max_retries", "step_seconds", "chunk_seconds")
+    __slots__ = ("max_output_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "stop_sequences", "seed", "thinking", "max_retries", "step_seconds", "chunk_seconds", "total_seconds", "tool_seconds", "seconds_by_tool")
+    class SecondsByToolEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     MAX_OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
     TOP_P_FIELD_NUMBER: _ClassVar[int]
@@ -200,6 +219,9 @@ class ModelCallSettings(_message.Message):
     MAX_RETRIES_FIELD_NUMBER: _ClassVar[int]
     STEP_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CHUNK_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TOOL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_BY_TOOL_FIELD_NUMBER: _ClassVar[int]
     max_output_tokens: int
     temperature: float
     top_p: float
@@ -212,4 +234,7 @@ class ModelCallSettings(_message.Message):
     max_retries: int
     step_seconds: float
     chunk_seconds: float
-    def __init__(self, max_output_tokens: _Optional[int] = ..., temperature: _Optional[float] = ..., top_p: _Optional[float] = ..., top_k: _Optional[int] = ..., presence_penalty: _Optional[float] = ..., frequency_penalty: _Optional[float] = ..., stop_sequences: _Optional[_Iterable[str]] = ..., seed: _Optional[int] = ..., thinking: _Optional[str] = ..., max_retries: _Optional[int] = ..., step_seconds: _Optional[float] = ..., chunk_seconds: _Optional[float] = ...) -> None: ...
+    total_seconds: float
+    tool_seconds: float
+    seconds_by_tool: _containers.ScalarMap[str, float]
+    def __init__(self, max_output_tokens: _Optional[int] = ..., temperature: _Optional[float] = ..., top_p: _Optional[float] = ..., top_k: _Optional[int] = ..., presence_penalty: _Optional[float] = ..., frequency_penalty: _Optional[float] = ..., stop_sequences: _Optional[_Iterable[str]] = ..., seed: _Optional[int] = ..., thinking: _Optional[str] = ..., max_retries: _Optional[int] = ..., step_seconds: _Optional[float] = ..., chunk_seconds: _Optional[float] = ..., total_seconds: _Optional[float] = ..., tool_seconds: _Optional[float] = ..., seconds_by_tool: _Optional[_Mapping[str, float]] = ...) -> None: ...

@@ -25,19 +25,19 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stockade/v1/options.proto\x12\x0bstockade.v1\x1a google/protobuf/descriptor.proto\"G\n\x06\x41\x63\x63\x65ss\x12\x14\n\ncapability\x18\x01 \x01(\tH\x00\x12\x10\n\x06\x61lways\x18\x02 \x01(\x08H\x00\x12\r\n\x05waits\x18\x03 \x01(\x08\x42\x06\n\x04rule\"W\n\tEventRule\x12\x11\n\tseen_with\x18\x01 \x03(\t\x12!\n\x05merge\x18\x02 \x01(\x0e\x32\x12.stockade.v1.Merge\x12\x14\n\x0c\x66\x61ils_closed\x18\x03 \x01(\x08*\x88\x01\n\x05Merge\x12\x15\n\x11MERGE_UNSPECIFIED\x10\x00\x12\x10\n\x0cMERGE_STREAM\x10\x01\x12\x11\n\rMERGE_OBSERVE\x10\x02\x12\x0f\n\x0bMERGE_CHAIN\x10\x03\x12\x0f\n\x0bMERGE_FIRST\x10\x04\x12\x0e\n\nMERGE_VETO\x10\x05\x12\x11\n\rMERGE_COLLECT\x10\x06*X\n\x06\x45\x66\x66\x65\x63t\x12\x16\n\x12\x45\x46\x46\x45\x43T_UNSPECIFIED\x10\x00\x12\x11\n\rEFFECT_APPEND\x10\x01\x12\x11\n\rEFFECT_SETTLE\x10\x02\x12\x10\n\x0c\x45\x46\x46\x45\x43T_BLOCK\x10\x03:E\n\x06\x61\x63\x63\x65ss\x12\x1e.google.protobuf.MethodOptions\x18\x96\x8c\x03 \x01(\x0b\x32\x13.stockade.v1.Access:F\n\x05\x65vent\x12\x1d.google.protobuf.FieldOptions\x18\x97\x8c\x03 \x01(\x0b\x32\x16.stockade.v1.EventRule:.\n\x05needs\x12\x1d.google.protobuf.FieldOptions\x18\x98\x8c\x03 \x01(\t:D\n\x06\x65\x66\x66\x65\x63t\x12\x1d.google.protobuf.FieldOptions\x18\x99\x8c\x03 \x01(\x0e\x32\x13.stockade.v1.Effectb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stockade/v1/options.proto\x12\x0bstockade.v1\x1a google/protobuf/descriptor.proto\"6\n\x06\x41\x63\x63\x65ss\x12\r\n\x05needs\x18\x01 \x03(\t\x12\x0e\n\x06\x61lways\x18\x02 \x01(\x08\x12\r\n\x05waits\x18\x03 \x01(\x08\"W\n\tEventRule\x12\x11\n\tseen_with\x18\x01 \x03(\t\x12!\n\x05merge\x18\x02 \x01(\x0e\x32\x12.stockade.v1.Merge\x12\x14\n\x0c\x66\x61ils_closed\x18\x03 \x01(\x08*\x88\x01\n\x05Merge\x12\x15\n\x11MERGE_UNSPECIFIED\x10\x00\x12\x10\n\x0cMERGE_STREAM\x10\x01\x12\x11\n\rMERGE_OBSERVE\x10\x02\x12\x0f\n\x0bMERGE_CHAIN\x10\x03\x12\x0f\n\x0bMERGE_FIRST\x10\x04\x12\x0e\n\nMERGE_VETO\x10\x05\x12\x11\n\rMERGE_COLLECT\x10\x06*X\n\x06\x45\x66\x66\x65\x63t\x12\x16\n\x12\x45\x46\x46\x45\x43T_UNSPECIFIED\x10\x00\x12\x11\n\rEFFECT_APPEND\x10\x01\x12\x11\n\rEFFECT_SETTLE\x10\x02\x12\x10\n\x0c\x45\x46\x46\x45\x43T_BLOCK\x10\x03:E\n\x06\x61\x63\x63\x65ss\x12\x1e.google.protobuf.MethodOptions\x18\x96\x8c\x03 \x01(\x0b\x32\x13.stockade.v1.Access:F\n\x05\x65vent\x12\x1d.google.protobuf.FieldOptions\x18\x97\x8c\x03 \x01(\x0b\x32\x16.stockade.v1.EventRule:.\n\x05needs\x12\x1d.google.protobuf.FieldOptions\x18\x98\x8c\x03 \x01(\t:D\n\x06\x65\x66\x66\x65\x63t\x12\x1d.google.protobuf.FieldOptions\x18\x99\x8c\x03 \x01(\x0e\x32\x13.stockade.v1.Effectb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stockade_protocol.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MERGE']._serialized_start=239
-  _globals['_MERGE']._serialized_end=375
-  _globals['_EFFECT']._serialized_start=377
-  _globals['_EFFECT']._serialized_end=465
+  _globals['_MERGE']._serialized_start=222
+  _globals['_MERGE']._serialized_end=358
+  _globals['_EFFECT']._serialized_start=360
+  _globals['_EFFECT']._serialized_end=448
   _globals['_ACCESS']._serialized_start=76
-  _globals['_ACCESS']._serialized_end=147
-  _globals['_EVENTRULE']._serialized_start=149
-  _globals['_EVENTRULE']._serialized_end=236
+  _globals['_ACCESS']._serialized_end=130
+  _globals['_EVENTRULE']._serialized_start=132
+  _globals['_EVENTRULE']._serialized_end=219
 # @@protoc_insertion_point(module_scope)

@@ -45,14 +45,14 @@ EFFECT_FIELD_NUMBER: _ClassVar[int]
 effect: _descriptor.FieldDescriptor
 
 class Access(_message.Message):
-    __slots__ = ("capability", "always", "waits")
-    CAPABILITY_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("needs", "always", "waits")
+    NEEDS_FIELD_NUMBER: _ClassVar[int]
     ALWAYS_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
-    capability: str
+    needs: _containers.RepeatedScalarFieldContainer[str]
     always: bool
     waits: bool
-    def __init__(self, capability: _Optional[str] = ..., always: _Optional[bool] = ..., waits: _Optional[bool] = ...) -> None: ...
+    def __init__(self, needs: _Optional[_Iterable[str]] = ..., always: _Optional[bool] = ..., waits: _Optional[bool] = ...) -> None: ...
 
 class EventRule(_message.Message):
     __slots__ = ("seen_with", "merge", "fails_closed")
