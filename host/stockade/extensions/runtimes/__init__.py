@@ -1,0 +1,41 @@
+"""Turns a manifest into a launch, with one module for each runtime."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from stockade.config.paths import Paths
+from stockade.config.settings import Settings
+from stockade.errors import UsageError
+from stockade.extensions.manifest import Manifest
+from stockade.extensions.runtimes import executable, python
+from stockade.extensions.runtimes.request import Request
+from stockade_runner import Launch, Runner
+
+__all__ = ["prepare"]
+
+_RUNTIMES: dict[str, Callable[[Request], Awaitable[Launch]]] = {
+    "python": python.prepare,
+    "exec": executable.prepare,
+}
+
+
+async def prepare(
+    manifest: Manifest,
+    code: Path,
+    *,
+    runner: Runner,
+    paths: Paths,
+    settings: Settings,
+    progress: Callable[[str], None],
+) -> Launch:
+    """Builds what the extension needs, once, and returns a launch that holds no grant.
+
+    `code` is the extension's snapshot.
+    """
+    if manifest.runtime not in _RUNTIMES:
+        raise UsageError(
+            f"{manifest.name} needs the {manifest.runtime} runtime, which this version of stockade lacks. "
+            f"It runs these: {', '.join(_RUNTIMES)}."
+        )
+    request = Request(manifest, code, runner, paths.cache / "runtimes", settings, progress)
+    return await _RUNTIMES[manifest.runtime](request)

@@ -1,0 +1,22 @@
+"""What every runtime is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from stockade.config.settings import Settings
+from stockade.extensions.manifest import Manifest
+from stockade_runner import Image, Runner
+
+
+@dataclass(frozen=True)
+class Request:
+    manifest: Manifest
+    code: Path
+    runner: Runner
+    cache: Path
+    settings: Settings
+    progress: Callable[[str], None]
+
+    def image(self, default: str) -> Image:
+        return Image(self.manifest.image or self.settings.docker.images.get(self.manifest.runtime, default))
