@@ -1,0 +1,61 @@
+"""Turns granted paths into the paths of a launch, less what no grant hands over."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stockade.errors import Refused
+from stockade.workspace.descriptors import real
+from stockade.workspace.protection import Protection, is_kernel, outermost, within
+from stockade.workspace.survey import MAX_FOLDERS
+
+# Shown to every launch, so a hidden path in one needs naming too.
+_SYSTEM = tuple(map(Path, ("/usr", "/etc", "/opt", "/nix")))
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The fields of a Launch of the same names."""
+
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    frozen: tuple[Path, ...] = ()
+
+
+def refuse_unsafe(path: Path) -> None:
+    """A survey sees only what exists, and sockets, stockade's own among them, keep appearing in these."""
+    session = [Path("/run/user"), real(Path(os.environ.get("XDG_RUNTIME_DIR") or "/run/user"))]
+    shared = [real(Path(folder)) for folder in ("/tmp", "/run", tempfile.gettempdir())]
+    if is_kernel(path) or within(path, session) or any(f.is_relative_to(path) for f in (*shared, *session)):
+        raise Refused(
+            f"{path} cannot be opened to a sandbox, because other programs' processes or sockets are in it. "
+            "Use a narrower folder."
+        )
+
+
+def plan(
+    read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path], protection: Protection
+) -> Reach:
+    """Takes real paths. Raises Refused for one that cannot be made safe."""
+    if not protection.complete:
+        names = ", ".join(map(str, outermost([*read, *write])))
+        raise Refused(
+            f"There are more than {MAX_FOLDERS:,} folders in {names}, too many to check for credentials. "
+            "Use a narrower folder, or list the big ones under sandbox.hidden in settings."
+        )
+    for path in (*read, *write):
+        if protection.hides(path):
+            raise Refused(f"{path} holds credentials or stockade's state, which no grant opens. Use another.")
+    for path in write:
+        if protection.freezes(path):
+            raise Refused(f"git or stockade would run or trust what is in {path}, so it can only be read.")
+    writable = outermost(write)
+    readable = outermost(path for path in read if not within(path, writable))
+    visible = (*readable, *writable, *toolchains, *_SYSTEM)
+    hidden = outermost(path for path in protection.hidden if os.path.lexists(path) and within(path, visible))
+    frozen = (path for path in protection.frozen if os.path.lexists(path) and within(path, writable))
+    # The deepest rule wins, so a frozen path inside a hidden one would show it.
+    return Reach(readable, writable, hidden, tuple(p for p in outermost(frozen) if not within(p, hidden)))

@@ -1,0 +1,95 @@
+"""The folder that the agent works in."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import anyio
+
+from stockade.config.paths import Paths, private_folder
+from stockade.config.settings import Settings
+from stockade.errors import Refused, UsageError
+from stockade.workspace.descriptors import peek, real
+from stockade.workspace.files import FileError, Files, View
+from stockade.workspace.git import Repository
+from stockade.workspace.protection import Protection, within
+from stockade.workspace.reach import Reach, plan, refuse_unsafe
+from stockade.workspace.survey import Surveyor
+
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+_MAX_INSTRUCTION_BYTES = 256 << 10
+
+
+class Workspace:
+    def __init__(self, root: Path, paths: Paths, settings: Settings) -> None:
+        self.root = real(root)
+        if not self.root.is_dir():
+            raise UsageError(f"The workspace {root} is not a folder. Start stockade in your project.")
+        self._paths = paths
+        self._surveyor = Surveyor(self.root, paths, settings.sandbox.hidden)
+        # What the built-in tools reach: the workspace, and what settings add.
+        self.files = Files(
+            root=self.root,
+            readable=self._real(settings.sandbox.read),
+            writable=(self.root, *self._real(settings.sandbox.write)),
+            surveyor=self._surveyor,
+            staging=real(paths.state) / "staging",
+            queues=WeakValueDictionary(),
+        )
+
+    async def reach(self, read: Sequence[Path], write: Sequence[Path]) -> Reach:
+        """What a launch with these grants gets, as things stand now. Raises Refused."""
+        if not read and not write:
+            return Reach()
+        return (await self.inspect(read, write))[0]
+
+    async def inspect(
+        self, read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path] = ()
+    ) -> tuple[Reach, Protection]:
+        """`reach`, which also hides the credentials in `toolchains`, and the survey behind it."""
+        return await anyio.to_thread.run_sync(self._inspect, read, write, toolchains, abandon_on_cancel=True)
+
+    def instructions(self) -> list[tuple[Path, str]]:
+        """The user's own instructions, then the project's from the repository's top down. Blocks."""
+        found = []
+        for name in _INSTRUCTION_FILES:
+            file = self._paths.config / name
+            if (text := peek(file, _MAX_INSTRUCTION_BYTES)) is not None:
+                found.append((file, os.fsencode(text).decode(errors="replace")))
+                break
+        top = next((repository.top for repository in Repository.around(self.root)), None) or self.root
+        view = View(self.files.limited_to([top], []), self._surveyor.survey([self.root]))
+        for folder in reversed([f for f in (self.root, *self.root.parents) if f.is_relative_to(top)]):
+            for name in _INSTRUCTION_FILES:
+                with suppress(Refused, FileError):
+                    target = view.resolve(folder / name)
+                    # The repository above the workspace is out of reach, but for its instructions.
+                    if target.is_relative_to(self.root) or target.suffix == ".md":
+                        with view.open(target) as opened:
+                            data = opened.read(_MAX_INSTRUCTION_BYTES)
+                        found.append((folder / name, data.decode("utf-8-sig", "replace")))
+                        break
+        return [(file, text.replace("\r\n", "\n")) for file, text in found if text.strip()]
+
+    def _real(self, paths: Iterable[str | Path]) -> tuple[Path, ...]:
+        return tuple(real(self.root / os.path.expanduser(path)) for path in paths)
+
+    def _inspect(
+        self, read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path]
+    ) -> tuple[Reach, Protection]:
+        read, write, toolchains = self._real(read), self._real(write), self._real(toolchains)
+        if git_folder := Repository.at(self.root).outside_folder():
+            if self.root in write:
+                write = (*write, git_folder)
+            elif self.root in read:
+                read = (*read, git_folder)
+        for path in (*read, *write):
+            refuse_unsafe(path)
+        # Only what exists can be protected, and nobody else may be the one to make these.
+        for own in (self._paths.config, self._paths.state, self._paths.cache):
+            if within(own, (*read, *write)):
+                private_folder(own)
+        protection = self._surveyor.survey([*read, *write], toolchains)
+        return plan(read, write, toolchains, protection), protection
