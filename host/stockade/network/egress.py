@@ -1,0 +1,144 @@
+"""Starts and ends the proxy for one sandbox."""
+
+import re
+import socket
+import ssl
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import token_hex
+
+import anyio
+from anyio.abc import ByteStream, SocketListener, TaskGroup
+
+from stockade.config.settings import Settings
+from stockade.errors import Refused, UsageError
+from stockade.network.binding import AUTHENTICATION_HEADERS, BoundSecret, SecretBinding
+from stockade.network.connection import Connection, Proxy, answer
+from stockade.network.failure import Failure
+from stockade.network.folder import socket_folder
+from stockade.network.gate import Allows, Gate, Resolver, Unlisted, system_resolver
+from stockade.network.rewrite import is_reserved_header
+from stockade.network.trust import CA_VARIABLES, system_roots, user_roots
+from stockade.network.wire import Peer
+from stockade.policy.audit import AuditLog
+from stockade.secrets import Secrets
+
+MAX_CONNECTIONS = 128
+_BACK_OFF_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Egress:
+    """What a launch needs in order to use the proxy."""
+
+    socket: Path  # for Launch.proxy
+    env: Mapping[str, str]  # for Launch.env: placeholders, and where to find the CA bundle
+    files: tuple[Path, ...]  # for Launch.code
+
+
+@asynccontextmanager
+async def open_egress(
+    *,
+    actor: str,
+    allows: Allows,
+    refused: Unlisted,
+    secrets: Sequence[SecretBinding] = (),
+    store: Secrets,
+    settings: Settings,
+    audit: AuditLog,
+    resolver: Resolver = system_resolver,
+) -> AsyncIterator[Egress]:
+    """Leaving the block ends every connection.
+
+    `allows` is asked before any bytes are passed on, so it must be quick. It must allow an address that
+    is not public only if that very address was granted.
+    """
+    placeholders = {binding.name: f"stockade-placeholder-{token_hex(16)}" for binding in secrets}
+    bound = tuple(BoundSecret(one, placeholders[one.name], _value(one, store, actor)) for one in secrets)
+    gate = Gate(
+        actor=actor,
+        allows=allows,
+        refused=refused,
+        resolver=resolver,
+        settings=settings.network,
+        environ=store.environ,
+        audit=audit,
+    )
+    roots = user_roots(settings.network, store.environ)
+    with socket_folder() as folder:
+        bundle, context = roots, None
+        if bound:
+            ca, context = await anyio.to_thread.run_sync(_issue, {one.host for one in secrets}, folder)
+            bundle = ca + (roots or system_roots())
+        # Node's own fetch heeds the proxy variables only when told to.
+        env = placeholders | {"NODE_USE_ENV_PROXY": "1"}
+        files: tuple[Path, ...] = ()
+        if bundle:
+            files = (folder / "ca.pem",)
+            files[0].write_text(bundle)
+            files[0].chmod(0o644)  # a container's user is not the folder's owner
+            env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
+        path = folder / "proxy.sock"
+        async with await anyio.create_unix_listener(path, backlog=socket.SOMAXCONN) as listener:
+            try:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(_accept, listener, tasks, Proxy(gate, bound, roots, context))
+                    yield Egress(path, env, files)
+                    tasks.cancel_scope.cancel()
+            except BaseExceptionGroup as group:
+                # The proxy's tasks raise nothing, so this is the caller's own error.
+                if len(group.exceptions) == 1:
+                    raise group.exceptions[0] from group.exceptions[0].__cause__
+                raise
+
+
+def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
+    name, header = binding.name, (binding.header or "").lower()
+    store.bind(name, binding.host, binding.port)
+    if header and is_reserved_header(header):
+        raise Refused(f"{actor} may not put {name} in {binding.header}, which says how a request travels.")
+    # Anywhere else, a provider might keep the text or hand it to a model. `key` is Google's parameter.
+    elsewhere = (header and header not in AUTHENTICATION_HEADERS) or binding.query not in (None, "key")
+    if elsewhere and store.provider_keys(name):
+        raise Refused(f"{actor} may put {name}, a model provider's key, only in an authentication header.")
+    if not (value := store.get(name)):
+        raise UsageError(f"{actor} needs the secret {name}. Run `stockade secret set {name}`, or export it.")
+    if re.search(r"[\x00-\x1f\x7f]", value):
+        raise UsageError(
+            f"{name} holds a line break or control code, so no request can carry it. Set it again."
+        )
+    return value
+
+
+def _issue(hosts: set[str], folder: Path) -> tuple[str, ssl.SSLContext]:
+    from stockade.network.authority import issue
+
+    return issue(sorted(hosts), folder)
+
+
+async def _accept(listener: SocketListener, tasks: TaskGroup, proxy: Proxy) -> None:
+    slots = anyio.Semaphore(MAX_CONNECTIONS)
+
+    async def serve(stream: ByteStream) -> None:
+        try:
+            await Connection(proxy, stream).serve()
+        finally:
+            slots.release()
+
+    while True:
+        try:
+            stream = await listener.accept()
+        except OSError:  # out of descriptors, for now
+            await anyio.sleep(_BACK_OFF_SECONDS)
+            continue
+        if slots.value:
+            slots.acquire_nowait()
+            tasks.start_soon(serve, stream)
+            continue
+        async with stream:
+            full = Failure(503, f"A sandbox may have {MAX_CONNECTIONS} connections open at once.")
+            with suppress(Failure):
+                await Peer(stream, is_server=False).send(*answer(full))
+            await anyio.sleep(_BACK_OFF_SECONDS)

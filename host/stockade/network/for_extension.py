@@ -1,0 +1,52 @@
+"""The proxy for an extension: its `net:` and `secret:` grants."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+
+from stockade.config.settings import Settings
+from stockade.errors import CapabilityDenied
+from stockade.network.binding import Placement, SecretBinding
+from stockade.network.destination import Destination
+from stockade.network.egress import Egress, open_egress
+from stockade.network.gate import Resolver, reaches, system_resolver
+from stockade.policy.audit import AuditLog
+from stockade.policy.capabilities import Capability, Grants
+from stockade.secrets import Secrets
+
+
+def extension_egress(
+    name: str,
+    grants: Callable[[], Grants],
+    placements: Mapping[str, Placement],
+    remedy: Callable[[str], str],
+    *,
+    store: Secrets,
+    settings: Settings,
+    audit: AuditLog,
+    resolver: Resolver = system_resolver,
+) -> AbstractAsyncContextManager[Egress]:
+    """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
+
+    Hosts may be granted and revoked while it runs. A secret granted later needs a new launch.
+    """
+
+    async def refused(to: Destination) -> str:
+        return str(CapabilityDenied(name, f"net:{to}", remedy(f"net:{to}")))
+
+    def binding(secret: Capability) -> SecretBinding:
+        place = placements.get(secret.name)
+        header, query = (place.header, place.query) if place else (None, None)
+        return SecretBinding(
+            secret.name, secret.host, secret.port, header, query, granted=lambda: grants().allows(secret)
+        )
+
+    return open_egress(
+        actor=name,
+        allows=lambda to: reaches(grants(), to),
+        refused=refused,
+        secrets=[binding(secret) for secret in grants().of_kind("secret")],
+        store=store,
+        settings=settings,
+        audit=audit,
+        resolver=resolver,
+    )
