@@ -1,0 +1,234 @@
+"""What an extension can be allowed to do."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import NamedTuple
+
+from stockade.errors import UsageError
+from stockade.text import did_you_mean, inert, one_line
+
+
+class _Kind(NamedTuple):
+    words: str
+    scope: str = ""  # how what follows the kind is written
+    basic: bool = False
+    way_out: bool = False
+    includes: str = ""
+
+
+_KINDS = {
+    "tools": _Kind("offer tools to the model", basic=True),
+    "commands": _Kind("add slash commands, shortcuts and flags", basic=True),
+    "ui": _Kind("show dialogs, status and widgets, marked with its name", basic=True),
+    "session:read": _Kind("read the conversation", basic=True),
+    "tools:guard": _Kind("see tool calls and block them", basic=True),
+    "session:write": _Kind("change prompts and context, send messages and steer the run", way_out=True),
+    "tools:rewrite": _Kind("change the arguments and results of tool calls, or replace a tool", way_out=True),
+    "tools:call": _Kind("run the agent's tools, with the same approval as the model", way_out=True),
+    "tools:approve": _Kind("approve calls of the tool {} in your place", "TOOL"),
+    "workspace:read": _Kind("read the project's files, except credentials"),
+    "workspace:write": _Kind("read and change the project's files", way_out=True, includes="workspace:read"),
+    "fs:read": _Kind("read {}", "PATH"),
+    "fs:write": _Kind("read and change {}", "PATH", way_out=True, includes="fs:read"),
+    "net": _Kind("connect to {}", "HOST[:PORT]", way_out=True),
+    "secret": _Kind(
+        "use your secret {}, without seeing it", "NAME@HOST[:PORT]", way_out=True, includes="net"
+    ),
+    "env": _Kind("read the real value of the variable {}", "NAME"),
+    "model": _Kind("make model calls that you pay for, within a budget"),
+    "provider": _Kind("offer a model provider, which sees each conversation that uses it"),
+    "settings:read": _Kind("read the settings under {}, with secrets redacted", "KEY"),
+    "settings:write": _Kind(
+        "read the settings under {}, and change those that do not bear on security",
+        "KEY",
+        way_out=True,
+        includes="settings:read",
+    ),
+    "tasks": _Kind("list, read, create, fork and delete the project's other sessions", way_out=True),
+    "memory:read": _Kind("read the agent's memories"),
+    "memory:write": _Kind("read and change the agent's memories", way_out=True, includes="memory:read"),
+    "bus": _Kind("exchange messages with other extensions", way_out=True),
+    "open": _Kind("ask you to open a URL or a path", way_out=True),
+}
+
+_NAMES = {"TOOL": r"[\w.-]+", "NAME": r"[A-Za-z_]\w*", "KEY": r"\*|[\w-]+(\.[\w-]+)*"}
+_ENDPOINT = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[^:\[\]]+))(?::(?P<port>[0-9]{1,5}))?")
+_HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+
+@dataclass(frozen=True)
+class Capability:
+    kind: str
+    name: str = ""  # a tool, a variable, a secret or a dotted key
+    path: str = ""  # absolute and normalised; links are not resolved
+    host: str = ""  # lower case, an IPv6 address without brackets; may be * or start with *.
+    port: int | None = None  # None is any port
+
+    @classmethod
+    def parse(cls, text: str) -> "Capability":
+        kind = max((k for k in _KINDS if text == k or text.startswith(k + ":")), key=len, default="")
+        form = _KINDS[kind].scope if kind else ""
+        if not form:
+            if kind and text == kind:
+                return cls(kind)
+            raise UsageError(f"Unknown capability '{one_line(text)}'.{_nearest(text)}")
+        try:
+            return cls._scoped(kind, form, text[len(kind) + 1 :])
+        except ValueError as error:
+            raise UsageError(f"Bad capability '{one_line(text)}': {error}. Write {kind}:{form}.") from None
+
+    @classmethod
+    def _scoped(cls, kind: str, form: str, scope: str) -> "Capability":
+        if not scope:
+            raise ValueError("it names no scope")
+        if len(scope) > 4096 or inert(scope) != scope or "\n" in scope or "\t" in scope:
+            raise ValueError("it is too long or holds control characters")
+        if form in _NAMES:
+            return cls(kind, name=_name(scope, form))
+        if form == "PATH":
+            path = os.path.expanduser(scope)
+            if not os.path.isabs(path):
+                raise ValueError("the path must be absolute or start with ~/")
+            return cls(kind, path=os.path.normpath(re.sub("^/+", "/", path)))
+        name = ""
+        if kind == "secret":
+            name, _, scope = scope.partition("@")
+            _name(name, "NAME")
+            if not scope or "*" in scope:
+                raise ValueError("a secret is bound to exactly one host")
+        host, port = _endpoint(scope)
+        return cls(kind, name=name, host=host, port=port)
+
+    def __str__(self) -> str:
+        scope = "@".join(filter(None, (self.name, self.path, self._address)))
+        return f"{self.kind}:{scope}" if scope else self.kind
+
+    @property
+    def sensitive(self) -> bool:
+        return not _KINDS[self.kind].basic
+
+    @property
+    def way_out(self) -> bool:
+        """Whether what the extension reads can leave its sandbox this way."""
+        return _KINDS[self.kind].way_out
+
+    def describe(self) -> str:
+        """Completes "It may …"."""
+        address = self._address.replace("*.", "any sub-domain of ").replace("*", "any public host")
+        name = self.name.replace("*", "every key")
+        return _KINDS[self.kind].words.format(
+            " in requests to ".join(filter(None, (name, self.path, address)))
+        )
+
+    def covers(self, other: "Capability") -> bool:
+        """Whether holding this allows all that the other does."""
+        return any(held._contains(other) for held in self._implied())
+
+    def touches(self, other: "Capability") -> bool:
+        """Whether holding this allows any of what the other names: the test for a denial."""
+        for held in self._implied():
+            # An open port on either side meets the other side's port.
+            mine, theirs = (
+                replace(held, port=held.port or other.port),
+                replace(other, port=other.port or held.port),
+            )
+            if mine._contains(theirs) or theirs._contains(mine):
+                return True
+        return False
+
+    @property
+    def _address(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if self.port else host
+
+    def _implied(self) -> Iterator["Capability"]:
+        yield self
+        if kind := _KINDS[self.kind].includes:
+            yield replace(self, kind=kind, name="" if kind == "net" else self.name)
+
+    def _contains(self, other: "Capability") -> bool:
+        if self.kind != other.kind:
+            return False
+        if self.path:
+            return PurePath(other.path).is_relative_to(self.path)
+        if _KINDS[self.kind].scope == "KEY":
+            return self.name == "*" or f"{other.name}.".startswith(f"{self.name}.")
+        return (
+            self.name == other.name and self.port in (None, other.port) and _has_host(self.host, other.host)
+        )
+
+
+class Grants(frozenset[Capability]):
+    """What one extension holds. Iterates in a stable order."""
+
+    def __new__(cls, capabilities: Iterable[Capability | str] = ()) -> "Grants":
+        return super().__new__(cls, (Capability.parse(c) if isinstance(c, str) else c for c in capabilities))
+
+    def __iter__(self) -> Iterator[Capability]:
+        return iter(sorted(super().__iter__(), key=str))
+
+    def allows(self, capability: Capability | str) -> bool:
+        """Text that is not a capability is not allowed."""
+        if isinstance(capability, str):
+            try:
+                capability = Capability.parse(capability)
+            except UsageError:
+                return False
+        return capability in self or any(held.covers(capability) for held in super().__iter__())
+
+    def of_kind(self, kind: str) -> tuple[Capability, ...]:
+        """Exactly that kind: `net` leaves out the hosts of `secret`, and `fs:read` the paths of writes."""
+        return tuple(held for held in self if held.kind == kind)
+
+    @property
+    def sensitive(self) -> "Grants":
+        return Grants(held for held in self if held.sensitive)
+
+
+BASIC = Grants(Capability(kind) for kind, facts in _KINDS.items() if facts.basic)
+
+
+def _name(text: str, form: str) -> str:
+    if not re.fullmatch(_NAMES[form], text, re.ASCII):
+        raise ValueError(f"'{one_line(text)}' is not a valid {form}")
+    return text
+
+
+def _endpoint(text: str) -> tuple[str, int | None]:
+    found = _ENDPOINT.fullmatch(text)
+    if not found or "/" in text:
+        raise ValueError("give a host with no scheme or path, and an IPv6 address in brackets")
+    port = int(found["port"]) if found["port"] else None
+    if port is not None and not 0 < port < 65536:
+        raise ValueError("a port is from 1 to 65535")
+    if found["v6"]:
+        return str(ipaddress.IPv6Address(found["v6"])), port
+    # Punycode, so that a look-alike name cannot pass for another in a question.
+    host = found["host"].encode("idna").decode().lower().removesuffix(".")
+    if not _HOST.fullmatch(host):
+        raise ValueError("that is not a host name, and a wildcard goes only in front, as in *.example.com")
+    return host, port
+
+
+def _has_host(pattern: str, host: str) -> bool:
+    if pattern == host or not pattern.startswith("*"):
+        return pattern == host
+    try:
+        # A loopback or private address has to be granted literally.
+        return ipaddress.ip_address(host).is_global and pattern == "*"
+    except ValueError:
+        return host.endswith(pattern[1:])
+
+
+def _nearest(text: str) -> str:
+    parts = text[:200].strip().split(":")
+    spellings = [
+        ":".join([kind, *(parts[kind.count(":") + 1 :] or [facts.scope])]) if facts.scope else kind
+        for kind, facts in _KINDS.items()
+    ]
+    forms = ", ".join(f"{kind}:{facts.scope}".rstrip(":") for kind, facts in _KINDS.items())
+    return inert(did_you_mean(":".join(parts).lower(), spellings)) or f" The capabilities are {forms}."

@@ -1,0 +1,166 @@
+"""grants.toml: the user's lasting word on each extension."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, field_validator
+
+from stockade.config import toml_file
+from stockade.config.paths import Paths
+from stockade.errors import UsageError
+from stockade.policy.capabilities import Capability, Grants
+
+VERSION = 1
+
+
+def _parse_all(value: object) -> Grants:
+    if not isinstance(value, list | tuple | frozenset) or not all(
+        isinstance(c, str | Capability) for c in value
+    ):
+        raise ValueError('write a list of capabilities, such as ["tools", "ui"].')
+    try:
+        return Grants(value)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+CapabilityList = Annotated[Grants, PlainValidator(_parse_all, json_schema_input_type=list[str])]
+
+
+class Request(Protocol):
+    """What policy needs of a manifest."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def capabilities(self) -> Grants: ...
+    @property
+    def optional(self) -> Grants: ...
+    @property
+    def declared(self) -> bool: ...
+
+
+class Applicant(Protocol):
+    """What policy needs of an extension's source."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def digest(self) -> str: ...
+    @property
+    def manifest(self) -> Request: ...
+
+
+class Stored(BaseModel):
+    """`allow` holds for the code with this digest alone. `deny` outlasts it, or an edit would shed it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str = ""
+    digest: str = ""
+    allow: CapabilityList = Grants()
+    deny: CapabilityList = Grants()
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = VERSION
+    extensions: dict[str, Stored] = {}
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != VERSION:
+            raise ValueError(f"this stockade reads only version {VERSION}. Upgrade stockade.")
+        return version
+
+
+class GrantStore:
+    """Reads the file afresh each time, since people and other processes change it."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.path = paths.grants
+
+    def all(self) -> dict[str, Stored]:
+        """By source."""
+        return toml_file.read(self.path, _File).extensions
+
+    def get(self, source_id: str) -> Stored:
+        return self.all().get(source_id, Stored())
+
+    def find(self, name: str) -> str | None:
+        """The source that is stored under this name."""
+        sources = [source for source, stored in self.all().items() if stored.name == name]
+        if len(sources) > 1:
+            raise UsageError(f"Several extensions are named {name}. Give one source: {', '.join(sources)}.")
+        return sources[0] if sources else None
+
+    def allow(self, source: Applicant, capabilities: Iterable[Capability]) -> None:
+        """Lifts the denials in their way, and drops what was granted to other code."""
+        given = Grants(capabilities)
+
+        def change(old: Stored) -> Stored:
+            kept = old.allow if old.digest == source.digest else Grants()
+            deny = Grants(denied for denied in old.deny if not any(c.touches(denied) for c in given))
+            return Stored(
+                name=source.manifest.name, digest=source.digest, allow=Grants(kept | given), deny=deny
+            )
+
+        self._update(source.id, change)
+
+    def deny(self, source: Applicant, capabilities: Iterable[Capability]) -> None:
+        denied = Grants(capabilities)
+        self._withdraw(source.id, source.manifest.name, denied, denied)
+
+    def revoke(
+        self, source_id: str, capabilities: Iterable[Capability] | None = None, name: str = ""
+    ) -> Grants:
+        """Removes each grant that gives any of these, or every grant, and returns what went.
+
+        Loading would grant a basic capability again, so naming one denies it.
+        """
+        named = None if capabilities is None else Grants(capabilities)
+        return self._withdraw(source_id, name, named, Grants(c for c in named or () if not c.sensitive))
+
+    def _withdraw(self, source_id: str, name: str, named: Grants | None, denied: Grants) -> Grants:
+        gone: set[Capability] = set()
+
+        def change(old: Stored) -> Stored:
+            gone.update(held for held in old.allow if named is None or any(map(held.touches, named)))
+            allow, deny = Grants(old.allow - gone), Grants(old.deny | denied)
+            return Stored(name=name or old.name, digest=old.digest, allow=allow, deny=deny)
+
+        self._update(source_id, change)
+        return Grants(gone)
+
+    def _update(self, source_id: str, change: Callable[[Stored], Stored]) -> None:
+        def apply(document: Any) -> None:
+            old = toml_file.validate(document.unwrap(), _File, str(self.path)).extensions.get(
+                source_id, Stored()
+            )
+            new = change(old)
+            document.setdefault("version", VERSION)
+            if "extensions" not in document:
+                document["extensions"] = {source_id: {}}
+            elif source_id not in document["extensions"]:
+                document["extensions"][source_id] = {}
+            table = document["extensions"][source_id]
+            for key in ("name", "digest"):
+                if getattr(new, key) != getattr(old, key):
+                    table[key] = getattr(new, key)
+            for key in ("allow", "deny"):
+                _set_list(table, key, getattr(new, key))
+
+        toml_file.edit(self.path, _File, apply)
+
+
+def _set_list(table: Any, key: str, wanted: Grants) -> None:
+    """Changes the list in place, which keeps the comments and spelling of what stays."""
+    if key not in table:
+        table[key] = []
+    items = table[key]
+    for index in reversed(range(len(items))):
+        if Capability.parse(items[index]) not in wanted:
+            del items[index]
+    items.extend(map(str, Grants(wanted - Grants(map(str, items)))))

@@ -1,0 +1,48 @@
+"""Judges a shell line by allow and deny patterns, one command at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stockade.policy.shell import patterns
+from stockade.policy.shell.programs import analyse
+
+__all__ = ["Judgement", "judge"]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    denied_by: str | None = None
+    doubt: str = ""  # why a deny rule might apply although none is seen to
+    unresolved: str = ""  # why what the line runs cannot be known
+    allowed: bool = False
+    allowed_by: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # exact patterns for the commands that are not allowed
+    rememberable: bool = False  # whether those say all that there is to approve
+
+
+def judge(line: object, allow: Sequence[str], deny: Sequence[str]) -> Judgement:
+    found = analyse(line)
+    unresolved = next(iter(found.problems), "")
+    doubt = unresolved if deny else ""
+    for rule in deny:
+        if any(patterns.denies(rule, words) for words in found.suspects):
+            return Judgement(denied_by=rule)
+        if not doubt and any(patterns.might_deny(rule, words) for words in found.suspects):
+            doubt = f"once its variables and wildcards are expanded, it could match '{rule}'"
+    if unresolved:
+        return Judgement(doubt=doubt, unresolved=unresolved)
+
+    used: list[str] = []
+    needs: list[str] = []
+    for chain in found.chains:
+        if rules := patterns.allowing(allow, chain):
+            used += rules
+        else:
+            needs.append(patterns.exact(chain))
+    return Judgement(
+        doubt=doubt,
+        allowed=bool(used) and not needs and not doubt,
+        allowed_by=tuple(dict.fromkeys(used)),
+        needs=tuple(dict.fromkeys(needs)),
+        rememberable=bool(needs) and not found.has_document,
+    )
