@@ -10,18 +10,22 @@ from stockade_runner.interface import (
     RunnerError,
     Sandbox,
 )
-from stockade_runner.launch import Image, Launch, Limits
+from stockade_runner.launch import Image, Launch, Limits, Platform
+from stockade_runner.loading import NAMES, load
 
 __all__ = [
+    "NAMES",
     "Exit",
     "Finding",
     "Image",
     "Launch",
     "LaunchRefused",
     "Limits",
+    "Platform",
     "Process",
     "Report",
     "Runner",
     "RunnerError",
     "Sandbox",
+    "load",
 ]

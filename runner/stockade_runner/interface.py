@@ -1,13 +1,13 @@
 """The contract that every runner keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from anyio.abc import ByteReceiveStream
 
-from stockade_runner.launch import Launch
+from stockade_runner.launch import Image, Launch, Platform
 
 
 class RunnerError(Exception):
@@ -80,6 +80,9 @@ class Runner(Protocol):
 
     async def probe(self) -> Report:
         """Launches for real, once; later calls return the same report."""
+
+    async def prepare(self, image: Image | None, progress: Callable[[str], None]) -> Platform | None:
+        """Fetches the image and says what it runs. None from a runner that uses this machine's root."""
 
     async def check(self, launch: Launch) -> None:
         """Raises LaunchRefused unless this runner can enforce all that the launch says."""

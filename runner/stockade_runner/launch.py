@@ -19,6 +19,16 @@ class Image:
 
     name: str
     dockerfile: str | None = None  # builds the image when the engine lacks it; without one it is pulled
+    trusted: bool = True  # False if an extension chose it, so that its programs cannot help to confine it
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What an image runs, so that packages can be chosen for it."""
+
+    machine: str  # as `uname -m` prints it
+    glibc: str | None  # such as "2.36"; None for musl
+    python: str  # such as "3.12"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""The runners that use this machine's own kernel: bwrap and landlock."""

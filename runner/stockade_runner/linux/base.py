@@ -1,0 +1,161 @@
+"""What the bwrap and landlock runners share."""
+
+import os
+import platform
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import get_args
+
+import anyio
+
+from stockade_runner.interface import Ability, Finding, LaunchRefused, Report, RunnerError, Sandbox
+from stockade_runner.launch import Image, Launch, Platform
+from stockade_runner.linux import advice, seccomp, system, trial
+from stockade_runner.linux.sandbox import supervise
+from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT, Plan
+from stockade_runner.linux.view import View, view
+
+_MACHINES = ("x86_64", "aarch64", "riscv64")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+
+
+class LinuxRunner(ABC):
+    name: str
+
+    def __init__(self) -> None:
+        self._report: Report | None = None
+        self._probing = anyio.Lock()
+
+    @abstractmethod
+    def _missing(self) -> Finding | None:
+        """What this machine lacks, if that shows without a launch."""
+
+    @abstractmethod
+    def _explain(self, ability: Ability, reason: str) -> Finding:
+        """Why a real launch fell short, and what to do."""
+
+    @abstractmethod
+    def _detail(self) -> str: ...
+
+    @abstractmethod
+    def _filters(self) -> seccomp.Filters: ...
+
+    @abstractmethod
+    def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
+        """Fills in how the files are confined."""
+
+    def _supervisor_arguments(self) -> tuple[str, ...]:
+        return ()
+
+    def _objection(self, launch: Launch, files: View) -> LaunchRefused | None:
+        return None
+
+    async def probe(self) -> Report:
+        async with self._probing:
+            if self._report is None:
+                self._report = Report(self.name, self._detail(), await self._findings())
+            return self._report
+
+    async def _findings(self) -> dict[Ability, Finding]:
+        failure = await anyio.to_thread.run_sync(self._unusable)
+        if failure is None:
+            try:
+                async with supervise(self._plan, *self._supervisor_arguments()) as sandbox:
+                    shortfalls = await trial.run(sandbox, sandbox.folder)
+            except (RunnerError, OSError) as error:
+                shortfalls = {"confinement": str(error)}
+            if "confinement" not in shortfalls:
+                return {
+                    ability: self._explain(ability, shortfalls[ability])
+                    if ability in shortfalls
+                    else Finding(True)
+                    for ability in get_args(Ability)
+                }
+            failure = self._explain("confinement", shortfalls["confinement"])
+        return dict.fromkeys(get_args(Ability), failure)
+
+    def _unusable(self) -> Finding | None:
+        if platform.machine() not in _MACHINES or sys.maxsize < 2**32:
+            return Finding(False, f"it does not support this processor ({platform.machine()})", advice.DOCKER)
+        if missing := self._missing():
+            return missing
+        try:
+            self._filters()
+        except seccomp.Unavailable as error:
+            return Finding(False, f"libseccomp is needed ({error})", advice.install("libseccomp"))
+        return None
+
+    async def prepare(self, image: Image | None, progress: Callable[[str], None]) -> Platform | None:
+        return None
+
+    async def check(self, launch: Launch) -> None:
+        await self._require("confinement", 3)
+        await self._require_for(launch)
+        if objection := self._objection(launch, await anyio.to_thread.run_sync(view, launch)):
+            raise objection
+
+    async def _require_for(self, launch: Launch) -> None:
+        if launch.read or launch.write:
+            await self._require("shared_folders", 3)
+        if launch.limits.memory_bytes or launch.limits.processes:
+            await self._require("limits", 6)
+
+    async def _require(self, ability: Ability, promise: int) -> None:
+        finding = (await self.probe()).findings[ability]
+        if not finding.holds:
+            raise LaunchRefused(self.name, promise, finding.reason, finding.fix)
+
+    @asynccontextmanager
+    async def open(self, label: str) -> AsyncIterator[Sandbox]:
+        async def checked_plan(launch: Launch, temporary: str) -> Plan:
+            await self._require_for(launch)
+            return await self._plan(launch, temporary)
+
+        await self._require("confinement", 3)
+        async with supervise(checked_plan, *self._supervisor_arguments()) as sandbox:
+            yield sandbox
+
+    async def _plan(self, launch: Launch, temporary: str) -> Plan:
+        _validate(launch)
+        return await anyio.to_thread.run_sync(self._decide, launch, temporary)
+
+    def _decide(self, launch: Launch, temporary: str) -> Plan:
+        files = view(launch)
+        if objection := self._objection(launch, files):
+            raise objection
+        plan, filters = Plan(), self._filters()
+        plan.argv, plan.cwd = [os.fspath(word) for word in launch.argv], os.path.realpath(launch.cwd)
+        plan.memory_bytes, plan.processes = launch.limits.memory_bytes, launch.limits.processes
+        plan.refused, plan.mediated, plan.calls = filters.refused, filters.mediated, filters.calls
+        self._lay_out(plan, files, temporary)
+
+        plan.env = {name: os.fspath(value) for name, value in launch.env.items()}
+        plan.env["PATH"] = ":".join((*map(str, launch.search), *system.SEARCH))
+        plan.env["TMPDIR"] = plan.temporary
+        # No file is there. The keeper knows the name, so the real path can be of any length.
+        for index, (name, path) in enumerate(launch.sockets.items()):
+            plan.env[name] = f"/run/stockade/{index}.sock"
+            plan.sockets[plan.env[name]] = str(path)
+        if launch.proxy:
+            plan.proxy = str(launch.proxy)
+            plan.env |= dict.fromkeys(_PROXY_VARIABLES, f"http://{PROXY_HOST}:{PROXY_PORT}")
+        return plan
+
+
+def _validate(launch: Launch) -> None:
+    if not launch.argv:
+        raise RunnerError("the launch names no program")
+    # bubblewrap's options are separated by NUL, so one in a value would start a new option.
+    words = (*launch.argv, *launch.env, *launch.env.values(), *launch.sockets, *launch.search, launch.cwd)
+    if any("\0" in str(word) for word in words):
+        raise RunnerError("a command or variable cannot hold a NUL character")
+    if bad := [name for name in launch.env if not name or "=" in name]:
+        raise RunnerError(f"{bad[0]!r} cannot be the name of a variable")
+    granted = (*launch.runtime, *launch.code, *launch.private, *launch.read, *launch.write)
+    for path in (launch.cwd, *granted, *launch.hidden, *launch.frozen):
+        if not os.path.isabs(path):
+            raise RunnerError(f"{path} is not an absolute path")
+    if not os.path.isdir(launch.cwd):
+        raise RunnerError(f"cannot start {launch.argv[0]}: there is no folder {launch.cwd}")

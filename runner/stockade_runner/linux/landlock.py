@@ -1,0 +1,88 @@
+"""The landlock runner: Landlock and seccomp, with nothing to install."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stockade_runner.interface import Ability, Finding, LaunchRefused
+from stockade_runner.launch import Launch
+from stockade_runner.linux import advice, seccomp, system
+from stockade_runner.linux.base import LinuxRunner
+from stockade_runner.linux.bwrap import find_bwrap
+from stockade_runner.linux.supervisor import landlock
+from stockade_runner.linux.supervisor.plan import Plan
+from stockade_runner.linux.view import View, above
+
+_OLDEST_ABI = 2  # before it, no file can be renamed into another folder
+_SIGNAL_SCOPE_ABI = 6
+_MACHINE_FACTS = ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems")
+
+
+class LandlockRunner(LinuxRunner):
+    name = "landlock"
+
+    def __init__(self, max_abi: int | None = None) -> None:
+        """With `max_abi`, it behaves as on an older kernel."""
+        super().__init__()
+        self._abi = landlock.abi() if max_abi is None else min(landlock.abi(), max_abi)
+
+    def _missing(self) -> Finding | None:
+        if self._abi < _OLDEST_ABI:
+            return Finding(False, "it needs Linux 5.19 or later, with Landlock switched on", _use_bwrap())
+        return None
+
+    def _explain(self, ability: Ability, reason: str) -> Finding:
+        return Finding(False, reason, _use_bwrap())
+
+    def _detail(self) -> str:
+        return f"Landlock ABI {self._abi}, Linux {platform.release()}"
+
+    def _filters(self) -> seccomp.Filters:
+        return seccomp.filters(namespaces=False, scoped_signals=self._abi >= _SIGNAL_SCOPE_ABI)
+
+    def _objection(self, launch: Launch, files: View) -> LaunchRefused | None:
+        exposed = [*(path for path in files.rules if _in_writable(files, path)), *files.pins]
+        if not exposed or launch.accept_unprotected:
+            return None
+        return LaunchRefused(
+            self.name,
+            4,
+            f"it cannot protect {exposed[0]} inside a writable folder",
+            f"Pass --accept-unprotected-workspace to go ahead without that protection. {_use_bwrap()}",
+        )
+
+    def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
+        plan.abi, plan.temporary = self._abi, temporary
+        hidden = [path for path, access in files.rules.items() if access == "hidden"]
+        split = {folder for path in hidden for folder in above(path)}
+        unlisted = {folder for path in hidden if os.path.isdir(path) for folder in above(path)}
+
+        def around(path: str) -> Iterator[tuple[str, str]]:
+            """A grant covers all beneath it, so a path is hidden by granting what is beside it."""
+            if path not in split:
+                yield "read", path
+                return
+            if path not in unlisted:
+                yield "list", path
+            with suppress(OSError):
+                for entry in list(os.scandir(path)):
+                    if entry.path not in files.rules and not entry.is_symlink():
+                        yield from around(entry.path)
+
+        for path, access in files.rules.items():
+            if access != "hidden":
+                plan.grants += around(path) if access == "read" else [("write", path)]
+        plan.grants += [("device", path) for path in system.DEVICES]
+        plan.grants += [("read", f"/proc/{name}") for name in _MACHINE_FACTS]
+        plan.grants.append(("write", temporary))
+
+
+def _in_writable(files: View, path: str) -> bool:
+    return any(files.rules.get(folder) == "write" for folder in above(path))
+
+
+def _use_bwrap() -> str:
+    if find_bwrap():
+        return "The bwrap runner can do this; `stockade doctor` shows whether it works here."
+    return f"The bwrap runner can do this. {advice.install('bubblewrap')}"

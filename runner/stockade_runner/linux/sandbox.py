@@ -1,0 +1,196 @@
+"""The host's end of a supervisor and its keepers."""
+
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import ByteReceiveStream
+
+from stockade_runner.interface import Exit, RunnerError
+from stockade_runner.launch import Launch
+from stockade_runner.linux import system
+from stockade_runner.linux.supervisor.plan import HEADER_BYTES, Plan
+
+# The supervisor is imported as a package of its own, so that nothing above it is.
+_BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from supervisor.main import main; main()"
+_GONE = "the sandbox's supervisor has ended"
+
+Planner = Callable[[Launch, str], Awaitable[Plan]]
+
+
+class _Descriptor(ByteReceiveStream):
+    """Closes itself at the end of its data, or when no one holds it."""
+
+    def __init__(self, number: int) -> None:
+        os.set_blocking(number, False)
+        self.number = number
+        self._close = weakref.finalize(self, os.close, number)
+        self._ended = False
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        await anyio.lowlevel.checkpoint()
+        while self._close.alive:
+            try:
+                if data := os.read(self.number, max_bytes):
+                    return data
+            except BlockingIOError:
+                await anyio.wait_readable(self.number)
+                continue
+            except ConnectionResetError:
+                pass
+            self._ended = True
+            self.close()
+        raise anyio.EndOfStream if self._ended else anyio.ClosedResourceError
+
+    async def message(self) -> tuple[Any, ...] | None:
+        try:
+            message: tuple[Any, ...] = marshal.loads(await self.receive())
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            return None
+        return message
+
+    async def send(self, data: bytes) -> None:
+        """What the other end is no longer there to hear is dropped; the next read shows that."""
+        rest = memoryview(data)
+        with suppress(ConnectionError):
+            while rest and self._close.alive:
+                try:
+                    rest = rest[os.write(self.number, rest) :]
+                except BlockingIOError:
+                    await anyio.wait_writable(self.number)
+
+    def close(self) -> None:
+        if self._close.alive:
+            anyio.notify_closing(self.number)
+            self._close()
+
+    async def aclose(self) -> None:
+        self.close()
+
+
+class KeptProcess:
+    def __init__(self, control: int, status: int, output: int) -> None:
+        self._control, self._status, self.output = map(_Descriptor, (control, status, output))
+        self._asking, self._waiting = anyio.Lock(), anyio.Lock()
+        self._exit: Exit | None = None
+
+    async def begin(self, plan: Plan) -> None:
+        data = marshal.dumps(vars(plan))
+        try:
+            await self._control.send(len(data).to_bytes(HEADER_BYTES) + data)
+        except BaseException:
+            self._control.close()
+            raise
+        try:
+            with anyio.CancelScope(shield=True):
+                kind, *detail = await self._status.message() or ("failed", _GONE)
+            if kind != "started":
+                raise RunnerError(f"cannot start {plan.argv[0]}: {detail[0]}")
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def wait(self) -> Exit:
+        async with self._waiting:
+            while self._exit is None:
+                match await self._status.message():
+                    case ("exited", status, limit):
+                        self._exit = Exit(status, limit)
+                    case None:
+                        self._exit = Exit(128 + signal.SIGKILL)
+            self._status.close()
+            return self._exit
+
+    async def stop(self) -> None:
+        with anyio.CancelScope(shield=True):
+            async with self._asking:
+                await self._control.send(b"k")
+                while await self._control.message():
+                    pass
+
+    async def memory(self) -> int | None:
+        with anyio.CancelScope(shield=True):  # an answer left unread would be taken for the next
+            async with self._asking:
+                await self._control.send(b"m")
+                answer = await self._control.message()
+        return answer[0] if answer else None
+
+
+class SupervisedSandbox:
+    """Holds no launch: a keeper ends with its tree, and the host's descriptors with their last user."""
+
+    def __init__(self, channel: socket.socket, temporary: str, planner: Planner) -> None:
+        self._channel, self._temporary, self._planner = channel, temporary, planner
+        self._sending = anyio.Lock()
+        self.folder = os.path.dirname(temporary)  # removed with the sandbox
+
+    async def start(self, launch: Launch) -> KeptProcess:
+        plan = await self._planner(launch, self._temporary)
+        async with self._sending:
+            try:
+                await anyio.wait_writable(self._channel)
+                process = self._fork_keeper()
+            except (OSError, ValueError, anyio.ClosedResourceError) as error:
+                raise RunnerError(f"cannot start {launch.argv[0]}: {_GONE} ({error})") from error
+        await process.begin(plan)
+        return process
+
+    def _fork_keeper(self) -> KeptProcess:
+        kinds = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
+        pairs = [[end.detach() for end in socket.socketpair(type=kind)] for kind in kinds]
+        ours, theirs = zip(*pairs, os.pipe(), strict=True)
+        process = KeptProcess(*ours)
+        try:
+            socket.send_fds(self._channel, [b"."], theirs)
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        return process
+
+
+@asynccontextmanager
+async def supervise(planner: Planner, *arguments: str) -> AsyncIterator[SupervisedSandbox]:
+    channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with channel:
+        with theirs, anyio.CancelScope(shield=True):
+            supervisor = await anyio.open_process(
+                [
+                    sys.executable,
+                    "-I",
+                    "-S",
+                    "-X",
+                    "utf8",
+                    "-c",
+                    _BOOT,
+                    Path(__file__).parent,
+                    system.scratch(),
+                    *arguments,
+                ],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                start_new_session=True,
+            )
+        try:
+            await anyio.wait_readable(channel)
+            kind, detail = marshal.loads(data) if (data := channel.recv(65536)) else ("failed", _GONE)
+            if kind != "ready":
+                raise RunnerError(detail)
+            yield SupervisedSandbox(channel, detail, planner)
+        finally:
+            channel.shutdown(socket.SHUT_RDWR)
+            with anyio.CancelScope(shield=True):
+                await supervisor.wait()
+                await supervisor.aclose()

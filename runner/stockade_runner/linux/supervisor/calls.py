@@ -1,0 +1,126 @@
+"""Calls that seccomp holds until the keeper answers.
+
+Another thread can change the caller's memory and descriptors at any time. So a handler copies what it
+needs once, judges the copy, and makes the call itself. Only a call that is judged on its registers
+alone may be allowed to proceed.
+"""
+
+import _thread
+import errno
+import fcntl
+import os
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+
+from . import kernel
+
+_RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_NOTIFICATION = struct.Struct("QIIiIQ6Q")
+_PATH_MAX = 4096
+_MAX_THREADS = 512
+
+
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+class Call:
+    def __init__(self, listener: int, notification: bytearray) -> None:
+        self._listener = listener
+        self._id, self.thread, _, self.number, _, _, *args = _NOTIFICATION.unpack(notification)
+        self.args: list[int] = args
+
+    def integer(self, index: int) -> int:
+        """An argument as the kernel reads a C int."""
+        return ((self.args[index] & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
+
+    def memory(self, index: int, size: int, *, exact: bool = True) -> bytes:
+        memory = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
+        try:
+            data = os.pread(memory, size, self.args[index])
+        except (OSError, OverflowError):
+            raise failure(errno.EFAULT) from None
+        finally:
+            os.close(memory)
+        if exact and len(data) < size:
+            raise failure(errno.EFAULT)
+        self.confirm()
+        return data
+
+    def text(self, index: int) -> str:
+        text, end, _ = self.memory(index, _PATH_MAX, exact=False).partition(b"\0")
+        if not end:
+            raise failure(errno.ENAMETOOLONG)
+        return os.fsdecode(text)
+
+    def confirm(self) -> None:
+        """Fails if the caller has gone, since its number may now be another's."""
+        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
+
+    def locate(self, path: str, folder: int = kernel.AT_FDCWD, *, follow: bool = True) -> int:
+        """A handle on what the caller means by a path. Judge the handle, never the path."""
+        own = f"/proc/{self.thread}"
+        start = f"{own}/cwd" if folder == kernel.AT_FDCWD else f"{own}/fd/{folder}"
+        if not path:
+            path, follow = start, True
+        elif path.startswith(("/proc/self/fd/", "/dev/fd/")):
+            path = f"{own}/fd/{path.partition('/fd/')[2]}"
+        else:
+            path = f"{own}/root{path}" if path.startswith("/") else f"{start}/{path}"
+        return os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+
+    def replace(self, index: int, descriptor: int) -> None:
+        """Puts one of our sockets in the place of the caller's, in the same mode."""
+        theirs = self.integer(index)
+        try:
+            flags = int(kernel.fields(f"/proc/{self.thread}/fdinfo/{theirs}")[b"flags"], 8)
+        except FileNotFoundError:
+            raise failure(errno.EBADF) from None
+        os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
+        request = struct.pack("QIIII", self._id, 1, descriptor, theirs, flags & os.O_CLOEXEC)
+        fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+
+    def reply(self, error: int = 0, *, proceed: bool = False) -> None:
+        with suppress(OSError):  # the caller has gone
+            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, -error, proceed))
+
+
+# Returns True to let the call proceed, None once it has made the call, or raises the call's error.
+Handler = Callable[[Call], bool | None]
+
+
+def in_thread(work: Callable[[], None]) -> None:
+    if _thread._count() >= _MAX_THREADS:
+        raise failure(errno.EAGAIN)
+    try:
+        _thread.start_new_thread(work, ())
+    except RuntimeError:
+        raise failure(errno.EAGAIN) from None
+
+
+class Mediator:
+    def __init__(self, listener: int, names: dict[int, str], handlers: dict[str, Handler]) -> None:
+        self._listener, self._names, self._handlers = listener, names, handlers
+
+    def answer(self) -> None:
+        notification = bytearray(_NOTIFICATION.size)
+        try:
+            fcntl.ioctl(self._listener, _RECEIVE, notification)
+        except OSError:
+            return  # the caller was interrupted
+        call = Call(self._listener, notification)
+        if self._names[call.number] not in ("connect", "bind"):
+            return self._handle(call)
+        try:
+            in_thread(lambda: self._handle(call))  # these can block, or change the thread that makes them
+        except OSError:
+            call.reply(errno.EAGAIN)
+
+    def _handle(self, call: Call) -> None:
+        try:
+            call.reply(proceed=bool(self._handlers[self._names[call.number]](call)))
+        except OSError as error:
+            call.reply(error.errno or errno.EACCES)
+        except (ValueError, OverflowError, LookupError, struct.error):
+            call.reply(errno.EINVAL)

@@ -1,0 +1,93 @@
+"""System calls that the standard library lacks."""
+
+import ctypes
+import os
+import struct
+
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW = 0x100
+AT_EMPTY_PATH = 0x1000
+
+# Calls added since Linux 5.1 have one number on every architecture.
+_NUMBERS = {
+    "open_tree": 428,
+    "move_mount": 429,
+    "openat2": 437,
+    "pidfd_getfd": 438,
+    "mount_setattr": 442,
+    "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+    "seccomp": 317 if os.uname().machine == "x86_64" else 277,
+}
+_PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
+_RESOLVE_NO_SYMLINKS = 4
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(name: str, *args: int | str | bytes | None) -> int:
+    """Makes a call by name, and raises OSError if it fails."""
+    values = [
+        ctypes.c_long(arg) if isinstance(arg, int) else os.fsencode(arg) if isinstance(arg, str) else arg
+        for arg in args
+    ]
+    if name in _NUMBERS:
+        result: int = _libc.syscall(ctypes.c_long(_NUMBERS[name]), *values)
+    else:
+        result = getattr(_libc, name)(*values)
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
+    return result
+
+
+def locate(path: str) -> int:
+    """A handle on exactly this path. No symlink is followed, so none can be swapped in."""
+    how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    try:
+        return call("openat2", AT_FDCWD, path, how, len(how))
+    except OSError as error:
+        raise OSError(error.errno, os.strerror(error.errno), path) from None
+
+
+def read(path: str, folder: int | None = None) -> bytes:
+    with open(os.open(path, os.O_RDONLY, dir_fd=folder), "rb", buffering=0) as file:
+        return file.readall()
+
+
+def fields(path: str, folder: int | None = None) -> dict[bytes, bytes]:
+    """The `name: value` lines of a file in /proc, with the first word of each value."""
+    lines = (line.split() for line in read(path, folder).split(b"\n"))
+    return {words[0].rstrip(b":"): words[1] for words in lines if len(words) > 1}
+
+
+def close_others(*kept: int) -> None:
+    """Closes every descriptor above the standard three, but for these."""
+    low = 3
+    for high in (*sorted(kept), os.sysconf("SC_OPEN_MAX")):
+        if low < high:
+            os.closerange(low, high)
+        low = high + 1
+
+
+def adopt_orphans() -> None:
+    call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def forbid_new_privileges() -> None:
+    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def drop_capabilities() -> None:
+    """For good: with no new privileges, not even root regains them by running a program."""
+    forbid_new_privileges()
+    capability = 0
+    while _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
+        capability += 1
+    call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+def install_filter(program: bytes, flags: int = 0) -> int:
+    forbid_new_privileges()
+    buffer = ctypes.create_string_buffer(program)
+    return call("seccomp", 1, flags, struct.pack("HP", len(program) // 8, ctypes.addressof(buffer)))

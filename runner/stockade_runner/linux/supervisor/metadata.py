@@ -1,0 +1,70 @@
+"""Changes to a file that Landlock does not see: its mode, owner, times and length."""
+
+import errno
+import os
+from collections.abc import Callable
+
+from . import kernel
+from .calls import Call, Handler, failure
+
+_Change = Callable[[Call, str, int], object]
+
+
+def _mode(call: Call, file: str, first: int) -> None:
+    os.chmod(file, call.args[first] & 0o7777)
+
+
+def _owner(call: Call, file: str, first: int) -> None:
+    os.chown(file, call.integer(first), call.integer(first + 1))
+
+
+def _times(call: Call, file: str, first: int) -> None:
+    kernel.call("utimensat", kernel.AT_FDCWD, file, call.memory(first, 32) if call.args[first] else None, 0)
+
+
+def _length(call: Call, file: str, first: int) -> None:
+    os.truncate(file, call.args[first])
+
+
+# The change, how the call names its file, and which argument holds its flags.
+CALLS: dict[str, tuple[_Change, str, int | None]] = {
+    "chmod": (_mode, "path", None),
+    "fchmod": (_mode, "descriptor", None),
+    "fchmodat": (_mode, "both", None),
+    "chown": (_owner, "path", None),
+    "lchown": (_owner, "link", None),
+    "fchown": (_owner, "descriptor", None),
+    "fchownat": (_owner, "both", 4),
+    "utimensat": (_times, "both", 3),
+    "truncate": (_length, "path", None),
+}
+
+
+def handlers(writable: list[str]) -> dict[str, Handler]:
+    inside = tuple(path.rstrip("/") + "/" for path in writable)
+
+    def handler(change: _Change, naming: str, flags: int | None) -> Handler:
+        def handle(call: Call) -> None:
+            found = _locate(call, naming, 0 if flags is None else call.integer(flags))
+            try:
+                file = f"/proc/self/fd/{found}"
+                if not (os.readlink(file) + "/").startswith(inside):
+                    raise failure(errno.EACCES)
+                call.confirm()
+                change(call, file, 2 if naming == "both" else 1)
+            finally:
+                os.close(found)
+
+        return handle
+
+    return {name: handler(*how) for name, how in CALLS.items()}
+
+
+def _locate(call: Call, naming: str, flags: int) -> int:
+    if naming == "descriptor" or (naming == "both" and not call.args[1]):
+        return call.locate("", call.integer(0))
+    path = call.text(1 if naming == "both" else 0)
+    if not path and not flags & kernel.AT_EMPTY_PATH:
+        raise failure(errno.ENOENT)
+    follow = naming != "link" and not flags & kernel.AT_SYMLINK_NOFOLLOW
+    return call.locate(path, call.integer(0) if naming == "both" else kernel.AT_FDCWD, follow=follow)

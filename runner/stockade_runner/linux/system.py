@@ -1,0 +1,46 @@
+"""The parts of this machine that every launch sees, and those that none does."""
+
+import functools
+import glob
+import os
+import tempfile
+
+SEARCH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+# Hidden even from a launch that is given them, or a folder above them.
+KERNEL = ("/proc", "/sys", "/dev", "/run")
+
+_PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /sys/devices/system/cpu"
+# /etc also holds passwords, keys and the tokens of package registries, so it is shown by the name.
+_SETTINGS = """
+    alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-*.path passwd group nsswitch.conf hosts
+    host.conf gai.conf protocols services localtime timezone locale.alias os-release debian_version
+    mime.types magic terminfo fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted
+    pki/tls/certs/ca-bundle.crt pki/tls/cert.pem pki/tls/openssl.cnf pki/ca-trust/extracted crypto-policies
+    python3* perl java*/security java*/*.cfg java*/logging.properties maven/m2.conf maven/logging
+"""
+# Hidden from a launch that is given a folder above them, but not from one that is given them by name.
+_SECRETS = """
+    /usr/etc /usr/local/etc /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/security/opasswd
+    /etc/ssh /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/pip.conf /etc/npmrc /etc/gitconfig
+    /etc/environment /etc/apt/auth.conf /etc/apt/auth.conf.d /etc/NetworkManager/system-connections
+"""
+_SHORT_PATH = 48  # leaves room for a socket's name in the temporary folder
+
+
+@functools.cache
+def visible() -> tuple[str, ...]:
+    settings = (path for pattern in _SETTINGS.split() for path in sorted(glob.glob(f"/etc/{pattern}")))
+    return (*_PROGRAMS.split(), *settings)
+
+
+def secrets() -> list[str]:
+    return _SECRETS.split()
+
+
+def scratch() -> str:
+    """The folder that holds the temporary folders of all this user's sandboxes."""
+    base = os.path.realpath(tempfile.gettempdir())
+    if len(os.fsencode(base)) > _SHORT_PATH and os.access("/tmp", os.W_OK):
+        base = os.path.realpath("/tmp")
+    return os.path.join(base, f"stockade-sandboxes-{os.geteuid()}")

@@ -1,0 +1,126 @@
+"""Turns a launch's paths into what it may do where, with every symlink resolved."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from stockade_runner.launch import Launch
+from stockade_runner.linux import system
+
+Access = Literal["hidden", "read", "write"]
+_MAX_LINKS = 40
+
+
+@dataclass(frozen=True)
+class View:
+    rules: Mapping[str, Access]  # each differs from the one above it; parents come first
+    links: Mapping[str, str]  # the symlinks on the way to what was granted
+    pins: tuple[str, ...]  # in writable folders: the symlinks and folders on the way to what is protected
+
+    def access(self, path: str) -> Access:
+        return access(self.rules, path)
+
+
+def above(path: str) -> Iterator[str]:
+    """The folders above a path, nearest first."""
+    while path != "/":
+        path = path.rpartition("/")[0] or "/"
+        yield path
+
+
+def access(rules: Mapping[str, Access], path: str) -> Access:
+    return next((rules[place] for place in (path, *above(path)) if place in rules), "hidden")
+
+
+def combine(read: Set[str], write: Set[str], frozen: Set[str], hidden: Set[str]) -> dict[str, Access]:
+    """Grants add up. An exception takes away, down to the next grant below it."""
+    rules: dict[str, Access] = {}
+    for path in sorted({*read, *write, *frozen, *hidden}):
+        inherited = own = access(rules, path)
+        if path in write:
+            own = "write"
+        elif path in read and own == "hidden":
+            own = "read"
+        if path in hidden:
+            own = "hidden"
+        elif path in frozen and own == "write":
+            own = "read"
+        if own != inherited:
+            rules[path] = own
+    return rules
+
+
+def view(launch: Launch) -> View:
+    links: dict[str, str] = {}
+    guarded_links: dict[str, str] = {}
+    read = _resolve((*system.visible(), *launch.runtime, *launch.code, *launch.read), links)
+    write = _resolve((*launch.private, *launch.write), links)
+    _resolve([launch.cwd], links)
+    frozen = _resolve((*launch.code, *launch.frozen), guarded_links)
+    hidden = _resolve(launch.hidden, guarded_links)
+
+    shared = _resolve((*launch.read, *launch.write), {})
+    hidden |= _other_names(hidden, shared)
+    frozen |= _other_names(frozen, shared & write)
+    hidden |= _resolve(system.secrets(), {}) - read - write
+    hidden |= {*system.KERNEL, system.scratch()}
+    read, write = ({path for path in paths if not path.startswith("/proc/")} for paths in (read, write))
+
+    rules = combine(read, write, frozen, hidden)
+    ways = {place for path in (*frozen, *hidden, *guarded_links) for place in (path, *above(path))}
+    pins = (path for path in ways - rules.keys() if access(rules, path) == "write")
+    return View(rules, links, tuple(sorted(pins)))
+
+
+def _resolve(paths: Iterable[str | Path], links: dict[str, str]) -> set[str]:
+    """Where the paths that exist really are. Notes each symlink on the way."""
+    found = set()
+    for path in paths:
+        real, rest, followed = "", os.fspath(path).split("/"), 0
+        while rest and followed <= _MAX_LINKS:
+            name = rest.pop(0)
+            if name == "..":
+                real = real.rpartition("/")[0]
+            elif name not in ("", "."):
+                step = f"{real}/{name}"
+                try:
+                    target = os.readlink(step) if stat.S_ISLNK(os.lstat(step).st_mode) else None
+                except OSError:
+                    break
+                if target is None:
+                    real = step
+                else:
+                    links[step], followed = target, followed + 1
+                    real, rest = "" if target.startswith("/") else real, target.split("/") + rest
+        else:
+            if followed <= _MAX_LINKS:
+                found.add(real or "/")
+    return found
+
+
+def _other_names(files: Set[str], folders: Set[str]) -> set[str]:
+    """Hard links to these files. The folders are searched only if there are any."""
+    wanted: dict[int, os.stat_result] = {}
+    for path in files:
+        try:
+            found = os.lstat(path)
+        except OSError:
+            continue
+        if stat.S_ISREG(found.st_mode) and found.st_nlink > 1:
+            wanted[found.st_ino] = found
+    names = set()
+    pending = list(folders) if wanted else []
+    while pending:
+        try:
+            for entry in list(os.scandir(pending.pop())):
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.path not in system.KERNEL:
+                        pending.append(entry.path)
+                elif entry.inode() in wanted and os.path.samestat(os.lstat(entry), wanted[entry.inode()]):
+                    names.add(entry.path)
+        except OSError:
+            continue
+    return names
