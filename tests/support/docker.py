@@ -86,8 +86,14 @@ def _start(folder, address, run, unseen):
     keeper.returncode = 0  # it outlives this process on purpose
     with closing(docker.APIClient(address, timeout=240)) as api:
         api.import_image_from_data(root, *IMAGE.split(":"), changes=["ENV PATH=/usr/local/bin:/usr/bin:/bin"])
-        for tag in {"3.13", "3.13-slim", "{}.{}-slim".format(*sys.version_info)}:
-            api.tag(IMAGE, "python", tag)
+        version = "{}.{}".format(*sys.version_info)
+        for name in (
+            "python:3.13",
+            "python:3.13-slim",
+            f"python:{version}-slim",
+            f"stockade-python:{version}",
+        ):
+            api.tag(IMAGE, *name.split(":"))
 
 
 def _root_filesystem():

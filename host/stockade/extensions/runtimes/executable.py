@@ -1,14 +1,12 @@
 """The `exec` runtime: the manifest's command, run in the extension's folder."""
 
 from stockade.extensions.runtimes.request import Request
-from stockade_runner import Launch
+from stockade_runner import Image, Launch
 
-_IMAGE = "python:3.13-slim"
+_IMAGE = Image("python:3.13-slim")
 
 
 async def prepare(request: Request) -> Launch:
     image = request.image(_IMAGE)
     await request.runner.prepare(image, request.progress)
-    return Launch(
-        argv=tuple(request.manifest.command or ()), cwd=request.code, code=(request.code,), image=image
-    )
+    return Launch(argv=request.manifest.command, cwd=request.code, code=(request.code,), image=image)

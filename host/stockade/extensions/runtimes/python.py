@@ -13,10 +13,14 @@ from stockade.errors import UsageError
 from stockade.extensions.runtimes import installation, wheels
 from stockade.extensions.runtimes.cache import cached
 from stockade.extensions.runtimes.request import Request
-from stockade_runner import Launch, Platform
+from stockade_runner import Image, Launch, Platform
 
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
-_IMAGE = f"python:{_VERSION}-slim"
+# The official image has no bytecode, and with a read-only root every start would compile it again.
+_IMAGE = Image(
+    f"stockade-python:{_VERSION}",
+    dockerfile=f"FROM python:{_VERSION}-slim\nRUN python3 -m compileall -qq /usr/local/lib || true\n",
+)
 _OLDEST = "3.11"
 
 

@@ -18,5 +18,8 @@ class Request:
     settings: Settings
     progress: Callable[[str], None]
 
-    def image(self, default: str) -> Image:
-        return Image(self.manifest.image or self.settings.docker.images.get(self.manifest.runtime, default))
+    def image(self, default: Image) -> Image:
+        chosen = self.settings.docker.images
+        if name := self.manifest.image:
+            return Image(name, trusted=name in chosen.values())
+        return Image(chosen[self.manifest.runtime]) if self.manifest.runtime in chosen else default

@@ -1,0 +1,82 @@
+"""A container's standard streams, as the engine's attach call gives them."""
+
+import socket
+import ssl
+import struct
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import anyio.lowlevel
+
+from stockade_runner.interface import RunnerError
+
+_HEADER = struct.Struct("!B3xI")  # the stream, and the length of what follows
+_STDOUT = 1
+
+
+class Attachment:
+    """Uses the raw socket, because anyio cannot adopt a TLS connection that the docker SDK has made."""
+
+    def __init__(self, attached: Any) -> None:
+        self._attached = attached
+        raw = getattr(attached, "_sock", attached)
+        if not isinstance(raw, socket.socket):
+            raise RunnerError(
+                "DOCKER_HOST must be a unix:// or tcp:// address. Forward the socket with ssh -L."
+            )
+        self._socket = raw
+        self._socket.setblocking(False)
+        self._sending = anyio.Lock(fast_acquire=True)
+        self._unsent = bytearray()
+        self._buffer = bytearray()
+        self.errors = b""  # the end of its standard error
+
+    async def send(self, data: bytes) -> None:
+        """All of the data goes out in order even if this is cancelled, with whatever is sent next."""
+        self._unsent += data
+        async with self._sending:
+            while self._unsent:
+                try:
+                    del self._unsent[: self._socket.send(self._unsent[: 1 << 18])]
+                except (BlockingIOError, ssl.SSLWantWriteError):
+                    with suppress(anyio.ClosedResourceError):
+                        await anyio.wait_writable(self._socket)
+                except OSError:
+                    self._unsent.clear()  # the reader will find the stream closed
+
+    async def receive(self) -> bytes:
+        """The next piece of standard output; empty at the end."""
+        while await self._fill(_HEADER.size):
+            stream, length = _HEADER.unpack_from(self._buffer)
+            end = _HEADER.size + length
+            if not await self._fill(end):
+                break
+            data = bytes(self._buffer[_HEADER.size : end])
+            del self._buffer[:end]
+            if stream != _STDOUT:
+                self.errors = (self.errors + data)[-2000:]
+            elif data:
+                return data
+        return b""
+
+    async def _fill(self, size: int) -> bool:
+        while len(self._buffer) < size:
+            try:
+                data = self._socket.recv(1 << 18)
+            except (BlockingIOError, ssl.SSLWantReadError):
+                await anyio.wait_readable(self._socket)
+                continue
+            except OSError:
+                return False
+            if not data:
+                return False
+            self._buffer += data
+            await anyio.lowlevel.checkpoint()
+        return True
+
+    def close(self) -> None:
+        if self._socket.fileno() != -1:
+            anyio.notify_closing(self._socket)
+            self._attached._response.close()
+            self._socket.close()

@@ -1,0 +1,55 @@
+"""What crosses a container's standard input and output. Both ends import this."""
+
+from __future__ import annotations
+
+import struct
+
+HEADER = struct.Struct("!BII")  # kind, channel, length
+CHUNK = 1 << 17  # the longest payload that the guest sends
+WINDOW = 1 << 21  # bytes of a channel that may be sent and not yet consumed
+LEFTOVER = 1 << 20  # output that may follow beyond the window, from the pipe of a tree that was stopped
+CHANNELS = 256
+OUTPUT = 0  # the channel of the launch's standard output and error
+
+# To the guest.
+START = 1  # the launch, as JSON
+STOP = 2
+# From the guest.
+HELLO = 3  # "MACHINE PYTHON GLIBC"
+STARTED = 4
+UNCONFINED = 5  # why nothing was started
+MISSING = 6  # why the program could not be run
+OPEN = 7  # a new channel, with the name of the socket that was dialled
+EXIT = 8  # "STATUS LIMIT"
+EMPTY = 9  # no process and no channel is left
+# Both ways.
+DATA = 10
+CREDIT = 11  # how many bytes were consumed
+EOF = 12  # no more data this way
+CLOSE = 13  # no more either way
+
+
+def frame(kind: int, channel: int = 0, payload: bytes = b"") -> bytes:
+    return HEADER.pack(kind, channel, len(payload)) + payload
+
+
+class Parser:
+    """Cuts a byte stream into (kind, channel, payload)."""
+
+    def __init__(self, longest: int) -> None:
+        self._longest = longest
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
+        self._buffer += data
+        frames = []
+        while len(self._buffer) >= HEADER.size:
+            kind, channel, length = HEADER.unpack_from(self._buffer)
+            if length > self._longest:
+                raise ValueError(f"a frame of {length} bytes")
+            end = HEADER.size + length
+            if len(self._buffer) < end:
+                break
+            frames.append((kind, channel, bytes(self._buffer[HEADER.size : end])))
+            del self._buffer[:end]
+        return frames

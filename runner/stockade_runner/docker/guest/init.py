@@ -1,0 +1,187 @@
+"""Starts one launch, relays for it, and ends the container when the host hangs up.
+
+As process 1 it receives no signal from the launch, and when it exits the kernel ends all the others.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from stockade_runner.docker.guest import audit, connections, frames
+from stockade_runner.docker.guest.relay import Channel, Relay, send
+
+_SET_DUMPABLE = 4
+_WATCH_MILLISECONDS = 100
+# Where cgroups v2 and v1 count the times that a ceiling was hit.
+_COUNTERS = {
+    "memory": ("oom_kill", "memory.events", "memory/memory.oom_control"),
+    "processes": ("max", "pids.events", "pids/pids.events"),
+}
+
+
+class Init:
+    def __init__(self) -> None:
+        self.relay = Relay()
+        self.parser = frames.Parser(1 << 26)
+        self.first = 0
+        self.limited = False
+        self.guard: int | None = None
+
+    def run(self) -> NoReturn:
+        woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+        def drain() -> None:
+            os.read(woken, 4096)
+
+        self.relay.watched.update({0: self.hear, woken: drain})
+        send(
+            frames.HELLO,
+            0,
+            f"{os.uname().machine} {'.'.join(map(str, sys.version_info[:2]))} {_glibc()}".encode(),
+        )
+        while not self.first:
+            self.hear()
+        while self.reap(os.WNOHANG) or self.relay.channels:
+            self.relay.turn(_WATCH_MILLISECONDS if self.limited else None)
+            if self.limited and _hit("memory"):
+                self.kill()
+        send(frames.EMPTY)
+        # The container may still hold the loopback and the temporary folder for the next launch.
+        while True:
+            self.hear()
+
+    def hear(self) -> None:
+        data = os.read(0, frames.CHUNK)
+        if not data:
+            os._exit(0)
+        for kind, channel, payload in self.parser.feed(data):
+            if kind == frames.START:
+                self.start(json.loads(payload))
+            elif kind == frames.STOP:
+                self.kill()
+                self.reap(0)
+                self.relay.close()
+            else:
+                self.relay.receive(kind, channel, payload)
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGKILL)
+
+    def reap(self, options: int) -> bool:
+        """Whether any process is left."""
+        while True:
+            try:
+                child, status = os.waitpid(-1, options)
+            except ChildProcessError:
+                if self.guard is not None:
+                    self.relay.watched.pop(self.guard, None)  # it would stay ready for good
+                return False
+            if not child:
+                return True
+            if child == self.first:
+                self.first = -1
+                code = os.waitstatus_to_exitcode(status)
+                limit = next((name for name in _COUNTERS if code and _hit(name)), "")
+                self.relay.flush_output()
+                send(frames.EXIT, 0, f"{code if code >= 0 else 128 - code} {limit}".encode())
+
+    def start(self, launch: dict[str, Any]) -> None:
+        if fault := audit.fault(launch):
+            self.fail(frames.UNCONFINED, fault)
+        env = {"PATH": os.environ["PATH"], **launch["env"], **self.listen(launch)}
+        output, sink = os.pipe()
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.first = os.fork()
+        if not self.first:
+            _become(launch, env, sink, theirs)
+        os.close(sink)
+        theirs.close()
+        # From here on, /proc and pidfd_getfd() give away nothing of this process.
+        connections.checked(connections.libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0))
+        message, descriptors, _, _ = socket.recv_fds(ours, 4096, 1)
+        if message != b"ready":
+            self.fail(frames.UNCONFINED, f"Unix sockets cannot be guarded ({message.decode()})")
+        if descriptors:
+            mounts = audit.mounts()
+            private = {mounts[point].number for point in launch["private"] if point in mounts}
+            self.guard = guard = descriptors[0]
+            self.relay.watched[guard] = lambda: connections.answer(guard, private)
+        ours.send(b"go")
+        if message := ours.recv(4096):
+            self.fail(frames.MISSING, message.decode())
+        ours.close()
+        self.limited = launch["limited"]
+        self.relay.channels[frames.OUTPUT] = Channel(output, None)
+        send(frames.STARTED)
+
+    def listen(self, launch: dict[str, Any]) -> dict[str, str]:
+        env = {}
+        for name, path in launch["sockets"].items():
+            listener = socket.socket(socket.AF_UNIX)
+            listener.bind(path)
+            self.relay.listen(name, listener)
+            env[name] = path
+        if launch["proxy"]:
+            listener = socket.create_server(("127.0.0.1", 0))
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.relay.listen("", listener)
+            env.update(dict.fromkeys(launch["proxy"], f"http://127.0.0.1:{listener.getsockname()[1]}"))
+        return env
+
+    def fail(self, kind: int, reason: str) -> NoReturn:
+        send(kind, 0, reason.encode(errors="replace"))
+        while os.read(0, frames.CHUNK):
+            pass
+        os._exit(1)
+
+
+def _become(launch: dict[str, Any], env: dict[str, str], sink: int, parent: socket.socket) -> NoReturn:
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")  # so that the first process is the last to be killed for memory
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(sink, 1)
+        os.dup2(sink, 2)
+        socket.send_fds(parent, [b"ready"], [connections.trap()] if launch["shares"] else [])
+        parent.recv(2)
+        os.chdir(launch["cwd"])
+        os.execvpe(launch["argv"][0], launch["argv"], env)
+    except BaseException as error:
+        parent.send(str(getattr(error, "strerror", error)).encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+def _hit(limit: str) -> bool:
+    key, *files = _COUNTERS[limit]
+    for file in files:
+        with suppress(OSError), open(f"/sys/fs/cgroup/{file}") as lines:
+            return any(line.split()[0] == key and int(line.split()[1]) for line in lines)
+    return False
+
+
+def _glibc() -> str:
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
+    except (OSError, ValueError):
+        return ""
+
+
+def main() -> None:
+    Init().run()

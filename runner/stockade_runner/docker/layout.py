@@ -1,0 +1,123 @@
+"""Works out what to mount where for a launch, and as which user. It changes nothing."""
+
+import os
+import stat
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from stockade_runner.interface import LaunchRefused
+from stockade_runner.launch import Launch
+
+OURS = Path("/stockade")
+_NOBODY = 65534
+# A mount on or above one of these would replace the programs that confine the launch.
+_IMAGE_FOLDERS = [
+    Path(prefix, name) for prefix in ("/", "/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64")
+] + [Path("/etc/ld.so.conf.d"), Path("/proc"), Path("/sys"), Path("/dev"), OURS]
+
+Kind = Literal["read", "write", "private", "code", "hidden"]
+SHARED = ("read", "write")
+
+
+@dataclass(frozen=True)
+class Mount:
+    kind: Kind
+    source: Path  # on this machine, free of symlinks
+    target: Path
+    above: Path | None = None  # the target of the shared mount that this one must be a part of
+
+
+def plan(launch: Launch) -> list[Mount]:
+    """Outer mounts come first."""
+    named: list[tuple[Kind, Path]] = [
+        *(("read", path) for path in launch.read),
+        *(("write", path) for path in launch.write),
+        *(("private", path) for path in launch.private),
+        *(("code", path) for path in launch.code),
+    ]
+    rules = {path.resolve(): kind for kind, path in named if os.path.exists(path)}
+    _protect(rules, launch)
+    _pin(rules)
+    mounts = []
+    for path, kind in sorted(rules.items()):
+        above = _enclosing(rules, path.parent)
+        if kind in SHARED:
+            _check_shareable(path)
+        nested = above and kind in SHARED and rules[above] in SHARED and not _crosses_mounts(above, path)
+        mounts.append(Mount(kind, path, path, above if nested else None))
+    # A folder that was named through a symlink appears under that name too.
+    aliases: dict[Path, Mount] = {}
+    for _, given in sorted(named, key=lambda pair: pair[1]):
+        real = given.resolve()
+        if real in rules and not _enclosing(rules, given) and aliases.keys().isdisjoint(given.parents):
+            _check_shareable(given)
+            for mount in mounts:
+                if mount.target.is_relative_to(real):
+                    inside = mount.above and mount.above.is_relative_to(real)
+                    above = given / mount.above.relative_to(real) if mount.above and inside else None
+                    target = given / mount.target.relative_to(real)
+                    aliases[target] = replace(mount, target=target, above=above)
+    return sorted([*mounts, *aliases.values()], key=lambda mount: mount.target)
+
+
+def _protect(rules: dict[Path, Kind], launch: Launch) -> None:
+    hidden, frozen = (
+        {path.resolve() for path in paths if os.path.exists(path)} for paths in (launch.hidden, launch.frozen)
+    )
+    for path in sorted(hidden | frozen):
+        above = _enclosing(rules, path)
+        kind = rules[above] if above else None
+        if kind == "private":
+            raise LaunchRefused(
+                "docker", 4, f"{path} lies in a folder that the engine keeps", "Use the bwrap runner."
+            )
+        if path in hidden and kind not in (None, "hidden"):
+            rules[path] = "hidden"
+        elif kind == "write":
+            rules[path] = "read"
+
+
+def _pin(rules: dict[Path, Kind]) -> None:
+    """A mount point cannot be renamed, so each writable folder above a mount is mounted on itself."""
+    for path in list(rules):
+        for parent in path.parents:
+            above = _enclosing(rules, parent)
+            if above and rules[above] == "write":
+                rules[parent] = "write"
+
+
+def _enclosing(rules: dict[Path, Kind], path: Path) -> Path | None:
+    return next((above for above in (path, *path.parents) if above in rules), None)
+
+
+def _crosses_mounts(above: Path, path: Path) -> bool:
+    return above.lstat().st_dev != path.lstat().st_dev
+
+
+def _check_shareable(path: Path) -> None:
+    if any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in _IMAGE_FOLDERS):
+        raise LaunchRefused(
+            "docker",
+            3,
+            f"mounting {path} would cover a part of the image",
+            "Name a narrower path, or use the bwrap runner.",
+        )
+
+
+def user(launch: Launch) -> tuple[int, int]:
+    """The host's user. Root lends no container its id, so then the owner of the shared folders."""
+    if os.getuid() != 0:
+        return os.getuid(), os.getgid()
+    found = {path: path.stat() for path in (*launch.write, *launch.read) if os.path.exists(path)}
+    owners = [(info.st_uid, info.st_gid or _NOBODY) for info in found.values() if info.st_uid]
+    uid, gid = owners[0] if owners else (_NOBODY, _NOBODY)
+    for path, info in found.items():
+        if info.st_uid != uid and (path in launch.write or not info.st_mode & stat.S_IROTH):
+            raise LaunchRefused(
+                "docker",
+                3,
+                f"a container never runs as root, and as user {uid} it would not own {path}",
+                "Run stockade as an ordinary user, give the folder to one, or use the bwrap runner.",
+            )
+    return uid, gid

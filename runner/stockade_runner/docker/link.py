@@ -1,0 +1,211 @@
+"""The host's end of the relay. The image may be hostile, so nothing that arrives is taken on trust."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import ByteReceiveStream, SocketStream, TaskGroup
+
+from stockade_runner.docker.attachment import Attachment
+from stockade_runner.docker.guest import frames
+from stockade_runner.interface import Exit, LaunchRefused, RunnerError
+from stockade_runner.launch import Platform
+
+_GUEST = "stockade_runner.docker.guest"
+_MODULES = ("frames", "relay", "connections", "audit", "init")
+# The host sends nothing more until the guest says hello, so buffering loses nothing.
+BOOTSTRAP = f"""
+import json, sys
+package = sys.modules["{_GUEST}"] = type(sys)("{_GUEST}")
+for name, text in json.loads(sys.stdin.buffer.readline() or sys.exit()):
+    module = sys.modules["{_GUEST}." + name] = type(sys)("{_GUEST}." + name)
+    setattr(package, name, module)
+    exec(compile(text, name, "exec"), vars(module))
+module.main()
+"""
+_HELLO = re.compile(r"(x86_64|aarch64) (3\.\d{1,3}) (?:(2\.\d{1,3})\S*)?", re.ASCII)
+_LIMITS: dict[bytes, Literal["memory", "processes"]] = {b"memory": "memory", b"processes": "processes"}
+_BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
+KILLED = Exit(137)
+
+
+@cache
+def _guest() -> bytes:
+    modules = [(name, (files(_GUEST) / f"{name}.py").read_text("utf-8")) for name in _MODULES]
+    return json.dumps(modules).encode() + b"\n"
+
+
+class Channel(ByteReceiveStream):
+    """One stream of the relay. Neither end sends more than the other has room for."""
+
+    def __init__(self, number: int, send: Callable[[bytes], Awaitable[None]]) -> None:
+        self._number, self._send = number, send
+        self._unread: deque[bytes] = deque()
+        self._unacknowledged = 0
+        self._consumed = 0
+        self._credit = frames.WINDOW
+        self._ended = False
+        self._changed = anyio.Event()
+        self.closed = False
+
+    def deliver(self, kind: int, payload: bytes = b"") -> None:
+        if kind == frames.CREDIT:
+            self._credit = min(self._credit + int(payload), frames.WINDOW)
+        elif kind == frames.DATA and payload:
+            self._unacknowledged += len(payload)
+            if self._unacknowledged > frames.WINDOW + frames.LEFTOVER:
+                raise ValueError("more data than there is room for")
+            if self._unread and len(self._unread[-1]) < 4096:
+                payload = self._unread.pop() + payload
+            self._unread.append(payload)
+        elif kind in (frames.EOF, frames.CLOSE):
+            self._ended = True
+            self.closed |= kind == frames.CLOSE
+        else:
+            raise ValueError("an unknown frame")
+        self._changed.set()
+        self._changed = anyio.Event()
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        # Credit goes first: once data is taken, nothing may be cancelled.
+        if self._consumed >= frames.WINDOW // 4:
+            count, self._consumed = self._consumed, 0
+            self._unacknowledged -= count
+            await self.signal(frames.CREDIT, b"%d" % count)
+        await anyio.lowlevel.checkpoint()
+        while not self._unread:
+            if self._ended:
+                raise anyio.EndOfStream
+            await self._changed.wait()
+        data = self._unread.popleft()
+        if len(data) > max_bytes:
+            self._unread.appendleft(data[max_bytes:])
+            data = data[:max_bytes]
+        self._consumed += len(data)
+        return data
+
+    async def send(self, data: bytes) -> None:
+        while self._credit < len(data) and not self.closed:
+            await self._changed.wait()
+        if self.closed:
+            raise anyio.BrokenResourceError
+        self._credit -= len(data)
+        await self.signal(frames.DATA, data)
+
+    async def signal(self, kind: int, payload: bytes = b"") -> None:
+        await self._send(frames.frame(kind, self._number, payload))
+
+    async def wait_closed(self) -> None:
+        while not self.closed:
+            await self._changed.wait()
+
+    async def aclose(self) -> None:
+        self._unread.clear()
+        self.deliver(frames.EOF)
+
+
+class Link:
+    def __init__(self, attachment: Attachment, sockets: Mapping[str, Path]) -> None:
+        """`sockets` are the only places that the guest can have dialled, by name."""
+        self._attachment, self._sockets = attachment, sockets
+        self.output = Channel(frames.OUTPUT, attachment.send)
+        self._channels = {frames.OUTPUT: self.output}
+        self._answers, self._answered = anyio.create_memory_object_stream[tuple[int, str]](2)
+        self.exit = KILLED
+        self.exited = anyio.Event()
+        self.empty = anyio.Event()
+        self.ended = False
+
+    async def greet(self) -> Platform | None:
+        """None if the guest did not come up."""
+        await self._attachment.send(_guest())
+        kind, text = await self._answer()
+        hello = _HELLO.fullmatch(text) if kind == frames.HELLO else None
+        return Platform(machine=hello[1], python=hello[2], glibc=hello[3]) if hello else None
+
+    async def start(self, launch: dict[str, Any]) -> None:
+        await self._attachment.send(frames.frame(frames.START, 0, json.dumps(launch).encode()))
+        kind, text = await self._answer()
+        if kind == frames.UNCONFINED:
+            raise LaunchRefused("docker", 3, text, "Try again, update the engine, or use the bwrap runner.")
+        if kind != frames.STARTED:
+            raise RunnerError(f"Cannot run {launch['argv'][0]} in {launch['cwd']}: {text}")
+
+    async def stop(self) -> None:
+        await self._attachment.send(frames.frame(frames.STOP))
+        await self.empty.wait()
+
+    async def _answer(self) -> tuple[int, str]:
+        with suppress(anyio.EndOfStream, anyio.ClosedResourceError):
+            return await self._answered.receive()
+        return 0, self.errors or "the container ended"
+
+    @property
+    def errors(self) -> str:
+        return self._attachment.errors.decode(errors="replace").strip()
+
+    async def serve(self, tasks: TaskGroup) -> None:
+        """Returns when the container ends, or breaks the protocol."""
+        parser = frames.Parser(frames.CHUNK)
+        try:
+            with suppress(ValueError, anyio.WouldBlock, anyio.ClosedResourceError):
+                while data := await self._attachment.receive():
+                    for kind, number, payload in parser.feed(data):
+                        self._handle(kind, number, payload, tasks)
+        finally:
+            self.ended = True
+            for channel in self._channels.values():
+                channel.deliver(frames.CLOSE)
+            self._attachment.close()
+            self._answers.close()
+            self._answered.close()
+            self.exited.set()
+            self.empty.set()
+
+    def _handle(self, kind: int, number: int, payload: bytes, tasks: TaskGroup) -> None:
+        if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.MISSING):
+            self._answers.send_nowait((kind, payload[:1000].decode(errors="replace")))
+        elif kind == frames.EXIT:
+            status, limit = payload.split(b" ")
+            self.exit = Exit(int(status), _LIMITS.get(limit))
+            self.exited.set()
+        elif kind == frames.EMPTY:
+            self.empty.set()
+        elif kind == frames.OPEN:
+            path = self._sockets.get(payload.decode())
+            # The guest counts a channel as closed a little before this end does.
+            if path is None or number in self._channels or len(self._channels) > 2 * frames.CHANNELS:
+                raise ValueError("a connection that is not allowed")
+            self._channels[number] = Channel(number, self._attachment.send)
+            tasks.start_soon(self._connect, number, path)
+        elif channel := self._channels.get(number):
+            channel.deliver(kind, payload)
+
+    async def _connect(self, number: int, path: Path) -> None:
+        channel = self._channels[number]
+
+        async def outward(stream: SocketStream) -> None:
+            with suppress(*_BROKEN):
+                async for data in channel:
+                    await stream.send(data)
+                await stream.send_eof()
+                await channel.wait_closed()
+                both.cancel_scope.cancel()
+
+        with suppress(*_BROKEN):
+            async with await anyio.connect_unix(path) as stream, anyio.create_task_group() as both:
+                both.start_soon(outward, stream)
+                with suppress(*_BROKEN):
+                    async for data in stream:
+                        await channel.send(data)
+                await channel.signal(frames.EOF)
+        del self._channels[number]
+        await channel.signal(frames.CLOSE)

@@ -1,0 +1,181 @@
+"""One container for each launch, since mounts cannot change once a container runs.
+
+The containers of a sandbox share a volume, and each joins the network of one that is there already. So the
+last one is kept when its launch has ended, until another takes over.
+"""
+
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+import anyio.to_thread
+from anyio.abc import ByteReceiveStream, TaskGroup
+
+from stockade_runner.docker import engine
+from stockade_runner.docker.attachment import Attachment
+from stockade_runner.docker.link import Link
+from stockade_runner.docker.specification import Specification
+from stockade_runner.interface import Exit, RunnerError
+from stockade_runner.launch import Image, Launch, Platform
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+_STOP_SECONDS = 5
+_GREETING_SECONDS = 60
+
+
+class UnfitImage(RunnerError):
+    def __init__(self, image: Image, detail: str) -> None:
+        super().__init__(
+            f"The image {image.name} cannot be used ({detail}). An image must be Linux on x86-64 or ARM64, "
+            "with Python 3.9 or later as python3 on its PATH."
+        )
+
+
+class Container:
+    def __init__(self, client: engine.Engine, identity: str, link: Link, trusted: bool) -> None:
+        self._engine, self.identity, self.link, self.trusted = client, identity, link, trusted
+
+    @property
+    def output(self) -> ByteReceiveStream:
+        return self.link.output
+
+    async def wait(self) -> Exit:
+        await self.link.exited.wait()
+        return self.link.exit
+
+    async def stop(self) -> None:
+        if self.trusted:
+            with anyio.move_on_after(_STOP_SECONDS, shield=True):
+                await self.link.stop()
+                if not self.link.ended:
+                    return
+        await self.remove()
+
+    async def memory(self) -> int | None:
+        if self.link.empty.is_set():
+            return None
+        with suppress(RunnerError):
+            stats = await self._engine.call(lambda api: api.stats(self.identity, stream=False, one_shot=True))
+            counts = dict(stats)["memory_stats"].get("stats", {})
+            used: int | None = counts.get("anon", counts.get("total_rss"))
+            return used
+        return None
+
+    async def remove(self) -> None:
+        with anyio.CancelScope(shield=True), suppress(engine.Unreachable):
+            await self._engine.call(lambda api: engine.remove_container(api, self.identity))
+
+
+class DockerSandbox:
+    def __init__(
+        self,
+        client: engine.Engine,
+        tasks: TaskGroup,
+        labels: dict[str, str],
+        oci_runtime: str | None,
+        admit: Callable[[Launch], Awaitable[tuple[Specification, Image, Path | None]]],
+    ) -> None:
+        """`admit` checks a launch, and gives its image and a folder in which the engine sees new files."""
+        self._engine, self._tasks, self._labels, self._oci_runtime = client, tasks, labels, oci_runtime
+        self._admit = admit
+        self._containers: list[Container] = []
+        self._changing = anyio.Lock()
+
+    async def start(self, launch: Launch) -> Container:
+        container, _ = await self.start_admitted(*await self._admit(launch))
+        return container
+
+    async def start_admitted(
+        self, specification: Specification, image: Image, shared: Path | None
+    ) -> tuple[Container, Platform]:
+        container = None
+        try:
+            with ExitStack() as scratch:
+                mask = Path("/dev/null")
+                if specification.hides_files:
+                    mask = Path(scratch.enter_context(tempfile.TemporaryDirectory(dir=shared)), "hidden")
+                    mask.touch(mode=0)
+                async with self._changing:
+                    with anyio.CancelScope(shield=True):
+                        container = await self._create(specification, image, mask)
+                await self._fill(container.identity, specification)
+            platform = None
+            with anyio.move_on_after(_GREETING_SECONDS):
+                platform = await container.link.greet()
+            if platform is None:
+                raise UnfitImage(image, container.link.errors[-300:] or "it did not answer")
+            await container.link.start(specification.process())
+        except BaseException as error:
+            if container:
+                await container.remove()
+            if isinstance(error, OSError):
+                raise RunnerError(f"Cannot prepare a container: {error}") from error
+            raise
+        self._tasks.start_soon(self._retire, container)
+        return container, platform
+
+    async def _create(self, specification: Specification, image: Image, mask: Path) -> Container:
+        living = [container for container in self._containers if not container.link.ended]
+        config = specification.container(
+            image=image.name,
+            labels=self._labels,
+            temp=f"stockade-temp-{self._labels[engine.SANDBOX]}",
+            beside=living[-1].identity if living else None,
+            runtime=self._oci_runtime,
+            mask=mask,
+        )
+
+        def create(api: "APIClient") -> tuple[str, Attachment]:
+            identity = api.create_container_from_config(config)["Id"]
+            with ExitStack() as undo:
+                undo.callback(engine.remove_container, api, identity)
+                streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+                attachment = Attachment(api.attach_socket(identity, streams))
+                api.start(identity)
+                undo.pop_all()
+            return identity, attachment
+
+        try:
+            identity, attachment = await self._engine.call(create)
+        except RunnerError as error:
+            if '"python3"' in str(error):
+                raise UnfitImage(image, "it has no python3") from error
+            raise
+        launch = specification.launch
+        link = Link(attachment, {**launch.sockets, **({"": launch.proxy} if launch.proxy else {})})
+        container = Container(self._engine, identity, link, image.trusted)
+        self._containers = [*living, container]
+        self._tasks.start_soon(self._serve, container)
+        return container
+
+    async def _fill(self, identity: str, specification: Specification) -> None:
+        archives = await anyio.to_thread.run_sync(specification.archives)
+        if archives:
+            await self._engine.call(
+                lambda api: [api.put_archive(identity, str(folder), data) for folder, data in archives]
+            )
+
+    async def _serve(self, container: Container) -> None:
+        await container.link.serve(self._tasks)
+        with suppress(RunnerError):  # closing the sandbox tries again
+            await container.remove()
+
+    async def _retire(self, container: Container) -> None:
+        """Removes the containers that have nothing left to do: those before this one, and later this one."""
+        await self._sweep()
+        await container.link.empty.wait()
+        await self._sweep()
+
+    async def _sweep(self) -> None:
+        async with self._changing:
+            living = [container for container in self._containers if not container.link.ended]
+            self._containers = [each for each in living if not each.link.empty.is_set()] or living[-1:]
+        for container in living:
+            if container not in self._containers:
+                with suppress(RunnerError):
+                    await container.remove()

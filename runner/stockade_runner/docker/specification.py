@@ -1,0 +1,175 @@
+"""What the engine is asked to create for a launch, and what its first process is asked to start."""
+
+import hashlib
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stockade_runner.docker import contents, seccomp
+from stockade_runner.docker.layout import OURS, SHARED, Mount
+from stockade_runner.docker.link import BOOTSTRAP
+from stockade_runner.launch import Launch
+
+_TEMP = OURS / "tmp"
+_RUN = OURS / "run"
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+# Room for the first process, so that the ceilings are the launch's own.
+_INIT_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Specification:
+    launch: Launch
+    mounts: list[Mount]
+    user: tuple[int, int]
+
+    @property
+    def hides_files(self) -> bool:
+        return any(mount.kind == "hidden" and not mount.source.is_dir() for mount in self._attached)
+
+    @property
+    def _attached(self) -> list[Mount]:
+        """A hidden part of `code` needs no mount: it is not copied."""
+        return [mount for mount in self.mounts if mount.kind != "hidden" or self._outer(mount) != "code"]
+
+    def _outer(self, inner: Mount) -> str | None:
+        outer = [mount.kind for mount in self.mounts if mount.target in inner.target.parents]
+        return outer[-1] if outer else None
+
+    def container(
+        self,
+        *,
+        image: str,
+        labels: dict[str, str],
+        temp: str,
+        beside: str | None,
+        runtime: str | None,
+        mask: Path,
+    ) -> dict[str, Any]:
+        """`temp` names the sandbox's temporary volume, `beside` a container whose loopback to join, and
+        `mask` an unreadable file.
+        """
+        driver = {
+            "Name": "local",
+            "Options": {"type": "tmpfs", "device": "tmpfs", "o": "mode=1777,nosuid,nodev"},
+        }
+        mounts = [_volume(OURS), _volume(_TEMP, temp, Labels=labels, DriverConfig=driver)]
+        tmpfs = {str(_RUN): "mode=1777,size=1m"}
+        targets = [mount.target for mount in self.mounts]
+        if Path("/tmp") in targets:
+            pass
+        elif any(target.is_relative_to("/tmp") for target in targets):
+            # No mount point may lie where another launch could swap it for a symlink.
+            tmpfs["/tmp"] = "mode=1777,exec"
+        else:
+            mounts.append(_volume(Path("/tmp"), temp))
+        for index, mount in enumerate(self._attached):
+            if mount.kind in SHARED:
+                mounts.append(_bind(mount.source, mount.target, mount.kind == "write"))
+            elif mount.kind == "private":
+                name, label = _private_volume(mount.source), {"stockade.private": str(mount.source)}
+                mounts += [
+                    _volume(target, name, Labels=label) for target in (mount.target, OURS / str(index))
+                ]
+            elif mount.kind == "code":
+                mounts.append(_volume(self._code_volume(mount)))
+            elif mount.source.is_dir():
+                tmpfs[str(mount.target)] = "ro,mode=111,size=64k"
+            else:
+                mounts.append(_bind(mask, mount.target, False))
+        limits = self.launch.limits
+        memory = limits.memory_bytes + _INIT_BYTES if limits.memory_bytes else 0
+        return {
+            "Image": image,
+            "Labels": labels,
+            "Entrypoint": ["python3", "-I", "-S", "-X", "utf8", "-c", BOOTSTRAP],
+            "Cmd": [],
+            "WorkingDir": "/",
+            "User": "{}:{}".format(*self.user),
+            "Healthcheck": {"Test": ["NONE"]},
+            # Standard input closes with the one connection to it, and that ends the container.
+            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+            "HostConfig": {
+                "AutoRemove": True,
+                "Init": False,
+                "Runtime": runtime or "",
+                "NetworkMode": f"container:{beside}" if beside else "none",
+                "IpcMode": "private",
+                "ReadonlyRootfs": True,
+                "CapDrop": ["ALL"],
+                "SecurityOpt": ["no-new-privileges", f"seccomp={seccomp.profile()}"],
+                "LogConfig": {"Type": "none"},  # the relay carries conversations
+                "Memory": memory,
+                "MemorySwap": memory,
+                "PidsLimit": limits.processes + 1 if limits.processes else None,
+                "Mounts": list({mount["Target"]: mount for mount in mounts}.values()),
+                "Tmpfs": tmpfs,
+            },
+        }
+
+    def _code_volume(self, mount: Mount) -> Path:
+        """A volume is a folder, so a single file gets one in place of its parent."""
+        return mount.target if mount.source.is_dir() else mount.target.parent
+
+    def archives(self) -> list[tuple[Path, bytes]]:
+        """What to unpack where, once the container runs."""
+        others = {mount.source for mount in self.mounts}
+        archives = []
+        for index, mount in enumerate(self._attached):
+            if mount.kind == "private":
+                # An archive cannot set the owner of the folder that it is unpacked in, only of one below.
+                archives.append((OURS, contents.owned_folder(str(index), *self.user)))
+            elif mount.kind == "code":
+                volume = self._code_volume(mount)
+                name = str(mount.target.relative_to(volume))
+                archives.append((volume, contents.code(mount.source, name, others)))
+        return archives
+
+    def process(self) -> dict[str, Any]:
+        launch = self.launch
+        shared = [mount for mount in self.mounts if mount.kind in SHARED]
+        private = [_TEMP, _RUN, Path("/tmp"), Path("/dev/shm")]
+        private += [mount.target for mount in self.mounts if mount.kind == "private"]
+        return {
+            "argv": launch.argv,
+            "cwd": str(launch.cwd),
+            "env": {**launch.env, "TMPDIR": str(_TEMP)},
+            "sockets": {name: str(_RUN / f"{index}.sock") for index, name in enumerate(launch.sockets)},
+            "proxy": _PROXY_VARIABLES if launch.proxy else (),
+            "shares": bool(shared),
+            "private": [str(path) for path in set(private) - {mount.target for mount in shared}],
+            "mounts": {
+                str(mount.target): mount.above and str(mount.above)
+                for mount in self._attached
+                if mount.kind in (*SHARED, "hidden")
+            },
+            "limited": launch.limits.memory_bytes is not None,
+        }
+
+
+def _volume(target: Path, name: str = "", **options: object) -> dict[str, Any]:
+    """Without a name, it is removed with the container."""
+    return {
+        "Type": "volume",
+        "Source": name,
+        "Target": str(target),
+        "VolumeOptions": {"NoCopy": True, **options},
+    }
+
+
+def _bind(source: Path, target: Path, writable: bool) -> dict[str, Any]:
+    # Older engines would leave a mount below a read-only one writable.
+    options = {"ReadOnly": not writable, "BindOptions": {"NonRecursive": True}}
+    return {"Type": "bind", "Source": str(source), "Target": str(target), **options}
+
+
+def _private_volume(folder: Path) -> str:
+    """The folder holds a random mark, so that one made anew, or on another machine, gets an empty volume."""
+    mark = folder / ".stockade-volume"
+    with suppress(FileExistsError):
+        mark.symlink_to(secrets.token_hex(16))
+    identity = os.fsencode(folder) + b"\0" + os.fsencode(os.readlink(mark))
+    return f"stockade-private-{hashlib.sha256(identity).hexdigest()[:32]}"
