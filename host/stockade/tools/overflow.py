@@ -32,7 +32,8 @@ class Overflow:
         count = data.count(b"\n") + (not data.endswith(b"\n"))
         if count <= max_lines and len(data) <= max_bytes:
             return text
-        notice = f"[Cut here: the whole is {count:,} lines, {len(data):,} bytes.{self._save(text) if save else ''}]"
+        saved = self._save(text) if save else ""
+        notice = f"[Cut here: the whole is {count:,} lines, {len(data):,} bytes.{saved}]"
         lines, room = max(max_lines - 1, 0), max(max_bytes - len(notice.encode()) - 2, 0)
         head = _first_lines(data[: room // 2], lines - lines // 2)
         tail = _first_lines(data.removesuffix(b"\n")[::-1][: room // 2], lines // 2)[::-1]
@@ -66,6 +67,6 @@ class Overflow:
 
 
 def _first_lines(data: bytes, count: int) -> bytes:
-    """Up to `count` whole lines, or part of the first if it does not end."""
+    """Up to `count` lines. The last, which was cut, is dropped unless it is much of what there is."""
     lines = data.split(b"\n", count)
-    return b"\n".join((lines[:-1] or lines)[:count])
+    return b"\n".join((lines if len(lines[-1]) > len(data) // 4 else lines[:-1])[:count])

@@ -42,7 +42,8 @@ _VARIABLES = """
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-")
 # A password or token in a URL, or as the value of a key whose name says so. `$NAME` only refers to one.
 _SECRET = re.compile(
-    r"://[^/\s:@]{0,256}:[^/\s@$]{1,4096}@|https?://[^/\s:@]{20,4096}@|authorization:"
+    r"://[^/\s:@]{0,256}:[^/\s@$]{1,4096}@|authorization:"
+    r"|https?://(gh[pousr]_|glpat-|[^/\s:@]{20})[^/\s:@]{0,4096}@(?!dev\.azure\.com)"
     r"""|(_auth|token|secret|password|[_-]key|apikey)["']?[ \t]{0,16}[=:][ \t]{0,16}["']?[^\s"'$]""",
     re.I,
 )

@@ -43,7 +43,7 @@ class Files:
     root: Path
     readable: tuple[Path, ...]
     writable: tuple[Path, ...]
-    # Folders of the host's own that may be read although they lie in its state.
+    # Folders in the host's state whose files may be read by name, but not listed.
     exempt: tuple[Path, ...] = ()
     surveyor: Surveyor
     staging: Path
@@ -95,7 +95,7 @@ class View:
         """The real path, if it may be read."""
         named = self.files.absolute(path)
         target = real(named)
-        if within(target, self.files.exempt):
+        if target.parent in self.files.exempt:
             return target
         if not within(target, (*self.files.readable, *self.files.writable)):
             raise Refused(f"{path} is outside the workspace. The setting sandbox.read opens other folders.")
@@ -165,7 +165,7 @@ class View:
 
 def _hidden(path: str | Path) -> Refused:
     return Refused(
-        f"{path} is protected: it may hold credentials, or is not a regular file. Ask the user for what you need."
+        f"{path} is protected: it may hold credentials, or is not a regular file. Ask the user instead."
     )
 
 

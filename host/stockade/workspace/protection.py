@@ -44,6 +44,7 @@ class Protection:
     hidden: frozenset[Path]
     hidden_inodes: frozenset[Inode]
     frozen: frozenset[Path]
+    trusted: frozenset[Path]  # the part of `frozen` that is git's or the project's, not stockade's own code
     # Each frozen path that leads through a link, and where to. A mount cannot hold a link in place.
     links: Mapping[Path, Path]
     git_folders: frozenset[Path]
@@ -66,7 +67,7 @@ class Protection:
         )
 
     def belongs_to_git(self, path: Path) -> bool:
-        """Whether it is in a git directory, or would make one. Git needs to write there; file tools do not."""
+        """Whether it is in a git directory, or would make one. Only git needs to write there."""
         steps = (path, *path.parents)
         return (
             any(step.name.casefold() == ".git" for step in steps)

@@ -52,7 +52,7 @@ class Surveyor:
 
     def _survey(self, roots: Sequence[Path], toolchains: Sequence[Path]) -> Protection:
         hidden = {*self._credentials.of_user(), self._paths.config, self._paths.state, *self._users_hidden()}
-        frozen = {self._paths.cache, *self._installation, *_policies()}
+        trusted = set(_policies())
         skip = {str(real(path)) for path in (*hidden, *KERNEL_FOLDERS) if os.path.isdir(path)}
         skip.add(str(self._paths.cache))
 
@@ -64,14 +64,13 @@ class Surveyor:
 
         for root in roots:
             self._repositories.update(Repository.around(root))
-        packages = self._note_markers(listings, frozen)
-        secret_configs = self._note_git(frozen)
+        packages = self._note_markers(listings, trusted)
+        secret_configs = self._note_git(trusted)
         hidden |= secret_configs
 
         hidden = {real(path) for path in _with_members(hidden)}
-        named = set(_with_members(frozen - {self._paths.cache, *self._installation})) | frozen
-        targets = {path: real(path) for path in named}
-        frozen = set(targets.values())
+        targets = {path: real(path) for path in _with_members(trusted)}
+        frozen = {*targets.values(), real(self._paths.cache), *self._installation}
         hidden_inodes = _shared_inodes(hidden)
         hidden.update(_hard_links(hidden_inodes, listings | listings_of_toolchains))
         frozen.update(_hard_links(_shared_inodes(frozen), listings))
@@ -81,6 +80,7 @@ class Surveyor:
             hidden=frozenset(path for path in hidden if not is_kernel(path)),
             hidden_inodes=frozenset(hidden_inodes),
             frozen=frozenset(frozen),
+            trusted=frozenset(targets.values()),
             links={path: target for path, target in targets.items() if path != target},
             git_folders=frozenset(repository.folder for repository in self._repositories),
             secret_configs=frozenset(map(real, secret_configs)),

@@ -1,0 +1,201 @@
+"""The bash tool: what the model and the user are told about a sandboxed command."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+from pydantic import BaseModel, Field
+
+from stockade.config.load import save_setting
+from stockade.config.paths import Paths
+from stockade.config.settings import Settings
+from stockade.content import text_block, to_json
+from stockade.errors import StockadeError
+from stockade.questions import Asker, Choice, Question
+from stockade.text import one_line, well_formed
+from stockade.tools.capture import KEPT_BYTES, Capture
+from stockade.tools.native import declare
+from stockade.tools.shell import Prepared, Shell
+from stockade.tools.tool import Call, Preview, Tool, ToolError
+from stockade.workspace import Workspace
+from stockade.workspace.tampering import Baseline
+from stockade_protocol import pb
+from stockade_runner import RunnerError
+
+_MAX_COMMAND_BYTES = 120_000  # Linux allows 128 KB in one argument
+
+
+class Arguments(BaseModel):
+    command: str = Field(description="The command line.")
+    timeout: float | None = Field(None, ge=0, description="Seconds after which the command is stopped.")
+
+
+class Bash:
+    def __init__(
+        self,
+        shell: Shell,
+        workspace: Workspace,
+        *,
+        settings: Settings,
+        paths: Paths,
+        asker: Asker,
+        notify: Callable[[str], None],
+        finish_command: Callable[[], Sequence[str]],
+    ) -> None:
+        self._shell, self._workspace, self._paths = shell, workspace, paths
+        self._asker, self._notify, self._finish_command = asker, notify, finish_command
+        self._default_seconds = settings.limits.tool_seconds
+        self._accepted = settings.accept_unprotected_workspace
+        self._offered = False
+        self._offer_lock = anyio.Lock()
+        self._said: set[str] = set()
+        self._baseline: Baseline | None = None
+
+    def tool(self) -> Tool:
+        tool = declare(
+            "bash",
+            Arguments,
+            self._run,
+            description=(
+                "Run a bash command in the workspace, and get its output and errors together. Each call is a "
+                "new shell with no input. It runs in a sandbox: only the workspace, $HOME (private to this "
+                "project) and $TMPDIR are writable, there are no credentials, and the network is closed but "
+                "for hosts that the user allows. A server started with & runs until the session ends. "
+                f"The default timeout is {self._default_seconds:g} s. The first and last "
+                f"{KEPT_BYTES >> 20} MB of output are kept."
+            ),
+            snippet="Run a shell command in a sandbox",
+            guidelines=[
+                "Credential files such as .env are unreadable, and git's hooks and config and .stockade/ are "
+                "read-only. Leave them out of commits. If the sandbox is in your way, tell the user; do not "
+                "work round it."
+            ],
+            approval="ask",
+            preview=_preview,
+        )
+        return replace(tool, must_ask=self._must_ask)
+
+    async def last_look(self) -> None:
+        """Reports what was left by a command that was cancelled, or by a process in the background."""
+        with anyio.CancelScope(shield=True):
+            await self._audit()
+
+    async def _must_ask(self) -> str | None:
+        if not await self._shell.unprotected():
+            return None
+        report = await self._shell.report()
+        reason = (
+            f"The {report.runner} runner cannot protect paths inside the workspace, so a command could read "
+            "credential files there, such as .env, or change git's hooks and config."
+        )
+        fix = report.findings["protected_paths"].fix
+        async with self._offer_lock:
+            if not self._accepted and not self._offered and self._asker.interactive:
+                await self._offer(reason, fix)
+        if self._accepted:
+            return None
+        flag = "--accept-unprotected-workspace"
+        return f"{reason} {fix}" if flag in fix else f"{reason} {fix} Or accept this with {flag}."
+
+    async def _offer(self, reason: str, fix: str) -> None:
+        question = Question(
+            kind="unprotected",
+            title="Let bash run without protection inside the workspace?",
+            notes=(reason, "The rest of this machine stays out of reach.", fix),
+            choices=(Choice("no", "No, ask me about each command"), Choice("always", "Yes, from now on")),
+        )
+        answer = await self._asker.ask(question)
+        self._offered = True
+        if answer and answer.choice == "always":
+            self._accepted = True
+            try:
+                await anyio.to_thread.run_sync(
+                    save_setting, self._paths, "accept_unprotected_workspace", True
+                )
+            except StockadeError as error:
+                self._notify(f"Accepted for this session only. {error}")
+
+    async def _run(self, arguments: Arguments, call: Call) -> pb.ToolResult:
+        command = well_formed(arguments.command)
+        if "\0" in command:
+            raise ToolError("A command cannot contain a NUL character.")
+        if len(command.encode()) > _MAX_COMMAND_BYTES:
+            raise ToolError(
+                f"The command is over {_MAX_COMMAND_BYTES:,} bytes. Write it to a file and run that."
+            )
+        seconds = arguments.timeout or self._default_seconds
+        capture = Capture(call.progress)
+        prepared = await self._shell.prepare()
+        notes = await self._audit(prepared) + await self._caveats(prepared)
+        try:
+            outcome = await self._shell.run(prepared, command, capture, seconds)
+        except RunnerError as error:
+            raise ToolError(f"The command was not run: {error}") from None
+        finally:
+            notes += self._finish_command()
+        notes += await self._audit()
+        if outcome is None:
+            notes.append(f"The command timed out after {seconds:g} s and was stopped.")
+        elif outcome.status:
+            notes.append(f"The command exited with status {outcome.status}.")
+        output, footer = capture.text(), "\n".join(f"[{note}]" for note in notes)
+        if output and footer:
+            output = output.removesuffix("\n") + "\n\n"
+        return pb.ToolResult(
+            content=[text_block(output + footer or "[No output.]")],
+            details=to_json({"status": outcome.status if outcome else None}),
+            is_error=outcome is None or outcome.status != 0,
+        )
+
+    async def _caveats(self, prepared: Prepared) -> list[str]:
+        """Each is said once."""
+        report, notes = await self._shell.report(), []
+        if not report.findings["private_loopback"].holds:
+            notes.append(
+                f"The {report.runner} sandbox has no private loopback: commands can neither listen on a "
+                "port nor connect to localhost."
+            )
+        configs = prepared.protection.secret_configs & set(prepared.launch.hidden)
+        if configs and not await self._shell.unprotected():
+            notes.append(
+                f"{self._names(configs)} holds a password or token, so it is hidden, and git may fail in the "
+                "sandbox. The user can fix this by moving the token to a credential helper."
+            )
+            if notes[-1] not in self._said:
+                self._notify(notes[-1])
+        notes = [note for note in notes if note not in self._said]
+        self._said.update(notes)
+        return notes
+
+    async def _audit(self, prepared: Prepared | None = None) -> list[str]:
+        """Tells the user what protected things have come or changed since the last look."""
+        if prepared is None and self._baseline is None:
+            return []
+        files = self._workspace.files
+        try:
+            if prepared:
+                now = await anyio.to_thread.run_sync(Baseline.of, prepared.protection, files.writable)
+            else:
+                now = await files.use(lambda view: Baseline.of(view.protection, files.writable))
+        except OSError as error:
+            self._notify(f"The workspace could not be checked for new hooks: {error}")
+            return []
+        before, self._baseline = self._baseline, now
+        if not before or not (changed := now.changed_since(before)):
+            return []
+        note = (
+            f"New or changed, and of a kind that git or stockade would run or trust: {self._names(changed)}. "
+            "If this was not the user's own doing, it needs review before git is run outside the sandbox."
+        )
+        self._notify(note)
+        return [note]
+
+    def _names(self, paths: Iterable[Path]) -> str:
+        names = sorted(one_line(os.path.relpath(path, self._workspace.root)) for path in paths)
+        return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+
+async def _preview(arguments: Arguments) -> Preview:
+    return Preview(arguments.command, "bash")

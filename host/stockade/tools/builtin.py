@@ -1,0 +1,82 @@
+"""The seven built-in tools."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+
+from stockade.config.paths import Paths
+from stockade.config.settings import Settings
+from stockade.questions import Asker
+from stockade.tools.bash import Bash
+from stockade.tools.overflow import Overflow
+from stockade.tools.read import read_tool
+from stockade.tools.search import search_tools
+from stockade.tools.shell import RunnerChoice, Shell
+from stockade.tools.tool import Tool
+from stockade.tools.write import edit_tool, write_tool
+from stockade.workspace import Workspace
+
+
+@asynccontextmanager
+async def builtin_tools(
+    workspace: Workspace,
+    *,
+    settings: Settings,
+    paths: Paths,
+    runners: RunnerChoice,
+    asker: Asker,
+    proxy: Callable[[], Awaitable[Path | None]],
+    env: Mapping[str, str],
+    notify: Callable[[str], None],
+    overflow: Overflow,
+    proxy_files: Sequence[Path] = (),
+    finish_command: Callable[[], Sequence[str]] = tuple,
+) -> AsyncIterator[list[Tool]]:
+    """Leaving the block ends whatever bash left running.
+
+    `env` must hold no credential. Commands may read `proxy_files`. `finish_command` is called after each,
+    and says what the proxy refused it.
+    """
+    files = workspace.files
+    readable = replace(files, exempt=(overflow.folder,))
+    tasks = anyio.create_task_group()
+    shell = Shell(
+        workspace,
+        tasks,
+        settings=settings,
+        paths=paths,
+        runners=runners,
+        proxy=proxy,
+        proxy_files=proxy_files,
+        env=env,
+        notify=notify,
+    )
+    bash = Bash(
+        shell,
+        workspace,
+        settings=settings,
+        paths=paths,
+        asker=asker,
+        notify=notify,
+        finish_command=finish_command,
+    )
+    try:
+        async with tasks:
+            yield [
+                read_tool(readable),
+                write_tool(files),
+                edit_tool(files),
+                bash.tool(),
+                *search_tools(readable),
+            ]
+            tasks.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        # The caller's own error comes back as it was raised.
+        if len(group.exceptions) > 1:
+            raise
+        raise group.exceptions[0] from group.exceptions[0].__cause__
+    finally:
+        await bash.last_look()

@@ -1,0 +1,58 @@
+"""Collects one command's output."""
+
+import codecs
+import secrets
+from collections.abc import Callable
+
+import anyio
+
+KEPT_BYTES = 4 << 20  # of each end
+
+
+class Capture:
+    """Ends at `marker`, not at the end of the stream, which a server in the background may hold open."""
+
+    def __init__(self, progress: Callable[[str], None]) -> None:
+        # Starts with a byte that text rarely ends in, so that progress is seldom held back.
+        self.marker = "\x1e" + secrets.token_hex(16)
+        self.ended = anyio.Event()
+        self._progress = progress
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._head, self._tail, self._pending = bytearray(), bytearray(), b""
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> None:
+        if self.ended.is_set():
+            return
+        marker = self.marker.encode()
+        data, found, _ = (self._pending + chunk).partition(marker)
+        start = data.rfind(marker[:1], -len(marker))
+        if start < 0 or found or not marker.startswith(data[start:]):
+            start = len(data)
+        self._pending = data[start:]
+        self._keep(data[:start])
+        if found:
+            self.ended.set()
+
+    def end(self) -> None:
+        self._keep(self._pending)
+        self._pending = b""
+        self.ended.set()
+
+    def text(self) -> str:
+        tail = self._tail[-KEPT_BYTES:]
+        dropped = self._size - len(self._head) - len(tail)
+        gap = (
+            f"\n[{dropped:,} bytes were dropped here. Send output this long to a file.]\n" if dropped else ""
+        )
+        return (self._head + gap.encode() + tail).decode(errors="replace")
+
+    def _keep(self, data: bytes) -> None:
+        self._size += len(data)
+        room = KEPT_BYTES - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        if len(self._tail) > 2 * KEPT_BYTES:
+            del self._tail[:-KEPT_BYTES]
+        if text := self._decoder.decode(data[:room]):
+            self._progress(text)

@@ -1,0 +1,101 @@
+"""Patterns from the model and the workspace, matched under a deadline."""
+
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import anyio
+import regex
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from stockade.tools.tool import ToolError
+
+_MAX_PATTERN = 4096
+_MAX_UNROLLED = 1_000_000
+_MAX_ALTERNATIVES = 256
+# Recursion takes memory faster than a deadline can stop it, and verbose mode would disguise a count.
+_UNSUPPORTED = re.compile(r"(?<!\\)(?:\\\\)*\(\?(?:[R&]|[-+]?\d|P[>&]|[a-zA-Z01]*x)")
+
+
+class Deadline:
+    """For work in a thread. Raises TimeoutError once passed, and notices cancellation."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+
+    def left(self) -> float:
+        anyio.from_thread.check_cancelled()
+        if (left := self._end - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+    def search(self, pattern: regex.Pattern[str], text: str) -> regex.Match[str] | None:
+        return pattern.search(text, timeout=self.left(), concurrent=True)
+
+
+def compile_search(pattern: str, *, literal: bool, ignore_case: bool) -> regex.Pattern[str]:
+    if len(pattern) > _MAX_PATTERN:
+        raise ToolError(f"The pattern is longer than {_MAX_PATTERN} characters. Shorten it.")
+    if literal:
+        pattern = regex.escape(pattern)
+    elif _UNSUPPORTED.search(pattern):
+        raise ToolError("Recursive and verbose patterns are not supported. Simplify the pattern.")
+    # Compiling unrolls counted repeats, and cannot be given a deadline. Assume that they all nest.
+    elif len(pattern) * math.prod(int(n) or 1 for n in re.findall(r"\{(\d+)", pattern)) > _MAX_UNROLLED:
+        raise ToolError("The pattern's repeat counts are too large. Use + or * in their place.")
+    try:
+        return regex.compile(pattern, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
+    except (regex.error, RecursionError, ValueError, KeyError) as error:
+        raise ToolError(f"Bad pattern: {error}. Set literal to search for the text as it is.") from None
+
+
+class Globs:
+    """Lines in the syntax of .gitignore. Those that git would reject match nothing."""
+
+    def __init__(self, lines: Iterable[str], deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._rules: list[tuple[regex.Pattern[str], bool]] = []
+        for line in lines:
+            deadline.left()
+            # pathspec has `dir/**` match the folder itself, which git does not.
+            line = line[:_MAX_PATTERN] + "/*" * line.endswith("/**")
+            try:
+                expression, positive = GitIgnoreSpecPattern.pattern_to_regex(line)
+                if isinstance(expression, str):
+                    self._rules.append((regex.compile(expression, regex.DOTALL), bool(positive)))
+            except (ValueError, regex.error):
+                continue
+
+    def verdict(self, path: str) -> bool | None:
+        """Whether the last line about this very path is positive. A folder's path ends in a slash."""
+        left = self._deadline.left()
+        for pattern, positive in reversed(self._rules):
+            found = pattern.search(path, timeout=left)
+            # pathspec also matches all that is below a matching folder; its group marks that folder's slash.
+            if found and (found.lastgroup is None or found.end() == len(path)):
+                return positive
+        return None
+
+
+def file_filter(glob: str, deadline: Deadline) -> Globs:
+    """A shell-like glob that may start at any depth. With a leading `!`, all that it does not match."""
+    if len(glob) > _MAX_PATTERN or glob.count("{") > 32:
+        raise ToolError("The glob is too long. Shorten it.")
+    negated = glob.startswith("!")
+    globs = list(islice(_alternatives(glob.removeprefix("!")), _MAX_ALTERNATIVES + 1))
+    if len(globs) > _MAX_ALTERNATIVES:
+        raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Use fewer.")
+    lines = [one.removeprefix(".") if one.startswith(("./", "/")) else f"**/{one}" for one in globs]
+    if negated:
+        lines = ["*", *(f"!{line.rstrip('/')}{below}" for line in lines for below in ("", "/**"))]
+    return Globs(lines, deadline)
+
+
+def _alternatives(glob: str) -> Iterator[str]:
+    if found := re.search(r"\{([^{},]*,[^{}]*)\}", glob):
+        for choice in found[1].split(","):
+            yield from _alternatives(glob[: found.start()] + choice + glob[found.end() :])
+    else:
+        yield glob

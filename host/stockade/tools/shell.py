@@ -1,0 +1,168 @@
+"""Runs commands in the session's sandbox, one launch each."""
+
+import hashlib
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from stockade.config.paths import Paths, private_folder
+from stockade.config.settings import Settings
+from stockade.errors import Refused
+from stockade.tools import toolchains
+from stockade.tools.capture import Capture
+from stockade.workspace import Workspace
+from stockade.workspace.git import identity
+from stockade.workspace.protection import Protection
+from stockade_runner import Exit, Image, Launch, Process, Report, Runner, Sandbox
+
+# The command gets a shell of its own, so the marker is printed even if it calls exec or exit.
+_WRAPPER = '"$BASH" -c "$1" bash; status=$?; printf %s "$2"; exit $status'
+# How long to wait for a marker that is overdue, because the command killed the shell that prints it.
+_MARKER_SECONDS = 3
+_INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
+_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+
+
+class RunnerChoice(Protocol):
+    async def choose(self, launch: Launch) -> Runner: ...
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A launch with no command yet, and the survey that it rests on."""
+
+    launch: Launch
+    protection: Protection
+    toolchain_env: Mapping[str, str]
+
+
+class Shell:
+    def __init__(
+        self,
+        workspace: Workspace,
+        tasks: TaskGroup,
+        *,
+        settings: Settings,
+        paths: Paths,
+        runners: RunnerChoice,
+        proxy: Callable[[], Awaitable[Path | None]],
+        proxy_files: Sequence[Path],
+        env: Mapping[str, str],
+        notify: Callable[[str], None],
+    ) -> None:
+        self._workspace, self._tasks, self._settings = workspace, tasks, settings
+        self._runners, self._proxy, self._env, self._notify = runners, proxy, env, notify
+        self._proxy_files = tuple(proxy_files)
+        project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
+        self._home = paths.cache / "bash" / "v1" / project
+        self._lock = anyio.Lock()
+        self._runner: Runner | None = None
+        self._sandbox: Sandbox | None = None
+        self._unprotected = False
+        self._uses_image = False
+
+    async def prepare(self) -> Prepared:
+        """Works out, afresh, what a command may reach. Raises Refused."""
+        files, root = self._workspace.files, self._workspace.root
+        found, env = await anyio.to_thread.run_sync(self._surroundings)
+        reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
+        image = self._settings.sandbox.image
+        launch = Launch(
+            argv=("bash",),
+            cwd=root,
+            env=env,
+            runtime=tuple(path for path in found.runtime if not protection.hides(path.resolve())),
+            search=found.search,
+            image=Image(image) if image else None,
+            code=self._proxy_files,
+            private=(self._home,),
+            read=reach.read,
+            write=reach.write,
+            hidden=reach.hidden,
+            frozen=reach.frozen,
+        )
+        return Prepared(launch, protection, found.env)
+
+    async def report(self) -> Report:
+        return await (await self._chosen()).probe()
+
+    async def unprotected(self) -> bool:
+        """Whether commands run only by accepting that promise 4 does not hold inside the workspace."""
+        await self._chosen()
+        return self._unprotected
+
+    async def run(self, prepared: Prepared, command: str, capture: Capture, seconds: float) -> Exit | None:
+        """None if time ran out. That, or cancellation, ends all that the command started."""
+        sandbox = await self._opened(prepared.launch.image)
+        launch = replace(
+            prepared.launch,
+            argv=("bash", "-c", _WRAPPER, "bash", command, capture.marker),
+            env={**({} if self._uses_image else prepared.toolchain_env), **prepared.launch.env},
+            accept_unprotected=self._unprotected,
+            proxy=await self._proxy(),
+        )
+        process = await sandbox.start(launch)
+        outcome = None
+        try:
+            self._tasks.start_soon(_drain, process, capture)
+            with anyio.move_on_after(seconds):
+                outcome = await process.wait()
+        finally:
+            if outcome is None:
+                await process.stop()
+        with anyio.move_on_after(_MARKER_SECONDS):
+            await capture.ended.wait()
+        capture.end()
+        return outcome
+
+    def _surroundings(self) -> tuple[toolchains.Toolchains, dict[str, str]]:
+        root = self._workspace.root
+        writable = (*self._workspace.files.writable, private_folder(self._home))
+        # Inside the sandbox the files may seem to be somebody else's.
+        git = {**identity(root), "safe.directory": "*"}
+        env = {"LANG": "C.UTF-8", **_UNATTENDED, "GIT_CONFIG_COUNT": str(len(git))}
+        for index, (key, value) in enumerate(git.items()):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        env |= {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        return toolchains.detect(root, writable, os.environ), {**env, **self._env, "HOME": str(self._home)}
+
+    async def _chosen(self) -> Runner:
+        async with self._lock:
+            if self._runner is None:
+                launch = (await self.prepare()).launch
+                if not self._settings.accept_unprotected_workspace:
+                    with suppress(Refused):
+                        self._runner = await self._runners.choose(launch)
+                runner = self._runner or await self._runners.choose(replace(launch, accept_unprotected=True))
+                self._unprotected = not (await runner.probe()).findings["protected_paths"].holds
+                self._runner = runner
+            return self._runner
+
+    async def _opened(self, image: Image | None) -> Sandbox:
+        runner = await self._chosen()
+        async with self._lock:
+            if self._sandbox is None:
+                self._uses_image = await runner.prepare(image, self._notify) is not None
+                self._sandbox = await self._tasks.start(_hold_open, runner)
+            assert self._sandbox is not None
+            return self._sandbox
+
+
+async def _hold_open(runner: Runner, *, task_status: TaskStatus[Sandbox]) -> None:
+    async with runner.open("bash") as sandbox:
+        task_status.started(sandbox)
+        await anyio.sleep_forever()
+
+
+async def _drain(process: Process, capture: Capture) -> None:
+    """Outlives the command, so that a server that it left is never stalled by a full pipe."""
+    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+        async for chunk in process.output:
+            capture.feed(chunk)
+    capture.end()

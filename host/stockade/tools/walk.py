@@ -1,0 +1,58 @@
+"""Walks the files that are worth searching: not hidden, and not ignored by git."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from stockade.errors import StockadeError
+from stockade.tools.patterns import Deadline, Globs
+from stockade.workspace import FileError
+from stockade.workspace.files import Entry, View
+
+# Each file of rules, outermost first, with the folder that its paths start from.
+Rules = tuple[tuple[str, Globs], ...]
+
+
+def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
+    """Depth first, by name, following no link. `top` itself is searched even if it is ignored."""
+    rules: Rules = ()
+    for folder in reversed(top.parents):
+        rules = _with_rules_of(folder, rules, view, deadline)
+    if any(_ignored(f"{folder}/", rules) for folder in (top, *top.parents)):
+        rules = ()
+    stack = [(iter(view.entries(top)), _with_rules_of(top, rules, view, deadline))]
+    while stack:
+        deadline.left()
+        entries, rules = stack[-1]
+        if (entry := next(entries, None)) is None:
+            stack.pop()
+            continue
+        is_folder = entry.kind == "folder"
+        if entry.hidden or entry.path.name == ".git" or _ignored(str(entry.path) + "/" * is_folder, rules):
+            continue
+        yield entry
+        if is_folder:
+            try:
+                inner = view.entries(entry.path)
+            except FileError:
+                continue
+            stack.append((iter(inner), _with_rules_of(entry.path, rules, view, deadline)))
+
+
+def _with_rules_of(folder: Path, rules: Rules, view: View, deadline: Deadline) -> Rules:
+    if os.path.lexists(folder / ".git"):
+        rules = ()  # a repository does not inherit from the one around it
+    for name in (".git/info/exclude", ".gitignore"):
+        if os.path.lexists(folder / name):
+            try:
+                text = view.read(folder / name).decode("utf-8-sig", "surrogateescape")
+            except StockadeError:
+                continue
+            rules += ((os.path.join(folder, ""), Globs(text.splitlines(), deadline)),)
+    return rules
+
+
+def _ignored(path: str, rules: Rules) -> bool:
+    inside = ((path[len(base) :], globs) for base, globs in reversed(rules) if path.startswith(base))
+    verdicts = (globs.verdict(relative) for relative, globs in inside if relative)
+    return next((verdict for verdict in verdicts if verdict is not None), False)

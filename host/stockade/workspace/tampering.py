@@ -1,0 +1,39 @@
+"""Notices what no mount can prevent: a protected thing that appears, or a link to one that is swapped."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from stockade.workspace.protection import Protection, outermost, within
+
+_MAX_MEMBERS = 1000
+
+
+@dataclass(frozen=True)
+class Baseline:
+    marks: Mapping[Path, object]
+
+    @classmethod
+    def of(cls, protection: Protection, writable: Sequence[Path]) -> "Baseline":
+        """Blocks."""
+        marks: dict[Path, object] = {}
+        watched = (path for path in protection.trusted if within(path, writable))
+        for path in watched:
+            members = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+            for member in (path, *islice(members, _MAX_MEMBERS)):
+                with suppress(OSError):
+                    status = os.lstat(member)
+                    # A folder's own times change with its members, which are named in its place.
+                    marks[member] = None if member.is_dir() else (status.st_ino, status.st_ctime_ns)
+        marks |= {link: target for link, target in protection.links.items() if within(link, writable)}
+        return cls({path: mark for path, mark in marks.items() if os.path.lexists(path)})
+
+    def changed_since(self, earlier: "Baseline") -> tuple[Path, ...]:
+        return outermost(
+            path
+            for path, mark in self.marks.items()
+            if path not in earlier.marks or earlier.marks[path] != mark
+        )
