@@ -73,8 +73,10 @@ class Turn:
     reasoning: str = ""
     call_id: str = ""
     tool: str = ""
-    # None on the OpenAI wire, which cannot say.
-    is_error: bool | None = None
+
+    @property
+    def is_error(self):
+        return self.text.startswith("Error:")
 
 
 @dataclass
@@ -264,8 +266,7 @@ class Anthropic:
         results = list(takewhile(lambda block: block["type"] == "tool_result", content))
         for block in results:
             inner = block.get("content") or []
-            turn = Turn("tool", text_in(inner), self._images(inner), call_id=block["tool_use_id"])
-            yield replace(turn, is_error=block.get("is_error", False))
+            yield Turn("tool", text_in(inner), self._images(inner), call_id=block["tool_use_id"])
         if not (rest := content[len(results) :]):
             return
         turn = Turn(message["role"], text_in(rest), self._images(rest))

@@ -1,6 +1,8 @@
 """The only module that imports litellm. Reach it through `loading`, which prepares the environment."""
 
 import logging
+import math
+import os
 import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -146,7 +148,7 @@ class Backend:
             arguments = _arguments(request, route, request.settings.thinking or self._settings.thinking)
             try:
                 async with exchange.attempt():
-                    await _receive(await call(**arguments), request, route, reply, watcher)
+                    await _receive(await call(**arguments), request, route, reply, Draft(exchange.show))
             except Exception as error:
                 # Not chained: litellm's exceptions hold the request, key and all.
                 raise explain(error, exchange, request.model, variables[0]) from None
@@ -175,10 +177,18 @@ def _arguments(request: Request, route: _Route, thinking: str) -> dict[str, Any]
         arguments["stop"] = list(request.settings.stop_sequences)
     if route.listing.get("litellm_provider") in ("openai", "azure"):
         arguments.pop("top_k", None)  # OpenAI rejects it, and litellm would pass it on.
+    if claude and thinking not in ("default", "none"):
+        # Claude rejects thinking that would not fit in the reply, and thinking beside sampling settings.
+        if arguments.get("max_tokens", math.inf) <= _thinking_budget(thinking):
+            thinking = "default"
+        else:
+            arguments = {k: v for k, v in arguments.items() if k not in ("temperature", "top_p", "top_k")}
     if thinking != "default":
         arguments["reasoning_effort"] = thinking
         if route.provider == "openai" and not route.listing:
             arguments["allowed_openai_params"] = ["reasoning_effort"]
+    if route.provider == "mistral":  # litellm overlooks this one, and would send the key to Mistral.
+        arguments["api_base"] = os.environ.get("MISTRAL_API_BASE")
     if request.stream:
         arguments |= {"stream": True, "stream_options": {"include_usage": True}}
     if request.tools:
@@ -191,14 +201,18 @@ def _arguments(request: Request, route: _Route, thinking: str) -> dict[str, Any]
     return arguments
 
 
+def _thinking_budget(level: str) -> int:
+    budget: int = getattr(litellm.constants, f"DEFAULT_REASONING_EFFORT_{level.upper()}_THINKING_BUDGET", 0)
+    return max(budget, 1024)  # The least that Anthropic takes.
+
+
 def _tool(spec: pb.ToolSpec) -> Chat:
     schema = {"type": "object", "properties": {}} | (from_json(spec.input_schema) or {})
     function = {"name": spec.name, "description": spec.description, "parameters": schema}
     return {"type": "function", "function": function}
 
 
-async def _receive(answer: Any, request: Request, route: _Route, reply: pb.Message, watcher: Watcher) -> None:
-    draft = Draft(watcher.delta)
+async def _receive(answer: Any, request: Request, route: _Route, reply: pb.Message, draft: Draft) -> None:
     finish = usage = None
     try:
         if request.stream:

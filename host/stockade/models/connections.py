@@ -1,16 +1,17 @@
 """Connections to providers, through the user's proxy and with the user's CA bundle."""
 
-import ipaddress
 import os
 import ssl
-import urllib.request
 
 import httpx
 
 from stockade.config.settings import NetworkSettings
 from stockade.errors import UsageError
+from stockade.network.destination import Destination
+from stockade.network.failure import Failure
+from stockade.network.trust import client_context, user_roots
+from stockade.network.upstream import upstream_for
 
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 # A connection outlives a turn's tool calls, which saves the next turn a TLS handshake.
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=60)
 
@@ -23,51 +24,25 @@ class Connections:
     def to(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
         origin = (url.scheme, url.netloc)
         if origin not in self._pools:
-            self._pools[origin] = self._pool(url)
+            # Loading the roots is slow, and plain HTTP has no use for them.
+            trust = self._trust() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._pools[origin] = httpx.AsyncHTTPTransport(trust, proxy=self._proxy(url), limits=_LIMITS)
         return self._pools[origin]
 
     async def aclose(self) -> None:
         while self._pools:
             await self._pools.popitem()[1].aclose()
 
-    def _pool(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
-        # Loading the roots is slow, and plain HTTP has no use for them.
-        trust = self._trust() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            return httpx.AsyncHTTPTransport(verify=trust, proxy=self._proxy(url), limits=_LIMITS)
-        except (ValueError, ImportError, httpx.InvalidURL):
-            # The address is not shown: it may hold a password.
-            raise UsageError(
-                "The proxy's address cannot be used. Set network.proxy or HTTPS_PROXY to http://HOST:PORT."
-            ) from None
-
     def _proxy(self, url: httpx.URL) -> httpx.Proxy | None:
-        usual = urllib.request.getproxies()
-        address = self._settings.proxy or usual.get(url.scheme) or usual.get("all")
-        if not address or _is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
+        to = Destination(url.host, url.port or (443 if url.scheme == "https" else 80))
+        try:
+            upstream = upstream_for(to, url.scheme, self._settings, os.environ)
+        except Failure as failure:
+            raise UsageError(str(failure)) from None
+        if not upstream:
             return None
-        trust = self._trust() if address.startswith("https://") else None
-        return httpx.Proxy(address if "://" in address else f"http://{address}", ssl_context=trust)
+        scheme, trust = ("https", self._trust()) if upstream.tls else ("http", None)
+        return httpx.Proxy(f"{scheme}://{upstream.at}", headers=upstream.headers, ssl_context=trust)
 
     def _trust(self) -> ssl.SSLContext:
-        """The bundled roots, the system's, and the user's."""
-        context = httpx.create_ssl_context(trust_env=False)
-        context.load_default_certs()
-        sources = {"network.ca_bundle": self._settings.ca_bundle} | {v: os.getenv(v) for v in _CA_VARIABLES}
-        for source, path in sources.items():
-            if path:
-                try:
-                    context.load_verify_locations(os.path.expanduser(path))
-                except OSError as error:
-                    raise UsageError(
-                        f"{source} names {path}, which cannot be read as PEM certificates: {error.strerror}"
-                    ) from None
-                break
-        return context
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+        return client_context(user_roots(self._settings, os.environ))

@@ -18,7 +18,11 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient (balance|credits)", re.IGNORECASE)
-_LITELLM_PREFIXES = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception)(: | - ))+")
+_CUT = re.compile(r"before (a finish_reason|any terminal event)")
+_LITELLM_WRAPPING = re.compile(
+    r"^(litellm\.\w+: |\w+(Error|Exception)(: | - ))+|(Original exception:|Traceback \(most recent).*",
+    re.DOTALL,
+)
 
 
 class CutShort(Exception):
@@ -32,7 +36,7 @@ def explain(error: Exception, exchange: Exchange, model: str, variable: str) -> 
     def clean(text: str) -> str:
         for secret in exchange.secrets:
             text = text.replace(secret, "[redacted]")
-        text = _LITELLM_PREFIXES.sub("", text.partition("Traceback (most recent")[0])
+        text = _LITELLM_WRAPPING.sub("", text)
         return one_line(text, 500).rstrip(".") or "no reason given"
 
     where = f"{model} at {outcome.address}" if outcome.address else model
@@ -40,7 +44,7 @@ def explain(error: Exception, exchange: Exchange, model: str, variable: str) -> 
         return _network(outcome.error, clean(_root_cause(outcome.error)), where, exchange)
     if outcome.error or isinstance(error, StockadeError):
         return outcome.error or error  # Ours, or the watcher's.
-    if isinstance(error, CutShort) or "before a finish_reason" in str(error):
+    if isinstance(error, CutShort) or _CUT.search(str(error)):
         return _cut_short(where)
     if not outcome.responses:
         return ModelError(f"{where} could not be called: {clean(str(error))}.")
@@ -83,7 +87,8 @@ def _network(error: httpx.TransportError, cause: str, where: str, exchange: Exch
         return Transient(f"Cannot reach {where}: {cause}. Check the address, the network and any proxy.")
     if isinstance(error, httpx.TimeoutException):
         return Transient(
-            f"{where} was silent for {exchange.silence:g} s. For a slow model, raise limits.model_silence_seconds."
+            f"{where} was silent for {exchange.silence:g} s. "
+            "For a slow model, raise limits.model_silence_seconds."
         )
     return _cut_short(where)
 

@@ -69,7 +69,10 @@ def _round(
     for call in tool_calls(assistant):
         answers = (n for n, m in enumerate(following) if m.role == pb.ROLE_TOOL and m.tool_call_id == call.id)
         if (position := next(answers, None)) is not None:
-            parts = _parts(following.pop(position).content, dialect)
+            result = following.pop(position)
+            parts = _parts(result.content, dialect)
+            if result.is_error:  # The chat format has no field for it.
+                parts.insert(0, _text("Error:"))
         elif assistant.stop_reason in _UNFINISHED:
             continue
         else:
@@ -77,7 +80,7 @@ def _round(
         if not dialect.images_in_results and (shown := [p for p in parts if p["type"] != "text"]):
             images += [_text(f"Images from the {call.name} call:"), *shown]
             parts = [p if p["type"] == "text" else _text("[An image, which follows.]") for p in parts]
-        calls.append(_call(call, own, used))
+        calls.append(_call(call, own, dialect, used))
         content = _content(parts) or "(no output)"
         results.append({"role": "tool", "tool_call_id": calls[-1]["id"], "content": content})
 
@@ -94,9 +97,11 @@ def _round(
     return chat
 
 
-def _call(call: pb.ToolCall, own: bool, used: set[str]) -> Chat:
+def _call(call: pb.ToolCall, own: bool, dialect: Dialect, used: set[str]) -> Chat:
     call_id = call.id
-    if not call_id or call_id in used or not (own or _PORTABLE_ID.fullmatch(call_id)):
+    # Some models read meaning into the ids that they wrote; Claude takes only plain ones.
+    usable = (own and not dialect.claude) or _PORTABLE_ID.fullmatch(call_id)
+    if not call_id or call_id in used or not usable:
         # The same on every turn, or the prompt cache would miss.
         call_id = hashlib.sha256(f"{len(used)} {call_id}".encode()).hexdigest()[:9]
     used.add(call_id)

@@ -19,6 +19,8 @@ _ENVIRONMENT = {
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "true",
+    # Its native client would go round our transport.
+    "LITELLM_RUST": "0",
 }
 
 

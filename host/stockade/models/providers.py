@@ -18,7 +18,7 @@ WELL_KNOWN = {
     "anthropic": Provider(("ANTHROPIC_API_KEY",), "claude-sonnet-5-5"),
     "openai": Provider(("OPENAI_API_KEY",), "gpt-5.5"),
     "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-pro-latest"),
-    "openrouter": Provider(("OPENROUTER_API_KEY",), "openrouter/auto"),
+    "openrouter": Provider(("OPENROUTER_API_KEY",), "deepseek/deepseek-v4-pro"),
     "deepseek": Provider(("DEEPSEEK_API_KEY",), "deepseek-v4-pro"),
     "xai": Provider(("XAI_API_KEY",), "grok-4.7"),
     "mistral": Provider(("MISTRAL_API_KEY",), "mistral-large-latest"),

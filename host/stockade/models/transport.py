@@ -20,6 +20,7 @@ from stockade.content import to_json
 from stockade.models import exposure
 from stockade.models.connections import Connections
 from stockade.models.interface import ModelError, Watcher
+from stockade_protocol import pb
 
 _CONNECT_SECONDS = 30
 # A body with none of these is not the model call. It may be a sign-in, which no watcher may see.
@@ -65,9 +66,16 @@ class Exchange:
                 for response in self.outcome.responses:
                     await response.aclose()
 
+    def show(self, delta: pb.Delta) -> None:
+        try:
+            self._watcher.delta(delta)
+        except Exception as error:
+            self.outcome.error = error  # So that it is not taken for the provider's, and retried.
+            raise
+
     async def send(self, request: httpx.Request) -> httpx.Response:
         outcome = self.outcome
-        outcome.address = f"{request.url.scheme}://{request.url.netloc.decode()}"
+        outcome.address = f"{request.url.scheme}://{request.url.netloc.decode()}" if request.url.host else ""
         outcome.error, outcome.error_body = None, ""
         for name, value in (*request.headers.items(), *request.url.params.items()):
             if exposure.is_credential(name):

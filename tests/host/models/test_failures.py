@@ -1,0 +1,156 @@
+import socket
+import time
+import traceback
+from email.utils import formatdate
+
+import anyio
+import pytest
+
+from stockade.content import text_of
+from stockade.errors import UsageError
+from stockade.models import ContextOverflow, ModelError, Watcher
+from stockade.models.retry import retry_after
+from stockade_protocol import pb
+from support.model_calls import Recorder, ask, user
+from support.model_server import Cut, Hang, ModelServer, Reply, Status, call
+
+NO_RETRIES = {"limits": {"model_retries": 0}}
+
+
+async def test_retries_back_off_and_honour_retry_after(wire):
+    watcher = Recorder()
+    with ModelServer(Status(500), Status(529), Status(429, retry_after=0.05), "Hi", wire=wire) as server:
+        assert text_of((await ask(server, watcher=watcher)).content) == "Hi"
+    attempts, delays, reasons = zip(*watcher.retries, strict=True)
+    assert attempts == (1, 2, 3)
+    assert delays[0] < delays[1] < delays[2] == 0.05
+    assert "429: scripted failure" in reasons[2]
+
+
+def test_retry_after_is_read_in_each_of_its_forms():
+    assert retry_after({"retry-after": "2", "retry-after-ms": "1500"}) == 1.5
+    assert retry_after({"retry-after": formatdate(time.time() + 3600, usegmt=True)}) > 3000
+    assert retry_after({"retry-after": "-4"}) == retry_after({"retry-after": "nan"}) == 0
+    assert retry_after({"retry-after": "soon"}) is None
+
+
+async def test_ours_are_the_only_retries(wire):
+    with ModelServer(default=Status(503), wire=wire) as server:
+        with pytest.raises(ModelError, match="Gave up after 3 attempts"):
+            await ask(server, config={"limits": {"model_retries": 2}})
+        assert len(server.requests) == 3
+        with pytest.raises(ModelError):
+            await ask(server, settings=pb.ModelCallSettings(max_retries=0))
+        assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "advice"),
+    [
+        (Status(400, "unknown field"), ModelError, "unknown field"),
+        (Status(404), ModelError, "model's name"),
+        (Status(429, "insufficient_quota"), ModelError, "Add credit"),
+        (Status(429, retry_after=7200), ModelError, "7200 s"),
+        (Status(400, "prompt is too long: 210000 tokens > 200000 maximum"), ContextOverflow, "compact"),
+        (Status(400, "This model's maximum context length is 8192 tokens"), ContextOverflow, "compact"),
+    ],
+)
+async def test_what_a_retry_cannot_cure_fails_at_once_with_advice(wire, status, kind, advice):
+    reply = pb.Message()
+    with ModelServer(status, wire=wire) as server, pytest.raises(kind, match=advice) as caught:
+        await ask(server, reply=reply)
+    assert type(caught.value) is kind
+    assert (reply.stop_reason, reply.error) == (pb.STOP_REASON_ERROR, str(caught.value))
+
+
+@pytest.mark.parametrize("how", ["drop", "end", "error"])
+async def test_a_stream_cut_short_fails_and_keeps_what_arrived(wire, how):
+    reply = pb.Message()
+    with ModelServer(Cut(Reply("Half", [call("read")]), how), "Whole", wire=wire) as server:
+        with pytest.raises(ModelError, match="Overloaded" if how == "error" else "cut short"):
+            await ask(server, reply=reply, config=NO_RETRIES)
+        await ask(server, user("Hello"), reply, user("Go on"))
+    assert (text_of(reply.content), reply.stop_reason) == ("Half", pb.STOP_REASON_ERROR)
+
+
+@pytest.mark.parametrize(("how", "stream"), [("drop", True), ("end", True), ("error", True), ("drop", False)])
+async def test_a_retry_discards_what_had_arrived(wire, how, stream):
+    with ModelServer(Cut(Reply("Half", [call("read")]), how), "Whole", wire=wire) as server:
+        assert [block.text for block in (await ask(server, stream=stream)).content] == ["Whole"]
+
+
+async def test_cancelling_keeps_what_arrived_and_hangs_up(wire):
+    class Interrupter(Watcher):
+        def delta(self, delta):
+            scope.cancel()
+
+    reply, hang = pb.Message(), Hang("ab", midway=True)
+    with ModelServer(hang, wire=wire) as server:
+        with anyio.CancelScope() as scope:
+            await ask(server, reply=reply, watcher=Interrupter())
+        assert hang.abandoned.wait(60)
+    assert text_of(reply.content) in ("a", "ab")
+    assert reply.stop_reason == pb.STOP_REASON_ABORTED
+
+
+@pytest.mark.parametrize("midway", [False, True])
+async def test_silence_times_out(wire, midway):
+    limits = {"limits": {"model_retries": 0, "model_silence_seconds": 0.1}}
+    server = ModelServer(default=Hang(midway=midway), wire=wire)
+    with server, pytest.raises(ModelError, match=r"silent for 0\.1 s.*model_silence_seconds"):
+        await ask(server, config=limits)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("step_seconds", "did not finish"), ("chunk_seconds", "silent")]
+)
+async def test_a_call_can_set_its_own_time_outs(name, message):
+    with ModelServer(default=Hang()) as server, pytest.raises(ModelError, match=message):
+        await ask(server, settings=pb.ModelCallSettings(max_retries=0, **{name: 0.1}))
+
+
+async def test_an_unreachable_server_is_named(wire):
+    with socket.socket() as closed, ModelServer(wire=wire) as server:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(ModelError, match=f"Cannot reach .*{address}: connection refused"):
+            await ask(server, env={f"{wire.upper()}_API_BASE": f"http://{address}"}, config=NO_RETRIES)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("anthropic/claude-sonnet-4-5", "Set ANTHROPIC_API_KEY"),
+        ("claude-sonnet-4-5", "Set ANTHROPIC_API_KEY"),
+        ("cerebras/some-model", "Set CEREBRAS_API_KEY"),
+        ("antropic/some-model", "Did you mean anthropic"),
+        ("nonsense", "PROVIDER/NAME"),
+        ("openai/", "PROVIDER/NAME"),
+    ],
+)
+async def test_a_missing_key_or_unknown_provider_is_bad_usage(model, message):
+    with ModelServer() as server:
+        bases = dict.fromkeys(["ANTHROPIC_API_BASE", "CEREBRAS_API_BASE"], server.url)
+        with pytest.raises(UsageError, match=message):
+            await ask(server, model=model, env=bases)
+
+
+async def test_no_error_holds_the_key(wire):
+    variable = f"{wire.upper()}_API_KEY"
+    with ModelServer(wire=wire) as server:
+        server.script(Status(400, f"\x1b[2Jbad request from {server.key}"))
+        for key, message in [
+            (server.key, r"bad request from \[redacted\]"),
+            ("sk-decoy-wrong", f"Check {variable}"),
+            ("sk-decoy\nbroken", f"{variable} holds characters"),
+        ]:
+            with pytest.raises((ModelError, UsageError), match=message) as caught:
+                await ask(server, env={variable: key})
+            shown = "".join(traceback.format_exception(caught.value))
+            assert "sk-decoy" not in shown
+            assert "\x1b" not in shown
+
+
+async def test_a_key_pasted_with_a_line_end_works():
+    with ModelServer("Hi") as server:
+        assert text_of((await ask(server, env={"OPENAI_API_KEY": f" {server.key}\r\n"})).content) == "Hi"

@@ -1,0 +1,83 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stockade.content import text_block, to_json
+from stockade.models.history import Dialect, chat_messages
+from stockade_protocol import pb
+from support.model_calls import READ, ask, assistant, results, user
+from support.model_server import ModelServer
+
+ids = st.sampled_from(["", "a", "b", "functions.read:0", "x" * 90])
+calls = st.builds(
+    pb.ToolCall,
+    id=ids,
+    name=st.sampled_from(["read", "", "no such tool"]),
+    arguments=st.sampled_from(["", "{}", '{"path": "a"}', '{"pa', "[1]", '{"n": NaN}']),
+)
+texts = st.sampled_from(["", " \n", "Words"]).map(text_block)
+images = st.builds(
+    pb.Image, mime_type=st.sampled_from(["image/png", "image/bmp"]), data=st.sampled_from([b"", b"pixels"])
+)
+shown = st.lists(texts | st.builds(pb.Content, image=images), max_size=2)
+thoughts = st.builds(
+    pb.Reasoning, text=st.just("Unsigned"), provider_data=st.sampled_from([None, pb.Json(text="{")])
+)
+said = texts | st.builds(pb.Content, tool_call=calls) | st.builds(pb.Content, reasoning=thoughts)
+messages = st.one_of(
+    st.builds(pb.Message, role=st.just(pb.ROLE_USER), content=shown),
+    st.builds(
+        pb.Message, role=st.just(pb.ROLE_TOOL), content=shown, tool_call_id=ids, is_error=st.booleans()
+    ),
+    st.builds(
+        pb.Message,
+        role=st.just(pb.ROLE_ASSISTANT),
+        content=st.lists(said, max_size=3),
+        model=st.sampled_from(["anthropic/claude-sonnet-4-5", "other/model"]),
+        stop_reason=st.sampled_from(pb.StopReason.values()),
+    ),
+)
+
+
+def tool_call(id, **fields):
+    return pb.Content(tool_call=pb.ToolCall(id=id, name="read", arguments="{}", **fields))
+
+
+async def test_any_history_makes_a_request_that_the_provider_accepts(wire):
+    histories = []
+
+    @settings(max_examples=80)
+    @given(st.lists(messages, min_size=1, max_size=7), st.sampled_from([[], [READ]]))
+    def collect(history, tools):
+        histories.append((history, tools))
+
+    collect()
+    with ModelServer(default="Fine.", wire=wire) as server:
+        for history, tools in histories:
+            await ask(server, *history, tools=tools)
+    assert len(server.requests) == len(histories)
+
+
+def test_a_call_with_no_result_is_said_to_be_interrupted_unless_it_was_never_finished():
+    def sent(stop_reason):
+        history = [user("Go"), assistant("I will", tool_call("a"), stop_reason=stop_reason), user("And?")]
+        return chat_messages("", history, Dialect("m"))
+
+    assert "interrupted" in sent(pb.STOP_REASON_TOOL_USE)[2]["content"]
+    assert [message["content"] for message in sent(pb.STOP_REASON_ABORTED)] == ["Go", "I will", "And?"]
+
+
+def test_a_result_moves_up_to_its_call_and_says_whether_it_is_an_error():
+    reply = assistant(tool_call("a"))
+    [result] = results(reply, "No such file.")
+    result.is_error = True
+    chat = chat_messages("", [user("Go"), reply, user("Wait"), result], Dialect("m"))
+    assert [message["content"] for message in chat[2:]] == ["Error:\nNo such file.", "Wait"]
+
+
+def test_provider_data_cannot_add_fields_of_its_own_to_a_request():
+    data = to_json({"version": 1, "role": "system", "function": "other"})
+    reply = assistant(
+        pb.Content(reasoning=pb.Reasoning(provider_data=data)), tool_call("a", provider_data=data), model="m"
+    )
+    said = chat_messages("", [user("Go"), reply], Dialect("m"))[1]
+    assert (said["role"], said["tool_calls"][0]["function"]["name"]) == ("assistant", "read")
