@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -244,6 +244,35 @@ async def test_an_exit_names_the_ceiling_that_was_hit(runner, script, limit):
             await (await sandbox.start(python(script, limits=Limits(64 << 20, 16)))).wait()
         ).limit == limit
         assert (await (await sandbox.start(python(script))).wait()).status == 0
+
+
+async def test_a_launch_cannot_tamper_with_the_process_that_ends_it(runner):
+    script = """
+import os, resource, subprocess
+sibling = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+for pid in (1, sibling.pid):
+    for path in ("fd/1", "mem", "environ"):
+        print(os.access(f"/proc/{pid}/{path}", os.R_OK))
+try:
+    resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))
+except PermissionError:
+    print("denied")
+"""
+    assert (await run(runner, python(script))).split() == [*["False"] * 3, *["True"] * 3, "denied"]
+
+
+async def test_a_sandbox_opened_in_one_task_serves_and_closes_in_another(runner):
+    async with AsyncExitStack() as stack:
+        opened = []
+
+        async def open_it():
+            opened.append(await stack.enter_async_context(runner.open("test")))
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(open_it)
+        process = await opened[0].start(Launch(argv=("absent",), cwd=Path("/")))
+        assert await text(process) == "absent: No such file or directory\n"
+        assert (await process.wait()).status == 127
 
 
 async def test_output_that_nobody_reads_neither_piles_up_nor_prevents_a_stop(runner):

@@ -86,11 +86,11 @@ class Engine:
 
         return await anyio.to_thread.run_sync(run, abandon_on_cancel=abandon)
 
-    async def fetch(self, image: Image, progress: Callable[[str], None]) -> str:
-        """The image's id, after building or pulling it if the engine lacks it."""
+    async def fetch(self, image: Image, progress: Callable[[str], None]) -> None:
+        """Builds or pulls the image, if the engine lacks it."""
 
-        def identify(api: "APIClient") -> str:
-            return str(api.inspect_image(image.name)["Id"])
+        def find(api: "APIClient") -> None:
+            api.inspect_image(image.name)  # type: ignore[no-untyped-call]
 
         def download(api: "APIClient") -> None:
             if image.dockerfile is None:
@@ -106,7 +106,7 @@ class Engine:
                     anyio.from_thread.run_sync(progress, line)
 
         with suppress(Gone):
-            return await self.call(identify)
+            return await self.call(find)
         verb = "pull" if image.dockerfile is None else "build"
         progress(f"{verb.capitalize()}ing the image {image.name}")
         try:
@@ -116,7 +116,6 @@ class Engine:
                 f"Cannot {verb} the image {image.name}: {error}. Check its name and the engine's network, "
                 "or load the image into the engine yourself."
             ) from error
-        return await self.call(identify)
 
 
 def _progress_line(event: dict[str, Any]) -> str:

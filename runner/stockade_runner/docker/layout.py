@@ -25,7 +25,7 @@ class Mount:
     kind: Kind
     source: Path  # on this machine, free of symlinks
     target: Path
-    above: Path | None = None  # the target of the shared mount that this one must be a part of
+    above: Path | None = None  # if a launch could swap it: the shared mount that it must be a part of
 
 
 def plan(launch: Launch) -> list[Mount]:
@@ -37,15 +37,21 @@ def plan(launch: Launch) -> list[Mount]:
         *(("code", path) for path in launch.code),
     ]
     rules = {path.resolve(): kind for kind, path in named if os.path.exists(path)}
+    # Grants add up: naming a part of a writable folder as readable takes nothing away.
+    for path in sorted(rules):
+        above = _enclosing(rules, path.parent)
+        if rules[path] == "read" and above and rules[above] == "write" and not _excepted(launch, above, path):
+            del rules[path]
     _protect(rules, launch)
     _pin(rules)
     mounts = []
     for path, kind in sorted(rules.items()):
-        above = _enclosing(rules, path.parent)
+        above = None
         if kind in SHARED:
             _check_shareable(path)
-        nested = above and kind in SHARED and rules[above] in SHARED and not _crosses_mounts(above, path)
-        mounts.append(Mount(kind, path, path, above if nested else None))
+            if any(rules.get(parent) == "write" for parent in path.parents):
+                above = next(parent for parent in path.parents if rules.get(parent) in SHARED)
+        mounts.append(Mount(kind, path, path, above))
     # A folder that was named through a symlink appears under that name too.
     aliases: dict[Path, Mount] = {}
     for _, given in sorted(named, key=lambda pair: pair[1]):
@@ -91,8 +97,10 @@ def _enclosing(rules: dict[Path, Kind], path: Path) -> Path | None:
     return next((above for above in (path, *path.parents) if above in rules), None)
 
 
-def _crosses_mounts(above: Path, path: Path) -> bool:
-    return above.lstat().st_dev != path.lstat().st_dev
+def _excepted(launch: Launch, above: Path, path: Path) -> bool:
+    """Whether something between the two is hidden."""
+    hidden = (each.resolve() for each in launch.hidden)
+    return any(path.is_relative_to(each) and each.is_relative_to(above) for each in hidden)
 
 
 def _check_shareable(path: Path) -> None:

@@ -80,6 +80,8 @@ class Channel(ByteReceiveStream):
             count, self._consumed = self._consumed, 0
             self._unacknowledged -= count
             await self.signal(frames.CREDIT, b"%d" % count)
+        elif not self._unread:
+            await self._send(b"")  # finishes a send of credit that was cancelled
         await anyio.lowlevel.checkpoint()
         while not self._unread:
             if self._ended:
@@ -137,7 +139,7 @@ class Link:
         if kind == frames.UNCONFINED:
             raise LaunchRefused("docker", 3, text, "Try again, update the engine, or use the bwrap runner.")
         if kind != frames.STARTED:
-            raise RunnerError(f"Cannot run {launch['argv'][0]} in {launch['cwd']}: {text}")
+            raise RunnerError(f"Cannot start in {launch['cwd']}: {text}")
 
     async def stop(self) -> None:
         await self._attachment.send(frames.frame(frames.STOP))
@@ -171,7 +173,7 @@ class Link:
             self.empty.set()
 
     def _handle(self, kind: int, number: int, payload: bytes, tasks: TaskGroup) -> None:
-        if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.MISSING):
+        if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.FAILED):
             self._answers.send_nowait((kind, payload[:1000].decode(errors="replace")))
         elif kind == frames.EXIT:
             status, limit = payload.split(b" ")

@@ -1,5 +1,6 @@
 """Probes the engine, judges launches, and opens sandboxes."""
 
+import asyncio
 import os
 import secrets
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import anyio
+from anyio.abc import TaskGroup
 
 from stockade_runner.docker import engine, layout
 from stockade_runner.docker.janitor import janitor
@@ -84,20 +86,13 @@ class DockerRunner:
     async def open(self, label: str) -> AsyncIterator[DockerSandbox]:
         identity = secrets.token_hex(12)
         labels = {engine.SANDBOX: identity, engine.OWNER: engine.owner(), engine.NAME: label}
-        failure = None
         async with janitor(identity):
             try:
-                async with anyio.create_task_group() as tasks:
-                    try:
-                        yield DockerSandbox(self._engine, tasks, labels, self._oci_runtime, self._admit)
-                    except Exception as error:
-                        failure = error  # raised below, where the task group does not wrap it
-                    tasks.cancel_scope.cancel()
+                async with _task_group_apart() as tasks:
+                    yield DockerSandbox(self._engine, tasks, labels, self._oci_runtime, self._admit)
             finally:
                 with anyio.CancelScope(shield=True), suppress(engine.Unreachable):
                     await self._engine.call(lambda api: engine.remove_sandbox(api, identity))
-        if failure:
-            raise failure
 
     async def _admit(self, launch: Launch) -> tuple[Specification, Image, Path | None]:
         specification = await self._specify(launch)
@@ -196,6 +191,28 @@ class DockerRunner:
             await process.stop()
             output = b"".join([data async for data in process.output]).decode(errors="replace")
         raise RunnerError(f"a probe failed in the container ({output.strip().rpartition(chr(10))[2][:200]})")
+
+
+@asynccontextmanager
+async def _task_group_apart() -> AsyncIterator[TaskGroup]:
+    """A sandbox may be opened by one task and closed by another, and must still relay while its caller is
+    being cancelled. A task group allows neither, so this one lives in a task of its own.
+    """
+    tasks, entered = anyio.create_task_group(), anyio.Event()
+
+    async def hold() -> None:
+        async with tasks:
+            entered.set()
+            await anyio.sleep_forever()
+
+    holder = asyncio.create_task(hold())
+    try:
+        await entered.wait()
+        yield tasks
+    finally:
+        tasks.cancel_scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await holder
 
 
 def _finding(error: RunnerError, fix: str) -> Finding:

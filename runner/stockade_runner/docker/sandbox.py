@@ -1,12 +1,12 @@
 """One container for each launch, since mounts cannot change once a container runs.
 
-The containers of a sandbox share a volume, and each joins the network of one that is there already. So the
-last one is kept when its launch has ended, until another takes over.
+The containers of a sandbox share a volume, and join the network of the first. That one, the anchor, stays
+until the sandbox closes; each of the others is removed when its last process ends.
 """
 
 import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 _STOP_SECONDS = 5
-_GREETING_SECONDS = 60
+_ANSWER_SECONDS = 60
 
 
 class UnfitImage(RunnerError):
@@ -39,6 +39,7 @@ class UnfitImage(RunnerError):
 class Container:
     def __init__(self, client: engine.Engine, identity: str, link: Link, trusted: bool) -> None:
         self._engine, self.identity, self.link, self.trusted = client, identity, link, trusted
+        self.removed = False
 
     @property
     def output(self) -> ByteReceiveStream:
@@ -67,6 +68,7 @@ class Container:
         return None
 
     async def remove(self) -> None:
+        self.removed = True
         with anyio.CancelScope(shield=True), suppress(engine.Unreachable):
             await self._engine.call(lambda api: engine.remove_container(api, self.identity))
 
@@ -83,55 +85,64 @@ class DockerSandbox:
         """`admit` checks a launch, and gives its image and a folder in which the engine sees new files."""
         self._engine, self._tasks, self._labels, self._oci_runtime = client, tasks, labels, oci_runtime
         self._admit = admit
-        self._containers: list[Container] = []
-        self._changing = anyio.Lock()
+        self._anchor: Container | None = None
+        self._anchoring = anyio.Lock()
 
     async def start(self, launch: Launch) -> Container:
-        container, _ = await self.start_admitted(*await self._admit(launch))
+        try:
+            container, _ = await self.start_admitted(*await self._admit(launch))
+        except OSError as error:
+            raise RunnerError(f"Cannot prepare a container: {error}") from error
         return container
 
     async def start_admitted(
         self, specification: Specification, image: Image, shared: Path | None
     ) -> tuple[Container, Platform]:
-        container = None
-        try:
+        async with self._anchoring:
+            if self._anchor is None or self._anchor.removed or self._anchor.link.ended:
+                self._anchor, platform = await self._start(specification, image, shared, None)
+                return self._anchor, platform
+        container, platform = await self._start(specification, image, shared, self._anchor.identity)
+        self._tasks.start_soon(self._retire, container)
+        return container, platform
+
+    async def _start(
+        self, specification: Specification, image: Image, shared: Path | None, beside: str | None
+    ) -> tuple[Container, Platform]:
+        async with AsyncExitStack() as undo:
             with ExitStack() as scratch:
                 mask = Path("/dev/null")
                 if specification.hides_files:
                     mask = Path(scratch.enter_context(tempfile.TemporaryDirectory(dir=shared)), "hidden")
                     mask.touch(mode=0)
-                async with self._changing:
-                    with anyio.CancelScope(shield=True):
-                        container = await self._create(specification, image, mask)
+                with anyio.CancelScope(shield=True):
+                    container = await self._create(specification, image, mask, beside)
+                undo.push_async_callback(container.remove)
                 await self._fill(container.identity, specification)
             platform = None
-            with anyio.move_on_after(_GREETING_SECONDS):
-                platform = await container.link.greet()
+            with anyio.move_on_after(_ANSWER_SECONDS):
+                if greeted := await container.link.greet():
+                    await container.link.start(specification.process())
+                    platform = greeted
             if platform is None:
                 raise UnfitImage(image, container.link.errors[-300:] or "it did not answer")
-            await container.link.start(specification.process())
-        except BaseException as error:
-            if container:
-                await container.remove()
-            if isinstance(error, OSError):
-                raise RunnerError(f"Cannot prepare a container: {error}") from error
-            raise
-        self._tasks.start_soon(self._retire, container)
+            undo.pop_all()
         return container, platform
 
-    async def _create(self, specification: Specification, image: Image, mask: Path) -> Container:
-        living = [container for container in self._containers if not container.link.ended]
+    async def _create(
+        self, specification: Specification, image: Image, mask: Path, beside: str | None
+    ) -> Container:
         config = specification.container(
             image=image.name,
             labels=self._labels,
             temp=f"stockade-temp-{self._labels[engine.SANDBOX]}",
-            beside=living[-1].identity if living else None,
+            beside=beside,
             runtime=self._oci_runtime,
             mask=mask,
         )
 
         def create(api: "APIClient") -> tuple[str, Attachment]:
-            identity = api.create_container_from_config(config)["Id"]
+            identity = api.create_container_from_config(config)["Id"]  # type: ignore[no-untyped-call]
             with ExitStack() as undo:
                 undo.callback(engine.remove_container, api, identity)
                 streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
@@ -149,7 +160,6 @@ class DockerSandbox:
         launch = specification.launch
         link = Link(attachment, {**launch.sockets, **({"": launch.proxy} if launch.proxy else {})})
         container = Container(self._engine, identity, link, image.trusted)
-        self._containers = [*living, container]
         self._tasks.start_soon(self._serve, container)
         return container
 
@@ -166,16 +176,6 @@ class DockerSandbox:
             await container.remove()
 
     async def _retire(self, container: Container) -> None:
-        """Removes the containers that have nothing left to do: those before this one, and later this one."""
-        await self._sweep()
         await container.link.empty.wait()
-        await self._sweep()
-
-    async def _sweep(self) -> None:
-        async with self._changing:
-            living = [container for container in self._containers if not container.link.ended]
-            self._containers = [each for each in living if not each.link.empty.is_set()] or living[-1:]
-        for container in living:
-            if container not in self._containers:
-                with suppress(RunnerError):
-                    await container.remove()
+        with suppress(RunnerError):
+            await container.remove()

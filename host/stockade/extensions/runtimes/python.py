@@ -94,7 +94,7 @@ async def _copied(request: Request, kind: str, key: object, files: Callable[[], 
 
 async def _compile(folder: Path) -> None:
     """The sandbox cannot write bytecode. Compiling runs none of the code, and a bad file is no failure."""
-    command = [installation.interpreter(), "-I", "-S", "-m", "compileall", "-qq", folder]
+    command = [str(installation.interpreter()), "-I", "-S", "-m", "compileall", "-qq", str(folder)]
     await anyio.run_process(command, env={}, cwd=folder.parent, check=False)
 
 

@@ -44,5 +44,5 @@ def fault(launch: dict[str, Any]) -> str | None:
             inner, outer = mounted[point], mounted[above]
             expected = os.path.join(outer.root, os.path.relpath(point, above))
             if (inner.device, inner.root) != (outer.device, expected):
-                return f"{point} was replaced while the container started"
+                return f"{point} is on another filesystem, or was replaced while the container started"
     return None

@@ -99,7 +99,7 @@ class Init:
     def start(self, launch: dict[str, Any]) -> None:
         if fault := audit.fault(launch):
             self.fail(frames.UNCONFINED, fault)
-        env = {"PATH": os.environ["PATH"], **launch["env"], **self.listen(launch)}
+        env = {**launch["env"], "PATH": os.environ["PATH"], **self.listen(launch)}
         output, sink = os.pipe()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.first = os.fork()
@@ -119,7 +119,7 @@ class Init:
             self.relay.watched[guard] = lambda: connections.answer(guard, private)
         ours.send(b"go")
         if message := ours.recv(4096):
-            self.fail(frames.MISSING, message.decode())
+            self.fail(frames.FAILED, message.decode())
         ours.close()
         self.limited = launch["limited"]
         self.relay.channels[frames.OUTPUT] = Channel(output, None)
@@ -161,7 +161,10 @@ def _become(launch: dict[str, Any], env: dict[str, str], sink: int, parent: sock
         socket.send_fds(parent, [b"ready"], [connections.trap()] if launch["shares"] else [])
         parent.recv(2)
         os.chdir(launch["cwd"])
-        os.execvpe(launch["argv"][0], launch["argv"], env)
+        try:
+            os.execvpe(launch["argv"][0], launch["argv"], env)
+        except OSError as error:
+            os.write(2, os.fsencode(f"{launch['argv'][0]}: {error.strerror}\n"))
     except BaseException as error:
         parent.send(str(getattr(error, "strerror", error)).encode(errors="replace"))
     finally:
