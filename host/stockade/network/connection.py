@@ -78,7 +78,7 @@ class Connection:
 
     async def _admit(self, to: Destination, scheme: str) -> Route:
         await self._hang_up()
-        self._asked_for = to
+        self._asked_for, self._route = to, None
         self._route = route = await self._gate.admit(to, scheme)
         through = "the user's proxy" if route.upstream else " ".join(route.addresses)
         await self._gate.record("net", "allow", str(to), through=through)
@@ -225,7 +225,8 @@ class Connection:
 
     async def _fail(self, failure: Failure) -> None:
         with suppress(Exception):
-            if failure.status == 403:
+            # Also a name that did not resolve, since looking it up was already a way out.
+            if failure.status == 403 or (self._asked_for and not self._route):
                 await self._gate.record("net", "deny", str(self._asked_for or ""), failure.text)
         if self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
             with suppress(Failure), anyio.move_on_after(_LINGER_SECONDS):

@@ -10,7 +10,7 @@ from pathlib import Path
 from secrets import token_hex
 
 import anyio
-from anyio.abc import ByteStream, SocketListener, TaskGroup
+from anyio.abc import ByteStream, TaskGroup
 
 from stockade.config.settings import Settings
 from stockade.errors import Refused, UsageError
@@ -19,6 +19,7 @@ from stockade.network.connection import Connection, Proxy, answer
 from stockade.network.failure import Failure
 from stockade.network.folder import socket_folder
 from stockade.network.gate import Allows, Gate, Resolver, Unlisted, system_resolver
+from stockade.network.listener import accept, listen
 from stockade.network.rewrite import is_reserved_header
 from stockade.network.trust import CA_VARIABLES, system_roots, user_roots
 from stockade.network.wire import Peer
@@ -81,7 +82,7 @@ async def open_egress(
             files[0].chmod(0o644)  # a container's user is not the folder's owner
             env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
         path = folder / "proxy.sock"
-        async with await anyio.create_unix_listener(path, backlog=socket.SOMAXCONN) as listener:
+        with listen(path) as listener:
             try:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(_accept, listener, tasks, Proxy(gate, bound, roots, context))
@@ -118,7 +119,7 @@ def _issue(hosts: set[str], folder: Path) -> tuple[str, ssl.SSLContext]:
     return issue(sorted(hosts), folder)
 
 
-async def _accept(listener: SocketListener, tasks: TaskGroup, proxy: Proxy) -> None:
+async def _accept(listener: socket.socket, tasks: TaskGroup, proxy: Proxy) -> None:
     slots = anyio.Semaphore(MAX_CONNECTIONS)
 
     async def serve(stream: ByteStream) -> None:
@@ -129,7 +130,7 @@ async def _accept(listener: SocketListener, tasks: TaskGroup, proxy: Proxy) -> N
 
     while True:
         try:
-            stream = await listener.accept()
+            stream = await accept(listener)
         except OSError:  # out of descriptors, for now
             await anyio.sleep(_BACK_OFF_SECONDS)
             continue

@@ -52,6 +52,8 @@ def outgoing(
     overrides = [value for name, value in request.headers if _METHOD_OVERRIDE.fullmatch(_plain(name))]
     if any(method.upper() in _ECHOING_METHODS for method in (request.method, *overrides)):
         raise Failure(403, "TRACE is refused, because it echoes credentials.")
+    if request.method == b"CONNECT":
+        raise Failure(400, "A tunnel cannot hold another.")
     if b"transfer-encoding" in given and (b"content-length" in given or request.http_version < b"1.1"):
         raise Failure(400, "The request is unclear about where its body ends.")
     if secrets and b"websocket" in given.get(b"upgrade", b"").lower():

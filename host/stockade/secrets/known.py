@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -30,6 +31,7 @@ class Secrets:
         self._vault = Vault(paths.state / "secrets.json")
         self._seen: set[str] = set()
         self._scrubber: Scrubber | None = None
+        self._lock = threading.Lock()  # the audit log scrubs from other threads
         self._bound: set[str] = set()
         self._handed_out: dict[str, str] = {}
 
@@ -55,9 +57,10 @@ class Secrets:
 
     def remember(self, value: str) -> None:
         """Scrubs a secret that came from somewhere else, such as a setting."""
-        if value not in self._seen:
-            self._seen.add(value)
-            self._scrubber = None
+        with self._lock:
+            if value not in self._seen:
+                self._seen.add(value)
+                self._scrubber = None
 
     def scrub(self, text: str) -> str:
         return self.scrubber.text(text)
@@ -71,10 +74,11 @@ class Secrets:
 
     @property
     def scrubber(self) -> Scrubber:
-        if self._scrubber is None:
-            self._seen.update(credentials_in(self.environ), self._stored().values())
-            self._scrubber = Scrubber({value: REDACTED for value in self._seen if not is_trivial(value)})
-        return self._scrubber
+        with self._lock:
+            if self._scrubber is None:
+                self._seen.update(credentials_in(self.environ), self._stored().values())
+                self._scrubber = Scrubber({value: REDACTED for value in self._seen if not is_trivial(value)})
+            return self._scrubber
 
     def check_grants(self, grants: "Grants") -> None:
         """Raises Refused if a grant would hand over a key. Call it for every extension before any starts."""
@@ -136,8 +140,9 @@ class Secrets:
         stored, value = self._stored(), self.environ.get(name)
         for other in sorted(self._bound | self.names().keys()):
             if other == name or _holds(value, stored.get(other)) or _holds(value, self.environ.get(other)):
+                kind = "bound" if other in self._bound else "stored"
                 raise Refused(
-                    f"{refused}: {_is(name, other)} a {'bound' if other in self._bound else 'stored'} secret, "
+                    f"{refused}: {_is(name, other)} a {kind} secret, "
                     f"and no grant hands over a key. Grant secret:{other}@HOST in its place."
                 )
 

@@ -108,9 +108,9 @@ class Provider:
 
 
 def _by_key() -> dict[str, Provider]:
-    providers = {}
+    providers: dict[str, Provider] = {}
     for row in _TABLE.replace("\n ", "").splitlines() + [f"{stem}*" for stem in _OTHERS.split()]:
-        keys, bases, hosts = [], [], []
+        keys, bases, hosts = list[str](), list[str](), list[str]()
         for word in row.split():
             if word.endswith("*"):
                 keys.append(f"{word[:-1]}_API_KEY")

@@ -159,7 +159,8 @@ def _replace(data: AnyStr, matches: Iterable[tuple[int, int, AnyStr]]) -> AnyStr
     for start, end, new in matches:
         parts += (data[done:start], new)
         done = end
-    return data[:0].join([*parts, data[done:]]) if parts else data
+    parts.append(data[done:])
+    return data[:0].join(parts)
 
 
 def _spellings(secret: str) -> set[str]:

@@ -24,6 +24,7 @@ def command() -> None:
 @click.pass_context
 def set_(context: click.Context, name: str) -> None:
     """Store a secret. Type its value at the prompt, or pipe it in."""
+    from stockade.secrets.recognise import is_trivial
     from stockade.secrets.vault import MAX_BYTES, check_name
 
     if context.args or "=" in name:
@@ -42,6 +43,8 @@ def set_(context: click.Context, name: str) -> None:
             raise UsageError(f"The value of {name} is not UTF-8 text.") from None
     secrets = _secrets()
     click.echo(f"Stored {name} in {_PLACES[secrets.set(name, value.strip())]}.")
+    if is_trivial(value.strip()):
+        click.echo("It is too short or plain to be scrubbed from tool output and logs.", err=True)
     if secrets.environ.get(name):
         click.echo(f"{name} is also set in the environment, which wins.", err=True)
 

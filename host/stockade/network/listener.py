@@ -1,0 +1,67 @@
+"""A Unix socket's listener and streams.
+
+anyio's own log a traceback if a wait is cancelled just as the socket becomes ready, which a sandbox can
+arrange, and which would land in the user's terminal.
+"""
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+from anyio.abc import ByteStream
+from anyio.lowlevel import checkpoint
+
+T = TypeVar("T")
+
+
+class UnixStream(ByteStream):
+    """Raises OSError when it breaks. Close it only once nothing waits on it."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self._socket = connection
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        if data := await _when_readable(self._socket, lambda: self._socket.recv(max_bytes)):
+            return data
+        raise anyio.EndOfStream
+
+    async def send(self, item: bytes) -> None:
+        await checkpoint()
+        rest = memoryview(item)
+        while rest:
+            try:
+                rest = rest[self._socket.send(rest) :]
+            except BlockingIOError:
+                await anyio.wait_writable(self._socket)
+
+    async def send_eof(self) -> None:
+        self._socket.shutdown(socket.SHUT_WR)
+
+    async def aclose(self) -> None:
+        self._socket.close()
+
+
+@contextmanager
+def listen(path: Path) -> Iterator[socket.socket]:
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.setblocking(False)
+        listener.bind(str(path))
+        listener.listen(socket.SOMAXCONN)
+        yield listener
+
+
+async def accept(listener: socket.socket) -> UnixStream:
+    return UnixStream((await _when_readable(listener, listener.accept))[0])
+
+
+async def _when_readable(source: socket.socket, operation: Callable[[], T]) -> T:
+    await checkpoint()
+    while True:
+        try:
+            return operation()
+        except BlockingIOError:
+            await anyio.wait_readable(source)
