@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
@@ -180,6 +181,36 @@ async def test_protected_paths_hold_and_leave_no_placeholder(runner, tmp_path):
     assert (work / "made").stat().st_uid == USER
     control = await run(runner, replace(launch, write=(link,), hidden=(), frozen=()))
     assert control.splitlines()[:-1] == attempts
+
+
+def test_an_ordinary_user_runs_containers_as_themselves(runner):
+    script = """
+import anyio, pathlib
+from stockade_runner import Launch, load
+async def main():
+    here = pathlib.Path.cwd()
+    for name in ("secret", "code"):
+        (here / name).write_text(name)
+    command = ("sh", "-c", "id -u; touch made; echo x >code; cat secret code")
+    launch = Launch(argv=command, cwd=here, write=(here,), hidden=(here / "secret",), code=(here / "code",))
+    async with load("docker").open("test") as sandbox:
+        async for data in (await sandbox.start(launch)).output:
+            print(data.decode(), end="")
+anyio.run(main)
+"""
+    program = "/usr/bin/python{}.{}".format(*sys.version_info)  # root's own may be closed to others
+    if not os.path.exists(program):
+        pytest.skip(f"{program} is not installed")
+    search = [path for path in sys.path if path and not path.startswith(sys.base_prefix + "/lib/")]
+    with tempfile.TemporaryDirectory() as home:
+        os.chown(home, 54321, USER)
+        env = {"HOME": home, "DOCKER_HOST": os.environ["DOCKER_HOST"], "PYTHONPATH": ":".join(search)}
+        user = {"user": 54321, "group": USER, "extra_groups": []}
+        lines = subprocess.check_output(
+            [program, "-c", script], cwd=home, env=env, text=True, **user
+        ).splitlines()
+        assert (lines[0], *lines[2:]) == ("54321", "cat: secret: Permission denied", "code")
+        assert Path(home, "made").stat().st_uid == 54321
 
 
 async def test_a_symlink_swapped_in_before_the_mount_stops_the_launch(runner, tmp_path, monkeypatch):

@@ -42,6 +42,8 @@ def plan(launch: Launch) -> list[Mount]:
         above = _enclosing(rules, path.parent)
         if rules[path] == "read" and above and rules[above] == "write" and not _excepted(launch, above, path):
             del rules[path]
+        elif rules[path] == "code" and above and rules[above] in SHARED:
+            rules[path] = "read"  # it is in sight already, and needs only to be frozen
     _protect(rules, launch)
     _pin(rules)
     mounts = []

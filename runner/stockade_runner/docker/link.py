@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -34,6 +35,7 @@ module.main()
 _HELLO = re.compile(r"(x86_64|aarch64) (3\.\d{1,3}) (?:(2\.\d{1,3})\S*)?", re.ASCII)
 _LIMITS: dict[bytes, Literal["memory", "processes"]] = {b"memory": "memory", b"processes": "processes"}
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
+_LONGEST_ADDRESS = 100
 KILLED = Exit(137)
 
 
@@ -41,6 +43,14 @@ KILLED = Exit(137)
 def _guest() -> bytes:
     modules = [(name, (files(_GUEST) / f"{name}.py").read_text("utf-8")) for name in _MODULES]
     return json.dumps(modules).encode() + b"\n"
+
+
+async def _dial(path: Path) -> SocketStream:
+    if len(bytes(path)) <= _LONGEST_ADDRESS:
+        return await anyio.connect_unix(path)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        (short := Path(folder, "socket")).symlink_to(path)
+        return await anyio.connect_unix(short)
 
 
 class Channel(ByteReceiveStream):
@@ -203,7 +213,7 @@ class Link:
                 both.cancel_scope.cancel()
 
         with suppress(*_BROKEN):
-            async with await anyio.connect_unix(path) as stream, anyio.create_task_group() as both:
+            async with await _dial(path) as stream, anyio.create_task_group() as both:
                 both.start_soon(outward, stream)
                 with suppress(*_BROKEN):
                     async for data in stream:

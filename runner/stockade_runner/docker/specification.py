@@ -11,7 +11,7 @@ from typing import Any
 from stockade_runner.docker import contents, seccomp
 from stockade_runner.docker.layout import OURS, SHARED, Mount
 from stockade_runner.docker.link import BOOTSTRAP
-from stockade_runner.launch import Launch
+from stockade_runner.launch import Launch, Limits
 
 _TEMP = OURS / "tmp"
 _RUN = OURS / "run"
@@ -146,7 +146,7 @@ class Specification:
                 for mount in self._attached
                 if mount.kind in (*SHARED, "hidden")
             },
-            "limited": launch.limits.memory_bytes is not None,
+            "limited": launch.limits != Limits(),
         }
 
 

@@ -53,7 +53,7 @@ class Init:
             self.hear()
         while self.reap(os.WNOHANG) or self.relay.channels:
             self.relay.turn(_WATCH_MILLISECONDS if self.limited else None)
-            if self.limited and _hit("memory"):
+            if self.limited and any(map(_hit, _COUNTERS)):
                 self.kill()
         send(frames.EMPTY)
         # The container may still hold the loopback and the temporary folder for the next launch.
