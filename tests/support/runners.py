@@ -1,14 +1,19 @@
-"""Real runners for tests. Import the fixtures: `from support.runners import runner, runner_name`."""
+"""Real runners for tests. Import the fixtures `runner` and `runner_name` into a conftest.py."""
 
 import functools
 import os
+import socket
 import sys
+import threading
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import anyio
 import pytest
 
 from stockade_runner import Exit, Launch, load
+from support import docker
 
 LINUX = ("bwrap", "landlock")
 # The landlock runner as on older kernels: each ABI that changes what it relies on.
@@ -43,7 +48,9 @@ def runner_name(request):
 
 
 @pytest.fixture
-async def runner(runner_name):
+async def runner(runner_name, monkeypatch):
+    if runner_name == "docker":
+        monkeypatch.setenv("DOCKER_HOST", docker.engine())
     return await working(runner_name)
 
 
@@ -78,3 +85,48 @@ def shell(script, cwd=Path("/"), **fields):
 def python(script, *arguments, cwd=Path("/"), **fields):
     argv = (PYTHON, "-I", "-S", "-u", "-c", script, *map(str, arguments))
     return Launch(argv=argv, cwd=cwd, runtime=PYTHON_RUNTIME, **fields)
+
+
+def share(runner, folder):
+    """Makes a filled folder fit for `read` or `write`: a container's user is never root."""
+    return docker.hand_over(folder) if runner.name == "docker" else folder
+
+
+def alive(name):
+    """Whether a process on this machine was started under that name."""
+    for entry in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if entry.read_bytes().startswith(f"{name}\0".encode()):
+                return True
+    return False
+
+
+async def eventually(condition):
+    """For what happens in other processes, and gives no notice."""
+    with anyio.fail_after(60):
+        while not condition():
+            await anyio.sleep(0.02)
+
+
+@contextmanager
+def listening(path, serve):
+    """A Unix server at a path of any length, which calls `serve` with each connection."""
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                with server.accept()[0] as connection:
+                    serve(connection)
+
+    with socket.socket(socket.AF_UNIX) as server:
+        folder = os.open(path.parent, os.O_PATH)
+        server.bind(f"/proc/self/fd/{folder}/{path.name}")
+        os.close(folder)
+        server.listen()
+        thread = threading.Thread(target=accept, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.shutdown(socket.SHUT_RDWR)
+            thread.join(10)

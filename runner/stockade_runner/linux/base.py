@@ -131,7 +131,7 @@ class LinuxRunner(ABC):
         plan.refused, plan.mediated, plan.calls = filters.refused, filters.mediated, filters.calls
         self._lay_out(plan, files, temporary)
 
-        plan.env = {name: os.fspath(value) for name, value in launch.env.items()}
+        plan.env |= {name: os.fspath(value) for name, value in launch.env.items()}
         plan.env["PATH"] = ":".join((*map(str, launch.search), *system.SEARCH))
         plan.env["TMPDIR"] = plan.temporary
         # No file is there. The keeper knows the name, so the real path can be of any length.

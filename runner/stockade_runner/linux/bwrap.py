@@ -85,6 +85,8 @@ class BwrapRunner(LinuxRunner):
                 mounts.setdefault("/".join(path.split("/")[:3]), ("folder", ""))
         plan.mounts = [(kind, path, source) for path, (kind, source) in sorted(mounts.items())]
         plan.pins = list(files.pins)
+        if plan.processes:
+            plan.processes += 1  # bubblewrap itself
 
 
 def _mount(path: str, access: str) -> tuple[str, str]:

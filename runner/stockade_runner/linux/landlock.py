@@ -54,6 +54,9 @@ class LandlockRunner(LinuxRunner):
 
     def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
         plan.abi, plan.temporary = self._abi, temporary
+        if files.access("/etc/gitconfig") == "hidden":
+            # Here a hidden file is refused rather than absent, which git takes to be fatal.
+            plan.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         hidden = [path for path, access in files.rules.items() if access == "hidden"]
         split = {folder for path in hidden for folder in above(path)}
         unlisted = {folder for path in hidden if os.path.isdir(path) for folder in above(path)}

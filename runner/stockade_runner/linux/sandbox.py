@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -68,6 +69,11 @@ class _Descriptor(ByteReceiveStream):
                 except BlockingIOError:
                     await anyio.wait_writable(self.number)
 
+    def has_news(self) -> bool:
+        poll = select.poll()
+        poll.register(self.number, select.POLLIN)
+        return self._close.alive and bool(poll.poll(0))
+
     def close(self) -> None:
         if self._close.alive:
             anyio.notify_closing(self.number)
@@ -98,7 +104,14 @@ class KeptProcess:
             await anyio.lowlevel.checkpoint_if_cancelled()
         except BaseException:
             await self.stop()
+            self._status.close()
+            self.output.close()
             raise
+
+    def release_if_gone(self) -> None:
+        """Unasked, a keeper has only one thing to say on this channel: that it has ended."""
+        if not self._asking.locked() and self._control.has_news():
+            self._control.close()
 
     async def wait(self) -> Exit:
         async with self._waiting:
@@ -132,6 +145,7 @@ class SupervisedSandbox:
     def __init__(self, channel: socket.socket, temporary: str, planner: Planner) -> None:
         self._channel, self._temporary, self._planner = channel, temporary, planner
         self._sending = anyio.Lock()
+        self._started: weakref.WeakSet[KeptProcess] = weakref.WeakSet()
         self.folder = os.path.dirname(temporary)  # removed with the sandbox
 
     async def start(self, launch: Launch) -> KeptProcess:
@@ -143,6 +157,9 @@ class SupervisedSandbox:
             except (OSError, ValueError, anyio.ClosedResourceError) as error:
                 raise RunnerError(f"cannot start {launch.argv[0]}: {_GONE} ({error})") from error
         await process.begin(plan)
+        for earlier in self._started:
+            earlier.release_if_gone()
+        self._started.add(process)
         return process
 
     def _fork_keeper(self) -> KeptProcess:

@@ -17,6 +17,7 @@ _SETTINGS = """
     host.conf gai.conf protocols services localtime timezone locale.alias os-release debian_version
     mime.types magic terminfo fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted
     pki/tls/certs/ca-bundle.crt pki/tls/cert.pem pki/tls/openssl.cnf pki/ca-trust/extracted crypto-policies
+    apache*/mime.types httpd/mime.types httpd/conf/mime.types
     python3* perl java*/security java*/*.cfg java*/logging.properties maven/m2.conf maven/logging
 """
 # Hidden from a launch that is given a folder above them, but not from one that is given them by name.

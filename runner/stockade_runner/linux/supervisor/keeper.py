@@ -38,7 +38,7 @@ def keep(confinement: Confinement, lifeline: int, control: int, status: int, out
         keeper.end()
 
 
-def _tell(channel: int, *message: object) -> None:
+def _tell(channel: int, *message: str | int | None) -> None:
     with suppress(OSError):  # the host may have lost interest
         os.write(channel, marshal.dumps(message))
 

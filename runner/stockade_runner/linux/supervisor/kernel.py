@@ -47,7 +47,7 @@ def locate(path: str) -> int:
     try:
         return call("openat2", AT_FDCWD, path, how, len(how))
     except OSError as error:
-        raise OSError(error.errno, os.strerror(error.errno), path) from None
+        raise OSError(error.errno, os.strerror(error.errno or 0), path) from None
 
 
 def read(path: str, folder: int | None = None) -> bytes:

@@ -1,0 +1,84 @@
+"""`stockade doctor`: which promises each runner keeps on this machine."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stockade.errors import Refused
+from stockade.text import inert
+
+if TYPE_CHECKING:
+    from stockade_runner import Report
+    from stockade_runner.interface import Ability
+
+# What each promise needs of a runner. The host does the rest, the same way on all of them.
+_PROMISES: dict[int, tuple[str, tuple["Ability", ...]]] = {
+    1: ("No credentials", ("confinement",)),
+    2: ("No settings", ("confinement",)),
+    3: ("No ambient authority", ("confinement",)),
+    4: ("No way round through the agent", ("confinement", "shared_folders", "protected_paths")),
+    5: ("The user approves what really runs", ("confinement",)),
+    6: ("Guards fail closed", ("confinement",)),
+    7: ("No silent downgrade", ("confinement",)),
+    8: ("Nothing is lost or left", ("confinement",)),
+}
+_FEATURES: dict["Ability", str] = {
+    "private_loopback": "Servers on a private loopback",
+    "limits": "Memory and process limits",
+}
+
+
+@click.command("doctor")
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+def command(as_json: bool) -> None:
+    """Show which promises each runner keeps here, and how to fix the rest."""
+    import anyio
+
+    from stockade.config.load import load_settings
+    from stockade.config.paths import Paths
+    from stockade.runners import Runners
+
+    settings = load_settings(Paths.locate())
+    runners = [_describe(report) for report in anyio.run(Runners(settings).reports)]
+    usable = (
+        each["name"] for each in runners if each["usable"] and settings.runner in ("auto", each["name"])
+    )
+    chosen = next(usable, None)
+    if as_json:
+        click.echo(json.dumps({"version": 1, "chosen": chosen, "runners": runners}, indent=2))
+    else:
+        for runner in runners:
+            click.echo(inert("\n".join(_lines(runner))) + "\n")
+        if chosen:
+            click.echo(f"stockade will use {chosen}.")
+    if not chosen:
+        subject = "No runner works" if settings.runner == "auto" else f"The {settings.runner} runner fails"
+        raise Refused(f"{subject} here, so extensions and bash cannot start. Apply a fix shown above.")
+
+
+def _describe(report: "Report") -> dict[str, Any]:
+    def verdict(title: str, needs: tuple["Ability", ...]) -> dict[str, Any]:
+        findings = [report.findings[ability] for ability in needs]
+        worst = next((finding for finding in findings if not finding.holds), findings[0])
+        return {"title": title, "holds": worst.holds, "reason": worst.reason, "fix": worst.fix}
+
+    return {
+        "name": report.runner,
+        "detail": report.detail,
+        "usable": report.findings["confinement"].holds,
+        "promises": [{"number": number, **verdict(*promise)} for number, promise in _PROMISES.items()],
+        "features": [{"name": name, **verdict(title, (name,))} for name, title in _FEATURES.items()],
+    }
+
+
+def _lines(runner: dict[str, Any]) -> list[str]:
+    lines = [f"{runner['name']} ({runner['detail']})" if runner["detail"] else runner["name"]]
+    rows = [*runner["promises"], *runner["features"]]
+    if not runner["usable"]:
+        rows = [{**rows[0], "number": "", "title": "Cannot run here"}]
+    for row in rows:
+        label = f"{row.get('number', '')} {row['title']}".strip()
+        lines.append(f"  yes  {label}" if row["holds"] else f"  NO   {label}: {row['reason']}")
+    fixes = dict.fromkeys(row["fix"] for row in rows if not row["holds"] and row["fix"])
+    return lines + [f"  Fix: {fix}" for fix in fixes]

@@ -1,0 +1,60 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from stockade.config.settings import Settings
+from stockade.errors import Refused
+from stockade.runners import Runners
+from support.runners import shell, working
+
+
+@pytest.fixture(autouse=True)
+async def linux_runners_and_no_engine(monkeypatch, tmp_path):
+    await working("bwrap")
+    await working("landlock")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
+
+
+def doctor(*arguments):
+    command = [sys.executable, "-m", "stockade", "doctor", *arguments]
+    return subprocess.run(command, env=os.environ, capture_output=True, text=True)
+
+
+async def test_doctor_shows_which_promises_each_runner_keeps():
+    done = doctor("--json")
+    found = json.loads(done.stdout)
+    broken = {
+        runner["name"]: [promise["number"] for promise in runner["promises"] if not promise["holds"]]
+        for runner in found["runners"]
+    }
+    assert broken == {"bwrap": [], "landlock": [4], "docker": [1, 2, 3, 4, 5, 6, 7, 8]}
+    assert (found["chosen"], done.returncode) == ("bwrap", 0)
+
+
+async def test_doctor_gives_fixes_and_fails_when_the_chosen_runner_cannot_run(home):
+    (home / "settings.toml").write_text('runner = "docker"')
+    done = doctor()
+    assert "NO   4 No way round through the agent: it cannot hide" in done.stdout
+    assert "Fix: " in done.stdout.partition("Cannot run here")[2]
+    assert (done.returncode, "The docker runner fails here" in done.stderr) == (3, True)
+
+
+async def test_auto_takes_the_first_allowed_runner_that_can_keep_the_promises(tmp_path):
+    (tmp_path / ".env").touch()
+    launch = shell("true", write=(tmp_path,), hidden=(tmp_path / ".env",))
+    assert (await Runners(Settings()).choose(launch)).name == "bwrap"
+    capped = Runners(Settings(), allowed=["docker", "landlock"])
+    assert (await capped.choose(replace(launch, accept_unprotected=True))).name == "landlock"
+    with pytest.raises(Refused, match=r"landlock cannot keep promise 4.*\n.*docker cannot keep"):
+        await capped.choose(launch)
+
+
+async def test_a_named_runner_never_falls_back_or_passes_the_teams_cap():
+    with pytest.raises(Refused, match="docker cannot keep"):
+        await Runners(Settings(runner="docker")).choose(shell("true"))
+    with pytest.raises(Refused, match=r"does not allow the landlock runner.*--runner bwrap"):
+        await Runners(Settings(runner="landlock"), allowed=["bwrap"]).choose(shell("true"))

@@ -1,0 +1,1 @@
+from support.runners import runner, runner_name  # noqa: F401
