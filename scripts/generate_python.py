@@ -11,8 +11,6 @@ from protocol_model import Field, Message, Method, Protocol, snake
 
 SDK = ROOT / "sdk/python/stockade_sdk"
 
-# What handlers take and give, beside events and context calls.
-HANDLER_TYPES = ("BusMessage", "CommandInvocation", "Completion", "RenderInvocation")
 # The SDK shows these as Python's own types.
 BUILT_IN = {"Json": "Any", "History": "list[Message]"}
 SCALARS = {
@@ -110,19 +108,8 @@ def record(message: Message, protocol: Protocol) -> Iterator[str]:
         yield f"    if TYPE_CHECKING:\n        def __init__(self, {', '.join(parameters)}) -> None: ..."
 
 
-def public_names(protocol: Protocol) -> list[str]:
-    roots = list(HANDLER_TYPES)
-    for event in protocol.events:
-        roots += [message.name for message in (event.message, event.change) if message]
-    for method in (method for service in protocol.services for method in service.methods):
-        roots += [field.type for field in (*method.request.fields, *method.response.fields)]
-        if len(method.response.fields) > 1:
-            roots.append(method.response.name)
-    return sorted(protocol.reachable(roots) - BUILT_IN.keys())
-
-
 def types(protocol: Protocol) -> Iterator[str]:
-    names = public_names(protocol)
+    names = sorted(protocol.exposed() - BUILT_IN.keys())
     yield '"""The protocol\'s messages, as frozen dataclasses. What is absent is None."""'
     yield "from __future__ import annotations"
     yield "from collections.abc import Mapping, Sequence"

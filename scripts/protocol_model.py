@@ -97,6 +97,17 @@ class Protocol:
     """The context calls; the stream is not among them."""
     events: tuple[Event, ...]
 
+    def exposed(self) -> set[str]:
+        """The types that an author meets. An SDK hides the frames, requests and one-field answers."""
+        roots = ["BusMessage", "CommandInvocation", "Completion", "RenderInvocation"]
+        for event in self.events:
+            roots += [message.name for message in (event.message, event.change) if message]
+        for method in (method for service in self.services for method in service.methods):
+            roots += [field.type for field in (*method.request.fields, *method.response.fields)]
+            if len(method.response.fields) > 1:
+                roots.append(method.response.name)
+        return self.reachable(roots)
+
     def reachable(self, roots: Iterable[str]) -> set[str]:
         """The named messages and enums, and all that they contain."""
         found: set[str] = set()
