@@ -1,6 +1,7 @@
 """The bash tool: what the model and the user are told about a sandboxed command."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from stockade_protocol import pb
 from stockade_runner import RunnerError
 
 _MAX_COMMAND_BYTES = 120_000  # Linux allows 128 KB in one argument
+_UNREADABLE_TO_GIT = re.compile(r'^error: open\("(.{1,500})"\): Permission denied$', re.M)
 
 
 class Arguments(BaseModel):
@@ -136,11 +138,13 @@ class Bash:
         finally:
             notes += self._finish_command()
         notes += await self._audit()
+        output = capture.text()
+        notes += _git_advice(output, prepared)
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")
         elif outcome.status:
             notes.append(f"The command exited with status {outcome.status}.")
-        output, footer = capture.text(), "\n".join(f"[{note}]" for note in notes)
+        footer = "\n".join(f"[{note}]" for note in notes)
         if output and footer:
             output = output.removesuffix("\n") + "\n\n"
         return pb.ToolResult(
@@ -195,6 +199,17 @@ class Bash:
     def _names(self, paths: Iterable[Path]) -> str:
         names = sorted(one_line(os.path.relpath(path, self._workspace.root)) for path in paths)
         return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+
+def _git_advice(output: str, prepared: Prepared) -> list[str]:
+    """Ignore rules keep git off a hidden file only if it is not tracked."""
+    found = _UNREADABLE_TO_GIT.search(output)
+    if not found or not any(str(path).endswith(f"/{found[1]}") for path in prepared.launch.hidden):
+        return []
+    return [
+        f"git tracks {found[1]}, which is hidden as a credential file and so only seems modified. "
+        f"Name the paths that you mean, or add: -- ':/' ':/!{found[1]}'"
+    ]
 
 
 async def _preview(arguments: Arguments) -> Preview:

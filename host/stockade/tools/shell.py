@@ -16,17 +16,27 @@ from stockade.config.settings import Settings
 from stockade.errors import Refused
 from stockade.tools import toolchains
 from stockade.tools.capture import Capture
-from stockade.workspace import Workspace
-from stockade.workspace.git import identity
+from stockade.workspace import Workspace, descriptors
+from stockade.workspace.git import ignore_rules, preferences
 from stockade.workspace.protection import Protection
 from stockade_runner import Exit, Image, Launch, Process, Report, Runner, Sandbox
 
+# By its full path where there is one, since the workspace may be on PATH.
+_BASH = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
 # The command gets a shell of its own, so the marker is printed even if it calls exec or exit.
 _WRAPPER = '"$BASH" -c "$1" bash; status=$?; printf %s "$2"; exit $status'
 # How long to wait for a marker that is overdue, because the command killed the shell that prints it.
 _MARKER_SECONDS = 3
 _INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
-_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+_DEFAULTS = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_CONFIG_NOSYSTEM": "1",  # git stops at a config file that is there but unreadable
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "TAR_OPTIONS": "--no-same-owner",  # root may not give files away in a sandbox
+}
 
 
 class RunnerChoice(Protocol):
@@ -60,7 +70,8 @@ class Shell:
         self._runners, self._proxy, self._env, self._notify = runners, proxy, env, notify
         self._proxy_files = tuple(proxy_files)
         project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
-        self._home = paths.cache / "bash" / "v1" / project
+        self._folder = paths.cache / "bash" / "v1" / project
+        self._home = self._folder / "home"
         self._lock = anyio.Lock()
         self._runner: Runner | None = None
         self._sandbox: Sandbox | None = None
@@ -70,17 +81,21 @@ class Shell:
     async def prepare(self) -> Prepared:
         """Works out, afresh, what a command may reach. Raises Refused."""
         files, root = self._workspace.files, self._workspace.root
-        found, env = await anyio.to_thread.run_sync(self._surroundings)
+        found = await anyio.to_thread.run_sync(
+            lambda: toolchains.detect(root, (*files.writable, private_folder(self._home)), os.environ)
+        )
         reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
+        git_env, git_files = await anyio.to_thread.run_sync(self._for_git, reach.hidden)
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         image = self._settings.sandbox.image
         launch = Launch(
-            argv=("bash",),
+            argv=(_BASH,),
             cwd=root,
-            env=env,
+            env={**_DEFAULTS, **inherited, **git_env, **self._env, "HOME": str(self._home)},
             runtime=tuple(path for path in found.runtime if not protection.hides(path.resolve())),
             search=found.search,
             image=Image(image) if image else None,
-            code=self._proxy_files,
+            code=(*self._proxy_files, *git_files),
             private=(self._home,),
             read=reach.read,
             write=reach.write,
@@ -102,7 +117,7 @@ class Shell:
         sandbox = await self._opened(prepared.launch.image)
         launch = replace(
             prepared.launch,
-            argv=("bash", "-c", _WRAPPER, "bash", command, capture.marker),
+            argv=(_BASH, "-c", _WRAPPER, "bash", command, capture.marker),
             env={**({} if self._uses_image else prepared.toolchain_env), **prepared.launch.env},
             accept_unprotected=self._unprotected,
             proxy=await self._proxy(),
@@ -121,16 +136,21 @@ class Shell:
         capture.end()
         return outcome
 
-    def _surroundings(self) -> tuple[toolchains.Toolchains, dict[str, str]]:
+    def _for_git(self, hidden: Sequence[Path]) -> tuple[dict[str, str], tuple[Path, ...]]:
+        """The variables and files that stand in for the user's own git config."""
         root = self._workspace.root
-        writable = (*self._workspace.files.writable, private_folder(self._home))
         # Inside the sandbox the files may seem to be somebody else's.
-        git = {**identity(root), "safe.directory": "*"}
-        env = {"LANG": "C.UTF-8", **_UNATTENDED, "GIT_CONFIG_COUNT": str(len(git))}
-        for index, (key, value) in enumerate(git.items()):
+        config = {**preferences(root), "safe.directory": "*"}
+        files: tuple[Path, ...] = ()
+        if rules := os.fsencode(ignore_rules(path for path in hidden if path.is_relative_to(root))):
+            file = self._folder / f"ignore-{hashlib.sha256(rules).hexdigest()[:16]}"
+            if not file.exists():
+                descriptors.replace(descriptors.real(file), rules, ())
+            config["core.excludesFile"], files = str(file), (file,)
+        env = {"GIT_CONFIG_COUNT": str(len(config))}
+        for index, (key, value) in enumerate(config.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        env |= {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        return toolchains.detect(root, writable, os.environ), {**env, **self._env, "HOME": str(self._home)}
+        return env, files
 
     async def _chosen(self) -> Runner:
         async with self._lock:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ _NAMED = ("GOROOT", "JAVA_HOME", "CONDA_PREFIX", "DOTNET_ROOT")
 # Go, a JDK, Homebrew.
 _INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta", "pkg/tool", "lib/modules", "Cellar")
 _SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc")))
+_WINDOWS_DRIVE = re.compile(r"/mnt/[a-z]/")  # WSL puts all of Windows' own PATH on ours
 _VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 
 
@@ -42,7 +44,7 @@ class Toolchains:
 
 def detect(root: Path, writable: Sequence[Path], environ: Mapping[str, str]) -> Toolchains:
     """Blocks. A command can plant links in `writable`, so one there leads at most to a real Python."""
-    home = real(Path.home())
+    home, temporary = real(Path.home()), real(Path(tempfile.gettempdir()))
 
     def trusted(path: Path) -> bool:
         steps = (real(step) for step in (path, *path.parents))
@@ -57,7 +59,7 @@ def detect(root: Path, writable: Sequence[Path], environ: Mapping[str, str]) -> 
             runtime.add(folder)
             env[variable] = str(folder)
 
-    entries = map(Path, environ.get("PATH", "").split(os.pathsep))
+    entries = (Path(e) for e in environ.get("PATH", "").split(os.pathsep) if not _WINDOWS_DRIVE.match(e))
     search = [entry for entry in entries if entry.is_absolute() and os.path.isdir(entry)]
     for folder in filter(trusted, search):
         runtime.add(folder)
@@ -77,7 +79,7 @@ def detect(root: Path, writable: Sequence[Path], environ: Mapping[str, str]) -> 
 
     def worth_showing(path: Path) -> bool:
         target = real(path)
-        too_wide = home.is_relative_to(target) or root.is_relative_to(target) or is_kernel(target)
+        too_wide = is_kernel(target) or any(f.is_relative_to(target) for f in (home, root, temporary))
         return os.path.exists(target) and not too_wide and not within(target, (*writable, *_SYSTEM))
 
     runtime = set(filter(trusted, runtime))

@@ -4,10 +4,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from stockade.errors import StockadeError
+from stockade.errors import Refused
 from stockade.tools.patterns import Deadline, Globs
 from stockade.workspace import FileError
 from stockade.workspace.files import Entry, View
+from stockade.workspace.git import Repository
+
+_MAX_RULE_BYTES = 1 << 20
 
 # Each file of rules, outermost first, with the folder that its paths start from.
 Rules = tuple[tuple[str, Globs], ...]
@@ -16,8 +19,10 @@ Rules = tuple[tuple[str, Globs], ...]
 def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
     """Depth first, by name, following no link. `top` itself is searched even if it is ignored."""
     rules: Rules = ()
+    outermost = next((repository.top for repository in Repository.around(top)), None) or view.files.root
     for folder in reversed(top.parents):
-        rules = _with_rules_of(folder, rules, view, deadline)
+        if folder.is_relative_to(outermost):
+            rules = _with_rules_of(folder, rules, view, deadline)
     if any(_ignored(f"{folder}/", rules) for folder in (top, *top.parents)):
         rules = ()
     stack = [(iter(view.entries(top)), _with_rules_of(top, rules, view, deadline))]
@@ -44,9 +49,11 @@ def _with_rules_of(folder: Path, rules: Rules, view: View, deadline: Deadline) -
         rules = ()  # a repository does not inherit from the one around it
     for name in (".git/info/exclude", ".gitignore"):
         if os.path.lexists(folder / name):
+            # The rules of a repository above the workspace count too. Like git, this follows no link.
             try:
-                text = view.read(folder / name).decode("utf-8-sig", "surrogateescape")
-            except StockadeError:
+                with view.open_real(folder / name) as file:
+                    text = file.read(_MAX_RULE_BYTES).decode("utf-8-sig", "surrogateescape")
+            except (OSError, Refused):
                 continue
             rules += ((os.path.join(folder, ""), Globs(text.splitlines(), deadline)),)
     return rules

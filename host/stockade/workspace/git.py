@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +16,10 @@ _COMMAND = re.compile(
     r"core\.(fsmonitor|sshcommand|editor|pager|askpass|gitproxy)|sequence\.editor|diff\.external|alias\..*"
     r"|(filter|diff|merge|hook|gpg|credential|difftool|mergetool)\.(.*\.)?"
     r"(clean|smudge|process|textconv|command|cmd|driver|program|helper)"
+)
+_PREFERENCES = (
+    *("user.name", "user.email", "init.defaultbranch", "core.autocrlf"),
+    *(f"filter.lfs.{key}" for key in ("clean", "smudge", "process", "required")),
 )
 
 
@@ -45,8 +49,9 @@ class Repository:
     def trusted(self, config: Config) -> Iterator[Path]:
         """Hooks, pointers and the programs that `config` names, whether or not they exist."""
         yield from (self.common / "hooks", self.folder / "commondir", self.folder / "gitdir")
-        if self.top and not os.path.isdir(self.top / ".git"):
-            yield self.top / ".git"
+        if self.top:
+            # If .git is a link to a folder, the way through it to the config is what holds it in place.
+            yield self.top / (".git/config" if os.path.isdir(self.top / ".git") else ".git")
         # Hooks run in the working tree, but in the git directory during a push or if there is none.
         bases = [locate(value, self.folder) for value in config.values("core.worktree")]
         bases += [self.top, self.folder] if self.top else [self.folder]
@@ -82,8 +87,20 @@ def _pointer(file: Path, prefix: str = "") -> Path | None:
     return real(file.parent / text.removeprefix(prefix).partition("\0")[0].rstrip("\r\n"))
 
 
-def identity(root: Path) -> dict[str, str]:
-    """The `user.name` and `user.email` that git would use in this folder."""
+def ignore_rules(hidden: Iterable[Path]) -> str:
+    """The user's own rules, and rules for the hidden files, on which `git add -A` would fail."""
+    named = gitconfig.user_config(lambda _: False).values("core.excludesfile")
+    own = peek(locate(named[-1], Path.home()) if named else gitconfig.user_folder() / "ignore") or ""
+    rules = [own] if own else []
+    for path in hidden:
+        for repository in Repository.around(path.parent)[:1]:
+            assert repository.top
+            rules.append("/" + re.sub(r"([][*?\\ ])", r"\\\1", str(path.relative_to(repository.top))))
+    return "\n".join(rules)
+
+
+def preferences(root: Path) -> dict[str, str]:
+    """Who the user is to git in this folder, and the settings without which a commit would differ."""
     repositories = Repository.around(root)[:1]
 
     def applies(condition: str) -> bool:
@@ -95,8 +112,8 @@ def identity(root: Path) -> dict[str, str]:
             fnmatchcase(fold(str(repository.folder)), fold(pattern)) for repository in repositories
         )
 
-    config = Config()
-    for file in (*gitconfig.user_files(), *(repository.common / "config" for repository in repositories)):
-        config.load(file, applies)
-    found = {key: config.values(key) for key in ("user.name", "user.email")}
+    config = gitconfig.user_config(applies)
+    for repository in repositories:
+        config.load(repository.common / "config", applies)
+    found = {key: config.values(key) for key in _PREFERENCES}
     return {key: values[-1].partition("\0")[0] for key, values in found.items() if values}

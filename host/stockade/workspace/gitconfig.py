@@ -58,12 +58,14 @@ class Config:
     entries: list[tuple[str, str]] = field(default_factory=list)
     # Every file that git would read, with its text, which is empty if it is not there yet.
     files: dict[Path, str] = field(default_factory=dict)
+    _seen: set[Path] = field(default_factory=set)
 
     def load(self, path: Path, applies: Callable[[str], bool] = lambda _: True, depth: int = 0) -> "Config":
         """Adds a file and its includes. By default all conditions hold, since any may come to."""
-        path = real(path.parent) / path.name
-        if path in self.files or depth > _MAX_DEPTH:
+        place = real(path.parent) / path.name
+        if place in self._seen or depth > _MAX_DEPTH:
             return self
+        self._seen.add(place)
         self.files[path] = text = peek(path) or ""
         for key, value in parse(text):
             self.entries.append((key, value))
@@ -75,9 +77,16 @@ class Config:
         return [value for name, value in self.entries if name == key and value]
 
 
-def user_files() -> list[Path]:
+def user_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+
+
+def user_config(applies: Callable[[str], bool] = lambda _: True) -> Config:
     """The system's and the user's files, weakest first."""
-    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     named = (os.environ.get(name) for name in ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"))
-    files = [Path("/etc/gitconfig"), folder / "git/config", Path.home() / ".gitconfig"]
-    return [*files, *(Path(name).absolute() for name in named if name and name != os.devnull)]
+    files = [Path("/etc/gitconfig"), user_folder() / "config", Path.home() / ".gitconfig"]
+    files += [Path(name).absolute() for name in named if name and name != os.devnull]
+    config = Config()
+    for file in files:
+        config.load(file, applies)
+    return config

@@ -10,6 +10,7 @@ from stockade.workspace.credentials import Credentials
 
 KERNEL_FOLDERS = (Path("/proc"), Path("/sys"), Path("/dev"))
 PROJECT_FOLDER = ".stockade"
+_GIT_FILES = ("commondir", "config")
 
 Inode = tuple[int, int]
 
@@ -45,8 +46,9 @@ class Protection:
     hidden_inodes: frozenset[Inode]
     frozen: frozenset[Path]
     trusted: frozenset[Path]  # the part of `frozen` that is git's or the project's, not stockade's own code
-    # Each frozen path that leads through a link, and where to. A mount cannot hold a link in place.
+    # Each frozen, or hidden, path that leads through a link, and where to.
     links: Mapping[Path, Path]
+    hidden_links: Mapping[Path, Path]
     git_folders: frozenset[Path]
     # Git's config files that are hidden for a token in them. Git will not run without them.
     secret_configs: frozenset[Path]
@@ -68,12 +70,13 @@ class Protection:
 
     def belongs_to_git(self, path: Path) -> bool:
         """Whether it is in a git directory, or would make one. Only git needs to write there."""
-        steps = (path, *path.parents)
+        steps, name = (path, *path.parents), path.name.casefold()
         return (
             any(step.name.casefold() == ".git" for step in steps)
             or bool(_folded(self.git_folders) & _folded(steps))
             or path.name == "HEAD"
-            or (os.path.isfile(path.parent / "HEAD") and path.name.casefold() in ("commondir", "config"))
+            or (name == "head" and any(os.path.isfile(path.with_name(other)) for other in _GIT_FILES))
+            or (name in _GIT_FILES and os.path.isfile(path.with_name("HEAD")))
         )
 
     @cached_property

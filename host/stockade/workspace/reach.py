@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,4 +58,19 @@ def plan(
     hidden = outermost(path for path in protection.hidden if os.path.lexists(path) and within(path, visible))
     frozen = (path for path in protection.frozen if os.path.lexists(path) and within(path, writable))
     # The deepest rule wins, so a frozen path inside a hidden one would show it.
-    return Reach(readable, writable, hidden, tuple(p for p in outermost(frozen) if not within(p, hidden)))
+    shown = tuple(path for path in outermost(frozen) if not within(path, hidden))
+
+    def is_kept(target: Path, paths: tuple[Path, ...]) -> bool:
+        return within(target, paths) or not within(target, visible)
+
+    def with_links(paths: tuple[Path, ...], links: Mapping[Path, Path]) -> tuple[Path, ...]:
+        """Naming the way through a link has the runner hold that link in place."""
+        loose = (link for link in links if within(link, writable) and not within(link, (*hidden, *shown)))
+        return (
+            *paths,
+            *sorted(link for link in loose if os.path.exists(link) and is_kept(links[link], paths)),
+        )
+
+    return Reach(
+        readable, writable, with_links(hidden, protection.hidden_links), with_links(shown, protection.links)
+    )

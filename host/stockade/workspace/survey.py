@@ -41,7 +41,8 @@ class Surveyor:
         self._patterns = [entry for entry in entries if "/" in entry]
         self._credentials = Credentials(entry for entry in entries if "/" not in entry)
         self._scanner = Scanner(lambda name: name.lower() in _MARKERS or self._credentials.may_match(name))
-        # Remembered, so that one command cannot disguise a repository for the next to tamper with.
+        # Remembered, so that one command cannot disguise something for the next to read or tamper with.
+        self._linked_credentials: set[Path] = set()
         self._repositories: set[Repository] = set()
         self._lock = threading.Lock()
 
@@ -68,7 +69,10 @@ class Surveyor:
         secret_configs = self._note_git(trusted)
         hidden |= secret_configs
 
-        hidden = {real(path) for path in _with_members(hidden)}
+        hidden_targets = self._follow(hidden)
+        hidden_links = _links(hidden_targets)
+        self._linked_credentials.update(filter(os.path.isfile, hidden_links.values()))
+        hidden = {*hidden_targets.values(), *self._linked_credentials}
         targets = {path: real(path) for path in _with_members(trusted)}
         frozen = {*targets.values(), real(self._paths.cache), *self._installation}
         hidden_inodes = _shared_inodes(hidden)
@@ -81,11 +85,25 @@ class Surveyor:
             hidden_inodes=frozenset(hidden_inodes),
             frozen=frozenset(frozen),
             trusted=frozenset(targets.values()),
-            links={path: target for path, target in targets.items() if path != target},
+            links=_links(targets),
+            hidden_links=hidden_links,
             git_folders=frozenset(repository.folder for repository in self._repositories),
             secret_configs=frozenset(map(real, secret_configs)),
             complete=complete,
         )
+
+    def _follow(self, hidden: set[Path]) -> dict[Path, Path]:
+        """Where each hidden path, and each link in one, leads."""
+        # Extensions write in the folders below these, so their links count for nothing.
+        own = {self._paths.config, self._paths.state}
+        members = (*_with_members(hidden - own), *_with_members(own, nested=False))
+        targets = {path: real(path) for path in members}
+        # Only the user's own paths may hide the whole workspace; a stray link in or to it may not.
+        return {
+            path: target
+            for path, target in targets.items()
+            if not self._root.is_relative_to(target) or (path in hidden and self._root not in path.parents)
+        }
 
     def _sift(
         self, walk: Iterable[tuple[str, Listing | None]], hidden: set[Path], skip: set[str]
@@ -122,9 +140,7 @@ class Surveyor:
 
     def _note_git(self, frozen: set[Path]) -> set[Path]:
         """Adds what git trusts to `frozen`, and returns its files that hold a token."""
-        user = gitconfig.Config()
-        for file in gitconfig.user_files():
-            user.load(file)
+        user = gitconfig.user_config()
         files = dict(user.files)
         shared = (*user.values("core.hookspath"), *user.values("init.templatedir"))
         frozen.update(Path(path) for path in map(os.path.expanduser, shared) if os.path.isabs(path))
@@ -188,6 +204,10 @@ def _policies() -> Iterator[Path]:
         yield Path(named).expanduser().absolute()
 
 
+def _links(targets: dict[Path, Path]) -> dict[Path, Path]:
+    return {path: target for path, target in targets.items() if os.path.normpath(path) != str(target)}
+
+
 def _is_git_folder(folder: str) -> bool:
     def has(name: str) -> bool:
         return os.path.lexists(os.path.join(folder, name))
@@ -195,7 +215,7 @@ def _is_git_folder(folder: str) -> bool:
     return has("commondir") or (has("objects") and has("refs"))
 
 
-def _with_members(paths: Iterable[Path]) -> Iterator[Path]:
+def _with_members(paths: Iterable[Path], *, nested: bool = True) -> Iterator[Path]:
     """The paths, and the links among their nearest members, whose other ends need the same protection."""
     for path in paths:
         yield path
@@ -205,7 +225,7 @@ def _with_members(paths: Iterable[Path]) -> Iterator[Path]:
                 for entry in islice(entries, _MAX_MEMBERS):
                     seen += 1
                     if entry.is_dir(follow_symlinks=False):
-                        folders.append(entry.path)
+                        folders += [entry.path] * nested
                     elif entry.is_symlink():
                         # A link back up, as to the project from its own settings, would protect everything.
                         if not real(path).is_relative_to(real(Path(entry.path))):

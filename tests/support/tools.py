@@ -1,0 +1,108 @@
+"""The built-in tools on a scratch project, with a scratch home folder."""
+
+import os
+import subprocess
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stockade.config.paths import Paths
+from stockade.config.settings import Settings
+from stockade.content import text_of
+from stockade.questions import Unattended
+from stockade.tools.builtin import builtin_tools
+from stockade.tools.overflow import Overflow
+from stockade.tools.tool import Call
+from stockade.workspace import Workspace
+
+DECOY = "decoy-7f3a9c"
+PRIVATE_KEY = f"-----BEGIN PRIVATE KEY-----\n{DECOY}\n-----END PRIVATE KEY-----\n"
+
+
+def scratch_project(tmp_path, monkeypatch):
+    """An empty project, in a home folder of its own."""
+    user = tmp_path.resolve() / "user"
+    root = user / "my projé"
+    root.mkdir(parents=True)
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "XDG_", "PYENV_", "RUSTUP_", "NVM_", "CARGO_", "VIRTUAL_ENV", "CONDA_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("PATH", "/usr/local/bin:/usr/sbin:/usr/bin:/bin")
+    (user / ".gitconfig").write_text("[user]\n\tname = Test User\n\temail = user@example.com\n")
+    return root
+
+
+def put(root, files):
+    for name, content in files.items():
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if path.read_bytes().startswith(b"#!"):
+            path.chmod(0o755)
+
+
+def git(folder, *arguments):
+    done = subprocess.run(["git", *map(str, arguments)], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def repository(folder):
+    put(folder, {"README": "hello\n"})
+    git(folder, "init", "-q")
+    put(folder, {".git/hooks/.keep": ""})
+    git(folder, "add", "README")
+    git(folder, "commit", "-qm", "first")
+    return folder
+
+
+def open_workspace(root, **settings):
+    return Workspace(root, Paths.locate(), Settings.model_validate(settings))
+
+
+@dataclass
+class Toolbox:
+    tools: dict
+    overflow: Overflow
+    notices: list
+    progress: list = field(default_factory=list)
+
+    async def result(self, name, **arguments):
+        return await self.tools[name].run(Call("call-1", arguments, progress=self.progress.append))
+
+    async def __call__(self, name, **arguments):
+        return text_of((await self.result(name, **arguments)).content)
+
+    async def bash(self, command):
+        """The output of a command that must succeed."""
+        result = await self.result("bash", command=command)
+        assert not result.is_error, text_of(result.content)
+        return text_of(result.content)
+
+    async def succeeds(self, command):
+        return not (await self.result("bash", command=command)).is_error
+
+
+@asynccontextmanager
+async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **settings):
+    from stockade.runners import Runners
+
+    async def no_proxy():
+        return None
+
+    paths, parsed, notices = Paths.locate(), Settings.model_validate(settings), []
+    overflow = Overflow(paths)
+    async with builtin_tools(
+        Workspace(root, paths, parsed),
+        settings=parsed,
+        paths=paths,
+        runners=Runners(parsed),
+        asker=asker or Unattended(),
+        proxy=no_proxy,
+        env=env or {},
+        notify=notices.append,
+        overflow=overflow,
+        finish_command=finish_command,
+    ) as tools:
+        yield Toolbox({tool.spec.name: tool for tool in tools}, overflow, notices)
