@@ -24,7 +24,7 @@ generate: $(READY)
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header \
-		--no-annotate --group dev pyproject.toml -o requirements.lock
+		--no-annotate --all-extras --group dev pyproject.toml -o requirements.lock
 
 wheel: $(READY)
 	$(BIN)/hatchling build -t wheel

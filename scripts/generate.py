@@ -33,7 +33,13 @@ def python_stubs() -> None:
         write(PACKAGE / "v1" / name, moved)
     write(PACKAGE / "v1/__init__.py", HEADER)
     imports = "".join(f"from stockade_protocol.v1.{source.stem}_pb2 import *\n" for source in sources)
-    write(PACKAGE / "pb.py", f'{HEADER}# ruff: noqa: F403\n"""Every type of stockade.v1."""\n\n{imports}')
+    modules = "".join(f"    {source.stem}_pb2,\n" for source in sources)
+    write(
+        PACKAGE / "pb.py",
+        f'{HEADER}# ruff: noqa: F403\n"""Every type of stockade.v1."""\n\n'
+        f"from stockade_protocol.v1 import (\n{modules})\n{imports}\n"
+        f"FILES = (\n{modules.replace(',', '.DESCRIPTOR,')})\n",
+    )
 
 
 if __name__ == "__main__":

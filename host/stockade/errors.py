@@ -25,3 +25,10 @@ class CapabilityDenied(Refused):
     def __init__(self, extension: str, capability: str, remedy: str) -> None:
         super().__init__(f"{extension} lacks the capability {capability}. {remedy}")
         self.extension, self.capability = extension, capability
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors themselves, out of the groups that task groups wrap them in."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in leaves(inner)]
+    return [error]

@@ -1,6 +1,6 @@
 """The keys of settings.toml."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -12,6 +12,14 @@ Thinking = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    def with_key_from(self, other: Self, key: str) -> Self:
+        """A copy that has the other's value under one dotted key."""
+        name, _, rest = key.partition(".")
+        value = getattr(other, name)
+        return self.model_copy(
+            update={name: getattr(self, name).with_key_from(value, rest) if rest else value}
+        )
 
 
 class ApprovalSettings(Section):
@@ -34,7 +42,9 @@ class SandboxSettings(Section):
 
 class DockerSettings(Section):
     runtime: str | None = Field(default=None, description="An OCI runtime, such as runsc for gVisor.")
-    images: dict[str, str] = Field(default={}, description="The image for each runtime, in place of the default.")
+    images: dict[str, str] = Field(
+        default={}, description="The image for each runtime, in place of the default."
+    )
 
 
 class NetworkSettings(Section):
@@ -42,6 +52,19 @@ class NetworkSettings(Section):
 
     proxy: str | None = None
     ca_bundle: str | None = None
+
+
+class CompactionSettings(Section):
+    automatic: bool = True
+    reserve_tokens: PositiveInt = Field(default=16_000, description="Compacts when less than this is free.")
+    keep_tokens: NonNegativeInt = Field(
+        default=20_000, description="The latest messages are kept, up to this."
+    )
+
+
+class MemorySettings(Section):
+    enabled: bool = True
+    model: str = Field(default="Xenova/all-MiniLM-L6-v2", description="An ONNX model's name, or its folder.")
 
 
 class LimitSettings(Section):
@@ -52,9 +75,13 @@ class LimitSettings(Section):
     memory_mb: PositiveInt = 1024
     processes: PositiveInt = 256
     calls_in_flight: PositiveInt = 64
+    calls_per_minute: PositiveInt = 60_000
     log_mb: PositiveInt = 8
     storage_mb: PositiveInt = 256
     restarts: NonNegativeInt = 3
+    extension_prompts: PositiveInt = 25
+    extension_model_tokens: PositiveInt = 1_000_000
+    extension_model_dollars: PositiveFloat = 2
     model_retries: NonNegativeInt = 4
     model_silence_seconds: PositiveFloat = 300
 
@@ -62,11 +89,16 @@ class LimitSettings(Section):
 class Settings(Section):
     model: str | None = None
     thinking: Thinking = "default"
+    theme: str = "auto"
     runner: RunnerName = "auto"
     accept_unprotected_workspace: bool = False
     approval: ApprovalSettings = ApprovalSettings()
     sandbox: SandboxSettings = SandboxSettings()
     docker: DockerSettings = DockerSettings()
     network: NetworkSettings = NetworkSettings()
+    compaction: CompactionSettings = CompactionSettings()
+    memory: MemorySettings = MemorySettings()
     limits: LimitSettings = LimitSettings()
-    config: dict[str, dict[str, Any]] = Field(default={}, description="Each extension's own table, by its name.")
+    config: dict[str, dict[str, Any]] = Field(
+        default={}, description="Each extension's own table, by its name."
+    )

@@ -21,6 +21,7 @@ class Call:
     input: dict[str, Any]
     session_id: str = ""
     progress: Callable[[str], None] = lambda text: None
+    handle: str = ""  # names the session to extensions
 
 
 @dataclass(frozen=True)

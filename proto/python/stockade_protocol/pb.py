@@ -2,6 +2,19 @@
 # ruff: noqa: F403
 """Every type of stockade.v1."""
 
+from stockade_protocol.v1 import (
+    agent_services_pb2,
+    attach_pb2,
+    content_pb2,
+    events_pb2,
+    host_services_pb2,
+    options_pb2,
+    session_pb2,
+    session_services_pb2,
+    ui_services_pb2,
+    values_pb2,
+    workspace_services_pb2,
+)
 from stockade_protocol.v1.agent_services_pb2 import *
 from stockade_protocol.v1.attach_pb2 import *
 from stockade_protocol.v1.content_pb2 import *
@@ -13,3 +26,17 @@ from stockade_protocol.v1.session_services_pb2 import *
 from stockade_protocol.v1.ui_services_pb2 import *
 from stockade_protocol.v1.values_pb2 import *
 from stockade_protocol.v1.workspace_services_pb2 import *
+
+FILES = (
+    agent_services_pb2.DESCRIPTOR,
+    attach_pb2.DESCRIPTOR,
+    content_pb2.DESCRIPTOR,
+    events_pb2.DESCRIPTOR,
+    host_services_pb2.DESCRIPTOR,
+    options_pb2.DESCRIPTOR,
+    session_pb2.DESCRIPTOR,
+    session_services_pb2.DESCRIPTOR,
+    ui_services_pb2.DESCRIPTOR,
+    values_pb2.DESCRIPTOR,
+    workspace_services_pb2.DESCRIPTOR,
+)

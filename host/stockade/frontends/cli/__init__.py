@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stockade.errors import StockadeError
+from stockade.errors import StockadeError, leaves
 from stockade.text import inert
 
 
@@ -50,4 +50,4 @@ def main() -> None:
 
 
 def _first(error: BaseException) -> Any:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    return leaves(error)[0]

@@ -1,3 +1,0 @@
-from stockade.frontends.cli import main
-
-main()

@@ -1,0 +1,97 @@
+"""What every agent of one host works with."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from anyio.abc import TaskGroup
+
+from stockade.config.settings import Settings
+from stockade.errors import StockadeError
+from stockade.events import EventStream
+from stockade.hooks import Hooks
+from stockade.models import Model
+from stockade.policy.approval import Approvals
+from stockade.policy.audit import AuditLog
+from stockade.secrets import Secrets
+from stockade.tools.overflow import Overflow
+from stockade.tools.tool import Tool
+from stockade.workspace import Workspace
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
+
+
+@dataclass(frozen=True)
+class Command:
+    """One of the host's own slash commands. Only the user can run it."""
+
+    spec: pb.CommandSpec
+    run: Callable[["Agent", str], Awaitable[None]]  # takes what follows the name
+    complete: Callable[["Agent", str], Awaitable[Sequence[pb.Completion]]] | None = None
+
+
+class Feature:
+    """A part of the host that takes part in runs. It overrides what it needs."""
+
+    async def start(self) -> None:
+        """Called once the extensions are ready, before the first session starts."""
+
+    def tools(self, agent: "Agent") -> Sequence[Tool]:
+        return ()
+
+    def commands(self) -> Sequence[Command]:
+        return ()
+
+    def modes(self) -> dict[str, pb.Mode]:
+        return {}
+
+    def profiles(self) -> dict[str, pb.Profile]:
+        return {}
+
+    async def expand(self, agent: "Agent", prompt: str) -> str:
+        """Rewrites a prompt, after the `input` hooks."""
+        return prompt
+
+    async def instructions(self, agent: "Agent") -> str:
+        """A section of the system prompt."""
+        return ""
+
+    async def before_turn(self, agent: "Agent") -> None:
+        """May change the session; every tool call in it has its result."""
+
+    async def context(self, agent: "Agent", messages: list[pb.Message]) -> list[pb.Message]:
+        """What one model call sees, before the `context` hooks."""
+        return messages
+
+    async def recover(self, agent: "Agent", error: StockadeError) -> bool:
+        """True if the model call that failed is now worth one more try."""
+        return False
+
+
+@dataclass(kw_only=True)
+class Environment:
+    settings: Settings
+    workspace: Workspace
+    models: Model
+    hooks: Hooks
+    events: EventStream
+    approvals: Approvals
+    audit: AuditLog
+    secrets: Secrets
+    overflow: Overflow
+    tools: Sequence[Tool]
+    tasks: TaskGroup  # owns the runs
+    default_model: str
+    features: list[Feature] = field(default_factory=list)
+
+    def modes(self) -> dict[str, pb.Mode]:
+        """The user's own win over an extension's of the same name."""
+        return self.hooks.modes() | {
+            name: mode for each in self.features for name, mode in each.modes().items()
+        }
+
+    def profiles(self) -> dict[str, pb.Profile]:
+        own = {name: profile for each in self.features for name, profile in each.profiles().items()}
+        return self.hooks.profiles() | own

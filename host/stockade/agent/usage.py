@@ -1,0 +1,47 @@
+"""Counts tokens and cost."""
+
+from collections.abc import Iterable
+
+from stockade.sessions.session import Session
+from stockade_protocol import pb
+
+_BYTES_PER_TOKEN = 4
+_TOKENS_PER_IMAGE = 1200
+
+
+def total(usages: Iterable[pb.Usage]) -> pb.Usage:
+    """A count that none of them has stays absent."""
+    summed = pb.Usage()
+    for usage in usages:
+        for field, value in usage.ListFields():
+            setattr(summed, field.name, min(getattr(summed, field.name) + value, 2**32 - 1))
+    return summed
+
+
+def spent(session: Session) -> pb.Usage:
+    """On every branch."""
+    entries = session.entries.values()
+    return total(
+        entry.summary.usage if entry.HasField("summary") else entry.message.usage for entry in entries
+    )
+
+
+def estimate(messages: Iterable[pb.Message]) -> int:
+    blocks = (block for message in messages for block in message.content)
+    return sum(
+        _TOKENS_PER_IMAGE if each.HasField("image") else each.ByteSize() // _BYTES_PER_TOKEN + 1
+        for each in blocks
+    )
+
+
+def context_tokens(session: Session) -> int:
+    """What the last model call measured, if the conversation has only grown since; else an estimate."""
+    since = []
+    for entry in reversed(session.branch):
+        if entry.HasField("summary") or entry.HasField("edit"):
+            break
+        usage = entry.message.usage
+        if usage.input_tokens:
+            return usage.input_tokens + usage.output_tokens + estimate(since)
+        since.append(entry.message)
+    return estimate(session.messages)

@@ -1,0 +1,45 @@
+"""Turns what happens during a model call into events."""
+
+from typing import TYPE_CHECKING, Any
+
+from stockade.content import from_json, to_json
+from stockade.hooks import Outcome
+from stockade.models import Watcher
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
+
+_TRANSPORT = (pb.BeforeProviderHeadersEvent, pb.BeforeProviderRequestEvent, pb.AfterProviderResponseEvent)
+
+
+class EventWatcher(Watcher):
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+        self.wants_transport = any(map(agent.env.hooks.listens, _TRANSPORT))
+
+    def delta(self, delta: pb.Delta) -> None:
+        self._agent.publish(pb.MessageUpdateEvent(delta=delta))
+
+    def retrying(self, attempt: int, seconds: float, reason: str) -> None:
+        self._agent.publish(pb.ModelRetryEvent(attempt=attempt, seconds=seconds, reason=reason))
+
+    async def headers(self, headers: dict[str, str]) -> dict[str, str]:
+        outcome = await self._agent.emit(pb.BeforeProviderHeadersEvent(headers=headers))
+        return {name: value for name, value in outcome.event.headers.items() if value}
+
+    async def payload(self, payload: dict[str, Any]) -> dict[str, Any]:
+        if not self._agent.env.hooks.listens(pb.BeforeProviderRequestEvent):
+            return payload
+        outcome = await self._agent.emit(
+            pb.BeforeProviderRequestEvent(payload=to_json(payload)), check=_an_object
+        )
+        return dict(from_json(outcome.event.payload)) if outcome.changes else payload
+
+    async def response(self, status: int, headers: dict[str, str]) -> None:
+        await self._agent.emit(pb.AfterProviderResponseEvent(status=status, headers=headers))
+
+
+def _an_object(outcome: Outcome[pb.BeforeProviderRequestEvent]) -> None:
+    if not isinstance(from_json(outcome.event.payload), dict):
+        raise ValueError("a payload must be a JSON object")

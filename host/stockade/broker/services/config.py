@@ -1,0 +1,19 @@
+from stockade.broker.caller import Caller
+from stockade.content import from_json, parse_json, to_json
+from stockade.errors import UsageError
+from stockade_protocol import pb
+
+
+async def get(request: pb.Key, caller: Caller) -> pb.Value:
+    storage = caller.extension.storage
+    own = {key: parse_json(storage.get("config", key) or "null") for key in storage.keys("config")}
+    values = caller.host.env.settings.model_dump(mode="json")["config"].get(caller.name, {}) | own
+    return pb.Value(value=to_json(values.get(request.key) if request.key else values))
+
+
+async def set_(request: pb.KeyValue, caller: Caller) -> None:
+    if not request.key:
+        raise UsageError("Name the key to set.")
+    caller.extension.storage.set(
+        "config", request.key, None if from_json(request.value) is None else request.value.text
+    )

@@ -1,0 +1,104 @@
+"""Turns an extension's grants into a running, confined process."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stockade.config.paths import private_folder
+from stockade.errors import Refused, StockadeError
+from stockade.extensions import runtimes
+from stockade.extensions.facilities import Facilities
+from stockade.extensions.link import Link
+from stockade.network import extension_egress
+from stockade.network.folder import socket_folder
+from stockade.policy.capabilities import Grants
+from stockade_runner import Launch, LaunchRefused, Limits, Process, RunnerError
+
+if TYPE_CHECKING:
+    from stockade.extensions.extension import Extension
+
+# The capabilities that are built into the sandbox, so that changing one takes a new process.
+_BUILT_IN = ("workspace:read", "workspace:write", "fs:read", "fs:write", "env", "secret", "net")
+
+
+def shapes_sandbox(grants: Grants) -> Grants:
+    return Grants(each for each in grants if each.kind in _BUILT_IN)
+
+
+def granted_paths(grants: Grants, workspace: Path, access: str) -> list[Path]:
+    """The paths under `fs:` and `workspace:` grants of exactly this access: read or write."""
+    paths = [Path(each.path) for each in grants.of_kind(f"fs:{access}")]
+    return [workspace, *paths] if grants.of_kind(f"workspace:{access}") else paths
+
+
+@asynccontextmanager
+async def confined(extension: "Extension", link: Link, host: Facilities) -> AsyncIterator[Process]:
+    """Leaving the block ends the process and all that it started."""
+    grants, source, limits = extension.grants, extension.source, host.settings.limits
+    host.secrets.check_grants(grants)
+    granted = host.secrets.environment(each.name for each in grants.of_kind("env"))
+    root = host.workspace.root
+    reach = await host.workspace.reach(
+        granted_paths(grants, root, "read"), granted_paths(grants, root, "write")
+    )
+    async with AsyncExitStack() as stack:
+        socket = stack.enter_context(socket_folder()) / "host"
+        await stack.enter_async_context(host.serve(extension, link, socket))
+        egress = None
+        if grants.of_kind("net") or grants.of_kind("secret"):
+            egress = await stack.enter_async_context(
+                extension_egress(
+                    extension.name,
+                    lambda: extension.grants,
+                    source.manifest.secrets,
+                    extension.remedy,
+                    store=host.secrets,
+                    settings=host.settings,
+                    audit=host.audit,
+                )
+            )
+        needs = Launch(
+            argv=("true",),
+            cwd=source.code,
+            code=(source.code,),
+            private=(private_folder(extension.home),),
+            read=reach.read,
+            write=reach.write,
+            hidden=reach.hidden,
+            frozen=reach.frozen,
+            accept_unprotected=host.settings.accept_unprotected_workspace,
+            sockets={"STOCKADE_SOCKET": socket},
+            proxy=egress.socket if egress else None,
+            limits=Limits(memory_bytes=limits.memory_mb << 20, processes=limits.processes),
+        )
+        try:
+            runner = await host.runners.choose(needs)
+            extension.runner = runner.name
+            base = await runtimes.prepare(
+                source.manifest,
+                source.code,
+                runner=runner,
+                paths=host.paths,
+                settings=host.settings,
+                progress=extension.notify,
+            )
+            launch = replace(
+                needs,
+                argv=base.argv,
+                env={"LANG": "C.UTF-8", **granted, **base.env, **(egress.env if egress else {})}
+                | {"HOME": str(extension.home)},
+                runtime=base.runtime,
+                search=base.search,
+                image=base.image,
+                code=(*base.code, *(egress.files if egress else ())),
+                hidden=(*reach.hidden, *base.hidden),
+            )
+            sandbox = await stack.enter_async_context(runner.open(extension.name))
+            process = await sandbox.start(launch)
+        except LaunchRefused as error:
+            raise Refused(str(error)) from None
+        except RunnerError as error:
+            raise StockadeError(str(error)) from None
+        yield process

@@ -1,0 +1,297 @@
+"""One extension: its grants, its registrations, and the supervision of its process."""
+
+import hashlib
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from stockade.config.paths import Paths
+from stockade.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
+from stockade.events import Notice
+from stockade.extensions.confinement import confined, shapes_sandbox
+from stockade.extensions.facilities import Facilities
+from stockade.extensions.link import PROTOCOL, ExtensionFailed, Link
+from stockade.extensions.log import Log
+from stockade.extensions.meter import Meter
+from stockade.extensions.registry import Registry, needed_for
+from stockade.extensions.source import Source
+from stockade.extensions.storage import Storage
+from stockade.extensions.watch import watch
+from stockade.policy.capabilities import Grants
+from stockade.policy.declarations import EVENTS
+from stockade.policy.grants import remedy
+from stockade.text import one_line, well_formed
+from stockade_protocol import pb
+from stockade_runner import Process
+
+# `off` follows repeated failures, and its guards go on blocking. `disabled` is the user's word.
+State = Literal["starting", "running", "off", "disabled"]
+_FORGIVEN_AFTER_SECONDS = 600
+_FIRST_BACK_OFF_SECONDS = 0.25
+_REFUSALS_PER_MINUTE = 600
+
+
+def folder_for(paths: Paths, source_id: str) -> Path:
+    """Holds the extension's log and, in `home`, its data."""
+    return paths.state / "extension-data" / hashlib.sha256(source_id.encode()).hexdigest()[:20]
+
+
+class Extension:
+    def __init__(self, source: Source, grants: Grants, host: Facilities) -> None:
+        self.source, self.name, self._host = source, source.manifest.name, host
+        self._set_grants(grants)
+        folder, limits = folder_for(host.paths, source.id), host.settings.limits
+        self.home = folder / "home"
+        self.log = Log(folder / "log.txt", limits.log_mb << 20, lambda line: self.notify(line, "debug"))
+        self.storage = Storage(host.database, source.id, limits.storage_mb)
+        self.state: State = "starting"
+        self.runner = ""
+        self.start_reason = "startup"
+        self.process: Process | None = None
+        self.error: StockadeError | None = None
+        # That of the last process to become ready, so that a guard which is down is still known.
+        self.registry = Registry()
+        # The session handles that it has been given.
+        self.handles: set[str] = set()
+        self.refusals: deque[CapabilityDenied] = deque(maxlen=20)
+        self.hook_seconds, self.hook_calls = 0.0, 0
+        self._link: Link | None = None
+        self._changed = anyio.Event()
+        self._failures: list[float] = []
+        self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
+        self._has_run = self._closing = False
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def known_guard(self) -> bool:
+        return self.source.manifest.guard or self.storage.get("host", "guard") is not None
+
+    def allows(self, capability: str) -> bool:
+        return capability in self._held or self.grants.allows(capability)
+
+    def remedy(self, capability: str) -> str:
+        return remedy(self.source, capability)
+
+    def require(self, capability: str) -> None:
+        if not self.allows(capability):
+            raise self.refuse(capability)
+
+    def refuse(self, capability: str) -> CapabilityDenied:
+        """Records that it lacks the capability, and gives the error that says so."""
+        capability = one_line(capability, 300)
+        error = CapabilityDenied(self.name, capability, self.remedy(capability))
+        self.count_refusal()
+        self._host.audit.record("capability", "deny", actor=self.name, subject=capability, rule="not granted")
+        if all(earlier.capability != capability for earlier in self.refusals):
+            self.log.write(f"[refused] {self._host.secrets.scrub(str(error))}")
+        self.refusals.append(error)
+        return error
+
+    def count_refusal(self) -> None:
+        """Each refusal is audited, so a flood of them would push the history out of the audit log."""
+        if self._refusal_rate.exceeded_by() and self._link:
+            self._link.fail("it flooded the host with calls that were refused")
+
+    def notify(self, text: str, level: Literal["debug", "info", "warning", "error"] = "info") -> None:
+        self._host.events.publish(Notice(self._host.secrets.scrub(text), level, self.name))
+
+    def blame(self, problem: str) -> None:
+        """Tells the user, and its log, of something that it did wrong."""
+        self.log.write(f"[failure] {self._host.secrets.scrub(problem)}")
+        self.notify(problem, "warning")
+
+    async def restarted(self) -> None:
+        """Waits while it is on its way up."""
+        while self.state == "starting" or (self.running and self._link and self._link.ending.is_set()):
+            await self._changed.wait()
+
+    async def invoke(
+        self,
+        invocation: pb.Invocation,
+        *,
+        progress: Callable[[str], None] | None = None,
+        history: Sequence[pb.Message] | None = None,
+    ) -> pb.Reply:
+        """Raises ExtensionFailed, or Refused if the extension failed for lack of a capability."""
+        link, limits = self._link, self._host.settings.limits
+        if not self.running or not link:
+            raise ExtensionFailed(self._why_down())
+        slow = invocation.WhichOneof("kind") in ("tool", "command", "shortcut")
+        seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
+        self.handles.add(invocation.session)
+        began = time.monotonic()
+        reply = await link.invoke(invocation, seconds, progress, history)
+        if invocation.HasField("event"):
+            self.hook_seconds, self.hook_calls = (
+                self.hook_seconds + time.monotonic() - began,
+                self.hook_calls + 1,
+            )
+        if reply is None:
+            # Only a new process is sure to be rid of whatever is stuck.
+            problem = f"it did not answer within {seconds:g} s (limits.{setting}_seconds)"
+            link.fail(problem)
+            raise ExtensionFailed(problem)
+        if reply.HasField("failure"):
+            lacked = any(refusal.capability == reply.failure.capability for refusal in self.refusals)
+            raise (Refused if lacked else ExtensionFailed)(reply.failure.message)
+        return reply
+
+    def tell(self, invocation: pb.Invocation) -> None:
+        if self.running and self._link:
+            self.handles.add(invocation.session)
+            self._link.tell(invocation)
+
+    def regrant(self, grants: Grants) -> None:
+        """Takes effect at once."""
+        reshaped = shapes_sandbox(grants) != shapes_sandbox(self.grants)
+        self._set_grants(grants)
+        if reshaped and self.state in ("starting", "running"):
+            self.restart()
+
+    async def reload(self, source: Source, grants: Grants) -> None:
+        """Lets the calls in flight finish, then starts this code in place of the old."""
+        with anyio.move_on_after(self._host.settings.limits.tool_seconds):
+            while self._link and (pending := next(iter(self._link.pending.values()), None)):
+                await pending.done.wait()
+                await anyio.lowlevel.checkpoint()
+        self.source = source
+        self._set_grants(grants)
+        self.restart("reload")
+        await self.restarted()
+
+    def restart(self, reason: str = "restart") -> None:
+        self.start_reason = reason
+        self._failures.clear()
+        self._retire("starting")
+
+    def disable(self) -> None:
+        self.registry = Registry()
+        self._retire("disabled")
+
+    def close(self) -> None:
+        self._closing = True
+        self._retire("off")
+
+    async def supervise(self, on_restart: Callable[["Extension"], None]) -> None:
+        """Keeps it running until it is closed."""
+        while not self._closing:
+            if self.state != "starting":
+                await self._changed.wait()
+            elif error := await self._live(on_restart):
+                await self._after_failure(error)
+
+    async def _live(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:
+        """The life of one process. Gives the reason that it ended, unless that was on purpose."""
+        host = self._host
+        link = self._link = Link(
+            welcome=self._welcome(),
+            limits=host.settings.limits,
+            scrub=host.secrets.scrub_message,
+            register=self._register,
+        )
+
+        def on_ready() -> None:
+            self.registry, self.error = link.registry, None
+            self._enter("running")
+            if self._has_run:
+                on_restart(self)
+            self._has_run = True
+
+        self.log.recent.clear()
+        try:
+            async with confined(self, link, host) as self.process:
+                await watch(
+                    self.process,
+                    link,
+                    log=self.log,
+                    home=self.home,
+                    limits=host.settings.limits,
+                    secrets=host.secrets,
+                    on_ready=on_ready,
+                )
+        except* (StockadeError, OSError) as group:
+            error = leaves(group)[0]
+            link.fail(error if isinstance(error, StockadeError) else str(error))
+        finally:
+            self.process = None
+            link.close(ExtensionFailed(str(link.error or "it was stopped")))
+        return link.error if self.state in ("starting", "running") else None
+
+    async def _after_failure(self, error: StockadeError) -> None:
+        now, tail = time.monotonic(), self.log.tail()
+        self._failures = [*(at for at in self._failures if now - at < _FORGIVEN_AFTER_SECONDS), now]
+        problem = self._host.secrets.scrub(str(error)).rstrip(".")
+        self._host.audit.record("extension", "fail", actor=self.name, subject=problem)
+        self.log.write(f"[failure] {problem}")
+        if not self._has_run:
+            kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), ExtensionFailed)
+            self.error = kind(f"The extension {self.name} could not start: {problem}.{tail}")
+            return self._enter("off")
+        self.error = ExtensionFailed(problem)
+        if len(self._failures) > self._host.settings.limits.restarts:
+            self._enter("off")
+            return self.notify(f"{self._why_down()}{tail}", "error")
+        self.start_reason = "restart"
+        self._enter("starting")
+        self.notify(f"{problem}. Restarting it.{tail}", "warning")
+        with anyio.move_on_after(_FIRST_BACK_OFF_SECONDS * 2 ** (len(self._failures) - 1)):
+            await self._changed.wait()
+
+    def _register(self, link: Link, registration: pb.Registration) -> pb.Failure | None:
+        error: StockadeError
+        guards = registration.hook.event in EVENTS and EVENTS[registration.hook.event].fails_closed
+        try:
+            # One that lacks its capability is kept: it counts once granted, and a guard blocks until then.
+            link.registry.put(registration)
+        except ValueError as invalid:
+            error, fatal = UsageError(one_line(str(invalid), 600)), True
+            self.count_refusal()
+        else:
+            if guards and not self.known_guard:
+                self.storage.set("host", "guard", "true")
+            if not (capability := needed_for(registration, self.grants)):
+                return None
+            error, fatal = self.refuse(capability), guards
+        if fatal and not link.ready.is_set():
+            link.fail(error)
+        else:
+            self.notify(f"its {registration.WhichOneof('kind')} was refused: {error}", "warning")
+        return pb.Failure(message=str(error), capability=getattr(error, "capability", ""))
+
+    def _welcome(self) -> pb.Welcome:
+        host = self._host
+        return pb.Welcome(
+            protocol=PROTOCOL,
+            name=self.name,
+            capabilities=map(str, self.grants),
+            max_message_bytes=host.settings.limits.message_mb << 20,
+            workspace=well_formed(str(host.workspace.root)),
+            front_end=host.front_end,
+            has_ui=host.has_ui,
+        )
+
+    def _why_down(self) -> str:
+        if self.state != "off" or not self.error:
+            return f"it is {self.state}"
+        blocks = " What it guards stays blocked until you fix it or stop loading it." * self.registry.guards
+        return f"it is switched off after repeated failures; the last time, {self.error}.{blocks}"
+
+    def _set_grants(self, grants: Grants) -> None:
+        self.grants, self._held = grants, frozenset(map(str, grants))
+
+    def _retire(self, state: State) -> None:
+        self._enter(state)
+        if self._link:
+            self._link.retire()
+
+    def _enter(self, state: State) -> None:
+        self.state = state
+        self._changed.set()
+        self._changed = anyio.Event()

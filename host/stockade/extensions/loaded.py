@@ -1,0 +1,118 @@
+"""The extensions of one host, in load order."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+
+from stockade.content import check_plain, to_json
+from stockade.errors import Refused, StockadeError, UsageError
+from stockade.extensions.dispatch import Dispatch, hooks_of, invocation_for, may_see
+from stockade.extensions.extension import Extension
+from stockade.hooks import E, Outcome
+from stockade.policy.declarations import kind_of
+from stockade.text import did_you_mean
+from stockade.tools.tool import Call, Tool, ToolError
+from stockade_protocol import pb
+
+
+class Loaded:
+    """Implements `Hooks`."""
+
+    def __init__(self) -> None:
+        self.all: list[Extension] = []
+
+    def named(self, name: str) -> Extension:
+        for extension in self.all:
+            if extension.name == name:
+                return extension
+        raise UsageError(
+            f"No extension is named {name}.{did_you_mean(name, (each.name for each in self.all))}"
+        )
+
+    def registered(self, kind: str) -> Iterator[tuple[Extension, int, Any]]:
+        """Each granted registration of a kind, such as `command`, with its extension and id."""
+        for extension in self.all:
+            for number, spec in extension.registry.granted(kind, extension.grants):
+                yield extension, number, spec
+
+    async def emit(
+        self,
+        event: E,
+        handle: str = "",
+        *,
+        history: Sequence[pb.Message] = (),
+        check: Callable[[Outcome[E]], None] | None = None,
+        skip: Collection[str] = (),
+    ) -> Outcome[E]:
+        return await Dispatch(kind_of(event), Outcome(event, history), handle, check).run(self.all, skip)
+
+    async def emit_to(self, extension: Extension, event: Message, handle: str) -> None:
+        await Dispatch(kind_of(event), Outcome(event), handle, None).run([extension], ())
+
+    def publish(self, event: Message, handle: str = "") -> None:
+        kind = kind_of(event)
+        for extension in self.all:
+            for hook in hooks_of(extension, kind, event):
+                if may_see(extension, kind, event):
+                    extension.tell(invocation_for(extension, hook, kind, event, handle))
+
+    def listens(self, kind: type[Message], tool_name: str = "") -> bool:
+        return any(extension.registry.hooks(kind_of(kind).name, tool_name) for extension in self.all)
+
+    def tools(self, built_in: Sequence[Tool]) -> dict[str, Tool]:
+        tools = {tool.spec.name: tool for tool in built_in}
+        for extension, _, registered in self.registered("tool"):
+            spec = pb.ToolSpec()
+            spec.CopyFrom(registered)
+            spec.name = spec.name if spec.override else unclaimed(spec.name, extension.name, tools)
+            tools[spec.name] = Tool(
+                spec=spec,
+                run=partial(_run_tool, extension, registered.name),
+                approval="ask" if extension.grants.sensitive else "always",
+                extension=extension.name,
+            )
+        return tools
+
+    def modes(self) -> dict[str, pb.Mode]:
+        return self._by_name("mode")
+
+    def profiles(self) -> dict[str, pb.Profile]:
+        return self._by_name("profile")
+
+    def _by_name(self, kind: str) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for extension, _, spec in self.registered(kind):
+            found[unclaimed(spec.name, extension.name, found)] = spec
+        return found
+
+
+def unclaimed(name: str, extension: str, taken: Collection[str]) -> str:
+    """On a clash the newcomer is prefixed."""
+    candidate, attempt = name, 1
+    while candidate in taken:
+        candidate, attempt = f"{extension[:24]}{attempt if attempt > 1 else ''}_{name}"[:64], attempt + 1
+    return candidate
+
+
+async def _run_tool(extension: Extension, name: str, call: Call) -> pb.ToolResult:
+    await extension.restarted()
+    # By name, because a new process may have numbered its registrations differently.
+    numbers = [
+        number for number, spec in extension.registry.granted("tool", extension.grants) if spec.name == name
+    ]
+    try:
+        if not numbers:
+            raise ToolError("it no longer offers this tool")
+        tool = pb.ToolInvocation(tool_call_id=call.id, input=to_json(call.input))
+        invocation = pb.Invocation(registration_id=numbers[0], session=call.handle, tool=tool)
+        reply = await extension.invoke(invocation, progress=call.progress)
+        if reply.WhichOneof("kind") not in (None, "tool"):
+            raise ToolError("what it returned is not a tool's result")
+        check_plain(reply.tool.content)
+    except Refused:
+        raise
+    except (StockadeError, ValueError) as error:
+        raise ToolError(f"The extension {extension.name} failed: {error}") from None
+    return reply.tool

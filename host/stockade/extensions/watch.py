@@ -1,0 +1,100 @@
+"""Watches one process of an extension until it has to go, and works out why."""
+
+import codecs
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from stockade.config.settings import LimitSettings
+from stockade.extensions.link import Link
+from stockade.extensions.log import Log
+from stockade.extensions.meter import Meter
+from stockade.secrets import Secrets
+from stockade_runner import Exit, Process
+
+# How long a process gets to clean up, or to show why it hung up.
+_GRACE_SECONDS = 2
+_DISK_CHECK_SECONDS = 5
+
+
+async def watch(
+    process: Process,
+    link: Link,
+    *,
+    log: Log,
+    home: Path,
+    limits: LimitSettings,
+    secrets: Secrets,
+    on_ready: Callable[[], None],
+) -> None:
+    """Returns when the process is gone. Unless it was retired, `link.error` then says why."""
+    exited, drained = anyio.Event(), anyio.Event()
+
+    async def await_ready() -> None:
+        with anyio.move_on_after(limits.start_seconds):
+            await link.ready.wait()
+        if not link.ready.is_set():
+            link.fail(f"it was not ready within {limits.start_seconds:g} s (limits.start_seconds)")
+        elif not link.ending.is_set():
+            on_ready()
+
+    async def await_exit() -> None:
+        link.fail(_describe(await process.wait(), limits))
+        exited.set()
+
+    async def copy_output() -> None:
+        decoder, scrubber = codecs.getincrementaldecoder("utf-8")("replace"), secrets.scrub_stream()
+        volume = Meter(limits.log_mb << 20)
+        async for data in process.output:
+            if volume.exceeded_by(len(data)):
+                link.fail(f"it flooded its log with over {limits.log_mb} MB in a minute (limits.log_mb)")
+                break
+            log.feed(scrubber.feed(decoder.decode(data)))
+        log.feed(scrubber.flush())
+        log.flush()
+        drained.set()
+
+    async def weigh_home() -> None:
+        while True:
+            await anyio.sleep(_DISK_CHECK_SECONDS)
+            if await anyio.to_thread.run_sync(
+                _outgrows, home, limits.storage_mb << 20, abandon_on_cancel=True
+            ):
+                link.fail(f"its data folder, {home}, holds over {limits.storage_mb} MB (limits.storage_mb)")
+
+    async with anyio.create_task_group() as tasks:
+        for job in (await_ready, await_exit, copy_output, weigh_home):
+            tasks.start_soon(job)
+        await link.ending.wait()
+        if not link.error:
+            with anyio.move_on_after(_GRACE_SECONDS):
+                await exited.wait()
+            link.fail("it closed its connection, or sent a frame over limits.message_mb")
+        await process.stop()
+        with anyio.move_on_after(_GRACE_SECONDS):
+            await drained.wait()
+        tasks.cancel_scope.cancel()
+
+
+def _describe(end: Exit, limits: LimitSettings) -> str:
+    if end.limit == "memory":
+        return f"it used over {limits.memory_mb} MB of memory (limits.memory_mb)"
+    if end.limit == "processes":
+        return f"it started over {limits.processes} processes (limits.processes)"
+    if end.status - 128 in set(signal.Signals):
+        return f"it was killed by {signal.Signals(end.status - 128).name}"
+    return f"it exited with status {end.status}"
+
+
+def _outgrows(folder: Path, limit: int) -> bool:
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            with suppress(OSError):
+                limit -= max(os.lstat(os.path.join(parent, name)).st_size, 512)
+        if limit < 0:
+            return True
+    return False

@@ -1,0 +1,51 @@
+"""The options that several commands take."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+C = TypeVar("C", bound=Callable[..., Any])
+
+extension = click.option(
+    "-e",
+    "--extension",
+    "extensions",
+    metavar="SOURCE",
+    multiple=True,
+    help="Load an extension for this run. Repeatable.",
+)
+grant = click.option(
+    "--grant",
+    "grants",
+    metavar="[NAME=]CAPABILITY",
+    multiple=True,
+    help="Grant a capability for this run; with no NAME, to each SOURCE given here.",
+)
+runner = click.option(
+    "--runner", type=click.Choice(["auto", "bwrap", "landlock", "docker"]), help="The kind of sandbox."
+)
+unprotected = click.option(
+    "--accept-unprotected-workspace",
+    is_flag=True,
+    help="Go ahead on a runner that cannot protect credentials and git hooks inside the workspace.",
+)
+model = click.option("--model", metavar="PROVIDER/NAME", help="The model, by litellm's name for it.")
+autonomy = click.option(
+    "--autonomy",
+    type=click.Choice(["manual", "guided", "autonomous"]),
+    help="Whether tools that are set to ask do ask.",
+)
+allow = click.option(
+    "--allow",
+    metavar="TOOL[:PATTERN]",
+    multiple=True,
+    help="Approve that tool, or those shell commands, for this run.",
+)
+
+
+def agent_options(command: C) -> C:
+    """For a command that runs the agent. Each arrives under the name of a field of Options."""
+    for option in (unprotected, allow, autonomy, runner, grant, extension, model):
+        command = option(command)
+    return command

@@ -1,0 +1,62 @@
+"""`stockade call`: one tool, with no model."""
+
+import sys
+from functools import partial
+
+from stockade.agent.tool_call import ToolCall
+from stockade.content import from_json, parse_json, text_of, to_json
+from stockade.errors import Refused, StockadeError, UsageError
+from stockade.events import Event
+from stockade.frontends.activity import notices
+from stockade.frontends.interrupts import Interrupts
+from stockade.host import Host, Options, open_host
+from stockade.policy.approval import Approvals
+from stockade.text import did_you_mean, inert, one_line
+from stockade.tools.schema import Schema
+from stockade.tools.tool import Tool
+from stockade_protocol import pb
+
+
+def run(options: Options, tool_name: str, arguments: str) -> int:
+    try:
+        value = parse_json(arguments)
+    except ValueError as error:
+        raise UsageError(
+            f"""The arguments are not JSON: {error}. Write them as '{{"text": "hello"}}'."""
+        ) from None
+    return Interrupts().run(partial(_run, options, tool_name, to_json(value)))
+
+
+async def _run(options: Options, tool_name: str, arguments: pb.Json) -> int:
+    def draw(event: Event, session_id: str) -> None:
+        if isinstance(event, pb.ToolExecutionUpdateEvent) and sys.stderr.isatty():
+            print(f"… {one_line(event.text)}", file=sys.stderr)
+        notices(sys.stderr, event)
+
+    async with open_host(options, listener=draw, preload=False) as host:
+        tool = _find(host, tool_name)
+        name = tool.spec.name
+        try:
+            Schema.of(tool.spec.input_schema.text).check(from_json(arguments))
+        except ValueError as error:
+            raise UsageError(f"The arguments of {name} do not fit: {error}") from None
+        host.env.approvals = Approvals(host.env.settings, [name], host.asker, host.paths)
+        call = pb.ToolCall(id="call", name=name, arguments=arguments.text)
+        ended = await ToolCall(host.agent, call, {name: tool}, caller="user").run()
+        text = text_of(ended.result.content)
+        if ended.result.is_error:
+            raise (Refused if ended.refused else StockadeError)(text)
+        print(inert(text))
+    return 0
+
+
+def _find(host: Host, name: str) -> Tool:
+    """The extension's own tool, even if it had to be prefixed; or else a built-in one."""
+    extension, tools = host.extensions.all[0], host.agent.all_tools()
+    if tool := tools.get(f"{extension.name}_{name}") or tools.get(name):
+        return tool
+    if any(refusal.capability == "tools" for refusal in extension.refusals):
+        extension.require("tools")
+    own = [each for each, tool in tools.items() if tool.extension]
+    hint = did_you_mean(name, own) or f" Its tools are: {', '.join(own) or 'none'}."
+    raise UsageError(f"{extension.name} has no tool named {one_line(name)}.{hint}")

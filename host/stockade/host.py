@@ -1,0 +1,231 @@
+"""Puts the parts together. Every front end starts here."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+
+from stockade import features
+from stockade.agent.agent import Agent
+from stockade.agent.agents import Agents
+from stockade.agent.environment import Environment, Feature
+from stockade.broker.gate import serve
+from stockade.config.load import load_settings
+from stockade.config.paths import Paths
+from stockade.config.settings import Autonomy, RunnerName, Settings
+from stockade.errors import StockadeError, UsageError, leaves
+from stockade.events import EventStream, Listener, Notice
+from stockade.extensions.extension import Extension
+from stockade.extensions.facilities import Facilities
+from stockade.extensions.loaded import Loaded
+from stockade.extensions.loading import Loader
+from stockade.models import Model, Models, default_model
+from stockade.network import bash_egress
+from stockade.policy.approval import Approvals
+from stockade.policy.audit import AuditLog
+from stockade.questions import Asker, Unattended
+from stockade.runners import Runners
+from stockade.secrets import Secrets
+from stockade.sessions.database import Database
+from stockade.sessions.session import Session
+from stockade.sessions.store import SessionStore
+from stockade.text import well_formed
+from stockade.tools.builtin import builtin_tools
+from stockade.tools.overflow import Overflow
+from stockade.workspace import Workspace
+from stockade_protocol import pb
+
+F = TypeVar("F", bound=Feature)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What the command line can say. What is None comes from the settings."""
+
+    workspace: Path = field(default_factory=Path.cwd)
+    model: str | None = None
+    extensions: Sequence[str] = ()
+    grants: Sequence[str] = ()
+    runner: RunnerName | None = None
+    autonomy: Autonomy | None = None
+    allow: Sequence[str] = ()
+    accept_unprotected_workspace: bool = False
+    continue_last: bool = False
+    session: str | None = None
+    front_end: str = "library"
+
+
+class Host:
+    """Made by `open_host`."""
+
+    env: Environment
+    agents: Agents
+    loader: Loader
+
+    def __init__(self, options: Options, paths: Paths, asker: Asker) -> None:
+        self.options, self.paths, self.asker = options, paths, asker
+        self.events = EventStream()
+        self.extensions = Loaded()
+        self.shutdown_requested = anyio.Event()
+
+    @property
+    def agent(self) -> Agent:
+        """The one in front of the user."""
+        return self.agents.current
+
+    def feature(self, kind: type[F]) -> F:
+        return next(each for each in self.env.features if isinstance(each, kind))
+
+    def notify(self, text: str) -> None:
+        self.events.publish(Notice(text, "warning"))
+
+    async def _assemble(self, stack: AsyncExitStack, model: Model | None, preload: bool) -> None:
+        options, paths, asker = self.options, self.paths, self.asker
+        settings = _with_options(load_settings(paths), options)
+        approvals = Approvals(settings, options.allow, asker, paths)
+        secrets = Secrets(paths)
+        self.models = Models(settings, secrets.get)
+        stack.push_async_callback(self.models.aclose)
+        if preload and model is None:
+            self.models.preload()
+        workspace = Workspace(options.workspace, paths, settings)
+        audit = AuditLog(paths.audit, secrets.scrub)
+        self.runners = Runners(settings)
+        self.database = stack.enter_context(closing(Database(paths.database)))
+        self.sessions = SessionStore(self.database, workspace.root)
+        session = self._first_session()
+        if not options.session:
+            stack.callback(self.sessions.forget_if_unused, session.id)
+
+        egress = await stack.enter_async_context(bash_egress(settings, paths, asker, audit, store=secrets))
+
+        async def proxy() -> Path:
+            return egress.socket
+
+        overflow = Overflow(paths)
+        tools = builtin_tools(
+            workspace,
+            settings=settings,
+            paths=paths,
+            runners=self.runners,
+            asker=asker,
+            proxy=proxy,
+            env={**secrets.environment(settings.sandbox.env), **egress.env},
+            notify=self.notify,
+            overflow=overflow,
+            proxy_files=egress.files,
+            finish_command=egress.finish_command,
+        )
+        self.env = Environment(
+            settings=settings,
+            workspace=workspace,
+            models=model or self.models,
+            hooks=self.extensions,
+            events=self.events,
+            approvals=approvals,
+            audit=audit,
+            secrets=secrets,
+            overflow=overflow,
+            tools=await stack.enter_async_context(tools),
+            tasks=await stack.enter_async_context(anyio.create_task_group()),
+            default_model=settings.model or default_model(secrets.get) or "",
+        )
+        stack.callback(self.env.tasks.cancel_scope.cancel)
+        self.agents = Agents(self.env, self.sessions, session)
+        self.env.features += features.create_all(self)
+        facilities = Facilities(
+            paths=paths,
+            settings=settings,
+            workspace=workspace,
+            runners=self.runners,
+            secrets=secrets,
+            audit=audit,
+            database=self.database,
+            events=self.events,
+            front_end=options.front_end,
+            has_ui=asker.interactive,
+            serve=partial(serve, self),
+        )
+        self.loader = Loader(self.extensions, facilities, asker, options.extensions, options.grants)
+        await stack.enter_async_context(self.loader.running(self._greet_again))
+
+    async def _start(self) -> None:
+        agent, root = self.agent, self.env.workspace.root
+        for feature in self.env.features:
+            await feature.start()
+        await agent.emit(pb.ProjectStartEvent(workspace=well_formed(str(root))))
+        if self.options.model and agent.session.selection.model not in ("", self.options.model):
+            await agent.select(pb.Selection(model=self.options.model))
+        await self.agents.start("resume" if agent.session.entries else "startup")
+        self.env.approvals.check_flags(self.agent.all_tools())
+
+    async def _stop(self) -> None:
+        await self.agents.stop()
+        await self.agent.emit(pb.ProjectStopEvent(workspace=well_formed(str(self.env.workspace.root))))
+
+    def _greet_again(self, extension: Extension) -> None:
+        """A new process knows nothing, and this is the event on which extensions rebuild their state."""
+        event = pb.SessionStartEvent(reason=extension.start_reason)
+        self.env.tasks.start_soon(self.extensions.emit_to, extension, event, self.agent.handle)
+
+    def _first_session(self) -> Session:
+        if self.options.session and self.options.continue_last:
+            raise UsageError("Give --continue or --session, not both.")
+        if self.options.session:
+            return self.sessions.open(self.options.session)
+        if self.options.continue_last:
+            if latest := self.sessions.latest():
+                return latest
+            self.notify("This workspace has no session to continue, so this is a new one.")
+        return self.sessions.create()
+
+
+@asynccontextmanager
+async def open_host(
+    options: Options,
+    *,
+    asker: Asker | None = None,
+    listener: Listener | None = None,
+    paths: Paths | None = None,
+    model: Model | None = None,
+    preload: bool = True,
+) -> AsyncIterator[Host]:
+    """Starts the extensions and the first session. Leaving the block ends all that the host started.
+
+    `model` stands in for every model. `preload` loads the model library before it is first needed.
+    """
+    host = Host(options, paths or Paths.locate(), asker or Unattended())
+    try:
+        async with AsyncExitStack() as stack:
+            if listener:
+                stack.enter_context(host.events.listening(listener))
+            await host._assemble(stack, model, preload)
+            await host._start()
+            try:
+                yield host
+            except StockadeError:
+                await host._stop()
+                raise
+            await host._stop()
+    except BaseExceptionGroup as group:
+        # Task groups wrap even a lone error.
+        if len(errors := leaves(group)) > 1:
+            raise
+        raise errors[0] from errors[0].__cause__
+
+
+def _with_options(settings: Settings, options: Options) -> Settings:
+    approval = settings.approval.model_copy(
+        update={"autonomy": options.autonomy or settings.approval.autonomy}
+    )
+    given: dict[str, Any] = {
+        "model": options.model,
+        "runner": options.runner,
+        "accept_unprotected_workspace": options.accept_unprotected_workspace,
+        "approval": approval,
+    }
+    return settings.model_copy(update={key: value for key, value in given.items() if value})

@@ -1,0 +1,99 @@
+"""The SQLite database, which several processes may share."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stockade.config.paths import private_folder
+from stockade.errors import StockadeError
+
+# The format's version is the number of these that have been applied. A released one never changes.
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_BUSY_SECONDS = 30
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explained():
+            private_folder(path.parent)
+            if not path.exists():
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+            self._enter_wal_mode()
+            # In WAL mode this survives the death of the process; only a power cut can cost a commit.
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection.execute("PRAGMA foreign_keys = ON")
+        self._migrate()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        """Runs one statement, which commits by itself unless a transaction is open."""
+        with self._explained():
+            cursor = self._connection.cursor()
+            cursor.row_factory = sqlite3.Row
+            return cursor.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Never await inside one: every task shares the connection."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.query("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.query("COMMIT")
+        finally:
+            self._connection.rollback()
+
+    def _enter_wal_mode(self) -> None:
+        # SQLite does not apply its busy time-out to this switch.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _migrate(self) -> None:
+        scripts = sorted(_MIGRATIONS.glob("*.sql"))
+        if self._version() == len(scripts):
+            return
+        with self.transaction():
+            version = self._version()
+            if version > len(scripts):
+                raise StockadeError(f"{self._path} was written by a newer stockade. Upgrade stockade.")
+            for script in scripts[version:]:
+                statement = ""
+                for line in script.read_text(encoding="utf-8").splitlines(keepends=True):
+                    statement += line
+                    if sqlite3.complete_statement(statement):
+                        self.query(statement)
+                        statement = ""
+            self.query(f"PRAGMA user_version = {len(scripts)}")
+
+    def _version(self) -> int:
+        return int(self.query("PRAGMA user_version")[0][0])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                fix = "Move it aside to start afresh; sqlite3's .recover command can save what it holds."
+            elif code == sqlite3.SQLITE_BUSY:
+                fix = "Another program holds it; close that program."
+            else:
+                fix = "Check that the folder is writable and the disk has room, or set STOCKADE_HOME."
+            raise StockadeError(f"Cannot use {self._path}: {error}. {fix}") from error

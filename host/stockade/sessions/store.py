@@ -1,0 +1,70 @@
+"""The sessions of one workspace."""
+
+import os
+import secrets
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from stockade.errors import UsageError
+from stockade.sessions.database import Database
+from stockade.sessions.session import Session
+from stockade_protocol import pb
+
+_COLUMNS = "id, name, parent_id, subagent, archived, created, updated, leaf_id"
+
+
+class SessionStore:
+    def __init__(self, database: Database, workspace: Path) -> None:
+        self._database = database
+        self._workspace = os.fsencode(workspace)
+
+    def create(
+        self, *, name: str = "", parent_id: str = "", subagent: bool = False, entries: Sequence[pb.Entry] = ()
+    ) -> Session:
+        """`entries` are copied in as they are, and the last is the leaf."""
+        session_id, now, leaf_id = secrets.token_hex(8), time.time(), entries[-1].id if entries else ""
+        with self._database.transaction():
+            self._database.query(
+                f"INSERT INTO sessions (workspace, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?)",
+                *(self._workspace, session_id, name, parent_id, subagent, now, now, leaf_id),
+            )
+            for entry in entries:
+                self._database.query(
+                    "INSERT INTO entries (session_id, id, body) VALUES (?, ?, ?)",
+                    *(session_id, entry.id, entry.SerializeToString()),
+                )
+        return self.open(session_id)
+
+    def info(self, session_id: str) -> pb.SessionInfo:
+        found = self._select("id = ?", session_id)
+        if not found:
+            recent = ", ".join(info.id for info in self.all()[:5]) or "none"
+            raise UsageError(f"This workspace has no session {session_id!r}. Its latest: {recent}.")
+        return found[0]
+
+    def open(self, session_id: str) -> Session:
+        return Session(self._database, self.info(session_id))
+
+    def all(self) -> list[pb.SessionInfo]:
+        """The latest first."""
+        return self._select("1")
+
+    def latest(self) -> Session | None:
+        """The last one that the user worked in."""
+        found = self._select("NOT subagent AND NOT archived AND leaf_id != ''")
+        return Session(self._database, found[0]) if found else None
+
+    def delete(self, session_id: str) -> None:
+        self._database.query("DELETE FROM sessions WHERE id = ?", self.info(session_id).id)
+
+    def forget_if_unused(self, session_id: str) -> None:
+        empty = "NOT EXISTS (SELECT 1 FROM entries WHERE session_id = sessions.id)"
+        self._database.query(f"DELETE FROM sessions WHERE id = ? AND name = '' AND {empty}", session_id)
+
+    def _select(self, condition: str, *parameters: object) -> list[pb.SessionInfo]:
+        rows = self._database.query(
+            f"SELECT {_COLUMNS} FROM sessions WHERE workspace = ? AND {condition} ORDER BY updated DESC",
+            *(self._workspace, *parameters),
+        )
+        return [pb.SessionInfo(**row) for row in rows]
