@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -27,7 +28,8 @@ _EXPECTED = {
     "model_type": "a table",
     "string_type": "text in quotes",
     "bool_type": "true or false",
-    "bool_parsing": "true or false",
+    "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
 }
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -64,19 +66,13 @@ def parse(text: str, where: str) -> dict[str, Any]:
     except RecursionError:
         raise UsageError(f"{where} is nested too deeply. Flatten it.") from None
     except ValueError as error:
-        # The line is not quoted, because it may hold a secret.
-        problem, _, place = str(error).partition(" (at ")
-        last = len(text.splitlines())
-        place = place.rstrip(")") if place.startswith("line") else f"line {last}"
-        raise UsageError(
-            f"{where}, {place}: not valid TOML: {one_line(problem)}. "
-            'Write each key once, as key = "text", key = 1, key = true or key = ["a", "b"].'
-        ) from None
+        raise UsageError(f"{where}, {_explain_syntax(str(error), text)}") from None
 
 
 def validate(data: Mapping[str, Any], model: type[Model], where: str) -> Model:
+    """Strictly, so that `true` is never read as 1. An array is a list, not a tuple."""
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, strict=True)
     except ValidationError as error:
         problems = [f"{where}: {_explain(found, model)}" for found in error.errors()[:10]]
         raise UsageError("\n".join(problems)) from None
@@ -122,6 +118,22 @@ def _replace(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _explain_syntax(message: str, text: str) -> str:
+    """The line is not quoted, because it may hold a secret."""
+    lines = text.removeprefix(_BOM).rstrip("\n").split("\n")
+    problem = one_line(message.rpartition(" (at ")[0] or message)
+    fix = 'Write each key once, as key = "text", key = 1, key = true or key = ["a", "b"].'
+    place = re.search(r"line (\d+), column (\d+)(?=\)$)", message)
+    if place:
+        # Pasted text brings characters that look like a space or a quote.
+        culprit = "".join(lines[int(place[1]) - 1 :][:1])[int(place[2]) - 1 :][:1]
+        if culprit == "\r":
+            fix = "Save the file with LF or CRLF line ends."
+        elif not culprit.isascii():
+            fix = f"Retype the {unicodedata.name(culprit, 'character').lower()} there in plain ASCII."
+    return f"{place[0] if place else f'line {len(lines)}'}: not valid TOML: {problem}. {fix}"
 
 
 def _explain(error: "ErrorDetails", model: type[BaseModel]) -> str:

@@ -4,9 +4,9 @@ import posixpath
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from stockade.config import toml_file
 from stockade.errors import UsageError
@@ -17,6 +17,8 @@ from stockade.text import did_you_mean, one_line
 FILE_NAME = "stockade.toml"
 
 Runtime = Literal["python", "node", "pi", "aiderdesk", "exec", "mcp"]
+
+_Texts = Annotated[tuple[str, ...], BeforeValidator(lambda v: tuple(v) if isinstance(v, list) else v)]
 
 # The audit log and approval questions use these for those who are not extensions.
 _RESERVED = ("user", "model", "host", "stockade")
@@ -45,9 +47,9 @@ class Manifest(BaseModel):
     description: str = Field("", max_length=2000)
     runtime: Runtime
     entry: str | None = None
-    command: tuple[str, ...] = ()
+    command: _Texts = ()
     image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
-    dependencies: tuple[str, ...] = ()
+    dependencies: _Texts = ()
     capabilities: CapabilityList = Grants()
     optional: CapabilityList = Grants()
     guard: bool = False

@@ -13,6 +13,7 @@ from pathlib import Path
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
 from stockade.errors import UsageError
+from stockade.workspace.credentials import Credentials
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 50_000
@@ -21,13 +22,7 @@ MAX_DEPTH = 64
 _CLUTTER = re.compile(
     r"\.(git|hg|svn|jj|venv|tox|nox|cache|hypothesis|stockade|DS_Store|(mypy|ruff|pytest)_cache)|__pycache__|.*\.pyc"
 )
-_CREDENTIALS = re.compile(
-    r"\.env(\..*)?|.*\.env|\.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials|ssh|aws|azure|gnupg|kube|docker)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(key|p12|pfx|jks|keystore|ppk)|credentials\.json",
-    re.IGNORECASE,
-)
-# Libraries ship certificates as .pem too, so those are told apart by what they hold.
-_PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY-----", re.MULTILINE)
+_CREDENTIALS = Credentials()
 
 
 def digest_of(origin: Path, paths: Paths) -> str:
@@ -96,8 +91,6 @@ def _scan(origin: Path, paths: Paths, copy: Path | None) -> str:
                 links.append(relative)
             else:
                 mode, content = 0o555 if status.st_mode & 0o100 else 0o444, _read(folder, path, status)
-                if path.suffix in (".pem", "") and _PRIVATE_KEY.search(content):
-                    continue
             total.update(b"%s\0%o\0%s" % (os.fsencode(relative), mode, hashlib.sha256(content).digest()))
             if copy:
                 _write(copy / relative, mode, content)
@@ -115,7 +108,9 @@ def _walk(
 ) -> Iterator[tuple[int, Path, os.stat_result]]:
     """Goes by descriptors, so that a folder swapped for a link cannot lead elsewhere."""
     for name in [only] if only else sorted(os.listdir(folder)):
-        if not only and (_CLUTTER.fullmatch(name) or _CREDENTIALS.fullmatch(name) or path / name in own):
+        if not only and (
+            _CLUTTER.fullmatch(name) or _CREDENTIALS.match(str(path / name)) or path / name in own
+        ):
             continue
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
         if not stat.S_ISREG(status.st_mode) and os.path.exists(path / name / "pyvenv.cfg"):

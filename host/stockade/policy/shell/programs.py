@@ -67,7 +67,7 @@ _OPAQUE = {
         "tcsh",
     ),
     *("su", "runuser", "watch", "flock", "script", "parallel", "chroot", "unshare", "nsenter", "setpriv"),
-    *("strace", "ltrace", "taskset", "chrt", "prlimit", "[[", "{", "}", "!", "function", "select"),
+    *("strace", "ltrace", "taskset", "chrt", "prlimit", "{", "}", "!", "function", "select"),
     *("if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac"),
 }
 # Deny rules look at the arguments of these too. A rule that allows one allows what it runs.
@@ -269,14 +269,19 @@ def _filled_in(word: Word) -> Word:
 
 def _is_tame(name: str, arguments: tuple[Word, ...]) -> bool:
     if name == "printf":
-        return not arguments or (arguments[0].known and not arguments[0].text.startswith("-v"))
-    if name in ("test", "["):
+        # Both -v and %n set a variable.
+        options = 1 if arguments and arguments[0].text == "--" else 0
+        return all(
+            w.known and not re.search(r"^-v|%[^A-Za-z%]*[hjlLtz]*n", w.text) for w in arguments[: options + 1]
+        )
+    if name in ("test", "[", "[["):
         # A quoted variable is one word, and in an operand's place it cannot be taken for -v.
         shape = "".join(
             "w" if word.known else "q" if re.fullmatch(r'"\$(\w+|\{\w+\})[\w./-]*"', word.raw) else "?"
-            for word in arguments[: -1 if name == "[" else None]
+            for word in arguments[: None if name == "test" else -1]
         )
-        return all(word.text != "-v" for word in arguments) and bool(re.fullmatch("w*|w+q|qw[wq]", shape))
+        evaluating = {"-v", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"} if name == "[[" else {"-v"}
+        return evaluating.isdisjoint(w.text for w in arguments) and bool(re.fullmatch("w*|w+q|qw[wq]", shape))
     return name not in _TAME or all(
         re.fullmatch(_TAME[name], word.text, re.DOTALL)
         and not _EVALUATED.match(word.text)

@@ -31,9 +31,12 @@ _WORDS = {
 _NAMES = {"function_definition": "it defines a function", "c_style_for_statement": "it does arithmetic"}
 _UNUSUAL = "its syntax is unusual"
 
-_BLANKS = re.compile(rb"([ \t]|\\\n)*")
-_SPACE = re.compile(rb"([ \t\n]|\\\n)*")
+# A continued line needs a blank beside the break, or it joins two tokens into one.
+_BLANKS = re.compile(rb"((\\\n)?[ \t](\\\n)*+)*+")
+_SPACE = re.compile(rb"((\\\n)?[ \t\n](\\\n)*+)*+")
 _COMMAND_END = re.compile(rb"([ \t]|\\\n)*([\n;|)`]|&(?!>)|(?<=[ \t])#|\Z)")
+# Between backquotes, bash reads the text twice.
+_SUBSTITUTION = re.compile(rb"[$<>]\((?!\().*\)|`[^\\`]*`", re.DOTALL)
 _DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1""")
 _NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
@@ -55,7 +58,8 @@ def parse(line: str) -> tuple[list[Command], list[str]]:
     reader = _Reader(line.encode(errors="replace"))
     if re.search("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]", line):
         reader.problems.append("it holds control characters")
-    root = Parser(_BASH).parse(reader.source).root_node
+    # The grammar loses the dash of `python - <<EOF`. Words are read from the real text, by position.
+    root = Parser(_BASH).parse(reader.source.replace(b" - <<", b" _ <<")).root_node
     if root.has_error:
         reader.problems.append("it does not parse")
     try:
@@ -81,7 +85,7 @@ class _Reader:
             self.problems.append(_UNUSUAL)
 
     def statement(self, node: Node, redirects: Sequence[Node] = ()) -> None:
-        """`redirects` follow the statement. The grammar gives them to a whole list; bash, to its last command."""
+        """`redirects` follow the statement. Of a list, bash gives them to the last command alone."""
         children = node.children
         if node.type == "redirected_statement":
             self.on_one_line(children)
@@ -213,7 +217,7 @@ class _Reader:
         for inner in _substitutions(node):
             text = self.text(inner).lstrip()
             spans[inner.end_byte - len(text) - node.start_byte] = inner.end_byte - node.start_byte
-            if text.startswith((b"$((", b"$`")) or (text[:1] == b"`" and re.search(rb"[\\`]", text[1:-1])):
+            if not _SUBSTITUTION.fullmatch(text):
                 self.problems.append(_UNUSUAL)
             self.group(inner, ())
         self.check_bounds(node)

@@ -13,7 +13,7 @@ INERT_EXPANSION = re.compile(
 BREAKS = b" \t\n;&|<>()"
 _ANSI_C = re.compile(rb"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)
 _ANSI_C_ASCII = re.compile(rb"([ -\[\]-~]|\\([abfnrtv\\'\"]|x[0-7][0-9a-fA-F]|[01][0-7]{2}))*")
-_WILDCARD = re.compile(rb"[*?]|\[.*\]|\{.*(,|\.\.).*\}|(?<![^=:])~", re.DOTALL)
+_WILDCARD = re.compile(rb"[*?]|\[.*\]|\{(?>.*?(,|\.\.)).*\}|(?<![^=:])~", re.DOTALL)
 
 
 class Unreadable(Exception):
