@@ -73,8 +73,7 @@ async def open_egress(
         if bound:
             ca, context = await anyio.to_thread.run_sync(_issue, {one.host for one in secrets}, folder)
             bundle = ca + (roots or system_roots())
-        # Node's own fetch heeds the proxy variables only when told to.
-        env = placeholders | {"NODE_USE_ENV_PROXY": "1"}
+        env = dict(placeholders)
         files: tuple[Path, ...] = ()
         if bundle:
             files = (folder / "ca.pem",)

@@ -1,7 +1,8 @@
 """The proxy for an extension: its `net:` and `secret:` grants."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from stockade.config.settings import Settings
 from stockade.errors import CapabilityDenied
@@ -14,7 +15,8 @@ from stockade.policy.capabilities import Capability, Grants
 from stockade.secrets import Secrets
 
 
-def extension_egress(
+@asynccontextmanager
+async def extension_egress(
     name: str,
     grants: Callable[[], Grants],
     placements: Mapping[str, Placement],
@@ -24,7 +26,7 @@ def extension_egress(
     settings: Settings,
     audit: AuditLog,
     resolver: Resolver = system_resolver,
-) -> AbstractAsyncContextManager[Egress]:
+) -> AsyncIterator[Egress]:
     """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
 
     Hosts may be granted and revoked while it runs. A secret granted later needs a new launch.
@@ -40,7 +42,7 @@ def extension_egress(
             secret.name, secret.host, secret.port, header, query, granted=lambda: grants().allows(secret)
         )
 
-    return open_egress(
+    async with open_egress(
         actor=name,
         allows=lambda to: reaches(grants(), to),
         refused=refused,
@@ -49,4 +51,6 @@ def extension_egress(
         settings=settings,
         audit=audit,
         resolver=resolver,
-    )
+    ) as egress:
+        # Node's fetch heeds the proxy only when told to. Not for bash: Node 22 then warns at each start.
+        yield replace(egress, env={**egress.env, "NODE_USE_ENV_PROXY": "1"})

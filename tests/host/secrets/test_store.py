@@ -3,7 +3,9 @@ import pty
 import stat
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import keyring
 import keyring.backend
@@ -15,7 +17,7 @@ from stockade.errors import StockadeError, UsageError
 from stockade.secrets import REDACTED, Secrets
 
 KEY = "décoy-4f9Qz81LmTx7Vb2N"
-COMMAND = (sys.executable, "-m", "stockade", "secret")
+COMMAND = (Path(sysconfig.get_path("scripts"), "stockade"), "secret")
 
 
 def store(**environ):
