@@ -1,4 +1,4 @@
-"""Notices what no mount can prevent: a protected thing that appears, or a link to one that is swapped."""
+"""Notices what a runner did not prevent: a protected thing that appears or changes."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -29,6 +29,9 @@ class Baseline:
                     # A folder's own times change with its members, which are named in its place.
                     marks[member] = None if member.is_dir() else (status.st_ino, status.st_ctime_ns)
         marks |= {link: target for link, target in protection.links.items() if within(link, writable)}
+        # What the survey could not look into may hold a repository with hooks of its own.
+        unseen = [path for path in protection.hidden if within(path, writable) and os.path.isdir(path)]
+        marks |= dict.fromkeys(unseen if protection.complete else writable)
         return cls({path: mark for path, mark in marks.items() if os.path.lexists(path)})
 
     def changed_since(self, earlier: "Baseline") -> tuple[Path, ...]:

@@ -157,6 +157,7 @@ async def test_protection_is_worked_out_again_for_each_command(root):
         ("echo x > extra.cfg", "extra.cfg"),
         ("echo ../other > .git/commondir", ".git/commondir"),
         ("git init -q sub", "sub/.git/config"),
+        ("git init -q .aws", ".aws"),
     ],
 )
 async def test_a_protected_thing_that_appears_is_reported_and_then_frozen(root, command, reported):
