@@ -59,6 +59,7 @@ class Launch:
     write: tuple[Path, ...] = ()
     # Exceptions inside any of the above. The deepest rule wins, and none of these can be removed or
     # renamed, nor can a folder above it. One that does not exist is skipped, and never created.
+    # They hold for the files that are there at the start, not for one that this machine puts in their place.
     hidden: tuple[Path, ...] = ()
     frozen: tuple[Path, ...] = ()
     # Go ahead on a runner that cannot enforce `hidden` and `frozen` inside `write`.

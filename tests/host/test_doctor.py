@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -19,8 +20,8 @@ async def linux_runners_and_no_engine(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
 
 
-def doctor(*arguments):
-    command = [sys.executable, "-m", "stockade", "doctor", *arguments]
+def doctor(*arguments, under=()):
+    command = [*under, Path(sys.executable).with_name("stockade"), "doctor", *arguments]
     return subprocess.run(command, env=os.environ, capture_output=True, text=True)
 
 
@@ -41,6 +42,14 @@ async def test_doctor_gives_fixes_and_fails_when_the_chosen_runner_cannot_run(ho
     assert "NO   4 No way round through the agent: it cannot hide" in done.stdout
     assert "Fix: " in done.stdout.partition("Cannot run here")[2]
     assert (done.returncode, "The docker runner fails here" in done.stderr) == (3, True)
+
+
+async def test_landlock_is_chosen_where_user_namespaces_are_denied():
+    denying = ("bwrap", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--dev-bind", "/", "/")
+    done = doctor(under=denying)
+    assert "Cannot run here: it is denied namespaces" in done.stdout
+    assert done.stdout.endswith("stockade will use landlock.\n")
+    assert "sysctl" not in done.stdout
 
 
 async def test_auto_takes_the_first_allowed_runner_that_can_keep_the_promises(tmp_path):

@@ -87,5 +87,5 @@ def _in_writable(files: View, path: str) -> bool:
 
 def _use_bwrap() -> str:
     if find_bwrap():
-        return "The bwrap runner can do this; `stockade doctor` shows whether it works here."
+        return "The bwrap runner can do this, where it is allowed user namespaces."
     return f"The bwrap runner can do this. {advice.install('bubblewrap')}"
