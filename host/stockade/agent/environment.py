@@ -69,6 +69,12 @@ class Feature:
         """True if the model call that failed is now worth one more try."""
         return False
 
+    async def reset(self, agent: "Agent") -> None:
+        """Forgets what it keeps for the agent's session."""
+
+    async def copy(self, from_session_id: str, to_session_id: str) -> None:
+        """Gives a session that was forked or handed off what it keeps for the original."""
+
 
 @dataclass(kw_only=True)
 class Environment:
