@@ -1,14 +1,17 @@
 import json
 import subprocess
-import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
 from stockade.policy.audit import AuditLog
 
+COMMAND = Path(sysconfig.get_path("scripts"), "stockade")
+
 
 def stockade(*arguments, status=0):
-    done = subprocess.run([sys.executable, "-m", "stockade", *arguments], capture_output=True, text=True)
+    done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
 
