@@ -196,6 +196,8 @@ def _code(program: str, arguments: list[str], stdin: str) -> str | None:
     inline = "c" if _SHELL.fullmatch(program) else "[ce]"
     remaining = iter(arguments)
     for argument in remaining:
+        if argument.startswith("-m") and program.startswith("python"):
+            return None
         if re.fullmatch(rf"-[a-z]*{inline}[a-z]*|--command", argument):
             return next((word for word in remaining if not word.startswith("-")), None)
         if argument in ("-s", "-", "/dev/stdin") and program != "su":

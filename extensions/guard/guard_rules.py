@@ -124,7 +124,9 @@ def _git(words: list[str]) -> str | None:
     at = 0
     while at < len(words) and words[at].startswith("-"):
         at += 2 if words[at] in _GIT_OPTIONS_WITH_VALUES else 1
-    action, given = "".join(words[at : at + 1]), _Arguments(words[at + 1 :])
+    # The letters of a value, as in -bfix, are not options.
+    rest = [re.sub(r"^(-[a-zA-Z]*?[bBcCeo]).*", r"\1", word) for word in words[at + 1 :]]
+    action, given = "".join(words[at : at + 1]), _Arguments(rest)
     everything = not {".", "./", "*", ":/"}.isdisjoint(given.operands)
     match action:
         case "push" if not given.has("n", "dry-run"):

@@ -81,7 +81,7 @@ DESTRUCTIVE = {
     ],
     "from the remote": ["git push origin :main", "git push --delete origin main"],
     "uncommitted": ["git reset --hard HEAD~3", "git checkout -- .", "git restore .", "git checkout -f main"],
-    "untracked": ["git clean -fdx", "git clean -d --force"],
+    "untracked": ["git clean -fdx", "git clean -fenode_modules", "git clean -d --force"],
     "disk": [
         "dd if=/dev/zero of=/dev/sda",
         "mkfs.ext4 /dev/nvme0n1p1",
@@ -119,6 +119,8 @@ HARMLESS = [
     "git push --force --dry-run",
     "git reset --soft HEAD~1",
     "git clean -fdn",
+    "git checkout -bfix && git push -odeploy",
+    "curl example.com | python -mjson.tool",
     "git checkout -b fix && git restore --staged . && git restore a.py",
     "find . -name '*.pyc' -delete",
     "find . -name .git -prune -o -name '*.o' -exec rm {} +",

@@ -80,6 +80,11 @@ def ask(ctx: Context):
         asyncio.run(ctx.log.write(f"plain {ctx.cancelled}"))
 
 @ext.tool
+async def count(ctx: Context):
+    for number in range(5000):
+        ctx.progress(f"{number} ")
+
+@ext.tool
 def big(size: int):
     return "x" * size
 '''
@@ -154,6 +159,11 @@ async def test_a_blocked_plain_tool_reports_progress_and_holds_up_no_other(host)
     assert await host.progress.get() == pb.Progress(id=host.last_id, text="holding")
     await host.tool("release")
     assert text(await held) == "released"
+
+
+async def test_a_burst_of_progress_is_one_frame_that_precedes_the_reply(host):
+    await host.tool("count")
+    assert host.progress.get_nowait().text == "".join(f"{number} " for number in range(5000))
 
 
 async def test_cancel_reaches_an_async_tool_and_a_plain_one_that_waits(host):

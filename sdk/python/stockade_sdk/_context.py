@@ -10,8 +10,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from stockade_protocol import pb
-from stockade_sdk._codec import well_formed
+from stockade_sdk._progress import Progress
 from stockade_sdk._services import Services, ToolsService
 from stockade_sdk._threads import running_loop
 
@@ -24,17 +23,17 @@ T = TypeVar("T")
 class Call:
     """The state of one invocation, which its contexts share."""
 
-    __slots__ = ("cancelled", "id", "takes_progress", "waits")
+    __slots__ = ("cancelled", "id", "progress", "waits")
 
-    def __init__(self, id: int, takes_progress: bool) -> None:
+    def __init__(self, id: int, progress: Progress | None = None) -> None:
         self.id = id
-        self.takes_progress = takes_progress
+        self.progress = progress
         self.cancelled = False
         self.waits: set[Future[Any]] = set()
 
     def cancel(self) -> None:
         self.cancelled = True
-        self.takes_progress = False
+        self.progress = None
         for wait in list(self.waits):
             wait.cancel()
 
@@ -96,9 +95,8 @@ class Context(Services):
 
     def progress(self, text: str) -> None:
         """Shows more output from a running tool. Anywhere else it does nothing."""
-        if self._invocation.takes_progress:
-            update = pb.Progress(id=self._invocation.id, text=well_formed(text))
-            self._channel.send(pb.AttachRequest(progress=update))
+        if progress := self._invocation.progress:
+            progress.add(str(text))
 
     def wait(self, call: Coroutine[Any, Any, T]) -> T:
         """`await` for a plain function, as in `ctx.wait(ctx.storage.get("count"))`."""

@@ -11,6 +11,7 @@ from stockade_sdk._context import Call, Context
 from stockade_sdk._errors import CapabilityDenied, HostError, ToolError, describe, log, log_traceback
 from stockade_sdk._extension import Extension
 from stockade_sdk._hooks import Mirror
+from stockade_sdk._progress import Progress
 from stockade_sdk._threads import asynchronous
 
 _BACKLOG = 4096
@@ -65,7 +66,8 @@ class _Server:
     def _start(self, invocation: pb.Invocation) -> None:
         history = self._mirror.update(invocation.event)
         if invocation.id:
-            call = Call(invocation.id, invocation.HasField("tool"))
+            progress = Progress(self._channel, invocation.id) if invocation.HasField("tool") else None
+            call = Call(invocation.id, progress)
             self._running[call.id] = call, asyncio.create_task(self._answer(invocation, call, history))
         elif not self._backlog.full():
             self._backlog.put_nowait((invocation, history))
@@ -84,9 +86,11 @@ class _Server:
     async def _answer(self, invocation: pb.Invocation, call: Call, history: list[types.Message]) -> None:
         reply = await self._invoke(invocation, call, history)
         del self._running[call.id]
-        call.takes_progress = False
         if call.cancelled:
             return
+        if progress := call.progress:
+            call.progress = None
+            progress.flush()
         reply.id = call.id
         try:
             self._channel.send(pb.AttachRequest(reply=reply))
@@ -96,7 +100,7 @@ class _Server:
     async def _work_off_backlog(self) -> None:
         while True:
             invocation, history = await self._backlog.get()
-            await self._invoke(invocation, Call(0, takes_progress=False), history)
+            await self._invoke(invocation, Call(0), history)
             self._backlog.task_done()
             self._dropping &= not self._backlog.empty()
 
