@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint generate lock wheel
+.PHONY: demo test setup lint generate lock wheel
 
 demo: $(READY)
 	$(BIN)/stockade demo
@@ -11,7 +11,9 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
-lint: $(READY)
+setup:: $(READY)
+
+lint:: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -32,3 +34,6 @@ wheel: $(READY)
 $(READY): pyproject.toml requirements.lock
 	$(PYTHON) scripts/bootstrap.py $(VENV)
 	touch $@
+
+# Each other language adds to setup and lint.
+include $(wildcard mk/*.mk)

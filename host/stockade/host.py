@@ -56,6 +56,7 @@ class Options:
     accept_unprotected_workspace: bool = False
     continue_last: bool = False
     session: str | None = None
+    flags: Sequence[str] = ()  # the words that the host does not know, which extensions may
     front_end: str = "library"
 
 
@@ -66,11 +67,15 @@ class Host:
     agents: Agents
     loader: Loader
 
-    def __init__(self, options: Options, paths: Paths, asker: Asker) -> None:
+    def __init__(self, options: Options, paths: Paths, secrets: Secrets, asker: Asker) -> None:
         self.options, self.paths, self.asker = options, paths, asker
+        self.secrets = secrets
         self.events = EventStream()
         self.extensions = Loaded()
         self.shutdown_requested = anyio.Event()
+        # The project's .stockade/ and its settings, once the project is trusted.
+        self.project_folder: Path | None = None
+        self.project_settings: dict[str, Any] = {}
 
     @property
     def agent(self) -> Agent:
@@ -80,14 +85,21 @@ class Host:
     def feature(self, kind: type[F]) -> F:
         return next(each for each in self.env.features if isinstance(each, kind))
 
+    def resource_paths(self, kind: str) -> list[tuple[str, Path]]:
+        """Where to look for skills, prompts and so on, with the extension that brings each, if one does."""
+        own = [("", folder / kind) for folder in (self.project_folder, self.paths.config) if folder]
+        brought = [
+            (each.name, each.source.code / kind) for each in self.extensions.all if each.state != "disabled"
+        ]
+        return [(owner, path) for owner, path in (*own, *brought) if path.exists()]
+
     def notify(self, text: str) -> None:
         self.events.publish(Notice(text, "warning"))
 
     async def _assemble(self, stack: AsyncExitStack, model: Model | None, preload: bool) -> None:
-        options, paths, asker = self.options, self.paths, self.asker
+        options, paths, secrets, asker = self.options, self.paths, self.secrets, self.asker
         settings = _with_options(load_settings(paths), options)
         approvals = Approvals(settings, options.allow, asker, paths)
-        secrets = Secrets(paths)
         self.models = Models(settings, secrets.get)
         stack.push_async_callback(self.models.aclose)
         if preload and model is None:
@@ -191,6 +203,7 @@ async def open_host(
     asker: Asker | None = None,
     listener: Listener | None = None,
     paths: Paths | None = None,
+    secrets: Secrets | None = None,
     model: Model | None = None,
     preload: bool = True,
 ) -> AsyncIterator[Host]:
@@ -198,7 +211,8 @@ async def open_host(
 
     `model` stands in for every model. `preload` loads the model library before it is first needed.
     """
-    host = Host(options, paths or Paths.locate(), asker or Unattended())
+    paths = paths or Paths.locate()
+    host = Host(options, paths, secrets or Secrets(paths), asker or Unattended())
     try:
         async with AsyncExitStack() as stack:
             if listener:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from stockade.extensions.extension import Extension
 
 # The capabilities that are built into the sandbox, so that changing one takes a new process.
-_BUILT_IN = ("workspace:read", "workspace:write", "fs:read", "fs:write", "env", "secret", "net")
+_BUILT_IN = ("workspace:read", "workspace:write", "fs:read", "fs:write", "env", "secret")
 
 
 def shapes_sandbox(grants: Grants) -> Grants:
@@ -46,19 +46,18 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
     async with AsyncExitStack() as stack:
         socket = stack.enter_context(socket_folder()) / "host"
         await stack.enter_async_context(host.serve(extension, link, socket))
-        egress = None
-        if grants.of_kind("net") or grants.of_kind("secret"):
-            egress = await stack.enter_async_context(
-                extension_egress(
-                    extension.name,
-                    lambda: extension.grants,
-                    source.manifest.secrets,
-                    extension.remedy,
-                    store=host.secrets,
-                    settings=host.settings,
-                    audit=host.audit,
-                )
+        # Even with no grant, so that an attempt is audited, and refused with the command that grants it.
+        egress = await stack.enter_async_context(
+            extension_egress(
+                extension.name,
+                lambda: extension.grants,
+                source.manifest.secrets,
+                extension.remedy,
+                store=host.secrets,
+                settings=host.settings,
+                audit=host.audit,
             )
+        )
         needs = Launch(
             argv=("true",),
             cwd=source.code,
@@ -70,7 +69,7 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
             frozen=reach.frozen,
             accept_unprotected=host.settings.accept_unprotected_workspace,
             sockets={"STOCKADE_SOCKET": socket},
-            proxy=egress.socket if egress else None,
+            proxy=egress.socket,
             limits=Limits(memory_bytes=limits.memory_mb << 20, processes=limits.processes),
         )
         try:
@@ -87,12 +86,11 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
             launch = replace(
                 needs,
                 argv=base.argv,
-                env={"LANG": "C.UTF-8", **granted, **base.env, **(egress.env if egress else {})}
-                | {"HOME": str(extension.home)},
+                env={"LANG": "C.UTF-8", **granted, **base.env, **egress.env} | {"HOME": str(extension.home)},
                 runtime=base.runtime,
                 search=base.search,
                 image=base.image,
-                code=(*base.code, *(egress.files if egress else ())),
+                code=(*base.code, *egress.files),
                 hidden=(*reach.hidden, *base.hidden),
             )
             sandbox = await stack.enter_async_context(runner.open(extension.name))

@@ -33,7 +33,7 @@ class Storage:
         with self._database.transaction():
             old = self.get(space, key)
             if space != "host":
-                self._charge(_size(key, value) - _size(key, old))
+                self.charge(_size(key, value) - _size(key, old))
             self._database.query(
                 "DELETE FROM extension_storage WHERE source = ? AND space = ? AND key = ?",
                 self._source,
@@ -45,7 +45,8 @@ class Storage:
                     "INSERT INTO extension_storage VALUES (?, ?, ?, ?)", self._source, space, key, value
                 )
 
-    def _charge(self, size: int) -> None:
+    def charge(self, size: int) -> None:
+        """Counts bytes that are kept for it, here or elsewhere, against its limit."""
         used = int(self.get("host", "bytes") or 0) + size
         if size > 0 and used > self._max_mb << 20:
             raise Refused(
