@@ -11,6 +11,7 @@ from stockade_protocol.v1 import (
     options_pb2,
     session_pb2,
     session_services_pb2,
+    terminal_services_pb2,
     ui_services_pb2,
     values_pb2,
     workspace_services_pb2,
@@ -23,6 +24,7 @@ from stockade_protocol.v1.host_services_pb2 import *
 from stockade_protocol.v1.options_pb2 import *
 from stockade_protocol.v1.session_pb2 import *
 from stockade_protocol.v1.session_services_pb2 import *
+from stockade_protocol.v1.terminal_services_pb2 import *
 from stockade_protocol.v1.ui_services_pb2 import *
 from stockade_protocol.v1.values_pb2 import *
 from stockade_protocol.v1.workspace_services_pb2 import *
@@ -36,6 +38,7 @@ FILES = (
     options_pb2.DESCRIPTOR,
     session_pb2.DESCRIPTOR,
     session_services_pb2.DESCRIPTOR,
+    terminal_services_pb2.DESCRIPTOR,
     ui_services_pb2.DESCRIPTOR,
     values_pb2.DESCRIPTOR,
     workspace_services_pb2.DESCRIPTOR,

@@ -712,6 +712,176 @@ class StorageService(Service):
         )
 
 
+class TerminalService(Service):
+    """The terminal interface. In any other front end, each call answers at once with false, `closed` or no
+    `available`.
+    """
+
+    async def state(self, revision: int = 0) -> types.TerminalState:
+        """Its size and theme. Given a revision, waits until there is a newer one. Needs `ui`.
+
+        revision: 0 to answer at once.
+        """
+        return cast(
+            "types.TerminalState",
+            await self._call("/stockade.v1.TerminalService/State", {"revision": revision}),
+        )
+
+    async def open(
+        self,
+        key: str = "",
+        place: types.Place | None = None,
+        passive: bool = False,
+        anchor: str = "",
+        width: int = 0,
+        height: int = 0,
+    ) -> bool:
+        """Opens a component, or moves the one with that key. It lasts until it is closed or the process
+        ends. Needs `ui`.
+
+        key: Its name among this extension's components, of which there can be 16.
+
+        passive: A panel or an overlay takes the keys, unless this is set. The latest to be opened has
+        them.
+
+        anchor: For an overlay: center, top, bottom, left, right, top-left, top-right, bottom-left or
+        bottom-right.
+
+        width: For an overlay: the columns and the most rows of its lines. 0 for the default.
+        """
+        return cast(
+            "bool",
+            await self._call(
+                "/stockade.v1.TerminalService/Open",
+                {
+                    "key": key,
+                    "place": place,
+                    "passive": passive,
+                    "anchor": anchor,
+                    "width": width,
+                    "height": height,
+                },
+            ),
+        )
+
+    async def open_editor(self, key: str = "") -> bool:
+        """Opens a component in place of the editor. Report its text with `SetEditorText`, and send it with
+        `Submit`. Needs `ui` and `session:write`.
+        """
+        return cast("bool", await self._call("/stockade.v1.TerminalService/OpenEditor", {"key": key}))
+
+    async def draw(self, key: str = "", lines: Sequence[str] = ()) -> bool:
+        """Replaces a component's lines. False if it is closed. Needs `ui`.
+
+        lines: Up to 500. Of the escape sequences in them, only text styling is kept. What does not fit
+        is cut off.
+        """
+        return cast(
+            "bool", await self._call("/stockade.v1.TerminalService/Draw", {"key": key, "lines": lines})
+        )
+
+    async def events(self, key: str = "") -> builtins.list[types.ComponentEvent]:
+        """Waits for what happens to a component; first comes its size. Deadlines pause if it is a panel or
+        overlay with the focus. Needs `ui`.
+        """
+        return cast(
+            "builtins.list[types.ComponentEvent]",
+            await self._call("/stockade.v1.TerminalService/Events", {"key": key}),
+        )
+
+    async def close(self, key: str = "") -> bool:
+        """Closes a component. False if it was not open. Needs `ui`."""
+        return cast("bool", await self._call("/stockade.v1.TerminalService/Close", {"key": key}))
+
+    async def set_title(self, text: str = "") -> bool:
+        """Sets the window's title. An empty one restores it. Needs `ui`."""
+        return cast("bool", await self._call("/stockade.v1.TerminalService/SetTitle", {"text": text}))
+
+    async def set_working(
+        self,
+        message: str = "",
+        frames: Sequence[str] = (),
+        interval_ms: int = 0,
+        hidden: bool = False,
+        reasoning_label: str = "",
+    ) -> bool:
+        """Changes what shows while the agent works. What is absent is the default. Needs `ui`.
+
+        frames: Up to 64 short texts that it cycles through.
+
+        reasoning_label: Stands for reasoning that is folded.
+        """
+        return cast(
+            "bool",
+            await self._call(
+                "/stockade.v1.TerminalService/SetWorking",
+                {
+                    "message": message,
+                    "frames": frames,
+                    "interval_ms": interval_ms,
+                    "hidden": hidden,
+                    "reasoning_label": reasoning_label,
+                },
+            ),
+        )
+
+    async def set_theme(self, name: str = "") -> bool:
+        """Switches to one of the state's themes, until stockade exits. False if there is none of that
+        name. Needs `ui`.
+        """
+        return cast("bool", await self._call("/stockade.v1.TerminalService/SetTheme", {"name": name}))
+
+    async def set_expanded(self, value: bool = False) -> bool:
+        """Unfolds or folds the tool calls. Needs `ui`."""
+        return cast("bool", await self._call("/stockade.v1.TerminalService/SetExpanded", {"value": value}))
+
+    async def editor(self, revision: int = 0) -> types.EditorState:
+        """What is in the editor. Given a revision, waits until there is a newer one. Needs
+        `session:write`.
+
+        revision: 0 to answer at once.
+        """
+        return cast(
+            "types.EditorState",
+            await self._call("/stockade.v1.TerminalService/Editor", {"revision": revision}),
+        )
+
+    async def set_editor_text(self, text: str = "", insert: bool = False) -> bool:
+        """Changes what is in the editor. It will not run as a `!` or built-in command. Needs
+        `session:write`.
+
+        insert: At the cursor, not in place of it all.
+        """
+        return cast(
+            "bool",
+            await self._call("/stockade.v1.TerminalService/SetEditorText", {"text": text, "insert": insert}),
+        )
+
+    async def suggest(
+        self, revision: int = 0, prefix: str = "", items: Sequence[types.Completion] = ()
+    ) -> bool:
+        """Offers completions for one revision of the editor. False if the user has typed on. Needs
+        `session:write`.
+
+        prefix: The text just before the cursor that a completion replaces.
+
+        items: Up to 100.
+        """
+        return cast(
+            "bool",
+            await self._call(
+                "/stockade.v1.TerminalService/Suggest",
+                {"revision": revision, "prefix": prefix, "items": items},
+            ),
+        )
+
+    async def submit(self, text: str = "") -> bool:
+        """Sends the text of this extension's editor as a prompt, never as a `!` or built-in command. False
+        if that editor is not in use. Needs `session:write`.
+        """
+        return cast("bool", await self._call("/stockade.v1.TerminalService/Submit", {"text": text}))
+
+
 class TodosService(Service):
     """The session's list of things to do, which the model shares."""
 
@@ -960,6 +1130,13 @@ class Services:
     def storage(self) -> StorageService:
         """The extension's own lasting store."""
         return StorageService(self._call)
+
+    @property
+    def terminal(self) -> TerminalService:
+        """The terminal interface. In any other front end, each call answers at once with false, `closed`
+        or no `available`.
+        """
+        return TerminalService(self._call)
 
     @property
     def todos(self) -> TodosService:

@@ -35,6 +35,7 @@ __all__ = [
     "CommandSpec",
     "Compacted",
     "Completion",
+    "ComponentEvent",
     "Content",
     "Contents",
     "ContextChange",
@@ -44,6 +45,7 @@ __all__ = [
     "CustomEntry",
     "Delivery",
     "Delta",
+    "EditorState",
     "Entry",
     "EntryAddedEvent",
     "FilesAddEvent",
@@ -71,6 +73,7 @@ __all__ = [
     "ModelRetryEvent",
     "ModelSelectEvent",
     "Note",
+    "Place",
     "Profile",
     "ProfileUpdateChange",
     "ProfileUpdateEvent",
@@ -117,6 +120,7 @@ __all__ = [
     "SummaryChange",
     "Switched",
     "SystemPromptInfo",
+    "TerminalState",
     "ThinkingLevelSelectEvent",
     "Todo",
     "ToolApprovalChange",
@@ -145,6 +149,7 @@ __all__ = [
 Delivery = Literal["steer", "follow_up", "next_turn"]
 Level = Literal["debug", "info", "warning", "error"]
 MemoryType = Literal["task", "user_preference", "code_pattern"]
+Place = Literal["panel", "overlay", "header", "footer", "above", "below"]
 Role = Literal["user", "assistant", "tool"]
 StopReason = Literal["stop", "tool_use", "length", "error", "aborted"]
 
@@ -324,6 +329,20 @@ class Completion(Record):
     description: str = ""
 
 
+class ComponentEvent(Record):
+    kind: str = ""
+    """resize, key, paste or closed. Ctrl+C closes a panel or an overlay, and is never sent."""
+    width: int = 0
+    """The room that its lines have. Every event but `closed` carries it."""
+    height: int = 0
+    key: str = ""
+    """Such as a, enter, escape, up or ctrl+k."""
+    text: str = ""
+    """What was typed or pasted, if it is text."""
+    data: str = ""
+    """The same as a terminal sends it, for libraries that parse their own input."""
+
+
 class Content(Record):
     text: str | None = None
     image: Image | None = None
@@ -368,6 +387,15 @@ class Delta(Record):
 
     text: str | None = None
     reasoning: str | None = None
+
+
+class EditorState(Record):
+    available: bool = False
+    """False when there is no terminal."""
+    revision: int = 0
+    text: str = ""
+    cursor: int = 0
+    """In code points from the start."""
 
 
 class Entry(Record):
@@ -940,6 +968,21 @@ class SystemPromptInfo(Record):
     tool_names: list[str] = field(default_factory=list)
     rule_files: list[RuleFile] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)
+
+
+class TerminalState(Record):
+    available: bool = False
+    """False when there is no terminal, and then nothing else is set."""
+    revision: int = 0
+    width: int = 0
+    height: int = 0
+    theme: str = ""
+    themes: list[str] = field(default_factory=list)
+    dark: bool = False
+    colors: dict[str, str] = field(default_factory=dict)
+    """As #rrggbb: text, background, surface, accent, muted, border, success, warning and error."""
+    expanded: bool = False
+    """Whether tool calls are unfolded."""
 
 
 class ThinkingLevelSelectEvent(Record):
