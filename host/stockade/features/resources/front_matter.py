@@ -1,0 +1,72 @@
+"""Markdown with YAML at its top."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from stockade.errors import UsageError
+from stockade.text import one_line, well_formed
+
+_OPENING = re.compile(r"\s*---[^\S\n]*\n")
+_CLOSING = re.compile(r"^---[^\S\n]*$", re.MULTILINE)
+_MAX_CHARACTERS = 16_000
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+class _Loader(yaml.BaseLoader):
+    """Every value stays the text that was typed, so that `no` and `1.10` mean what they say."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # Aliases can make a small file huge.
+        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(problem="a value starts with *", problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        return super().compose_node(parent, index)
+
+    def construct_scalar(self, node: Any) -> str:
+        return well_formed(str(super().construct_scalar(node)))
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
+        return mapping
+
+
+def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
+    """The keys, if there are any, and the body."""
+    if not (opening := _OPENING.match(text)):
+        return {}, text.strip()
+    if not (closing := _CLOSING.search(text, opening.end())):
+        raise UsageError(f"{path}: the front matter never ends. Close it with a line of ---.")
+    if len(head := text[opening.end() : closing.start()]) > _MAX_CHARACTERS:
+        raise UsageError(f"{path}: the front matter is over {_MAX_CHARACTERS:,} characters. Shorten it.")
+    try:
+        keys = yaml.load(head, _Loader) or {}
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + opening[0].count(chr(10)) + 1}" if mark else ""
+        raise UsageError(
+            f"{path}{line}: the front matter is not valid YAML ({one_line(str(getattr(error, 'problem', error)))}). "
+            "Indent with spaces, and put quotes round a value that holds a colon or starts with punctuation."
+        ) from None
+    if not isinstance(keys, dict):
+        raise UsageError(f"{path}: the front matter must be lines of `key: value`.")
+    return keys, text[closing.end() :].strip()
+
+
+def text_at(keys: dict[str, Any], key: str, path: Path) -> str:
+    if not isinstance(value := keys.get(key, ""), str):
+        raise UsageError(f"{path}: {key} must be text. Put it in quotes.")
+    return " ".join(value.split())
+
+
+def checked_name(name: str, path: Path) -> str:
+    """A name that can be typed after a slash. One with spaces gets hyphens."""
+    if not _NAME.fullmatch(name := "-".join(unicodedata.normalize("NFC", name).split())):
+        raise UsageError(
+            f"{path}: '{one_line(name, 80)}' cannot be a name. Use up to 64 letters, digits and -."
+        )
+    return name
