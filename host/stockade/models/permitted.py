@@ -56,8 +56,8 @@ def base_variables(provider: str) -> tuple[str, ...]:
 def _listed() -> defaultdict[str, set[str]]:
     """The chat models in litellm's price list, read without the seconds that importing litellm takes."""
     package = find_spec("litellm")
-    assert package and package.origin
-    prices = Path(package.origin).with_name("model_prices_and_context_window_backup.json")
+    assert package
+    prices = Path(package.origin or "").with_name("model_prices_and_context_window_backup.json")
     listed: defaultdict[str, set[str]] = defaultdict(set)
     for name, listing in json.loads(prices.read_bytes()).items():
         if listing.get("mode") in ("chat", "responses"):

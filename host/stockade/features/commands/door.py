@@ -1,4 +1,4 @@
-"""The one door for what the user types. Only text that comes through `enter` can be a command of the host's."""
+"""The one door for what the user types. Nothing else runs a `!` or built-in command."""
 
 import builtins
 import re
@@ -79,13 +79,22 @@ class Commands(Feature):
         delivery: pb.Delivery = pb.DELIVERY_UNSPECIFIED,
         *,
         attached: str = "",
+        literal: bool = False,
     ) -> Prompt | ShellResult | None:
-        """Runs a command to its end, or queues a prompt. `attached` joins a prompt, and is only ever text."""
+        """Runs a command to its end, or queues a prompt.
+
+        `attached` joins a prompt, and is only ever text. `literal` is for text that an extension put in
+        the editor: it is never a `!` or built-in command, and is not kept, since recalling it would be one.
+        """
         text = well_formed(text)
-        self.history.add(text)
         name, arguments = _split(text)
-        known = self._find(name) if name else None
-        if text.startswith("!") or (known and isinstance(known.target, Command | _Registered)):
+        if literal:
+            known = self._known().get(name)
+            known = None if known and isinstance(known.target, Command) else known
+        else:
+            self.history.add(text)
+            known = self._find(name) if name else None
+        if (text.startswith("!") and not literal) or (known and isinstance(known.target, Command | _Registered)):
             if attached or images:
                 raise UsageError(
                     f"{one_line(text, 40)} takes no piped input or image. Give that to a prompt."
@@ -203,7 +212,8 @@ class Commands(Feature):
         if name not in (known := self._known()):
             nearest = did_you_mean(f"/{name[:80]}", (f"/{each}" for each in known)) or " /help lists them."
             raise UsageError(
-                f"There is no command /{one_line(name, 80)}.{nearest} To send this as a prompt, start with a space."
+                f"There is no command /{one_line(name, 80)}.{nearest} "
+                "To send this as a prompt, start with a space."
             )
         return known[name]
 

@@ -48,8 +48,9 @@ def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + opening[0].count(chr(10)) + 1}" if mark else ""
+        problem = one_line(str(getattr(error, "problem", error)))
         raise UsageError(
-            f"{path}{line}: the front matter is not valid YAML ({one_line(str(getattr(error, 'problem', error)))}). "
+            f"{path}{line}: the front matter is not valid YAML ({problem}). "
             "Indent with spaces, and put quotes round a value that holds a colon or starts with punctuation."
         ) from None
     if not isinstance(keys, dict):

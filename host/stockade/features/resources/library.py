@@ -18,7 +18,7 @@ from stockade.extensions.loaded import unclaimed
 from stockade.features.resources import reading, setups, skills, templates, themes
 from stockade.features.resources.reading import KINDS, Document, Kind
 from stockade.features.resources.setups import ModeFile, ProfileFile
-from stockade.features.resources.skills import Skill
+from stockade.features.resources.skills import Arguments, Skill
 from stockade.features.resources.templates import Template
 from stockade.features.resources.themes import Theme
 from stockade.hooks import Outcome
@@ -61,7 +61,7 @@ class Resources(Feature):
         self._reloading = anyio.Lock()
         self._tool = declare(
             "skill",
-            skills.Arguments,
+            Arguments,
             self._load_skill,
             description="Load a skill's instructions, or with `path`, one of the files that it refers to.",
             snippet="load a skill, or one of its files",
@@ -238,7 +238,7 @@ class Resources(Feature):
             workspace.files, [extension.source.code, *granted("read"), *granted("write")]
         )
 
-    async def _load_skill(self, arguments: skills.Arguments, call: Call) -> str:
+    async def _load_skill(self, arguments: Arguments, call: Call) -> str:
         known = self.skills()
         skill = known.get(arguments.name)
         # The side files of one that is kept from the model can be read, since the user may have invoked it.

@@ -53,7 +53,7 @@ def parse(document: Document) -> Skill:
     keys, body = front_matter.split(document.text, path)
     if not (description := front_matter.text_at(keys, "description", path)):
         raise UsageError(
-            f"{path} has no description. Between two lines of --- at its top, add `description: when to use it`."
+            f"{path} has no description. Add `description: when to use it` between two lines of ---."
         )
     hidden = front_matter.text_at(keys, "disable-model-invocation", path).lower()
     if hidden not in ("", "true", "false"):
