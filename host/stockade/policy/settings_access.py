@@ -13,7 +13,7 @@ REDACTED = "[redacted]"
 # An allow-list, so that a new setting is safe until someone decides otherwise. Not here: `model`, which
 # chooses who gets the conversation and a key; `limits`, which confine; and `config`, which holds the rules
 # of guards and the addresses that other extensions send their secrets to.
-WRITABLE = ("thinking",)
+WRITABLE = ("thinking", "memory.enabled")
 
 _SECRET_KEY = re.compile(
     r"secret|passw|passphrase|credential|cookie|authoriz|bearer|webhook|headers"

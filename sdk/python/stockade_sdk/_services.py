@@ -176,7 +176,9 @@ class FilesService(Service):
         )
 
     async def add(self, files: Sequence[types.ContextFile] = ()) -> None:
-        """Adds files that the extension may read to the context. Needs `session:write`."""
+        """Adds files that the extension may read to the context. A folder stands for its files. Needs
+        `session:write`.
+        """
         return cast("None", await self._call("/stockade.v1.FilesService/Add", {"files": files}))
 
     async def drop(self, paths: Sequence[str] = ()) -> None:
@@ -215,7 +217,7 @@ class GitService(Service):
         )
 
     async def diff(self, path: str = "", commit: str = "", previous_path: str = "") -> str:
-        """One file's changes. Needs `workspace:read`.
+        """The changes to a file or a folder; with no path, to every file. Needs `workspace:read`.
 
         commit: The changes of this commit, not those since the last one.
         """
@@ -232,7 +234,9 @@ class GitService(Service):
         return cast("None", await self._call("/stockade.v1.GitService/Add", {"paths": paths}))
 
     async def commit(self, message: str = "", amend: bool = False) -> str:
-        """Commits what is staged, and returns the commit's hash. Needs `workspace:write`."""
+        """Commits what is staged, and returns the commit's hash. Amending with no message keeps the old
+        one. Needs `workspace:write`.
+        """
         return cast(
             "str", await self._call("/stockade.v1.GitService/Commit", {"message": message, "amend": amend})
         )
@@ -333,7 +337,9 @@ class MemoryService(Service):
         )
 
     async def search(self, query: str = "", scope: str = "", limit: int | None = None) -> types.MemoryMatches:
-        """The memories nearest to a query. Needs `memory:read`."""
+        """The memories of one scope that are nearest to a query. The first search may download the model.
+        Needs `memory:read`.
+        """
         return cast(
             "types.MemoryMatches",
             await self._call(
@@ -648,6 +654,8 @@ class SessionService(Service):
     async def fork(self, entry_id: str = "", before: bool = False) -> types.Switched:
         """Makes a copy, up to an entry, the current session. Older handles go stale. Needs
         `session:write`.
+
+        entry_id: By default, the leaf.
         """
         return cast(
             "types.Switched",
@@ -658,6 +666,8 @@ class SessionService(Service):
         self, entry_id: str = "", summarize: bool = False, instructions: str = "", label: str = ""
     ) -> types.Switched:
         """Moves the leaf to another entry. Older handles go stale. Needs `session:write`.
+
+        entry_id: Empty for the very start.
 
         summarize: Has the model sum up the branch that is left.
         """

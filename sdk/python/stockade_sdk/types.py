@@ -413,6 +413,13 @@ class Entry(Record):
     edit: ContextEdit | None = None
     selection: Selection | None = None
     note: Note | None = None
+    chosen_mode: Mode | None = None
+    """With a selection: the mode and the profile as they were when chosen. Their limits hold, whatever is
+    registered later.
+    """
+    chosen_profile: Profile | None = None
+    usage: Usage | None = None
+    """With a note: what a sub-agent or a handoff cost."""
 
 
 class EntryAddedEvent(Record):
@@ -875,6 +882,8 @@ class SessionInfo(Record):
     updated: float = 0.0
     leaf_id: str = ""
     """The entry that the next one will follow."""
+    opening: str = ""
+    """The start of its first message. Empty until it has one. Needs `session:read`."""
 
 
 class SessionNameChange(Record):

@@ -34,7 +34,7 @@ DELIVERY_FOLLOW_UP: Delivery
 DELIVERY_NEXT_TURN: Delivery
 
 class SessionInfo(_message.Message):
-    __slots__ = ("id", "name", "parent_id", "subagent", "archived", "created", "updated", "leaf_id")
+    __slots__ = ("id", "name", "parent_id", "subagent", "archived", "created", "updated", "leaf_id", "opening")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PARENT_ID_FIELD_NUMBER: _ClassVar[int]
@@ -43,6 +43,7 @@ class SessionInfo(_message.Message):
     CREATED_FIELD_NUMBER: _ClassVar[int]
     UPDATED_FIELD_NUMBER: _ClassVar[int]
     LEAF_ID_FIELD_NUMBER: _ClassVar[int]
+    OPENING_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     parent_id: str
@@ -51,10 +52,11 @@ class SessionInfo(_message.Message):
     created: float
     updated: float
     leaf_id: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., parent_id: _Optional[str] = ..., subagent: _Optional[bool] = ..., archived: _Optional[bool] = ..., created: _Optional[float] = ..., updated: _Optional[float] = ..., leaf_id: _Optional[str] = ...) -> None: ...
+    opening: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., parent_id: _Optional[str] = ..., subagent: _Optional[bool] = ..., archived: _Optional[bool] = ..., created: _Optional[float] = ..., updated: _Optional[float] = ..., leaf_id: _Optional[str] = ..., opening: _Optional[str] = ...) -> None: ...
 
 class Entry(_message.Message):
-    __slots__ = ("id", "parent_id", "created", "extension", "label", "message", "custom", "summary", "edit", "selection", "note")
+    __slots__ = ("id", "parent_id", "created", "extension", "label", "message", "custom", "summary", "edit", "selection", "note", "chosen_mode", "chosen_profile", "usage")
     ID_FIELD_NUMBER: _ClassVar[int]
     PARENT_ID_FIELD_NUMBER: _ClassVar[int]
     CREATED_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +68,9 @@ class Entry(_message.Message):
     EDIT_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    CHOSEN_MODE_FIELD_NUMBER: _ClassVar[int]
+    CHOSEN_PROFILE_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
     id: str
     parent_id: str
     created: float
@@ -77,7 +82,10 @@ class Entry(_message.Message):
     edit: ContextEdit
     selection: Selection
     note: Note
-    def __init__(self, id: _Optional[str] = ..., parent_id: _Optional[str] = ..., created: _Optional[float] = ..., extension: _Optional[str] = ..., label: _Optional[str] = ..., message: _Optional[_Union[_content_pb2.Message, _Mapping]] = ..., custom: _Optional[_Union[CustomEntry, _Mapping]] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., edit: _Optional[_Union[ContextEdit, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., note: _Optional[_Union[Note, _Mapping]] = ...) -> None: ...
+    chosen_mode: Mode
+    chosen_profile: Profile
+    usage: _content_pb2.Usage
+    def __init__(self, id: _Optional[str] = ..., parent_id: _Optional[str] = ..., created: _Optional[float] = ..., extension: _Optional[str] = ..., label: _Optional[str] = ..., message: _Optional[_Union[_content_pb2.Message, _Mapping]] = ..., custom: _Optional[_Union[CustomEntry, _Mapping]] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., edit: _Optional[_Union[ContextEdit, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., note: _Optional[_Union[Note, _Mapping]] = ..., chosen_mode: _Optional[_Union[Mode, _Mapping]] = ..., chosen_profile: _Optional[_Union[Profile, _Mapping]] = ..., usage: _Optional[_Union[_content_pb2.Usage, _Mapping]] = ...) -> None: ...
 
 class CustomEntry(_message.Message):
     __slots__ = ("custom_type", "data")

@@ -1,0 +1,117 @@
+"""Runs git in a sandbox with no network. The host itself never runs it."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from stockade.errors import Refused, StockadeError, leaves
+from stockade.text import inert
+from stockade.tools.shell import Shell
+from stockade.workspace.protection import Protection
+from stockade_runner import Launch, LaunchRefused, Limits, RunnerError, Sandbox
+
+if TYPE_CHECKING:
+    from stockade.host import Host
+
+_MAX_OUTPUT_BYTES = 16 << 20
+# A launch has one stream, so git's errors follow its output, after a NUL, and only if it fails.
+_WRAPPER = '{ said=$(git "$@" 2>&1 >&3); s=$?; } 3>&1; [ $s = 0 ] || printf "\\0%s" "$said"; exit $s'
+_OPTIONS = (
+    "--no-optional-locks",
+    *("-c", "core.fsmonitor=false", "-c", "core.quotePath=false"),
+    *("-c", "gc.auto=0", "-c", "maintenance.auto=false"),
+)
+
+
+class GitError(StockadeError):
+    pass
+
+
+@dataclass(frozen=True)
+class SandboxedGit:
+    root: Path
+    protection: Protection
+    launch: Launch
+    sandbox: Sandbox
+    seconds: float
+
+    async def run(self, *arguments: str) -> str:
+        argv = (*self.launch.argv, "-c", _WRAPPER, "git", *_OPTIONS, *arguments)
+        process = await self.sandbox.start(replace(self.launch, argv=argv))
+        output, status = bytearray(), None
+        try:
+            with anyio.move_on_after(self.seconds):
+                async for chunk in process.output:
+                    output += chunk
+                    if len(output) > _MAX_OUTPUT_BYTES:
+                        raise StockadeError(f"git printed over {_MAX_OUTPUT_BYTES >> 20} MB. Ask for less.")
+                status = (await process.wait()).status
+        finally:
+            await process.stop()
+        if status is None:
+            raise StockadeError(f"git was stopped after {self.seconds:g} s (limits.tool_seconds).")
+        if status:
+            printed, _, said = output.decode(errors="replace").rpartition("\0")
+            raise GitError(f"git {arguments[0]} failed in its sandbox: {inert(said or printed).strip()}")
+        return os.fsdecode(bytes(output))
+
+
+@asynccontextmanager
+async def open_git(host: "Host", *, write: bool, for_user: bool) -> AsyncIterator[SandboxedGit]:
+    """The repository's hooks and filters run here too.
+
+    For the user they get what `bash` gets, less its network and variables. For an extension they get the
+    workspace alone, so that they can do nothing that it could not do itself.
+    """
+    settings, workspace = host.env.settings, host.env.workspace
+
+    async def no_proxy() -> None:
+        return None
+
+    shell = Shell(
+        workspace,
+        host.env.tasks,
+        settings=settings,
+        paths=host.paths,
+        runners=host.runners,
+        proxy=no_proxy,
+        proxy_files=(),
+        env={"GIT_NO_LAZY_FETCH": "1"},
+        notify=host.notify,
+    )
+    prepared = await shell.prepare()
+    launch = replace(prepared.launch, accept_unprotected=settings.accept_unprotected_workspace)
+    if not for_user:
+        reach = await workspace.reach([workspace.root], [workspace.root] if write else [])
+        launch = replace(
+            launch,
+            env={
+                name: value for name, value in launch.env.items() if name.startswith(("GIT_", "LANG", "TZ"))
+            },
+            runtime=(),
+            search=(),
+            private=(),
+            read=reach.read,
+            write=reach.write,
+            hidden=reach.hidden,
+            frozen=reach.frozen,
+            limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
+        )
+    try:
+        runner = await host.runners.choose(launch)
+        if await runner.prepare(launch.image, host.notify) is None and for_user:
+            launch = replace(launch, env={**prepared.toolchain_env, **launch.env})
+        async with runner.open("git") as sandbox:
+            yield SandboxedGit(
+                workspace.root, prepared.protection, launch, sandbox, settings.limits.tool_seconds
+            )
+    except (RunnerError, ExceptionGroup) as failure:
+        error = leaves(failure)[0]
+        if isinstance(error, RunnerError):
+            raise (Refused if isinstance(error, LaunchRefused) else StockadeError)(str(error)) from None
+        raise error from None

@@ -1,0 +1,129 @@
+"""What the agent remembers between sessions."""
+
+import importlib.util
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import anyio
+
+from stockade.agent.agent import Agent
+from stockade.agent.environment import Command, Feature
+from stockade.errors import StockadeError, UsageError
+from stockade.events import Notice
+from stockade.features.memory import keywords
+from stockade.features.memory.store import MemoryStore
+from stockade.features.memory.tools import described, memory_tools
+from stockade.text import inert, one_line
+from stockade.tools.tool import Tool
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.features.memory.embedding import Embedder
+    from stockade.host import Host
+
+_EXTRA = ("numpy", "onnxruntime", "tokenizers")
+_DEFAULT_MATCHES = 5
+_MAX_QUERY_CHARACTERS = 4000
+
+
+class Memory(Feature):
+    def __init__(self, host: "Host") -> None:
+        self._host = host
+        self._store = MemoryStore(host.database, host.env.workspace.root)
+        self._tools = memory_tools(self, host)
+        self._embedder: Embedder | None = None
+        self._loaded: anyio.Event | None = None
+        # Why search is by keyword, if it is.
+        self.limitation = ""
+
+    @property
+    def enabled(self) -> bool:
+        return self._host.env.settings.memory.enabled
+
+    @property
+    def store(self) -> MemoryStore:
+        if not self.enabled:
+            raise StockadeError("Memory is switched off. The setting memory.enabled switches it on.")
+        return self._store
+
+    async def search(self, query: str, scopes: Sequence[str], limit: int | None = None) -> pb.MemoryMatches:
+        if not query.strip():
+            raise UsageError("Give a query to search for.")
+        query = query[:_MAX_QUERY_CHARACTERS]
+        memories = [memory for scope in scopes for memory in self.store.all(scope)]
+        if not all(map(importlib.util.find_spec, _EXTRA)):
+            self.limitation = "The extra stockade[memory] is not installed."
+        if not memories:
+            return pb.MemoryMatches(by_meaning=not self.limitation)
+        if embedder := None if self.limitation else await self._model():
+            order = await self._by_meaning(embedder, query, memories)
+        else:
+            order = await anyio.to_thread.run_sync(
+                keywords.ranked, query, [each.content for each in memories]
+            )
+        best = order[: _DEFAULT_MATCHES if limit is None else limit]
+        return pb.MemoryMatches(memories=[memories[index] for index in best], by_meaning=bool(embedder))
+
+    def tools(self, agent: Agent) -> Sequence[Tool]:
+        return self._tools if self.enabled else ()
+
+    def commands(self) -> Sequence[Command]:
+        spec = pb.CommandSpec(
+            name="memory", description="List the memories, or delete one: /memory forget ID"
+        )
+        return [Command(spec, self._command)]
+
+    async def _command(self, agent: Agent, arguments: str) -> None:
+        match arguments.split():
+            case []:
+                agent.publish(Notice(inert("\n".join(map(described, self._store.all()))) or "No memories."))
+            case ["forget", memory_id]:
+                if not self._store.delete(memory_id):
+                    raise UsageError(f"There is no memory {one_line(memory_id)}. /memory lists them.")
+                agent.publish(Notice("Forgotten."))
+            case _:
+                raise UsageError("Use /memory, or /memory forget ID.")
+
+    async def _by_meaning(self, embedder: "Embedder", query: str, memories: Sequence[pb.Memory]) -> list[int]:
+        model = self._host.env.settings.memory.model
+        vectors = self._store.vectors(model)
+        for memory in memories:
+            if memory.id not in vectors:
+                vectors[memory.id] = await anyio.to_thread.run_sync(embedder.embed, memory.content)
+                self._store.save_vector(memory, model, vectors[memory.id])
+        return await anyio.to_thread.run_sync(embedder.ranked, query, [vectors[each.id] for each in memories])
+
+    async def _model(self) -> "Embedder | None":
+        """The host owns the loading, so that a search that is cancelled does not waste the download."""
+        if not self._loaded:
+            self._loaded = anyio.Event()
+            self._host.env.tasks.start_soon(self._load, self._loaded)
+        await self._loaded.wait()
+        return self._embedder
+
+    async def _load(self, loaded: anyio.Event) -> None:
+        from stockade.features.memory.model_files import model_files
+
+        def open_model() -> "Embedder":
+            from stockade.features.memory.embedding import Embedder
+
+            return Embedder(*files)
+
+        host, settings = self._host, self._host.env.settings
+        try:
+            files = await model_files(
+                settings.memory.model,
+                host.paths.cache,
+                settings.network,
+                lambda text: host.events.publish(Notice(text)),
+            )
+            self._embedder = await anyio.to_thread.run_sync(open_model, abandon_on_cancel=True)
+        except (StockadeError, ImportError) as error:
+            self.limitation = str(error)
+            host.notify(f"Memory is searched by keyword until stockade restarts. {error}")
+        finally:
+            loaded.set()
+
+
+def create(host: "Host") -> Feature:
+    return Memory(host)
