@@ -1,28 +1,34 @@
 """The agent of one session: what it runs with, and the prompts that wait for it."""
 
 import secrets
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import get_args
 
 import anyio
 from google.protobuf.message import Message
 
-from stockade.agent.behaviour import offered_in, tightened
 from stockade.agent.environment import Environment
 from stockade.agent.run import Run
+from stockade.agent.setup import Setup
 from stockade.cause import Cause, caused_by, current_cause
-from stockade.config.settings import Thinking
-from stockade.content import check_plain, text_block
-from stockade.errors import Refused, UsageError
-from stockade.events import Event, RunResult
+from stockade.content import check_plain, text_block, text_result
+from stockade.errors import Refused, StockadeError, UsageError
+from stockade.events import Event, Notice, RunResult
 from stockade.hooks import E, Outcome
+from stockade.models import Model
 from stockade.policy.declarations import kind_of
 from stockade.sessions import conversation
 from stockade.sessions.session import Session
-from stockade.text import did_you_mean, one_line, well_formed
+from stockade.text import well_formed
 from stockade.tools.tool import Tool
 from stockade_protocol import pb
+
+STALE = (
+    "This context is stale: its session has ended, or was switched, forked or navigated. "
+    "Use the handle that the change returned, or the context of a later event."
+)
+_INTERRUPTED = "This call was interrupted before it gave a result. It may or may not have had its effect."
 
 
 @dataclass(eq=False)
@@ -44,18 +50,23 @@ class Agent:
         env: Environment,
         session: Session,
         parent: "Agent | None" = None,
-        profile: pb.Profile | None = None,
+        profiles: Sequence[pb.Profile] = (),
+        models: Model | None = None,
     ) -> None:
-        """A sub-agent has a parent, whose limits it keeps, and may have a profile of its own."""
-        self.env, self.session, self.parent, self._profile = env, session, parent, profile
+        """A sub-agent keeps the limits of its parent and of all its `profiles`, and runs as the last."""
+        self.env, self.session, self.parent = env, session, parent
+        self.models: Model = models or (parent.models if parent else env.models)
+        self.setup = Setup(self, profiles)
+        self.children: list[Agent] = []
         self.queue: list[Prompt] = []
         self.current_run: Run | None = None
+        self.last_result: RunResult | None = None
         self.active_tools: set[str] | None = None  # None for all
         self.idle = True
         self._drivers = 0
+        self._floor = anyio.Lock(fast_acquire=True)  # held by a run, or by a change that no run may overlap
         self._changed = anyio.Event()
         self._joined: list[Prompt] = []
-        self._prompts_by_extensions = 0
         self.renew_handle()
 
     def renew_handle(self) -> None:
@@ -64,47 +75,29 @@ class Agent:
 
     @property
     def selection(self) -> pb.Selection:
-        chosen, inherited = self.session.selection, self.parent.selection if self.parent else pb.Selection()
-        run_mode = self.current_run.mode if self.current_run else None
-        return pb.Selection(
-            model=self.profile.model or chosen.model or inherited.model or self.env.default_model,
-            thinking=chosen.thinking or inherited.thinking or self.env.settings.thinking,
-            mode=chosen.mode if run_mode is None else run_mode,
-            profile=self._profile.name if self._profile else chosen.profile,
-        )
+        return self.setup.selection
 
     @property
     def profile(self) -> pb.Profile:
-        name = self.session.selection.profile
-        return self._profile or (self.env.profiles().get(name) if name else None) or pb.Profile()
+        return self.setup.profile
 
     @property
     def behaviours(self) -> list[pb.Behaviour]:
-        name = self.selection.mode
-        mode = (self.env.modes().get(name) if name else None) or pb.Mode()
-        return [*(self.parent.behaviours if self.parent else ()), mode.behaviour, self.profile.behaviour]
+        return self.setup.behaviours
 
     def model(self) -> str:
-        if not (model := self.selection.model):
+        if not (model := (self.current_run.model if self.current_run else "") or self.selection.model):
             raise UsageError(
                 "No model is set. Set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, "
                 "or pass --model PROVIDER/NAME. `stockade demo` needs neither."
             )
         return model
 
-    async def select(self, change: pb.Selection) -> None:
-        """Changes what it runs with. An empty mode or profile is the default one."""
-        known: dict[str, Collection[str]] = {
-            "thinking": get_args(Thinking),
-            "mode": self.env.modes(),
-            "profile": self.env.profiles(),
-        }
-        for what, names in known.items():
-            if (name := getattr(change, what)) and name not in names:
-                hint = did_you_mean(name, names) or f" There are: {', '.join(names) or 'none'}."
-                raise UsageError(f"There is no {what} named {one_line(name)}.{hint}")
+    async def select(self, change: pb.Selection, by: str = "") -> None:
+        """`by` names the extension that asks, if one does. An empty mode or profile is the default one."""
         old = self.selection
-        self.record(pb.Entry(selection=change))
+        if entry := self.setup.entry_for(change, by):
+            self.record(entry)
         new = self.selection
         if new.model != old.model:
             await self.emit(pb.ModelSelectEvent(model=new.model, previous=old.model))
@@ -119,25 +112,25 @@ class Agent:
 
     def tools(self) -> dict[str, Tool]:
         """Those that may be called now."""
-        selection, behaviours = self.selection, self.behaviours
-        return {
-            name: tool
-            for name, tool in self.all_tools().items()
-            if self._activated(name)
-            and offered_in(tool.spec, selection)
-            and tightened(name, behaviours) != "never"
-            and self.env.settings.approval.tools.get(name, tool.approval) != "never"
-        }
+        return self.setup.offered(self.all_tools())
 
     async def context(self) -> Sequence[pb.Message]:
         """The conversation as the next model call sees it."""
-        messages = list(self.session.messages)
+        messages = conversation.completed(self.session.messages)
         for feature in self.env.features:
             messages = await feature.context(self, messages)
-        outcome = await self.emit(
-            pb.ContextEvent(), history=messages, check=lambda to: conversation.check(to.history)
-        )
-        return outcome.history
+
+        def check(outcome: Outcome[pb.ContextEvent]) -> None:
+            if messages and not outcome.history:
+                raise ValueError("the model needs at least one message")
+            conversation.check(outcome.history)
+            known = set(map(id, messages))
+            blocks = (block for each in outcome.history if id(each) not in known for block in each.content)
+            check_plain(
+                block for block in blocks if block.WhichOneof("kind") not in ("tool_call", "reasoning")
+            )
+
+        return (await self.emit(pb.ContextEvent(), history=messages, check=check)).history
 
     async def template(self, name: str, prompt: str) -> str:
         """One of the host's own prompts, after the hooks on it."""
@@ -164,9 +157,30 @@ class Agent:
 
     def record(self, entry: pb.Entry) -> pb.Entry:
         """Adds to the session."""
-        self.session.append(entry)
-        self.publish(pb.EntryAddedEvent(entry=entry))
+        self.record_all([entry])
         return entry
+
+    def record_all(self, entries: Sequence[pb.Entry]) -> None:
+        self.session.append(*entries)
+        for entry in entries:
+            self.publish(pb.EntryAddedEvent(entry=entry))
+
+    def refuse_open_calls(self) -> None:
+        """Before a change that would come between the latest tool calls and their results."""
+        if self.current_run and conversation.unanswered(self.session.messages):
+            raise UsageError(
+                "Tools are running, and this would part their calls from their results. "
+                "Do it from the turn_end event, or when the agent is idle."
+            )
+        self.answer_open_calls()
+
+    def answer_open_calls(self) -> list[pb.Message]:
+        """After an interrupt or a crash. No model accepts a call that has no result, and none is run late."""
+        result = text_result(_INTERRUPTED, is_error=True)
+        return [
+            self.record(pb.Entry(message=conversation.result_for(call, result))).message
+            for call in conversation.unanswered(self.session.messages)
+        ]
 
     async def compose(
         self,
@@ -194,17 +208,38 @@ class Agent:
 
     def submit(self, prompt: Prompt, sender: str = "") -> Prompt:
         """Queues it, and starts a run if none is under way."""
-        self._prompts_by_extensions = self._prompts_by_extensions + 1 if sender else 0
-        if self._prompts_by_extensions > (limit := self.env.settings.limits.extension_prompts):
-            raise Refused(
-                f"{sender} was refused another prompt: extensions have sent {limit} since the user's last "
-                "(limits.extension_prompts). Does a hook send a prompt that fires it again?"
+        if prompt.mode:
+            self.setup.mode_named(prompt.mode)
+        self.count_prompt(sender)
+        return self.enqueue(prompt)
+
+    def count_prompt(self, sender: str) -> None:
+        """Stops extensions that prompt without end. With no sender, the user has acted."""
+        env = self.env
+        env.prompts_by_extensions = env.prompts_by_extensions + 1 if sender else 0
+        if env.prompts_by_extensions > (limit := env.settings.limits.extension_prompts):
+            problem = (
+                f"extensions have sent {limit} prompts since the user's last (limits.extension_prompts). "
+                "Does a hook send a prompt that fires it again?"
             )
+            if env.prompts_by_extensions == limit + 1:
+                self.publish(Notice(f"its prompt was refused: {problem}", "warning", sender))
+            raise Refused(f"{sender} was refused another prompt: {problem}")
+
+    def enqueue(self, prompt: Prompt) -> Prompt:
+        """As `submit`, for a prompt that is already accounted for."""
         self.queue.append(prompt)
-        if self.idle and prompt.delivery != pb.DELIVERY_NEXT_TURN:
+        self.wake()
+        return prompt
+
+    def wake(self) -> None:
+        if self.idle and self._next():
             self.idle, self._drivers = False, self._drivers + 1
             self.env.tasks.start_soon(self._drive)
-        return prompt
+
+    def withdraw(self, prompt: Prompt) -> None:
+        self.queue.remove(prompt)
+        prompt.done.set()
 
     async def run(
         self, text: str | None, images: Sequence[pb.Image] = (), *, sender: str = "", mode: str | None = None
@@ -214,22 +249,26 @@ class Agent:
         message = None if text is None else await self.compose(text, images, sender)
         if text is not None and message is None:
             return RunResult(pb.STOP_REASON_STOP)
-        prompt = self.submit(Prompt(message, mode=mode, cause=current_cause()), sender)
+        return await self.result_of(self.submit(Prompt(message, mode=mode, cause=current_cause()), sender))
+
+    async def result_of(self, prompt: Prompt) -> RunResult:
+        """Cancelling this withdraws the prompt, or stops its run."""
         try:
             await prompt.done.wait()
         finally:
             if prompt in self.queue:
-                self.queue.remove(prompt)
+                self.withdraw(prompt)
             elif not prompt.done.is_set() and self.current_run:
                 self.current_run.scope.cancel()
         return prompt.result
 
     def interrupt(self) -> list[Prompt]:
-        """Stops the run. Gives back the prompts that were waiting, which are dropped."""
+        """Stops the run and its sub-agents. Gives back the prompts that were waiting, which are dropped."""
         dropped = [each for each in self.queue if each.delivery != pb.DELIVERY_NEXT_TURN]
         for prompt in dropped:
-            self.queue.remove(prompt)
-            prompt.done.set()
+            self.withdraw(prompt)
+        for child in self.children:
+            child.interrupt()
         if self.current_run:
             self.current_run.scope.cancel()
             self.publish(pb.InterruptEvent())
@@ -237,14 +276,26 @@ class Agent:
 
     async def wait_idle(self, settled: bool = False) -> None:
         """With `settled`, also waits for the hooks on that, which may start more work."""
-        self.refuse_deadlock()
         while self._drivers if settled else not self.idle:
+            self.refuse_deadlock()
             await self._changed.wait()
+
+    @asynccontextmanager
+    async def between_runs(self) -> AsyncIterator[None]:
+        """Waits until the agent is idle, and starts no run until the block ends."""
+        handle, cause = self.handle, current_cause()
+        self.refuse_deadlock()
+        await self.wait_idle()
+        async with self._floor:
+            if self.handle != handle:
+                raise StockadeError(STALE)
+            with caused_by(replace(cause, runs=cause.runs | {self.session.id})):
+                yield
 
     def refuse_deadlock(self) -> None:
         if self.session.id in current_cause().runs:
             raise UsageError(
-                "The run is waiting for this hook or tool, which therefore cannot wait for the run. "
+                "The session is waiting for this hook or tool, which therefore cannot wait for the session. "
                 "Queue a message with send, or do this from a command or the agent_settled event."
             )
 
@@ -258,37 +309,39 @@ class Agent:
         self._joined += taken
         return [prompt.message for prompt in taken if prompt.message]
 
-    def _activated(self, tool: str) -> bool:
-        inherited = not self.parent or self.parent._activated(tool)
-        return inherited and (self.active_tools is None or tool in self.active_tools)
+    def _next(self) -> Prompt | None:
+        waiting = (each for each in self.queue if each.delivery != pb.DELIVERY_NEXT_TURN)
+        return min(waiting, key=lambda each: each.delivery != pb.DELIVERY_STEER, default=None)
 
     async def _drive(self) -> None:
         try:
-            while prompt := next(
-                (each for each in self.queue if each.delivery != pb.DELIVERY_NEXT_TURN), None
-            ):
-                self.queue.remove(prompt)
-                await self._execute(prompt)
+            async with self._floor:
+                while prompt := self._next():
+                    self.queue.remove(prompt)
+                    await self._execute(prompt)
             self.idle = True
             self._announce_change()
-            with caused_by(Cause()):
-                await self.emit(pb.AgentSettledEvent())
+            if not self.parent:
+                with caused_by(Cause()):
+                    await self.emit(pb.AgentSettledEvent())
         finally:
             self._drivers -= 1
             self._announce_change()
 
     async def _execute(self, prompt: Prompt) -> None:
-        self.current_run, self._joined = Run(self, prompt.mode), [prompt]
-        result = prompt.result
+        self._joined, result = [prompt], prompt.result
         try:
+            self.current_run = Run(self, self.setup.mode_named(prompt.mode) if prompt.mode else None)
             with caused_by(replace(prompt.cause, runs=prompt.cause.runs | {self.session.id})):
                 result = await self.current_run.execute(prompt.message)
-            self.publish(result)
+        except StockadeError as error:
+            result = RunResult(pb.STOP_REASON_ERROR, error=error)
         finally:
-            self.current_run = None
+            self.current_run, self.last_result = None, result
             for joined in self._joined:
                 joined.result = result
                 joined.done.set()
+        self.publish(result)
 
     def _announce_change(self) -> None:
         self._changed.set()

@@ -10,17 +10,42 @@ from stockade_protocol import pb
 class Agents:
     def __init__(self, env: Environment, store: SessionStore, first: Session) -> None:
         self._env, self._store = env, store
-        self.current = Agent(env, first)
+        env.foreground = Agent(env, first)
         # One agent to a session, by its id, so that there is one view of each.
         self.open = {first.id: self.current}
+        # The sessions that were made to be the current one, and are not kept if nothing is put in them.
+        self.made: list[str] = []
+
+    @property
+    def current(self) -> Agent:
+        assert self._env.foreground
+        return self._env.foreground
+
+    def bring_forward(self, agent: Agent) -> None:
+        """The one that was in front drops what waits for it, and its handles go stale."""
+        self.close(self.current)
+        self._env.foreground = agent
+
+    def add(self, agent: Agent) -> Agent:
+        self.open[agent.session.id] = agent
+        if agent.parent:
+            agent.parent.children.append(agent)
+        return agent
+
+    def close(self, agent: Agent) -> None:
+        agent.interrupt()
+        agent.renew_handle()
+        self.open.pop(agent.session.id, None)
+        if agent.parent and agent in agent.parent.children:
+            agent.parent.children.remove(agent)
 
     def get(self, session_id: str) -> Agent:
         if session_id not in self.open:
             self.open[session_id] = Agent(self._env, self._store.open(session_id))
         return self.open[session_id]
 
-    async def start(self, reason: str, previous_id: str = "") -> None:
-        await self.current.emit(pb.SessionStartEvent(reason=reason, previous_session_id=previous_id))
+    async def start(self, reason: str) -> None:
+        await self.current.emit(pb.SessionStartEvent(reason=reason))
 
     async def stop(self) -> None:
         for agent in list(self.open.values()):
@@ -28,3 +53,5 @@ class Agents:
         for agent in list(self.open.values()):
             await agent.wait_idle()
         await self.current.emit(pb.SessionShutdownEvent(reason="quit"))
+        for session_id in self.made:
+            self._store.forget_if_unused(session_id)

@@ -11,6 +11,7 @@ from stockade.errors import StockadeError
 from stockade.events import EventStream
 from stockade.hooks import Hooks
 from stockade.models import Model
+from stockade.models.permitted import check_model
 from stockade.policy.approval import Approvals
 from stockade.policy.audit import AuditLog
 from stockade.secrets import Secrets
@@ -91,6 +92,13 @@ class Environment:
     tasks: TaskGroup  # owns the runs
     default_model: str
     features: list[Feature] = field(default_factory=list)
+    foreground: "Agent | None" = None
+    # Since the user last did anything. It is the host's, so that a new session does not start it afresh.
+    prompts_by_extensions: int = 0
+
+    def check_model(self, model: str) -> None:
+        """Raises UsageError unless an extension may name this model."""
+        check_model(model, self.default_model, self.secrets.get)
 
     def modes(self) -> dict[str, pb.Mode]:
         """The user's own win over an extension's of the same name."""

@@ -1,17 +1,19 @@
 """One run: from a prompt, turn by turn, until the model has nothing more to do."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import anyio
 
 from stockade.agent import system_prompt, usage
+from stockade.agent.call_settings import check_settings
 from stockade.agent.tool_call import ToolCall
 from stockade.agent.watcher import EventWatcher
 from stockade.content import check_plain, text_block, text_of, text_result, tool_calls
-from stockade.errors import Refused, StockadeError
+from stockade.errors import Refused, StockadeError, leaves
 from stockade.events import Notice, RunResult
 from stockade.hooks import Outcome
 from stockade.models import Request
@@ -22,48 +24,55 @@ from stockade_protocol import pb
 if TYPE_CHECKING:
     from stockade.agent.agent import Agent
 
-_INTERRUPTED = "This call was interrupted before it gave a result. It may or may not have had its effect."
 _CUT_OFF = "This call did not run: the reply reached its length limit, so its arguments may be incomplete."
 
 
 class Run:
-    def __init__(self, agent: "Agent", mode: str | None) -> None:
+    def __init__(self, agent: "Agent", mode: pb.Mode | None) -> None:
         self.scope = anyio.CancelScope()
         self.mode = mode
         self.system: pb.SystemPromptInfo | None = None
         self._agent, self._env = agent, agent.env
         self._settings = pb.ModelCallSettings()
-        self._model = ""
+        self.model = ""  # set if a hook chose one for this run
         self._added: list[pb.Message] = []
         self._answer = ""
 
     async def execute(self, prompt: pb.Message | None) -> RunResult:
         """With no prompt, it carries on from where the conversation stopped."""
         stop_reason, error, started = pb.STOP_REASON_ABORTED, None, False
+        entries = self._agent.session.entries
+        earlier = len(entries)
         try:
             with self.scope:
-                self._answer_open_calls()
+                self._agent.answer_open_calls()
                 opening = await self._prepare(prompt)
                 started = True
-                await self._agent.emit(pb.AgentStartEvent())
-                for message in opening:
-                    await self._add(message)
+                await self._add_all(opening, first=pb.AgentStartEvent())
                 with anyio.move_on_after(self._settings.total_seconds or None) as timer:
                     stop_reason = await self._turns()
                 if timer.cancelled_caught:
                     raise StockadeError(f"The run was stopped after {self._settings.total_seconds:g} s.")
-            self._answer_open_calls()
+        except Exception as failure:
+            stop_reason, error = pb.STOP_REASON_ERROR, _explained(failure)
+        try:
+            self._close_open_calls()
         except StockadeError as failure:
-            stop_reason, error = pb.STOP_REASON_ERROR, failure
+            stop_reason, error = pb.STOP_REASON_ERROR, error or failure
         if started:
             await self._agent.emit(pb.AgentEndEvent(messages=self._added, stop_reason=stop_reason))
-        return RunResult(stop_reason, self._answer, usage.total(each.usage for each in self._added), error)
+        cost = usage.cost_of(itertools.islice(entries.values(), earlier, None))
+        return RunResult(stop_reason, self._answer, cost, error)
 
     async def _prepare(self, prompt: pb.Message | None) -> list[pb.Message]:
         agent = self._agent
         self.system = await system_prompt.build(agent, agent.tools().values())
         settings = pb.ModelCallSettings(thinking=agent.selection.thinking)
         settings.MergeFrom(agent.profile.settings)
+        try:
+            check_settings(settings)
+        except ValueError as error:
+            raise StockadeError(f"The profile {agent.selection.profile} cannot be used: {error}.") from None
         content = prompt.content if prompt else ()
         images = [block for block in content if block.HasField("image")]
         event = pb.BeforeAgentStartEvent(
@@ -73,11 +82,11 @@ class Run:
             selection=agent.selection,
             settings=settings,
         )
-        outcome = await agent.emit(event, check=_check_opening)
+        outcome = await agent.emit(event, check=self._check_opening)
         if outcome.blocked_by:
             raise Refused(f"The extension {outcome.blocked_by} stopped the run: {outcome.reason}")
         self.system.text, self._settings = outcome.event.system_prompt, outcome.event.settings
-        self._model = outcome.result.before_agent_start.model
+        self.model = outcome.result.before_agent_start.model
         if prompt and outcome.event.prompt != event.prompt:
             prompt.ClearField("content")
             prompt.content.extend([text_block(outcome.event.prompt), *images])
@@ -86,7 +95,7 @@ class Run:
                 role=pb.ROLE_USER,
                 content=each.content,
                 custom_type=each.custom_type,
-                details=each.details,
+                details=each.details if each.HasField("details") else None,
                 extension=extension,
             )
             for extension, change in outcome.changes
@@ -94,12 +103,21 @@ class Run:
         ]
         return [*([prompt] if prompt else []), *agent.take(pb.DELIVERY_NEXT_TURN), *added]
 
+    def _check_opening(self, outcome: Outcome[pb.BeforeAgentStartEvent]) -> None:
+        change = outcome.result.before_agent_start
+        check_settings(change.settings)
+        if change.model:
+            self._env.check_model(change.model)
+        for message in change.messages:
+            if message.role not in (pb.ROLE_UNSPECIFIED, pb.ROLE_USER):
+                raise ValueError("only a user's message can follow the prompt")
+            check_plain(message.content)
+
     async def _turns(self) -> pb.StopReason:
         agent = self._agent
         for index in itertools.count():
             await agent.emit(pb.TurnStartEvent(turn_index=index))
-            for message in agent.take(pb.DELIVERY_STEER):
-                await self._add(message)
+            await self._add_all(agent.take(pb.DELIVERY_STEER))
             tools = await self._toolset()
             reply = await self._ask_model(tools)
             first_result = len(self._added)
@@ -109,7 +127,7 @@ class Run:
             event = pb.TurnEndEvent(turn_index=index, message=reply, tool_results=self._added[first_result:])
             if (await agent.emit(event)).result.turn_end.stop:
                 break
-            if index + 1 == agent.profile.max_turns and results:
+            if results and not terminated and 0 < agent.setup.max_turns <= index + 1:
                 agent.publish(Notice(f"Stopped at the profile's limit of {index + 1} turns.", "warning"))
                 return pb.STOP_REASON_LENGTH
             if (terminated or not results) and not agent.has_queued(pb.DELIVERY_STEER):
@@ -141,8 +159,10 @@ class Run:
     async def _generate(self, tools: Mapping[str, Tool]) -> pb.Message:
         agent = self._agent
         assert self.system
+        if not agent.session.messages:
+            raise StockadeError("The run has nothing to go on: the conversation is empty. Send a prompt.")
         request = Request(
-            model=self._model or agent.model(),
+            model=agent.model(),
             system=self.system.text,
             messages=await agent.context(),
             tools=[tool.spec for tool in tools.values()],
@@ -151,7 +171,7 @@ class Run:
         reply = pb.Message(role=pb.ROLE_ASSISTANT)
         agent.publish(pb.MessageStartEvent(message=reply))
         try:
-            await self._env.models.generate(request, reply, EventWatcher(agent))
+            await agent.models.generate(request, reply, EventWatcher(agent))
         except BaseException as error:
             self._keep_unfinished(reply, error)
             raise
@@ -181,13 +201,13 @@ class Run:
         async def finish(index: int, way: ToolCall) -> None:
             seconds = self._settings.seconds_by_tool.get(way.name) or self._settings.tool_seconds or None
             results[index] = (await way.finish(seconds)).result
-            await self._add(_tool_message(calls[index], results[index]))
+            await self._add(conversation.result_for(calls[index], results[index]))
 
         try:
             async with anyio.create_task_group() as tasks:
                 for index, call in enumerate(calls):
                     if reply.stop_reason == pb.STOP_REASON_LENGTH and call is calls[-1]:
-                        await self._add(_tool_message(call, results[index]))
+                        await self._add(conversation.result_for(call, results[index]))
                         continue
                     way = ToolCall(self._agent, call, tools)
                     await way.admit()
@@ -198,6 +218,17 @@ class Run:
         except* StockadeError as group:
             raise group.exceptions[0] from None
         return results
+
+    async def _add_all(self, messages: list[pb.Message], first: pb.AgentStartEvent | None = None) -> None:
+        """They have left the queue, so an interrupt must not lose them."""
+        try:
+            if first:
+                await self._agent.emit(first)
+            while messages:
+                await self._add(messages.pop(0))
+        finally:
+            for message in messages:
+                self._store(message)
 
     async def _add(self, message: pb.Message, announced: bool = False) -> pb.Message:
         if not announced:
@@ -218,7 +249,8 @@ class Run:
             if outcome.changes:
                 message.ClearField("content")
                 message.content.extend(outcome.event.message.content)
-                message.details.CopyFrom(outcome.event.message.details)
+                if outcome.event.message.HasField("details"):
+                    message.details.CopyFrom(outcome.event.message.details)
         finally:
             stored = self._store(message)
         return stored
@@ -229,24 +261,22 @@ class Run:
         self._agent.publish(pb.MessageEndEvent(message=stored), to_extensions=False)
         return stored
 
-    def _answer_open_calls(self) -> None:
-        """After an interrupt or a crash. No model accepts a call that has no result."""
-        for call in conversation.unanswered(self._agent.session.messages):
-            self._store(_tool_message(call, text_result(_INTERRUPTED, is_error=True)))
+    def _close_open_calls(self) -> None:
+        for message in self._agent.answer_open_calls():
+            self._added.append(message)
+            result = pb.ToolResult(content=message.content, is_error=True)
+            self._agent.publish(
+                pb.ToolExecutionEndEvent(
+                    tool_call_id=message.tool_call_id, tool_name=message.tool_name, result=result
+                )
+            )
+            self._agent.publish(pb.MessageEndEvent(message=message), to_extensions=False)
 
 
-def _tool_message(call: pb.ToolCall, result: pb.ToolResult) -> pb.Message:
-    return pb.Message(
-        role=pb.ROLE_TOOL,
-        tool_call_id=call.id,
-        tool_name=call.name,
-        content=result.content,
-        details=result.details if result.HasField("details") else None,
-        is_error=result.is_error,
-    )
-
-
-def _check_opening(outcome: Outcome[pb.BeforeAgentStartEvent]) -> None:
-    messages: Sequence[pb.Message] = outcome.result.before_agent_start.messages
-    for message in messages:
-        check_plain(message.content)
+def _explained(failure: Exception) -> StockadeError:
+    """A defect costs the run, not the host and its other sessions."""
+    error = leaves(failure)[0]
+    if isinstance(error, StockadeError):
+        return error
+    logging.getLogger("stockade").debug("a run failed", exc_info=failure)
+    return StockadeError(f"The run failed with {type(error).__name__}, which is a defect in stockade.")

@@ -42,7 +42,7 @@ async def build(agent: "Agent", tools: Collection[Tool]) -> pb.SystemPromptInfo:
         _GUIDED if guided else "",
         *(f"Instructions from {rule.path}:\n\n{rule.text.strip()}" for rule in rules),
         *[await feature.instructions(agent) for feature in env.features],
-        *(behaviour.instructions for behaviour in behaviours),
+        *agent.setup.instructions,
         f"Workspace: {env.workspace.root}\nDate: {datetime.date.today()}",
     ]
     text = await agent.template("system", well_formed("\n\n".join(filter(None, sections))))

@@ -1,9 +1,15 @@
 """Counts tokens and cost."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from stockade.errors import StockadeError
 from stockade.sessions.session import Session
 from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
 
 _BYTES_PER_TOKEN = 4
 _TOKENS_PER_IMAGE = 1200
@@ -20,9 +26,12 @@ def total(usages: Iterable[pb.Usage]) -> pb.Usage:
 
 def spent(session: Session) -> pb.Usage:
     """On every branch."""
-    entries = session.entries.values()
+    return cost_of(session.entries.values())
+
+
+def cost_of(entries: Iterable[pb.Entry]) -> pb.Usage:
     return total(
-        entry.summary.usage if entry.HasField("summary") else entry.message.usage for entry in entries
+        each for entry in entries for each in (entry.message.usage, entry.summary.usage, entry.usage)
     )
 
 
@@ -32,6 +41,13 @@ def estimate(messages: Iterable[pb.Message]) -> int:
         _TOKENS_PER_IMAGE if each.HasField("image") else each.ByteSize() // _BYTES_PER_TOKEN + 1
         for each in blocks
     )
+
+
+async def context_limit(agent: "Agent") -> int:
+    """0 if it is not known."""
+    with suppress(StockadeError):
+        return (await agent.models.info(agent.model())).context_tokens
+    return 0
 
 
 def context_tokens(session: Session) -> int:

@@ -14,12 +14,14 @@ _TRANSPORT = (pb.BeforeProviderHeadersEvent, pb.BeforeProviderRequestEvent, pb.A
 
 
 class EventWatcher(Watcher):
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, agent: "Agent", shown: bool = True) -> None:
+        """A reply that is not `shown` is no part of the conversation, such as a summary."""
+        self._agent, self._shown = agent, shown
         self.wants_transport = any(map(agent.env.hooks.listens, _TRANSPORT))
 
     def delta(self, delta: pb.Delta) -> None:
-        self._agent.publish(pb.MessageUpdateEvent(delta=delta))
+        if self._shown:
+            self._agent.publish(pb.MessageUpdateEvent(delta=delta))
 
     def retrying(self, attempt: int, seconds: float, reason: str) -> None:
         self._agent.publish(pb.ModelRetryEvent(attempt=attempt, seconds=seconds, reason=reason))

@@ -36,6 +36,26 @@ def unanswered(messages: Sequence[pb.Message]) -> list[pb.ToolCall]:
     return []
 
 
+def result_for(call: pb.ToolCall, result: pb.ToolResult) -> pb.Message:
+    return pb.Message(
+        role=pb.ROLE_TOOL,
+        tool_call_id=call.id,
+        tool_name=call.name,
+        content=result.content,
+        details=result.details if result.HasField("details") else None,
+        is_error=result.is_error,
+    )
+
+
+def completed(messages: Sequence[pb.Message]) -> list[pb.Message]:
+    """A copy that a model accepts even while tools are running."""
+    whole = list(messages)
+    for call in unanswered(messages):
+        message = result_for(call, pb.ToolResult(content=[text_block("This call has not ended yet.")]))
+        whole.insert(_place_for(message, whole), message)
+    return whole
+
+
 def check(messages: Iterable[pb.Message]) -> None:
     """Raises ValueError unless each tool call is followed by its one result."""
     waiting: set[str] = set()
@@ -73,4 +93,10 @@ def _place_for(message: pb.Message, messages: Sequence[pb.Message]) -> int:
 
 def _summary(entry: pb.Entry, of: str) -> pb.Message:
     text = f"A summary of the {of}:\n\n<summary>\n{entry.summary.text}\n</summary>"
-    return pb.Message(id=entry.id, role=pb.ROLE_USER, content=[text_block(text)], custom_type="summary")
+    return pb.Message(
+        id=entry.id,
+        role=pb.ROLE_USER,
+        content=[text_block(text)],
+        custom_type="summary",
+        extension=entry.extension,
+    )

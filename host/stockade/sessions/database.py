@@ -92,6 +92,8 @@ class Database:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 fix = "Move it aside to start afresh; sqlite3's .recover command can save what it holds."
+            elif getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_FOREIGNKEY":
+                fix = "The session has been deleted; start a new one."
             elif code == sqlite3.SQLITE_BUSY:
                 fix = "Another program holds it; close that program."
             else:

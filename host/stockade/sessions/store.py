@@ -8,10 +8,11 @@ from pathlib import Path
 
 from stockade.errors import UsageError
 from stockade.sessions.database import Database
-from stockade.sessions.session import Session
+from stockade.sessions.session import Session, opening_of
+from stockade.text import well_formed
 from stockade_protocol import pb
 
-_COLUMNS = "id, name, parent_id, subagent, archived, created, updated, leaf_id"
+_COLUMNS = "id, name, parent_id, subagent, archived, created, updated, leaf_id, opening"
 
 
 class SessionStore:
@@ -19,25 +20,24 @@ class SessionStore:
         self._database = database
         self._workspace = os.fsencode(workspace)
 
-    def create(
-        self, *, name: str = "", parent_id: str = "", subagent: bool = False, entries: Sequence[pb.Entry] = ()
-    ) -> Session:
-        """`entries` are copied in as they are, and the last is the leaf."""
-        session_id, now, leaf_id = secrets.token_hex(8), time.time(), entries[-1].id if entries else ""
+    def create(self, *, name: str = "", parent_id: str = "", subagent: bool = False) -> Session:
+        return self.open(self._insert(pb.SessionInfo(name=name, parent_id=parent_id, subagent=subagent)))
+
+    def copy(self, original: Session, entries: Sequence[pb.Entry], leaf_id: str) -> Session:
+        """A new session that holds these entries of another, with their ids and owners."""
+        info = pb.SessionInfo(parent_id=original.id, leaf_id=leaf_id, opening=opening_of(entries))
         with self._database.transaction():
-            self._database.query(
-                f"INSERT INTO sessions (workspace, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?)",
-                *(self._workspace, session_id, name, parent_id, subagent, now, now, leaf_id),
-            )
+            session_id = self._insert(info)
             for entry in entries:
                 self._database.query(
-                    "INSERT INTO entries (session_id, id, body) VALUES (?, ?, ?)",
-                    *(session_id, entry.id, entry.SerializeToString()),
+                    "INSERT INTO entries (session_id, id, body, source) "
+                    "SELECT ?, id, body, source FROM entries WHERE session_id = ? AND id = ?",
+                    *(session_id, original.id, entry.id),
                 )
         return self.open(session_id)
 
     def info(self, session_id: str) -> pb.SessionInfo:
-        found = self._select("id = ?", session_id)
+        found = self._select("id = ?", well_formed(session_id))
         if not found:
             recent = ", ".join(info.id for info in self.all()[:5]) or "none"
             raise UsageError(f"This workspace has no session {session_id!r}. Its latest: {recent}.")
@@ -52,7 +52,7 @@ class SessionStore:
 
     def latest(self) -> Session | None:
         """The last one that the user worked in."""
-        found = self._select("NOT subagent AND NOT archived AND leaf_id != ''")
+        found = self._select("NOT subagent AND NOT archived AND opening != ''")
         return Session(self._database, found[0]) if found else None
 
     def delete(self, session_id: str) -> None:
@@ -61,6 +61,15 @@ class SessionStore:
     def forget_if_unused(self, session_id: str) -> None:
         empty = "NOT EXISTS (SELECT 1 FROM entries WHERE session_id = sessions.id)"
         self._database.query(f"DELETE FROM sessions WHERE id = ? AND name = '' AND {empty}", session_id)
+
+    def _insert(self, info: pb.SessionInfo) -> str:
+        session_id, now = secrets.token_hex(8), time.time()
+        self._database.query(
+            f"INSERT INTO sessions (workspace, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
+            *(self._workspace, session_id, info.name, info.parent_id, info.subagent),
+            *(now, now, info.leaf_id, info.opening),
+        )
+        return session_id
 
     def _select(self, condition: str, *parameters: object) -> list[pb.SessionInfo]:
         rows = self._database.query(

@@ -7,7 +7,8 @@ CREATE TABLE sessions (
     archived INTEGER NOT NULL,
     created REAL NOT NULL,
     updated REAL NOT NULL,
-    leaf_id TEXT NOT NULL
+    leaf_id TEXT NOT NULL,
+    opening TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX sessions_by_workspace ON sessions (workspace, updated);
 
@@ -16,6 +17,8 @@ CREATE TABLE entries (
     session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
     id TEXT NOT NULL,
     body BLOB NOT NULL, -- a stockade.v1.Entry
+    source TEXT NOT NULL DEFAULT '', -- of the extension whose custom entry it is
+    charged INTEGER NOT NULL DEFAULT 0, -- the bytes counted against that extension's storage
     UNIQUE (session_id, id)
 );
 
@@ -26,3 +29,9 @@ CREATE TABLE extension_storage (
     value TEXT NOT NULL,
     PRIMARY KEY (source, space, key)
 );
+
+CREATE TRIGGER refund_storage AFTER DELETE ON entries WHEN old.charged > 0
+BEGIN
+    UPDATE extension_storage SET value = max(0, value - old.charged)
+    WHERE source = old.source AND space = 'host' AND key = 'bytes';
+END;

@@ -1,0 +1,179 @@
+"""What an agent runs with, and who may change it.
+
+Limits only add up (promise 5). A mode or profile binds both as it was when chosen and as it is now, a run's
+own mode binds beside the session's, and a sub-agent is bound by all that binds its parent.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, get_args
+
+from stockade.agent.behaviour import offered_in, tightened
+from stockade.cause import current_cause
+from stockade.config.settings import Thinking
+from stockade.errors import Refused, UsageError
+from stockade.text import did_you_mean, one_line
+from stockade.tools.tool import Tool
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
+
+LIMITING = ("mode", "profile")
+
+
+class Setup:
+    def __init__(self, agent: "Agent", profiles: Sequence[pb.Profile]) -> None:
+        self._agent, self._env, self._given = agent, agent.env, profiles
+        # The parent's run, and its mode, may end before the sub-agent does.
+        self._inherited = agent.parent.behaviours if agent.parent else []
+
+    @property
+    def selection(self) -> pb.Selection:
+        agent, run = self._agent, self._agent.current_run
+        chosen = agent.session.selection
+        inherited = agent.parent.selection if agent.parent else pb.Selection()
+        return pb.Selection(
+            model=self.profile.model or chosen.model or inherited.model or self._env.default_model,
+            thinking=chosen.thinking or inherited.thinking or self._env.settings.thinking,
+            mode=run.mode.name if run and run.mode else chosen.mode or inherited.mode,
+            profile=self._given[-1].name if self._given else chosen.profile,
+        )
+
+    @property
+    def profile(self) -> pb.Profile:
+        return (self._profiles() or [pb.Profile()])[-1]
+
+    @property
+    def max_turns(self) -> int:
+        return min((each.max_turns for each in self._profiles() if each.max_turns), default=0)
+
+    @property
+    def behaviours(self) -> list[pb.Behaviour]:
+        """All whose limits bind now."""
+        agent, front = self._agent, self._env.foreground
+        found = [*self._inherited, *(each.behaviour for each in self._modes())]
+        found += [each.behaviour for each in self._profiles()]
+        if agent.parent:
+            found += agent.parent.behaviours
+        elif front and front is not agent and current_cause().extensions:
+            # Or an extension could leave the user's mode by working in another session.
+            found += front.behaviours
+        return found
+
+    @property
+    def instructions(self) -> list[str]:
+        return [*self._mode_instructions(), self.profile.behaviour.instructions]
+
+    def offered(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        selection, behaviours = self.selection, self.behaviours
+        return {
+            name: tool
+            for name, tool in tools.items()
+            if self._activated(name)
+            and offered_in(tool.spec, selection)
+            and tightened(name, behaviours) != "never"
+            and self._env.settings.approval.tools.get(name, tool.approval) != "never"
+        }
+
+    def mode_named(self, name: str) -> pb.Mode:
+        modes = self._env.modes()
+        _require("mode", name, modes)
+        mode = pb.Mode()
+        mode.CopyFrom(modes[name])
+        mode.name = name  # after a clash, it is not the name that was registered
+        return mode
+
+    def profile_named(self, name: str) -> pb.Profile:
+        profiles = self._env.profiles()
+        _require("profile", name, profiles)
+        profile = pb.Profile()
+        profile.CopyFrom(profiles[name])
+        profile.name = name
+        return profile
+
+    def entry_for(self, change: pb.Selection, by: str) -> pb.Entry | None:
+        """The record of a change that the user, or an extension, may make. None if it changes nothing."""
+        entry = pb.Entry(selection=change, extension=by)
+        for what in LIMITING:
+            if change.HasField(what) and (held := self.held_against(what, by)):  # type: ignore[arg-type]
+                if getattr(change, what) != getattr(held.selection, what):
+                    raise cannot_leave(by, what, held)
+                # Choosing it again must not make it the extension's to leave.
+                entry.selection.ClearField(what)  # type: ignore[arg-type]
+        change = entry.selection
+        if change.thinking:
+            _require("thinking level", change.thinking, get_args(Thinking))
+        if change.model and by:
+            self._env.check_model(change.model)
+        if change.mode:
+            entry.chosen_mode.CopyFrom(self.mode_named(change.mode))
+        if change.profile:
+            entry.chosen_profile.CopyFrom(self.profile_named(change.profile))
+        return entry if change.ListFields() else None
+
+    def held_against(self, what: str, extension: str) -> pb.Entry | None:
+        """The entry that chose the session's mode or profile, if that extension may not leave it."""
+        entry = self._agent.session.choices.get(what)
+        if extension and entry and getattr(entry.selection, what) and entry.extension != extension:
+            return entry
+        return None
+
+    def adopt(self, choices: Mapping[str, pb.Entry]) -> None:
+        """Makes these choices again, in the names of those who made them, where the session's differ."""
+        own = self._agent.session.choices
+        wanted = {what: _only(what, entry) for what, entry in choices.items()}
+        if entries := [entry for what, entry in wanted.items() if entry != _only(what, own.get(what))]:
+            self._agent.record_all(entries)
+
+    def choices(self) -> dict[str, pb.Entry]:
+        """For `adopt`. Each field is there, also one that was left at its default."""
+        own = self._agent.session.choices
+        return {what: _only(what, own.get(what)) for what in pb.Selection.DESCRIPTOR.fields_by_name}
+
+    def _modes(self) -> list[pb.Mode]:
+        session, run = self._agent.session, self._agent.current_run
+        modes = []
+        if name := session.selection.mode:
+            chosen = session.choices["mode"].chosen_mode
+            modes += [chosen, self._env.modes().get(name, chosen)]
+        return [*modes, run.mode] if run and run.mode else modes
+
+    def _mode_instructions(self) -> list[str]:
+        parent = self._agent.parent
+        latest = {mode.name: mode.behaviour.instructions for mode in self._modes()}
+        return list(dict.fromkeys([*(parent.setup._mode_instructions() if parent else ()), *latest.values()]))
+
+    def _profiles(self) -> list[pb.Profile]:
+        session = self._agent.session
+        if not (name := session.selection.profile):
+            return list(self._given)
+        chosen = session.choices["profile"].chosen_profile
+        return [chosen, self._env.profiles().get(name, chosen), *self._given]
+
+    def _activated(self, tool: str) -> bool:
+        parent, active = self._agent.parent, self._agent.active_tools
+        return (not parent or parent.setup._activated(tool)) and (active is None or tool in active)
+
+
+def cannot_leave(extension: str, what: str, held: pb.Entry) -> Refused:
+    return Refused(
+        f"{extension} cannot leave the {what} {getattr(held.selection, what)}, which "
+        f"{held.extension or 'the user'} chose. The user can, with /{what}."
+    )
+
+
+def _only(what: str, entry: pb.Entry | None) -> pb.Entry:
+    """The part of an entry that concerns one field of the selection."""
+    value = getattr(entry.selection, what) if entry else ""
+    part = pb.Entry(selection=pb.Selection(**{what: value}))
+    if entry and value:
+        part.extension = entry.extension
+        if what in LIMITING:
+            getattr(part, f"chosen_{what}").CopyFrom(getattr(entry, f"chosen_{what}"))
+    return part
+
+
+def _require(what: str, name: str, names: Collection[str]) -> None:
+    if name not in names:
+        hint = did_you_mean(name[:80], names) or f" There are: {', '.join(names) or 'none'}."
+        raise UsageError(f"There is no {what} named {one_line(name)}.{hint}")
