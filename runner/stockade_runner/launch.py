@@ -62,6 +62,13 @@ class Launch:
     # They hold for the files that are there at the start, not for one that this machine puts in their place.
     hidden: tuple[Path, ...] = ()
     frozen: tuple[Path, ...] = ()
+    # Regular expressions that hide or freeze in `read` and `write` for as long as the launch runs. Each is
+    # searched for in a real path, in any letter case, with a slash after a folder's. With any of these,
+    # `hidden` and `frozen` last too, every open costs more, and a shared folder is moved only by copying.
+    hidden_names: tuple[str, ...] = ()
+    frozen_names: tuple[str, ...] = ()
+    # The real path of a hidden file -> a file to show in its place, read-only, on a runner that can.
+    stand_ins: Mapping[Path, Path] = field(default_factory=dict)
     # Go ahead on a runner that cannot enforce `hidden` and `frozen` inside `write`.
     accept_unprotected: bool = False
 

@@ -32,7 +32,10 @@ _FILES = """
     .env .env.* .env-* .env_* *.env .envrc .envrc.* .dev.vars id_rsa* id_dsa* id_ecdsa* id_ed25519*
     *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.tfstate *.tfstate.backup
 """.split()  # noqa: SIM905
-_PUBLIC = re.compile(r".*[._-](example|sample|template|dist|defaults|schema)(\.\w+)?|.*\.pub", re.I | re.S)
+_PUBLIC_END = r"(?:[._-](?:example|sample|template|dist|defaults|schema)(?:\.\w+)?|\.pub)"
+_PUBLIC = re.compile(f".*{_PUBLIC_END}", re.I | re.S)
+# What editors and tools add to a file's name for its backup, or for its next version while they write it.
+_DRAFT_END = r"(?:~|#|\.sw[a-p]|\.(?:bak|orig|old|new|save|lock|tmp|vsctmp)(?:[.\d][^/]*)?|___jb_\w+)"
 
 _VARIABLES = """
     AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC
@@ -79,6 +82,7 @@ class Credentials:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         names = list(names)
+        self._own = names
         self._names = _any_of(names) if names else None
         self._places = tuple(f"/{place.lower()}" for place in _PLACES)
         self._files = _any_of(_FILES)
@@ -111,6 +115,16 @@ class Credentials:
         text = peek(Path(path), 1 << 20)
         return text is None or any(judge(text) for judge in judges)
 
+    def patterns(self) -> tuple[str, ...]:
+        """For `Launch.hidden_names`. Content can change under an open file, so the name alone decides."""
+        places = "|".join([*map(re.escape, _PLACES), *map(glob_pattern, self._own)])
+        files = "|".join(map(glob_pattern, [*_FILES, *(each for names, _ in _SUSPECTS for each in names)]))
+        return (
+            rf"/(?:{places})(?:/|\Z)",
+            rf"/(?![^/]*{_PUBLIC_END}\Z)(?:{files})\Z",
+            rf"/[.#]?(?:{places}|{files}){_DRAFT_END}\Z",
+        )
+
     def of_user(self) -> Iterator[Path]:
         """Where this user's credentials are, wherever links then lead."""
         home = Path.home()
@@ -131,6 +145,18 @@ class Credentials:
         for variable in _VARIABLES:
             values = os.environ.get(variable, "").split(os.pathsep)
             yield from (Path(value).absolute() for value in values if value and value != os.devnull)
+
+
+def glob_pattern(glob: str) -> str:
+    """A regular expression for a glob, in which only `**` crosses a slash."""
+    wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+    def piece(text: str) -> str:
+        if len(text) > 2 and text[0] == "[":
+            return translate(text)[:-2]  # less the mark for the end
+        return wild.get(text) or re.escape(text)
+
+    return "".join(map(piece, re.findall(r"\*\*/?|\[!?.[^]]*\]|.", glob, re.S)))
 
 
 def _is_plain(pattern: str) -> bool:

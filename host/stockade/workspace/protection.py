@@ -43,6 +43,7 @@ class Protection:
 
     credentials: Credentials
     hidden: frozenset[Path]
+    hidden_globs: tuple[str, ...]  # the user's own, as regular expressions for a whole path
     hidden_inodes: frozenset[Inode]
     frozen: frozenset[Path]
     trusted: frozenset[Path]  # the part of `frozen` that is git's or the project's, not stockade's own code

@@ -1,18 +1,25 @@
 """Turns granted paths into the paths of a launch, less what no grant hands over."""
 
 import os
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stockade.errors import Refused
 from stockade.workspace.descriptors import real
-from stockade.workspace.protection import Protection, is_kernel, outermost, within
+from stockade.workspace.protection import PROJECT_FOLDER, Protection, is_kernel, outermost, within
 from stockade.workspace.survey import MAX_FOLDERS
 
 # Shown to every launch, so a hidden path in one needs naming too.
 _SYSTEM = tuple(map(Path, ("/usr", "/etc", "/opt", "/nix")))
+# What git or stockade would trust in any repository or project, even one that is made later.
+_TRUSTED_NAMES = (
+    rf"/{re.escape(PROJECT_FOLDER)}(?:/|\Z)",
+    r"/\.git/?\Z",
+    r"/\.git/(?:(?:modules|worktrees)/.*/)?(?:hooks/|(?:config|config\.worktree|commondir|gitdir)(?:\.lock)?\Z)",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Reach:
     write: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     frozen: tuple[Path, ...] = ()
+    hidden_names: tuple[str, ...] = ()
+    frozen_names: tuple[str, ...] = ()
 
 
 def refuse_unsafe(path: Path) -> None:
@@ -73,4 +82,23 @@ def plan(
 
     return Reach(
         readable, writable, with_links(hidden, protection.hidden_links), with_links(shown, protection.links)
+    )
+
+
+def lasting(reach: Reach, protection: Protection) -> Reach:
+    """Adds the names that keep the protection whole while files are saved, replaced and made."""
+
+    def paths(found: frozenset[Path], roots: tuple[Path, ...]) -> list[str]:
+        return [re.escape(str(path)) for path in outermost(path for path in found if within(path, roots))]
+
+    hidden = (*paths(protection.hidden, (*reach.read, *reach.write)), *protection.hidden_globs)
+    # Git writes the next version of a file under its name and ".lock".
+    hidden_names, frozen_names = (
+        (rf"\A(?:{'|'.join(each)})(?:\.lock)?(?:/|\Z)",) if each else ()
+        for each in (hidden, paths(protection.frozen, reach.write))
+    )
+    return replace(
+        reach,
+        hidden_names=(*protection.credentials.patterns(), *hidden_names),
+        frozen_names=(*_TRUSTED_NAMES, *frozen_names),
     )

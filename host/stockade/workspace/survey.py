@@ -14,7 +14,7 @@ from pathlib import Path
 
 from stockade.config.paths import Paths, bundled
 from stockade.workspace import gitconfig
-from stockade.workspace.credentials import Credentials, holds_secret
+from stockade.workspace.credentials import Credentials, glob_pattern, holds_secret
 from stockade.workspace.descriptors import real
 from stockade.workspace.git import Repository
 from stockade.workspace.protection import (
@@ -82,6 +82,10 @@ class Surveyor:
         return Protection(
             credentials=self._credentials,
             hidden=frozenset(path for path in hidden if not is_kernel(path)),
+            hidden_globs=tuple(
+                glob_pattern(os.path.normpath(Path(glob.escape(str(self._root)), pattern)))
+                for pattern in self._patterns
+            ),
             hidden_inodes=frozenset(hidden_inodes),
             frozen=frozenset(frozen),
             trusted=frozenset(targets.values()),

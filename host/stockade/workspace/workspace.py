@@ -15,7 +15,7 @@ from stockade.workspace.descriptors import peek, real
 from stockade.workspace.files import FileError, Files, View
 from stockade.workspace.git import Repository
 from stockade.workspace.protection import Protection, within
-from stockade.workspace.reach import Reach, plan, refuse_unsafe
+from stockade.workspace.reach import Reach, lasting, plan, refuse_unsafe
 from stockade.workspace.survey import Surveyor
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -40,15 +40,15 @@ class Workspace:
         )
 
     async def reach(self, read: Sequence[Path], write: Sequence[Path]) -> Reach:
-        """What a launch with these grants gets, as things stand now. Raises Refused."""
+        """What a long-lived launch with these grants gets. Raises Refused."""
         if not read and not write:
             return Reach()
-        return (await self.inspect(read, write))[0]
+        return lasting(*await self.inspect(read, write))
 
     async def inspect(
         self, read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path] = ()
     ) -> tuple[Reach, Protection]:
-        """`reach`, which also hides the credentials in `toolchains`, and the survey behind it."""
+        """What one command gets as things stand, less the credentials in `toolchains`, and the survey."""
         return await anyio.to_thread.run_sync(self._inspect, read, write, toolchains, abandon_on_cancel=True)
 
     def instructions(self) -> list[tuple[Path, str]]:

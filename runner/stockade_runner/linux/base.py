@@ -15,7 +15,7 @@ from stockade_runner.launch import Image, Launch, Platform
 from stockade_runner.linux import advice, seccomp, system, trial
 from stockade_runner.linux.sandbox import supervise
 from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT, Plan
-from stockade_runner.linux.view import View, view
+from stockade_runner.linux.view import View, above, view
 
 _MACHINES = ("x86_64", "aarch64", "riscv64")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
@@ -40,7 +40,7 @@ class LinuxRunner(ABC):
     def _detail(self) -> str: ...
 
     @abstractmethod
-    def _filters(self) -> seccomp.Filters: ...
+    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.Filters: ...
 
     @abstractmethod
     def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
@@ -125,11 +125,16 @@ class LinuxRunner(ABC):
         files = view(launch)
         if objection := self._objection(launch, files):
             raise objection
-        plan, filters = Plan(), self._filters()
+        judged: seccomp.Judged = "nothing"
+        if files.shared and (launch.hidden_names or launch.frozen_names):
+            judged = "changes" if launch.write else "opens"
+        plan, filters = Plan(), self._filters(judged)
         plan.argv, plan.cwd = [os.fspath(word) for word in launch.argv], os.path.realpath(launch.cwd)
         plan.memory_bytes, plan.processes = launch.limits.memory_bytes, launch.limits.processes
         plan.refused, plan.mediated, plan.calls = filters.refused, filters.mediated, filters.calls
         self._lay_out(plan, files, temporary)
+        if judged != "nothing":
+            _judge_by_name(plan, launch, files)
 
         plan.env |= {name: os.fspath(value) for name, value in launch.env.items()}
         plan.env["PATH"] = ":".join((*map(str, launch.search), *system.SEARCH))
@@ -142,6 +147,16 @@ class LinuxRunner(ABC):
             plan.proxy = str(launch.proxy)
             plan.env |= dict.fromkeys(_PROXY_VARIABLES, f"http://{PROXY_HOST}:{PROXY_PORT}")
         return plan
+
+
+def _judge_by_name(plan: Plan, launch: Launch, files: View) -> None:
+    plan.shared, plan.rules = dict(files.shared), {**files.rules, plan.temporary: "write"}
+    if not plan.shared.keys().isdisjoint(above(plan.temporary)):
+        plan.shared[plan.temporary] = False
+    plan.hidden_names, plan.frozen_names = list(launch.hidden_names), list(launch.frozen_names)
+    # A mount point holds its place only against calls made in its own namespace, and the keeper's are not.
+    places = (*plan.rules, *plan.shared, *files.pins, *(target for _, target, _ in plan.mounts))
+    plan.fixed = list({step for place in places for step in (place, *above(place))})
 
 
 def _validate(launch: Launch) -> None:

@@ -50,8 +50,8 @@ class BwrapRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"{self._program or 'no bubblewrap'}, Linux {platform.release()}"
 
-    def _filters(self) -> seccomp.Filters:
-        return seccomp.filters(namespaces=True)
+    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.Filters:
+        return seccomp.filters(namespaces=True, judged=judged)
 
     def _supervisor_arguments(self) -> tuple[str, ...]:
         return (self._program,)
@@ -69,6 +69,9 @@ class BwrapRunner(LinuxRunner):
             **dict.fromkeys(_privileged_proc_files(), ("blank", "")),
             plan.temporary: ("temporary", temporary),
         }
+        for path, source in files.stand_ins.items():
+            if mounts.get(path) == ("blank", ""):
+                mounts[path] = ("read", source)
         mounts.setdefault("/dev/shm", ("memory", str(plan.memory_bytes or _SHARED_MEMORY_BYTES)))
 
         def covered(path: str) -> bool:

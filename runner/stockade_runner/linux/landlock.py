@@ -38,8 +38,8 @@ class LandlockRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"Landlock ABI {self._abi}, Linux {platform.release()}"
 
-    def _filters(self) -> seccomp.Filters:
-        return seccomp.filters(namespaces=False, scoped_signals=self._abi >= _SIGNAL_SCOPE_ABI)
+    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.Filters:
+        return seccomp.filters(namespaces=False, scoped_signals=self._abi >= _SIGNAL_SCOPE_ABI, judged=judged)
 
     def _objection(self, launch: Launch, files: View) -> LaunchRefused | None:
         exposed = [*(path for path in files.rules if _in_writable(files, path)), *files.pins]

@@ -7,9 +7,9 @@ import socket
 import stat
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from stockade_runner.linux.supervisor import metadata, targets
+from stockade_runner.linux.supervisor import files, metadata, targets
 
 # Calls newer than this one have not been reviewed, so they fail as they would on an older kernel.
 _NEWEST_CALL = 450
@@ -29,7 +29,7 @@ _ABSENT = "io_uring_setup io_uring_enter io_uring_register clone3 openat2"
 _SHARED = """
     shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink
 """
-_ABSENT_WITHOUT_NAMESPACES = "inotify_init inotify_init1 utime utimes futimesat"
+_ABSENT_WITHOUT_NAMESPACES = "inotify_init inotify_init1"
 _ATTRIBUTES = [f"{kind}{verb}xattr" for kind in ("", "l", "f") for verb in ("get", "set", "list", "remove")]
 
 _NEW_NAMESPACES = (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000)
@@ -48,6 +48,10 @@ _SOCKET_IOCTLS, _WIRELESS_IOCTLS = 0x8900, 0x8B00
 _BTRFS_IOCTLS = (0x9401, 0x940E, 0x940F, 0x9417, 0x9418, 0x941A, 0x9425, 0x943F)
 
 
+# Which calls on files the keeper makes, so as to judge them by name.
+Judged = Literal["nothing", "opens", "changes"]
+
+
 class Unavailable(Exception):
     """libseccomp is not installed."""
 
@@ -60,10 +64,18 @@ class Filters:
 
 
 @functools.cache
-def filters(*, namespaces: bool, scoped_signals: bool = True) -> Filters:
+def filters(*, namespaces: bool, scoped_signals: bool = True, judged: Judged = "nothing") -> Filters:
     refused, mediated = _Filter(), _Filter()
     _refuse_everywhere(refused)
     mediated.mediate("connect")
+    if judged != "nothing":
+        for name in files.OPENS:
+            mediated.mediate(name)
+    if judged == "changes":
+        for name in (*files.CHANGES, *(metadata.CALLS if namespaces else ())):
+            mediated.mediate(name)
+        if namespaces:
+            _refuse_unjudged_changes(refused)
     if not namespaces:
         _refuse_without_namespaces(refused)
         for name in ("bind", *metadata.CALLS):
@@ -86,6 +98,9 @@ def _refuse_everywhere(policy: "_Filter") -> None:
     policy.fail(errno.EPERM, "seccomp", policy.has(1, _NEW_LISTENER))
     for request in (_TIOCSTI, _TIOCLINUX, _TIOCSETD):
         policy.fail(errno.EPERM, "ioctl", policy.equals(1, request))
+    # A snapshot of a folder would hold its hidden files, with no mount over them.
+    for request in _BTRFS_IOCTLS:
+        policy.fail(errno.ENOTTY, "ioctl", policy.equals(1, request, 0xFFFF))
 
     # A set-user-ID file would outlive the sandbox, for anyone to run.
     for name, index in _MODE_ARGUMENT.items():
@@ -105,10 +120,17 @@ def _refuse_everywhere(policy: "_Filter") -> None:
         policy.fail(errno.EACCES, "socket socketpair", unix, policy.equals(1, kind, _SOCKET_TYPE))
 
 
+def _refuse_unjudged_changes(policy: "_Filter") -> None:
+    policy.fail(errno.ENOSYS, "utime utimes futimesat")
+    policy.fail(errno.ENOTSUP, " ".join(_ATTRIBUTES))
+    for request in _FILE_IOCTLS:
+        policy.fail(errno.ENOTTY, "ioctl", policy.equals(1, request, 0xFFFF))
+
+
 def _refuse_without_namespaces(policy: "_Filter") -> None:
     policy.fail(errno.EPERM, _SHARED)
     policy.fail(errno.ENOSYS, _ABSENT_WITHOUT_NAMESPACES)
-    policy.fail(errno.ENOTSUP, " ".join(_ATTRIBUTES))
+    _refuse_unjudged_changes(policy)
 
     # What is left is a TCP socket that can neither connect nor listen by itself.
     policy.fail(errno.EACCES, "socket", policy.exactly(0, socket.AF_NETLINK))
@@ -125,8 +147,6 @@ def _refuse_without_namespaces(policy: "_Filter") -> None:
     for name, index in _FLAGS_ARGUMENT.items():
         policy.fail(errno.EACCES, name, policy.equals(index, os.O_TRUNC, os.O_TRUNC | os.O_ACCMODE))
         policy.fail(errno.EACCES, name, policy.has(index, os.O_WRONLY | os.O_RDWR))
-    for request in (*_FILE_IOCTLS, *_BTRFS_IOCTLS):
-        policy.fail(errno.ENOTTY, "ioctl", policy.equals(1, request, 0xFFFF))
     for requests in (_SOCKET_IOCTLS, _WIRELESS_IOCTLS):
         policy.fail(errno.ENOTTY, "ioctl", policy.equals(1, requests, 0xFF00))
     # These have the kernel signal, or hold up, another process.

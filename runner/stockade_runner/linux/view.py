@@ -19,6 +19,8 @@ class View:
     rules: Mapping[str, Access]  # each differs from the one above it; parents come first
     links: Mapping[str, str]  # the symlinks on the way to what was granted
     pins: tuple[str, ...]  # in writable folders: the symlinks and folders on the way to what is protected
+    shared: Mapping[str, bool]  # `read` and `write`, and with False the launch's own paths inside them
+    stand_ins: Mapping[str, str]
 
     def access(self, path: str) -> Access:
         return access(self.rules, path)
@@ -72,7 +74,10 @@ def view(launch: Launch) -> View:
     rules = combine(read, write, frozen, hidden)
     ways = {place for path in (*frozen, *hidden, *guarded_links) for place in (path, *above(path))}
     pins = (path for path in ways - rules.keys() if access(rules, path) == "write")
-    return View(rules, links, tuple(sorted(pins)))
+    own = _resolve((*system.visible(), *launch.runtime, *launch.code, *launch.private), {}) if shared else ()
+    scope = {path: False for path in own if not shared.isdisjoint(above(path))} | dict.fromkeys(shared, True)
+    stand_ins = {str(path): os.path.realpath(source) for path, source in launch.stand_ins.items()}
+    return View(rules, links, tuple(sorted(pins)), scope, stand_ins)
 
 
 def _resolve(paths: Iterable[str | Path], links: dict[str, str]) -> set[str]:

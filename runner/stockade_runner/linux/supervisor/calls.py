@@ -58,17 +58,10 @@ class Call:
         """Fails if the caller has gone, since its number may now be another's."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
 
-    def locate(self, path: str, folder: int = kernel.AT_FDCWD, *, follow: bool = True) -> int:
-        """A handle on what the caller means by a path. Judge the handle, never the path."""
-        own = f"/proc/{self.thread}"
-        start = f"{own}/cwd" if folder == kernel.AT_FDCWD else f"{own}/fd/{folder}"
-        if not path:
-            path, follow = start, True
-        elif path.startswith(("/proc/self/fd/", "/dev/fd/")):
-            path = f"{own}/fd/{path.partition('/fd/')[2]}"
-        else:
-            path = f"{own}/root{path}" if path.startswith("/") else f"{start}/{path}"
-        return os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+    def give(self, descriptor: int, flags: int) -> int:
+        """Copies one of our descriptors to the caller, and returns its number there."""
+        request = bytearray(struct.pack("QIIII", self._id, 0, descriptor, 0, flags & os.O_CLOEXEC))
+        return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
 
     def replace(self, index: int, descriptor: int) -> None:
         """Puts one of our sockets in the place of the caller's, in the same mode."""
@@ -81,13 +74,13 @@ class Call:
         request = struct.pack("QIIII", self._id, 1, descriptor, theirs, flags & os.O_CLOEXEC)
         fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
 
-    def reply(self, error: int = 0, *, proceed: bool = False) -> None:
+    def reply(self, error: int = 0, *, value: int = 0, proceed: bool = False) -> None:
         with suppress(OSError):  # the caller has gone
-            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, -error, proceed))
+            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, value, -error, proceed))
 
 
-# Returns True to let the call proceed, None once it has made the call, or raises the call's error.
-Handler = Callable[[Call], bool | None]
+# Returns True to let the call proceed. Else makes the call, and returns its result or raises its error.
+Handler = Callable[[Call], bool | int | None]
 
 
 def in_thread(work: Callable[[], None]) -> None:
@@ -110,16 +103,15 @@ class Mediator:
         except OSError:
             return  # the caller was interrupted
         call = Call(self._listener, notification)
-        if self._names[call.number] not in ("connect", "bind"):
-            return self._handle(call)
         try:
-            in_thread(lambda: self._handle(call))  # these can block, or change the thread that makes them
+            in_thread(lambda: self._handle(call))  # a call can block, or change the thread that makes it
         except OSError:
             call.reply(errno.EAGAIN)
 
     def _handle(self, call: Call) -> None:
         try:
-            call.reply(proceed=bool(self._handlers[self._names[call.number]](call)))
+            result = self._handlers[self._names[call.number]](call)
+            call.reply(value=0 if result is True else result or 0, proceed=result is True)
         except OSError as error:
             call.reply(error.errno or errno.EACCES)
         except (ValueError, OverflowError, LookupError, struct.error):

@@ -18,6 +18,7 @@ _NUMBERS = {
     "landlock_create_ruleset": 444,
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
+    "renameat2": 316 if os.uname().machine == "x86_64" else 276,
     "seccomp": 317 if os.uname().machine == "x86_64" else 277,
 }
 _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
@@ -84,6 +85,10 @@ def drop_capabilities() -> None:
     capability = 0
     while _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
         capability += 1
+    drop_thread_capabilities()
+
+
+def drop_thread_capabilities() -> None:
     call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
 
 

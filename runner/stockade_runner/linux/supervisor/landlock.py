@@ -11,6 +11,8 @@ from contextlib import suppress
 from . import kernel, metadata, targets
 from .calls import Call, Handler, failure
 from .confinement import Confinement, fork
+from .files import OWN_ENTRIES, Files
+from .lookup import Lookup
 from .network import Address, connector, dial
 from .plan import Plan
 from .tree import Descendants, Tree
@@ -25,7 +27,6 @@ _RIGHTS = {
     "write": ~(_MAKE_DEVICES | _IOCTL),
 }
 _TCP = _SCOPES = 0b11
-_OWN_ENTRIES = ("cgroup", "cmdline", "fd", "limits", "maps", "stat", "statm", "status")
 _CLONE_FS = 0x200
 
 
@@ -40,29 +41,33 @@ def abi() -> int:
 class Landlock(Confinement):
     def spawn(self, plan: Plan, child: Callable[[], None]) -> int:
         self._handled = (1 << (16 if plan.abi >= 5 else 15 if plan.abi >= 3 else 14)) - 1
-        attributes = struct.pack("QQQ", self._handled, _TCP * (plan.abi >= 4), _SCOPES * (plan.abi >= 6))
-        self._ruleset = kernel.call("landlock_create_ruleset", attributes, len(attributes), 0)
-        for kind, path in plan.grants:
-            self._grant(kind, path)
+        self._ruleset = self._rules(plan, plan.grants)
         # The keeper acts for the launch, so it must be able to do no more than the launch's user.
         kernel.drop_capabilities()
         return fork(child)
 
-    def _grant(self, kind: str, path: str) -> None:
+    def _rules(self, plan: Plan, grants: list[tuple[str, str]]) -> int:
+        attributes = struct.pack("QQQ", self._handled, _TCP * (plan.abi >= 4), _SCOPES * (plan.abi >= 6))
+        ruleset = kernel.call("landlock_create_ruleset", attributes, len(attributes), 0)
+        for kind, path in grants:
+            self._grant(ruleset, kind, path)
+        return ruleset
+
+    def _grant(self, ruleset: int, kind: str, path: str) -> None:
         with suppress(FileNotFoundError, PermissionError):
             handle = kernel.locate(path)
             rights = _RIGHTS[kind] & self._handled
             if not stat.S_ISDIR(os.fstat(handle).st_mode):
                 rights &= _ON_FILES
             if rights:
-                kernel.call("landlock_add_rule", self._ruleset, 1, struct.pack("=Qi", rights, handle), 0)
+                kernel.call("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights, handle), 0)
             os.close(handle)
 
     def prepare(self, plan: Plan) -> None:
         os.chdir(plan.cwd)
         # All of /proc would show every process's command line, so only the first process sees itself.
-        for name in _OWN_ENTRIES:
-            self._grant("read", f"/proc/{os.getpid()}/{name}")
+        for name in OWN_ENTRIES:
+            self._grant(self._ruleset, "read", f"/proc/{os.getpid()}/{name}")
         kernel.call("landlock_restrict_self", self._ruleset, 0)
 
     def execute(self, plan: Plan) -> None:
@@ -78,13 +83,27 @@ class Landlock(Confinement):
         return Descendants()
 
     def handlers(self, plan: Plan) -> dict[str, Handler]:
+        writable = [path for kind, path in plan.grants if kind == "write"]
+        files = metadata.handlers(_inside(writable))
+        if plan.shared:
+            # Without the shared folders, so that one that is moved is closed rather than left unjudged.
+            shared = _inside(list(plan.shared))
+            rest = self._rules(plan, [(kind, path) for kind, path in plan.grants if not shared(path)])
+            files = Files(
+                plan, restrain=lambda: kernel.call("landlock_restrict_self", rest, 0), prepare=lambda: None
+            ).handlers(_inside(writable))
         servers = _Servers(self._ruleset)
         return {
             "connect": connector(plan, servers.connect),
             "bind": servers.bind,
-            **metadata.handlers([path for kind, path in plan.grants if kind == "write"]),
+            **files,
             **targets.handlers(Descendants()),
         }
+
+
+def _inside(folders: list[str]) -> Callable[[str], bool]:
+    starts = tuple(folder.rstrip("/") + "/" for folder in folders)
+    return lambda path: f"{path}/".startswith(starts)
 
 
 class _Servers:
@@ -114,7 +133,8 @@ class _Servers:
     def connect(self, call: Call, address: Address) -> None:
         if not address.path:
             raise failure(errno.EACCES)
-        handle = call.locate(address.path)
+        with Lookup(call) as lookup:
+            handle = os.dup(lookup.file(address.path))
         found = os.fstat(handle)
         if (found.st_dev, found.st_ino) not in self._bound:
             os.close(handle)

@@ -9,7 +9,9 @@ from . import kernel
 from .plan import Plan
 from .tree import Tree
 
-_BUSY_SECONDS, _IDLE_SECONDS = 0.05, 0.5
+# Nothing tells of a growing tree, so the watchdog must look. In a cgroup the kernel holds the memory and
+# the tasks, and the looks only tell processes from threads.
+_BUSY_SECONDS, _IDLE_SECONDS, _IDLE_SECONDS_IN_CGROUP = 0.05, 0.5, 60.0
 # The kernel counts threads as processes, and their stacks as data. Its limits are set this much wider
 # than the ceilings, and only bound what can happen between two looks of the watchdog.
 _THREADS_EACH = 8
@@ -51,6 +53,12 @@ class Cgroup:
     def set(self, name: str, value: int) -> None:
         with open(os.open(f"{self.folder}/{name}", os.O_WRONLY), "wb", buffering=0) as file:
             file.write(b"%d" % value)
+
+    def populated(self) -> bool:
+        try:
+            return kernel.fields(f"{self.folder}/cgroup.events").get(b"populated") == b"1"
+        except OSError:
+            return False
 
     def limit_met(self) -> str | None:
         for limit, file, event in (("memory", "memory", b"oom_kill"), ("processes", "pids", b"max")):
@@ -95,7 +103,8 @@ class Watchdog:
         if not self._active or time.monotonic() < self._due:
             return None
         now = count, size = len(tree.members()), tree.memory(exact=False)
-        self._pause = min(self._pause * 1.5, _IDLE_SECONDS) if now == self._last else _BUSY_SECONDS
+        longest = _IDLE_SECONDS_IN_CGROUP if self._cgroup and self._cgroup.populated() else _IDLE_SECONDS
+        self._pause = min(self._pause * 1.5, longest) if now == self._last else _BUSY_SECONDS
         self._last, self._due = now, time.monotonic() + self._pause
         if self._processes and count > self._processes:
             return "processes"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from . import kernel
 from .calls import Call, Handler, failure
+from .lookup import Lookup, where
 
 _Change = Callable[[Call, str, int], object]
 
@@ -40,31 +41,40 @@ CALLS: dict[str, tuple[_Change, str, int | None]] = {
 }
 
 
-def handlers(writable: list[str]) -> dict[str, Handler]:
-    inside = tuple(path.rstrip("/") + "/" for path in writable)
+def actions(permits: Callable[[int], bool]) -> dict[str, Callable[[Lookup], None]]:
+    """`permits` is given a handle on the file."""
 
-    def handler(change: _Change, naming: str, flags: int | None) -> Handler:
+    def action(change: _Change, naming: str, flags: int | None) -> Callable[[Lookup], None]:
+        def act(lookup: Lookup) -> None:
+            call = lookup.call
+            found = _locate(lookup, naming, 0 if flags is None else call.integer(flags))
+            if not permits(found):
+                raise failure(errno.EACCES)
+            call.confirm()
+            change(call, f"/proc/self/fd/{found}", 2 if naming == "both" else 1)
+
+        return act
+
+    return {name: action(*how) for name, how in CALLS.items()}
+
+
+def handlers(permits: Callable[[str], bool]) -> dict[str, Handler]:
+    def handler(act: Callable[[Lookup], None]) -> Handler:
         def handle(call: Call) -> None:
-            found = _locate(call, naming, 0 if flags is None else call.integer(flags))
-            try:
-                file = f"/proc/self/fd/{found}"
-                if not (os.readlink(file) + "/").startswith(inside):
-                    raise failure(errno.EACCES)
-                call.confirm()
-                change(call, file, 2 if naming == "both" else 1)
-            finally:
-                os.close(found)
+            with Lookup(call) as lookup:
+                act(lookup)
 
         return handle
 
-    return {name: handler(*how) for name, how in CALLS.items()}
+    return {name: handler(act) for name, act in actions(lambda found: permits(where(found))).items()}
 
 
-def _locate(call: Call, naming: str, flags: int) -> int:
+def _locate(lookup: Lookup, naming: str, flags: int) -> int:
+    call = lookup.call
     if naming == "descriptor" or (naming == "both" and not call.args[1]):
-        return call.locate("", call.integer(0))
+        return lookup.file("", call.integer(0))
     path = call.text(1 if naming == "both" else 0)
     if not path and not flags & kernel.AT_EMPTY_PATH:
         raise failure(errno.ENOENT)
     follow = naming != "link" and not flags & kernel.AT_SYMLINK_NOFOLLOW
-    return call.locate(path, call.integer(0) if naming == "both" else kernel.AT_FDCWD, follow=follow)
+    return lookup.file(path, call.integer(0) if naming == "both" else kernel.AT_FDCWD, follow=follow)

@@ -16,6 +16,8 @@ from contextlib import ExitStack
 from . import kernel
 from .calls import Call, Handler, failure
 from .confinement import Confinement, fork
+from .files import Files
+from .lookup import Lookup
 from .mounts import Root
 from .network import Address, connector, dial
 from .plan import Plan
@@ -65,15 +67,18 @@ class Namespaces(Confinement):
             else:
                 _connect_in_namespace(call, address)
 
-        return {"connect": connector(plan, connect_inside)}
+        found = {"connect": connector(plan, connect_inside)}
+        if plan.shared:
+            # The handles are on the launch's own mounts, which bind the keeper too.
+            found |= Files(plan, restrain=lambda: None, prepare=kernel.drop_thread_capabilities).handlers()
+        return found
 
 
 def _connect_own_socket(call: Call, path: str, temporary: str) -> None:
     """Only on the mount of the temporary folder, into which no one else's socket can be linked."""
-    with ExitStack() as stack:
+    with Lookup(call) as lookup:
         mounts = []
-        for handle in map(call.locate, (temporary, path)):
-            stack.callback(os.close, handle)
+        for handle in map(lookup.file, (temporary, path)):
             mounts.append(kernel.fields(f"/proc/self/fdinfo/{handle}")[b"mnt_id"])
         if mounts[0] != mounts[1]:
             raise failure(errno.EACCES)

@@ -23,6 +23,14 @@ class Plan:
         self.sockets: dict[str, str] = {}
         self.proxy: str | None = None
 
+        # If files are judged by name: the shared folders, with False for the parts of them that are the
+        # launch's own; what each path allows; the patterns; and what must stay where it is.
+        self.shared: dict[str, bool] = {}
+        self.rules: dict[str, str] = {}
+        self.hidden_names: list[str] = []
+        self.frozen_names: list[str] = []
+        self.fixed: list[str] = []
+
         # bwrap: (kind, target, source), parents first; and what must not be renamed or removed.
         self.mounts: list[tuple[str, str, str]] = []
         self.pins: list[str] = []

@@ -30,7 +30,7 @@ def handlers(tree: Descendants) -> dict[str, Handler]:
 
         return handle
 
-    def kill(call: Call) -> bool | None:
+    def kill(call: Call) -> bool | int | None:
         pid = call.integer(0)
         if pid > 0:
             return process(0)(call)

@@ -1,0 +1,112 @@
+"""Finds what a caller means by a path, one name at a time.
+
+The kernel would read an absolute link, `..` and /proc/self as the keeper's, and not as the caller's.
+"""
+
+import errno
+import os
+import stat
+from contextlib import ExitStack, suppress
+
+from . import kernel
+from .calls import Call, failure
+
+_MAX_LINKS = 40
+_DELETED = " (deleted)"
+
+
+def where(handle: int) -> str:
+    """The path that a handle has now, or had last, as the launch sees it."""
+    path = os.readlink(f"/proc/self/fd/{handle}")
+    if path.endswith(_DELETED):
+        with suppress(OSError):
+            if os.path.samestat(os.lstat(path), os.fstat(handle)):
+                return path  # it really is called that
+    return path.removesuffix(_DELETED)
+
+
+class Lookup(ExitStack):
+    """The handles that it returns stay open until it is left."""
+
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self.call = call
+        lines = kernel.read(f"/proc/{call.thread}/status").split(b"\n")[1:]  # the first is the caller's text
+        status = {words[0]: words[-1] for words in map(bytes.split, lines) if words}
+        self.umask, self.filters = int(status[b"Umask:"], 8), int(status[b"Seccomp_filters:"])
+        # The last of each line is the number in the caller's own namespace.
+        self.process, self._thread = status[b"NStgid:"].decode(), status[b"NSpid:"].decode()
+
+    def hold(self, handle: int) -> int:
+        self.callback(os.close, handle)
+        return handle
+
+    def file(self, path: str, folder: int = kernel.AT_FDCWD, *, follow: bool = True) -> int:
+        """A handle on something that exists. An empty path means `folder` itself."""
+        found = self.walk(path, folder, follow=follow)[2] if path else self._start(folder)
+        if found is None:
+            raise failure(errno.ENOENT)
+        return found
+
+    def entry(self, path: str, folder: int) -> tuple[int, str, int | None]:
+        """For calls that act on a name, and never on what a link of that name leads to."""
+        parent, name, found = self.walk(path.rstrip("/") or path, folder, follow=False)
+        if path.endswith("/") and found is not None and not stat.S_ISDIR(os.fstat(found).st_mode):
+            raise failure(errno.ENOTDIR)
+        return parent, name, found
+
+    def walk(self, path: str, folder: int, *, follow: bool) -> tuple[int, str, int | None]:
+        """The last folder, the last name, and a handle on what has that name, if anything does."""
+        if not path:
+            raise failure(errno.ENOENT)
+        root = self.hold(os.open(f"/proc/{self.call.thread}/root", os.O_PATH))
+        at = os.dup(root if path.startswith("/") else self._start(folder))
+        names, links = _names(path), 0
+        try:
+            while True:
+                name = names.pop()
+                try:
+                    step = "." if name == ".." and where(at) == "/" else name
+                    found = os.open(step, os.O_PATH | os.O_NOFOLLOW, dir_fd=at)
+                except FileNotFoundError:
+                    if names:
+                        raise
+                    return self.hold(os.dup(at)), name, None
+                if (names or follow) and stat.S_ISLNK(os.fstat(found).st_mode):
+                    os.close(found)
+                    if (links := links + 1) > _MAX_LINKS:
+                        raise failure(errno.ELOOP)
+                    if (text := self._link_text(at, name)) is None:
+                        found = os.open(name, os.O_PATH, dir_fd=at)
+                    else:
+                        names += _names(text)
+                        found = os.dup(root if text.startswith("/") else at)
+                if not names:
+                    return self.hold(os.dup(at)), name, self.hold(found)
+                os.close(at)
+                at = found
+        finally:
+            os.close(at)
+
+    def _link_text(self, folder: int, name: str) -> str | None:
+        """None for one of /proc's links that lead straight to a file, whatever their text."""
+        parts = where(folder).split("/")
+        if parts == ["", "proc"] and name in ("self", "thread-self"):
+            return self.process if name == "self" else f"{self.process}/task/{self._thread}"
+        if parts[1:2] == ["proc"] and len(parts) > 2 and parts[2].isdigit():
+            if parts[2] != self.process:
+                raise failure(errno.EACCES)
+            return None
+        return os.readlink(name, dir_fd=folder)
+
+    def _start(self, folder: int) -> int:
+        name = "cwd" if folder == kernel.AT_FDCWD else f"fd/{folder}"
+        try:
+            return self.hold(os.open(f"/proc/{self.call.thread}/{name}", os.O_PATH))
+        except FileNotFoundError:
+            raise failure(errno.EBADF) from None
+
+
+def _names(path: str) -> list[str]:
+    """Last first. A final slash asks for a folder."""
+    return ["."] * path.endswith("/") + [name for name in reversed(path.split("/")) if name]
