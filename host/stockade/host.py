@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,19 +14,24 @@ from stockade.agent.agent import Agent
 from stockade.agent.agents import Agents
 from stockade.agent.environment import Environment, Feature
 from stockade.broker.gate import serve
-from stockade.config.load import load_settings
 from stockade.config.paths import Paths
+from stockade.config.project import tightened
 from stockade.config.settings import Autonomy, RunnerName, Settings
 from stockade.errors import StockadeError, UsageError, leaves
 from stockade.events import EventStream, Listener, Notice
 from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
-from stockade.extensions.loading import Loader
+from stockade.extensions.loading import Loader, ProjectDeclined
+from stockade.extensions.source import Source
 from stockade.models import Model, Models, default_model
 from stockade.network import bash_egress
+from stockade.packages import ceiling
+from stockade.packages.scope import Scope
+from stockade.packages.trust import Trust
 from stockade.policy.approval import Approvals
 from stockade.policy.audit import AuditLog
+from stockade.policy.capabilities import Grants
 from stockade.questions import Asker, Unattended
 from stockade.runners import Runners
 from stockade.secrets import Secrets
@@ -57,6 +62,8 @@ class Options:
     continue_last: bool = False
     session: str | None = None
     flags: Sequence[str] = ()  # the words that the host does not know, which extensions may
+    trust_project: bool | None = None  # for this run, whatever is remembered
+    only: Sequence[tuple[Source, Grants]] | None = None  # in place of every extension that would load
     front_end: str = "library"
 
 
@@ -73,7 +80,8 @@ class Host:
         self.events = EventStream()
         self.extensions = Loaded()
         self.shutdown_requested = anyio.Event()
-        # The project's .stockade/ and its settings, once the project is trusted.
+        self.ceiling = ceiling.current()
+        # The trusted snapshot of the project's .stockade/, and its settings as written.
         self.project_folder: Path | None = None
         self.project_settings: dict[str, Any] = {}
 
@@ -87,33 +95,48 @@ class Host:
 
     def resource_paths(self, kind: str) -> list[tuple[str, Path]]:
         """Where to look for skills, prompts and so on, with the extension that brings each, if one does."""
-        own = [("", folder / kind) for folder in (self.project_folder, self.paths.config) if folder]
-        brought = [
-            (each.name, each.source.code / kind) for each in self.extensions.all if each.state != "disabled"
-        ]
-        return [(owner, path) for owner, path in (*own, *brought) if path.exists()]
+        return self.loader.resource_paths(kind)
 
     def notify(self, text: str) -> None:
         self.events.publish(Notice(text, "warning"))
 
+    async def _settings(self, audit: AuditLog) -> tuple[Settings, Scope | None]:
+        """The user's, then a trusted project's, then the command line's, all under the team's ceiling."""
+        options, settings = self.options, Scope.of_user(self.paths).settings
+        trusted = await Trust(options.workspace, self.paths).settle(
+            options.trust_project, settings.default_project_trust, self.asker, audit, self.notify
+        )
+        project = trusted and Scope.of_project(trusted)
+        if project:
+            self.project_folder = project.copy
+            self.project_settings = project.settings.model_dump(exclude_unset=True)
+            settings, ignored = tightened(settings, project.settings, default_model(self.secrets.get) or "")
+            if ignored:
+                self.notify(
+                    f"A project can only tighten your settings, so these were ignored: {', '.join(ignored)}."
+                )
+        return self.ceiling.cap(_with_options(settings, options)), project
+
     async def _assemble(self, stack: AsyncExitStack, model: Model | None, preload: bool) -> None:
         options, paths, secrets, asker = self.options, self.paths, self.secrets, self.asker
-        settings = _with_options(load_settings(paths), options)
+        audit = AuditLog(paths.audit, secrets.scrub)
+        settings, project = await self._settings(audit)
         approvals = Approvals(settings, options.allow, asker, paths)
         self.models = Models(settings, secrets.get)
         stack.push_async_callback(self.models.aclose)
         if preload and model is None:
             self.models.preload()
         workspace = Workspace(options.workspace, paths, settings)
-        audit = AuditLog(paths.audit, secrets.scrub)
-        self.runners = Runners(settings)
+        self.runners = Runners(settings, self.ceiling.runners)
         self.database = stack.enter_context(closing(Database(paths.database)))
         self.sessions = SessionStore(self.database, workspace.root)
         session = self._first_session()
         if not options.session:
             stack.callback(self.sessions.forget_if_unused, session.id)
 
-        egress = await stack.enter_async_context(bash_egress(settings, paths, asker, audit, store=secrets))
+        egress = await stack.enter_async_context(
+            bash_egress(settings, paths, asker, audit, store=secrets, forbidden=self.ceiling.forbids)
+        )
 
         async def proxy() -> Path:
             return egress.socket
@@ -162,7 +185,9 @@ class Host:
             has_ui=asker.interactive,
             serve=partial(serve, self),
         )
-        self.loader = Loader(self.extensions, facilities, asker, options.extensions, options.grants)
+        self.loader = Loader(
+            self.extensions, facilities, asker, options.extensions, options.grants, project, options.only
+        )
         await stack.enter_async_context(self.loader.running(self._greet_again))
 
     async def _start(self) -> None:
@@ -212,12 +237,24 @@ async def open_host(
     `model` stands in for every model. `preload` loads the model library before it is first needed.
     """
     paths = paths or Paths.locate()
-    host = Host(options, paths, secrets or Secrets(paths), asker or Unattended())
+    secrets, asker = secrets or Secrets(paths), asker or Unattended()
+    host = Host(options, paths, secrets, asker)
+
+    async def assemble(host: Host, stack: AsyncExitStack) -> None:
+        if listener:
+            stack.enter_context(host.events.listening(listener))
+        await host._assemble(stack, model, preload)
+
     try:
         async with AsyncExitStack() as stack:
-            if listener:
-                stack.enter_context(host.events.listening(listener))
-            await host._assemble(stack, model, preload)
+            try:
+                await assemble(host, stack)
+            except ProjectDeclined as declined:
+                # The project's settings have shaped every part by now, so all are made again.
+                await stack.aclose()
+                host = Host(replace(options, trust_project=False), paths, secrets, asker)
+                await assemble(host, stack)
+                host.notify(str(declined))
             await host._start()
             try:
                 yield host

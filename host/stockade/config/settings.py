@@ -1,13 +1,15 @@
 """The keys of settings.toml."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 Autonomy = Literal["manual", "guided", "autonomous"]
 ToolApproval = Literal["always", "ask", "never"]
 RunnerName = Literal["auto", "bwrap", "landlock", "docker"]
 Thinking = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh"]
+ProjectTrust = Literal["ask", "always", "never"]
+Pattern = Annotated[str, Field(min_length=1, max_length=400)]
 
 
 class Section(BaseModel):
@@ -86,12 +88,41 @@ class LimitSettings(Section):
     model_silence_seconds: PositiveFloat = 300
 
 
+class Filters(Section):
+    """Which resources load. An absent key keeps all and [] none; see docs/installing.md for the patterns."""
+
+    extensions: list[Pattern] | None = None
+    skills: list[Pattern] | None = None
+    prompts: list[Pattern] | None = None
+    themes: list[Pattern] | None = None
+
+
+class PackageEntry(Filters):
+    source: str
+    enabled: bool = True
+    required: bool = Field(default=False, description="The run stops if it cannot start.")
+    autoload: bool = Field(default=True, description="If false, a project's entry only adjusts the user's.")
+
+
+_Package = Annotated[
+    PackageEntry,
+    BeforeValidator(
+        lambda value: {"source": value} if isinstance(value, str) else value,
+        json_schema_input_type=str | PackageEntry,
+    ),
+]
+
+
 class Settings(Section):
     model: str | None = None
     thinking: Thinking = "default"
     theme: str = "auto"
     runner: RunnerName = "auto"
     accept_unprotected_workspace: bool = False
+    packages: list[_Package] = Field(default=[], description="What `stockade ext install` has installed.")
+    resources: Filters = Field(default=Filters(), description="Filters for the folders beside this file.")
+    npm_command: list[str] = Field(default=[], description='What runs npm, if not ["npm"].')
+    default_project_trust: ProjectTrust = "ask"
     approval: ApprovalSettings = ApprovalSettings()
     sandbox: SandboxSettings = SandboxSettings()
     docker: DockerSettings = DockerSettings()

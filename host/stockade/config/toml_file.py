@@ -40,19 +40,19 @@ def read(path: Path, model: type[Model]) -> Model:
     return validate(parse(read_text(path), str(path)), model, str(path))
 
 
-def read_text(path: Path, shown_as: str = "") -> str:
+def read_text(path: Path, shown_as: str = "", limit: int = MAX_BYTES) -> str:
     where = shown_as or path
     try:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            content = file.read(MAX_BYTES + 1) or b""
+            content = file.read(limit + 1) or b""
     except FileNotFoundError:
         if path.is_symlink():
             raise UsageError(f"{where} is a link to a missing file. Repair or remove it.") from None
         return ""
     except OSError as error:
         raise UsageError(f"Cannot read {where}: {error.strerror}. It must be a readable file.") from None
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"{where} is over the limit of {MAX_BYTES >> 20} MiB. Shorten it.")
+    if len(content) > limit:
+        raise UsageError(f"{where} is over the limit of {limit >> 20} MiB. Shorten it.")
     try:
         return content.decode()
     except UnicodeDecodeError as error:
@@ -78,12 +78,14 @@ def validate(data: Mapping[str, Any], model: type[Model], where: str) -> Model:
         raise UsageError("\n".join(problems)) from None
 
 
-def edit(path: Path, model: type[Model], change: Callable[["TOMLDocument"], None]) -> Model:
+def edit(
+    path: Path, model: type[Model], change: Callable[["TOMLDocument"], None], lock: Path | None = None
+) -> Model:
     """Applies a change under a lock, keeping comments and line ends. Only a valid result is written."""
     import tomlkit
 
     try:
-        with locked(path.with_name(f".{path.name}.lock")):
+        with locked(lock or path.with_name(f".{path.name}.lock")):
             before = read_text(path)
             parse(before, str(path))
             document = tomlkit.parse(before.removeprefix(_BOM))
@@ -97,7 +99,7 @@ def edit(path: Path, model: type[Model], change: Callable[["TOMLDocument"], None
             if len(content) > MAX_BYTES:
                 raise UsageError(f"That would take {path} over the limit of {MAX_BYTES >> 20} MiB.")
             if after != before:
-                _replace(path.resolve(), content)
+                replace(path.resolve(), content)
             return result
     except UnicodeEncodeError:
         raise UsageError(f"{path} cannot hold text that is not valid Unicode.") from None
@@ -105,7 +107,8 @@ def edit(path: Path, model: type[Model], change: Callable[["TOMLDocument"], None
         raise StockadeError(f"Cannot write {path}: {error.strerror}. It is unchanged.") from None
 
 
-def _replace(path: Path, content: bytes) -> None:
+def replace(path: Path, content: bytes) -> None:
+    """Whole or not at all."""
     draft = path.with_name(f".{path.name}.new")
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
     draft.unlink(missing_ok=True)

@@ -1,107 +1,292 @@
-"""Settles the extensions' grants and starts them."""
+"""Opens the extensions of a run, settles their grants, starts them, and obeys the user while they run."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
+from dataclasses import dataclass
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
-from stockade.errors import Refused, UsageError
+from stockade.errors import Refused, StockadeError, UsageError
 from stockade.events import Notice
 from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
+from stockade.extensions.live_grants import LiveGrants
 from stockade.extensions.loaded import Loaded
-from stockade.extensions.source import Source, open_source
-from stockade.policy.capabilities import Grants
-from stockade.policy.grants import GrantStore, settle
+from stockade.extensions.source import Source
+from stockade.extensions.storage import Storage
+from stockade.packages import plan, resources
+from stockade.packages.fetcher import Fetcher
+from stockade.packages.scope import Listed, Scope, resource_paths
+from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.grants import GrantStore, assign, settle
 from stockade.questions import Asker
+from stockade.text import well_formed
+from stockade_protocol import pb
 
 _STOP_SECONDS = 10
 
 
+class ProjectDeclined(Refused):
+    """An extension of the user's declined to trust the project."""
+
+
+@dataclass(frozen=True)
+class Package:
+    listed: Listed
+    source: Source
+    runs: bool  # if not, it brings only resources
+
+
 class Loader:
     def __init__(
-        self, loaded: Loaded, host: Facilities, asker: Asker, named: Sequence[str], flags: Sequence[str]
+        self,
+        loaded: Loaded,
+        host: Facilities,
+        asker: Asker,
+        named: Sequence[str],
+        flags: Sequence[str],
+        project: Scope | None = None,
+        only: Sequence[tuple[Source, Grants]] | None = None,
     ) -> None:
-        """`named` are the sources on the command line, and `flags` its grants."""
+        """`named` and `flags` are the command line's sources and grants. `only` loads in place of all."""
         self._loaded, self._host, self._asker, self._named, self._flags = loaded, host, asker, named, flags
+        self._project, self._only = project, only
+        self._fetcher = Fetcher(host.paths, host.settings, self._progress, host.runners)
+        self._grants = LiveGrants(loaded, host, self._fetcher.ceiling)
+        self._scopes: list[Scope] = []
+        self.packages: dict[str, Package] = {}  # by source
+        self.failed: dict[str, StockadeError] = {}  # by name: those that were left out, and why
 
     @asynccontextmanager
     async def running(self, on_restart: Callable[[Extension], None]) -> AsyncIterator[None]:
         """Raises unless every extension that the run cannot do without is ready."""
         async with anyio.create_task_group() as tasks:
+            self._tasks: TaskGroup = tasks
+            self._on_restart = on_restart
             try:
-                await self._start(tasks, on_restart)
+                await self._start()
                 yield
             except Exception as error:
                 # Held back, or the group would kill them before they have cleaned up.
                 failure: Exception | None = error
             else:
                 failure = None
+            self._grants.stop()
             for extension in self._loaded.all:
                 extension.close()
             tasks.cancel_scope.deadline = anyio.current_time() + _STOP_SECONDS
         if failure:
             raise failure
 
-    async def _start(self, tasks: TaskGroup, on_restart: Callable[[Extension], None]) -> None:
-        extensions = [Extension(source, grants, self._host) for source, grants in await self._settle()]
-        self._loaded.all += extensions
-        for extension in extensions:
-            tasks.start_soon(extension.supervise, on_restart)
-        for extension in extensions:
-            await extension.restarted()
-            if extension.error:
-                raise extension.error
+    def resource_paths(self, kind: str) -> list[tuple[str, Path]]:
+        """The project's, the user's, then each package's with its name."""
+        found = [("", path) for scope in reversed(self._scopes) for path in scope.resource_paths(kind)]
+        disabled = {each.source.id for each in self._loaded.all if each.state == "disabled"}
+        for package in self.packages.values():
+            source = package.source
+            if source.id not in disabled and source.manifest.name not in self.failed:
+                declared = getattr(source.manifest.resources, kind) if kind in resources.KINDS else None
+                paths = resource_paths(source.code, kind, declared, package.listed.entry)
+                found += [(source.manifest.name, path) for path in paths]
+        return found
+
+    async def grant(
+        self, name: str, capabilities: Iterable[Capability | str], *, lasting: bool = True
+    ) -> None:
+        """Takes effect at once, and starts an extension that was left out for want of it."""
+        waiting = [
+            p for p in self.packages.values() if p.source.manifest.name == name and name in self.failed
+        ]
+        source = waiting[0].source if waiting else self._loaded.named(name).source
+        self._grants.grant(source, Grants(capabilities), lasting or bool(waiting))
+        await self._load(waiting, starting=False)
+
+    async def revoke(self, name: str, capabilities: Iterable[Capability | str] | None = None) -> None:
+        """Takes effect at once, and is stored. With no capabilities, takes back every sensitive one."""
+        extension = self._loaded.named(name)
+        self._grants.revoke(extension, None if capabilities is None else Grants(capabilities))
+
+    def disable(self, name: str) -> None:
+        """For the rest of this run."""
+        extension = self._loaded.named(name)
+        if (package := self.packages.get(extension.source.id)) and package.listed.pinned:
+            raise Refused(f"The team's policy requires {name}, so it cannot be disabled.")
+        extension.disable()
+        self._host.audit.record("extension", "disable", actor=name, approver="user")
+
+    def enable(self, name: str) -> None:
+        if self._loaded.named(name).state in ("disabled", "off"):
+            self.restart(name)
+
+    def restart(self, name: str) -> None:
+        self._loaded.named(name).restart()
 
     async def reload(self, fresh_code: bool) -> None:
         """Restarts each extension once its calls have ended. Only the user may ask for `fresh_code`."""
-        running = {each.source.id: each for each in self._loaded.all if each.state != "disabled"}
-        plan = {key: (each.source, each.grants) for key, each in running.items()}
-        if fresh_code:
-            opened = await self._open_sources()
-            changed = [
-                new for new in opened if new.id in running and new.digest != running[new.id].source.digest
+        fresh: list[Package] = []
+        if fresh_code and self._only is None:
+            running = {each.source.id: each for each in self._loaded.all}
+            fresh = [
+                package
+                for package in await self._open(self._wanted(), starting=False)
+                if not (old := running.get(package.source.id))
+                or (old.state != "disabled" and _code(old.source) != _code(package.source))
             ]
-            plan |= {source.id: (source, grants) for source, grants in await self._settle(changed)}
+        replaced = await self._load(fresh, starting=False)
         async with anyio.create_task_group() as tasks:
-            for key, (source, grants) in plan.items():
-                tasks.start_soon(running[key].reload, source, grants)
+            for each in self._loaded.all:
+                if each.state != "disabled" and each.source.id not in replaced:
+                    tasks.start_soon(each.reload, each.source)
 
-    async def _settle(self, only: Sequence[Source] | None = None) -> list[tuple[Source, Grants]]:
+    async def _start(self) -> None:
+        if self._only is not None:
+            for extension in [self._supervised(source, grants) for source, grants in self._only]:
+                await extension.restarted()
+            return
+        wanted = self._wanted()
+        own = await self._open([each for each in wanted if each.level != "project"], starting=True)
+        await self._load(own, starting=True)
+        if self._project:
+            workspace = well_formed(str(self._host.workspace.root))
+            outcome = await self._loaded.emit(pb.ProjectTrustEvent(workspace=workspace))
+            if outcome.blocked_by:
+                self._host.audit.record("trust", "deny", actor=outcome.blocked_by, subject=workspace)
+                raise ProjectDeclined(
+                    f"{outcome.blocked_by} declined to trust this project: {outcome.reason}"
+                )
+            brought = await self._open([each for each in wanted if each.level == "project"], starting=True)
+            await self._load(brought, starting=True)
+        # Only now are all the names known.
+        assign(
+            self._flags, [each.source for each in self.packages.values()], self._command_line(), self._warn
+        )
+
+    def _wanted(self) -> list[Listed]:
+        paths = self._host.paths
+        self._scopes = [Scope.of_user(paths), *filter(None, [self._project])]
+        listed = plan.wanted(self._named, self._scopes, self._fetcher.ceiling, paths, self._is_guard)
+        return [each for each in listed if each.entry.enabled]
+
+    async def _open(self, wanted: Sequence[Listed], *, starting: bool) -> list[Package]:
+        """Gives those that have code to run."""
+        opened = []
+        for listed in wanted:
+            try:
+                source = await self._fetcher.open_listed(listed)
+                self._check_name(source)
+            except StockadeError as error:
+                self._fail(listed, None, error, starting)
+                continue
+            self.failed.pop(listed.name, None)
+            code = plan.narrowed(source, listed.entry)
+            package = self.packages[source.id] = Package(listed, code or source, runs=bool(code))
+            if code:
+                opened.append(package)
+            elif listed.level == "command line" and self._host.front_end == "call":
+                raise UsageError(f"{source.spec} has no code to run, and so no tool to call.")
+        return opened
+
+    async def _load(self, packages: Sequence[Package], *, starting: bool) -> set[str]:
+        """Starts each, in place of its older code if that runs. Gives the sources that it got to."""
+        if not packages:
+            return set()
         host = self._host
-        sources = await self._open_sources() if only is None else only
-        names = {source.manifest.name for source in sources}
-        flags = [
-            flag
-            for flag in self._flags
-            if only is None or (sources and flag.partition("=")[0] in {flag, *names})
-        ]
+        await self._grants.watch(self._tasks)
         settled = await settle(
-            sources,
-            flags,
+            [each.source for each in packages],
+            self._flags,
             GrantStore(host.paths),
             self._asker,
             host.audit,
-            notify=lambda text: host.events.publish(Notice(text, "warning")),
+            command_line=self._command_line(),
+            notify=self._warn,
+            partial=True,
+            ceiling=self._fetcher.ceiling.denied,
+            team={each.source.id: each.listed.pinned.grants for each in packages if each.listed.pinned},
         )
-        granted = []
-        for source, grants in zip(sources, settled, strict=True):
-            if isinstance(grants, Refused):
-                raise grants
-            # For all of them first: one extension's bound secret is refused to another's `env:`.
-            host.secrets.check_grants(grants)
-            granted.append((source, grants))
-        return granted
+        ready = []
+        for package, grants in zip(packages, settled, strict=True):
+            try:
+                if isinstance(grants, Refused):
+                    raise grants
+                # For all of them first: one extension's bound secret is refused to another's `env:`.
+                host.secrets.check_grants(grants)
+                ready.append((package, grants))
+            except StockadeError as error:
+                self._fail(package.listed, package.source, error, starting)
+        running = {each.source.id: each for each in self._loaded.all}
+        new = []
+        async with anyio.create_task_group() as tasks:
+            for package, grants in ready:
+                source = package.source
+                self.failed.pop(source.manifest.name, None)
+                if self._project and package.listed.level == "project":
+                    self._configure(source.manifest.name, self._project)
+                if source.id in running:
+                    tasks.start_soon(running[source.id].reload, source, grants)
+                else:
+                    new.append((package, self._supervised(source, grants)))
+        for package, extension in new:
+            await extension.restarted()
+            if extension.error:
+                self._fail(package.listed, package.source, extension.error, starting)
+            elif not starting:
+                self._on_restart(extension)
+        self._grants.refresh()
+        return {package.source.id for package, _ in ready}
 
-    async def _open_sources(self) -> list[Source]:
-        by_name: dict[str, Source] = {}
-        for text in self._named:
-            source = await anyio.to_thread.run_sync(partial(open_source, text, self._host.paths))
-            first = by_name.setdefault(source.manifest.name, source)
-            if first.id != source.id:
+    def _supervised(self, source: Source, grants: Grants) -> Extension:
+        extension = Extension(source, grants, self._host)
+        self._loaded.all.append(extension)
+        self._tasks.start_soon(extension.supervise, self._on_restart)
+        return extension
+
+    def _configure(self, name: str, project: Scope) -> None:
+        """A project configures only what it brings, or it could switch off the rules of the user's guard."""
+        if name in project.settings.config:
+            self._host.settings.config.setdefault(name, project.settings.config[name])
+
+    def _check_name(self, source: Source) -> None:
+        name = source.manifest.name
+        for other in (each.source for each in self.packages.values()):
+            if other.manifest.name == name and other.id != source.id:
+                raise UsageError(f"{other.id} and {source.id} are both named {name}. Rename or disable one.")
+            if other.id == source.id and other.manifest.name != name:
                 raise UsageError(
-                    f"{first.id} and {source.id} are both named {source.manifest.name}. Rename one."
+                    f"{other.manifest.name} is now named {name}. Start stockade again to load it."
                 )
-        return list(by_name.values())
+
+    def _fail(self, listed: Listed, source: Source | None, error: StockadeError, starting: bool) -> None:
+        """Promise 6."""
+        name = source.manifest.name if source else listed.name
+        if starting and listed.required:
+            raise error
+        if starting and (self._is_guard(listed) or (source and source.manifest.guard)):
+            kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), StockadeError)
+            raise kind(
+                f"{error}\n{name} is a guard, so nothing runs without it. "
+                f"To do without, run `stockade ext disable {'-l ' * (listed.level == 'project')}{name}`."
+            )
+        if any(each.source.id == listed.spec.id and each.running for each in self._loaded.all):
+            return self._warn(f"{name} keeps its old code. {error}")
+        self.failed[name] = error
+        self._warn(f"{name} was not loaded. {error}")
+
+    def _is_guard(self, listed: Listed) -> bool:
+        storage = Storage(self._host.database, listed.spec.id, 0)
+        return bool(listed.locked and listed.locked.guard) or storage.get("host", "guard") is not None
+
+    def _command_line(self) -> list[str]:
+        return [key for key, each in self.packages.items() if each.listed.level == "command line"]
+
+    def _progress(self, text: str) -> None:
+        self._host.events.publish(Notice(text))
+
+    def _warn(self, text: str) -> None:
+        self._host.events.publish(Notice(text, "warning"))
+
+
+def _code(source: Source) -> object:
+    return source.digest, source.manifest.entries

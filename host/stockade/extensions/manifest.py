@@ -3,12 +3,22 @@
 import posixpath
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from stockade.config import toml_file
+from stockade.config.settings import Filters
 from stockade.errors import UsageError
 from stockade.policy.capabilities import Grants
 from stockade.policy.grant_store import CapabilityList
@@ -16,7 +26,7 @@ from stockade.text import did_you_mean, one_line
 
 FILE_NAME = "stockade.toml"
 
-Runtime = Literal["python", "node", "pi", "aiderdesk", "exec", "mcp"]
+Runtime = Literal["python", "node", "pi", "aiderdesk", "exec", "mcp", "none"]
 
 _Texts = Annotated[tuple[str, ...], BeforeValidator(lambda v: tuple(v) if isinstance(v, list) else v)]
 
@@ -54,6 +64,30 @@ class Manifest(BaseModel):
     optional: CapabilityList = Grants()
     guard: bool = False
     secrets: dict[str, SecretPlace] = {}
+    resources: Filters = Field(
+        Filters(), description="Paths and globs, in place of the conventional folders."
+    )
+
+    # The host's findings, which no manifest can state.
+    _pins: Mapping[str, Mapping[str, Any]] = PrivateAttr(default={})
+    _entries: tuple[str, ...] = PrivateAttr(default=())
+
+    @property
+    def pins(self) -> Mapping[str, Mapping[str, Any]]:
+        """Its locked dependencies, with their hashes. Empty if they are left open."""
+        return self._pins
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """The files to load, after the user's filters."""
+        return self._entries or ((self.entry,) if self.entry else ())
+
+    def settled(
+        self, *, pins: Mapping[str, Mapping[str, Any]] | None = None, entries: Sequence[str] = ()
+    ) -> Self:
+        copy = self.model_copy()
+        copy._pins, copy._entries = self._pins if pins is None else pins, tuple(entries) or self._entries
+        return copy
 
     @property
     def declared(self) -> bool:
@@ -77,9 +111,27 @@ class Manifest(BaseModel):
             raise ValueError('name a file inside the extension\'s folder, such as "main.py".')
         return path
 
+    @field_validator("resources")
+    @classmethod
+    def _resources_inside(cls, resources: Filters) -> Filters:
+        for pattern in (each for patterns in resources.model_dump().values() for each in patterns or ()):
+            parts = pattern.lstrip("!+-").split("/")
+            deep = [part for part in parts if "**" in part]
+            if (
+                not parts[0]
+                or ".." in parts
+                or not pattern.isprintable()
+                or deep not in ([], ["**"], ["**"] * 2)
+            ):
+                raise ValueError(f"'{one_line(pattern)}' is not a path or glob inside the package.")
+        return resources
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.runtime in ("exec", "mcp"):
+        if self.runtime == "none":
+            if self.entry or self.command or self.guard or self.capabilities or self.optional:
+                raise ValueError("the none runtime runs no code: it takes no entry, command or capability.")
+        elif self.runtime in ("exec", "mcp"):
             if self.entry or not self.command or not self.command[0] or "\0" in "".join(self.command):
                 raise ValueError(
                     f'the {self.runtime} runtime takes command = ["program", "…"], and no entry.'
@@ -97,9 +149,9 @@ class Manifest(BaseModel):
         return self
 
 
-def read_folder(code: Path, origin: Path) -> Manifest:
+def read_folder(code: Path, origin: Path | str) -> Manifest:
     """Reads the copy in `code`. Errors name the user's own folder, `origin`."""
-    where = str(origin / FILE_NAME)
+    where = f"{origin}/{FILE_NAME}"
     data = toml_file.parse(toml_file.read_text(code / FILE_NAME, where), where)
     manifest = toml_file.validate(data, Manifest, where)
     if manifest.entry and not _is_file(code / manifest.entry):
@@ -128,7 +180,7 @@ def read_script(script: Path, origin: Path) -> Manifest:
                 f"{origin}: a single file is its own entry, run by Python. Remove the key {key}."
             )
     defaults: dict[str, Any] = {
-        "name": _name_from(script.stem),
+        "name": name_from(script.stem),
         "dependencies": metadata.get("dependencies", ()),
     }
     return toml_file.validate(defaults | table | fixed, Manifest, f"{origin}, [tool.stockade]")
@@ -150,7 +202,7 @@ def _metadata(code: str, origin: Path) -> str:
     )
 
 
-def _name_from(stem: str) -> str:
+def name_from(stem: str) -> str:
     plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     name = re.sub(r"[^\w-]+", "-", plain).strip("-_")[:64] or "extension"
     return f"{name}-extension" if name.lower() in _RESERVED else name

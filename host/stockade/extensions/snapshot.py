@@ -6,13 +6,14 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
 from stockade.errors import UsageError
+from stockade.extensions import seal
 from stockade.workspace.credentials import Credentials
 
 MAX_BYTES = 256 << 20
@@ -31,11 +32,11 @@ def digest_of(origin: Path, paths: Paths) -> str:
         return _scan(origin, paths, None)
 
 
-def take(origin: Path, paths: Paths) -> tuple[str, Path]:
-    """Gives the digest, and the folder that holds exactly that content."""
+def take(origin: Path, paths: Paths, bundles: bool = False) -> tuple[str, Path]:
+    """Gives the digest, and the folder that holds exactly that content. `bundles` keeps node_modules."""
     with _explained(origin):
         store = private_folder(paths.cache / "snapshots")
-        digest = _scan(origin, paths, None)
+        digest = _scan(origin, paths, None, bundles=bundles)
         if _is_intact(store, digest, paths):
             return digest, _folder(store, digest)
         with tempfile.TemporaryDirectory(dir=store, prefix=".draft-") as scratch:
@@ -43,12 +44,21 @@ def take(origin: Path, paths: Paths) -> tuple[str, Path]:
             draft.mkdir()
             draft.chmod(0o755)
             # The origin may have changed since, so what counts is the hash of what is copied.
-            digest = _scan(origin, paths, draft)
+            digest = _scan(origin, paths, draft, bundles=bundles)
             with locked(store / ".lock"):
                 if not _is_intact(store, digest, paths):
                     shutil.rmtree(_folder(store, digest), ignore_errors=True)
                     draft.rename(_folder(store, digest))
         return digest, _folder(store, digest)
+
+
+def stored(digest: str, paths: Paths) -> Path | None:
+    """The snapshot with this digest, if the cache has it and it is intact."""
+    store = paths.cache / "snapshots"
+    try:
+        return _folder(store, digest) if _is_intact(store, digest, paths) else None
+    except (OSError, UsageError):
+        return None
 
 
 @contextmanager
@@ -64,19 +74,40 @@ def _folder(store: Path, digest: str) -> Path:
 
 
 def _is_intact(store: Path, digest: str, paths: Paths) -> bool:
-    """Cache cleaners remove single files."""
-    return _folder(store, digest).is_dir() and _scan(_folder(store, digest), paths, None) == digest
+    """Cache cleaners remove single files. The content is hashed again only if a file has been touched."""
+    folder = _folder(store, digest)
+    if not re.fullmatch("[0-9a-f]{64}", folder.name) or not folder.is_dir():
+        return False
+    before = seal.of(folder)
+    if seal.recorded(folder) == before:
+        return True
+    if intact := _scan(folder, paths, None, whole=True) == digest:
+        seal.record(folder, before)
+    return intact
 
 
-def _scan(origin: Path, paths: Paths, copy: Path | None) -> str:
+def _scan(
+    origin: Path, paths: Paths, copy: Path | None, *, whole: bool = False, bundles: bool = False
+) -> str:
+    """`whole` leaves nothing out, so that a file slipped into a snapshot under a skipped name counts."""
     root, only = (origin, None) if origin.is_dir() else (origin.parent, origin.name)
     own = {paths.config, paths.state, paths.cache}
     if origin in own:
         raise UsageError(f"{origin} is stockade's own folder. Give the extension a folder of its own.")
+
+    def skipped(path: Path) -> bool:
+        return not whole and bool(
+            _CLUTTER.fullmatch(path.name)
+            or _CREDENTIALS.match(str(path))
+            or path in own
+            or (path.name == "node_modules" and not bundles)
+            or os.path.exists(path / "pyvenv.cfg")
+        )
+
     total, links, room = hashlib.sha256(b"stockade snapshot 1\0"), [], MAX_BYTES
     top = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        for count, (folder, path, status) in enumerate(_walk(top, root, own, only)):
+        for count, (folder, path, status) in enumerate(_walk(top, root, skipped, only)):
             room -= status.st_size
             relative = path.relative_to(root)
             if room < 0 or count >= MAX_FILES or len(relative.parts) > MAX_DEPTH:
@@ -104,22 +135,18 @@ def _scan(origin: Path, paths: Paths, copy: Path | None) -> str:
 
 
 def _walk(
-    folder: int, path: Path, own: set[Path], only: str | None
+    folder: int, path: Path, skipped: Callable[[Path], bool], only: str | None
 ) -> Iterator[tuple[int, Path, os.stat_result]]:
     """Goes by descriptors, so that a folder swapped for a link cannot lead elsewhere."""
     for name in [only] if only else sorted(os.listdir(folder)):
-        if not only and (
-            _CLUTTER.fullmatch(name) or _CREDENTIALS.match(str(path / name)) or path / name in own
-        ):
+        if not only and skipped(path / name):
             continue
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        if not stat.S_ISREG(status.st_mode) and os.path.exists(path / name / "pyvenv.cfg"):
-            continue
         yield folder, path / name, status
         if stat.S_ISDIR(status.st_mode):
             inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             try:
-                yield from _walk(inner, path / name, own, None)
+                yield from _walk(inner, path / name, skipped, None)
             finally:
                 os.close(inner)
 

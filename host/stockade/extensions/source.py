@@ -1,48 +1,78 @@
-"""Turns what the user named into code that can be run and granted to."""
+"""An extension's code, held where it cannot change, with what it says about itself."""
 
+import hashlib
+import json
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from stockade.config.paths import Paths
 from stockade.errors import UsageError
 from stockade.extensions import snapshot
-from stockade.extensions.manifest import FILE_NAME, Manifest, read_folder, read_script
-from stockade.text import one_line
+from stockade.extensions.formats import Found, recognise
+from stockade.extensions.manifest import FILE_NAME, Manifest
+from stockade.packages.spec import Spec
 
 
 @dataclass(frozen=True)
 class Source:
-    id: str  # the canonical source; with the digest, what a grant is bound to
+    spec: Spec  # with its exact version or commit
     manifest: Manifest
-    digest: str
-    code: Path  # a snapshot, from which the manifest was read
+    content: str  # the hash of the snapshot
+    code: Path  # the snapshot, from which the manifest was read
+    file: str = ""  # the name of an extension that is a single file
+    installed: bool = False
+
+    @property
+    def id(self) -> str:
+        """The same for every version. Data follows it; a grant needs the digest too."""
+        return self.spec.id
+
+    @property
+    def digest(self) -> str:
+        return digest_with(self.content, self.manifest.pins)
+
+    @property
+    def handle(self) -> str:
+        """What names it on a command line."""
+        return self.manifest.name if self.installed else str(self.spec)
+
+    def pinned(self, pins: Mapping[str, Mapping[str, Any]]) -> "Source":
+        return replace(self, manifest=self.manifest.settled(pins=pins))
+
+
+def digest_with(content: str, pins: Mapping[str, Mapping[str, Any]]) -> str:
+    """The hash of the code and of its dependencies' hashes."""
+    if not pins:
+        return content
+    return f"sha256:{hashlib.sha256(json.dumps([content, pins], sort_keys=True).encode()).hexdigest()}"
 
 
 def source_id(text: str) -> str:
     """The canonical form of a source, which need not exist."""
-    if text.startswith(("npm:", "pypi:", "git:")):
-        raise UsageError(
-            f"Cannot load {one_line(text)}: {text.partition(':')[0]}: sources are not supported yet. "
-            "Download the extension and give its folder."
-        )
-    if not text or not text.isprintable():
-        raise UsageError(f"'{one_line(text)}' is not a source. Give an extension's folder or .py file.")
-    path = os.path.expanduser(text)
-    return os.path.realpath(os.path.dirname(path) if os.path.basename(path) == FILE_NAME else path)
+    return Spec.parse(text).id
 
 
 def open_source(text: str, paths: Paths) -> Source:
-    origin = Path(source_id(text))
-    if not os.path.exists(origin):
+    """A file or folder as it is now. `Fetcher` opens any kind of source."""
+    spec = Spec.parse(text)
+    if spec.kind != "path":
+        raise UsageError(f"{spec} is not on this machine. Give an extension's folder or file.")
+    if not os.path.exists(spec.name):
         raise UsageError(
-            f"There is no extension at {origin}. Give a folder with a {FILE_NAME}, or a .py file."
+            f"There is no extension at {spec}. Give a folder with a {FILE_NAME}, a .py, .ts or .js file, "
+            "or an npm:, pypi: or git: source."
         )
-    is_folder = origin.is_dir()
-    if is_folder and not os.path.lexists(origin / FILE_NAME):
-        raise UsageError(f"{origin} has no {FILE_NAME}. Add one, or give a single .py file.")
-    if not is_folder and origin.suffix != ".py":
-        raise UsageError(f"{origin} is not an extension. Give a folder with a {FILE_NAME}, or a .py file.")
-    digest, code = snapshot.take(origin, paths)
-    manifest = read_folder(code, origin) if is_folder else read_script(code / origin.name, origin)
-    return Source(str(origin), manifest, digest, code)
+    return copy_source(spec, Path(spec.name), paths)
+
+
+def copy_source(spec: Spec, place: Path, paths: Paths) -> Source:
+    """Takes a snapshot of `place`, which holds the code of `spec`."""
+    content, code = snapshot.take(place, paths, bundles=spec.kind == "npm")
+    return read_source(spec, content, code, "" if place.is_dir() else place.name)
+
+
+def read_source(spec: Spec, content: str, code: Path, file: str) -> Source:
+    return Source(spec, recognise(Found(code, str(spec), code / file if file else None)), content, code, file)

@@ -1,6 +1,6 @@
 """grants.toml: the user's lasting word on each extension."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, field_validator
@@ -38,6 +38,8 @@ class Request(Protocol):
     def optional(self) -> Grants: ...
     @property
     def declared(self) -> bool: ...
+    @property
+    def secrets(self) -> Mapping[str, Any]: ...
 
 
 class Applicant(Protocol):
@@ -45,6 +47,8 @@ class Applicant(Protocol):
 
     @property
     def id(self) -> str: ...
+    @property
+    def handle(self) -> str: ...
     @property
     def digest(self) -> str: ...
     @property
@@ -60,6 +64,19 @@ class Stored(BaseModel):
     digest: str = ""
     allow: CapabilityList = Grants()
     deny: CapabilityList = Grants()
+    # The grants of the version that an update is replacing, by its digest, until the update is complete.
+    outgoing: dict[str, CapabilityList] = {}
+    # How often each capability, or * for all, was revoked: how a host learns of it for a one-run grant.
+    revoked: dict[str, int] = {}
+
+    def allowed(self, digest: str) -> Grants:
+        return self.allow if digest == self.digest else self.outgoing.get(digest, Grants())
+
+    @field_validator("revoked")
+    @classmethod
+    def _capabilities(cls, revoked: dict[str, int]) -> dict[str, int]:
+        _parse_all([key for key in revoked if key != "*"])
+        return revoked
 
 
 class _File(BaseModel):
@@ -101,11 +118,19 @@ class GrantStore:
         given = Grants(capabilities)
 
         def change(old: Stored) -> Stored:
-            kept = old.allow if old.digest == source.digest else Grants()
+            kept = old.allowed(source.digest)
             deny = Grants(denied for denied in old.deny if not any(c.touches(denied) for c in given))
-            return Stored(
-                name=source.manifest.name, digest=source.digest, allow=Grants(kept | given), deny=deny
-            )
+            update = {"name": source.manifest.name, "digest": source.digest, "outgoing": {}}
+            return old.model_copy(update=update | {"allow": Grants(kept | given), "deny": deny})
+
+        self._update(source.id, change)
+
+    def hand_over(self, source: Applicant, capabilities: Grants, old_digest: str) -> None:
+        """Grants these to new code, while the old keeps its own until the next change."""
+
+        def change(old: Stored) -> Stored:
+            update = {"name": source.manifest.name, "digest": source.digest, "allow": capabilities}
+            return old.model_copy(update=update | {"outgoing": {old_digest: old.allowed(old_digest)}})
 
         self._update(source.id, change)
 
@@ -129,7 +154,9 @@ class GrantStore:
         def change(old: Stored) -> Stored:
             gone.update(held for held in old.allow if named is None or any(map(held.touches, named)))
             allow, deny = Grants(old.allow - gone), Grants(old.deny | denied)
-            return Stored(name=name or old.name, digest=old.digest, allow=allow, deny=deny)
+            keys = ["*"] if named is None else map(str, named)
+            revoked = old.revoked | {key: old.revoked.get(key, 0) + 1 for key in keys}
+            return Stored(name=name or old.name, digest=old.digest, allow=allow, deny=deny, revoked=revoked)
 
         self._update(source_id, change)
         return Grants(gone)
@@ -151,8 +178,22 @@ class GrantStore:
                     table[key] = getattr(new, key)
             for key in ("allow", "deny"):
                 _set_list(table, key, getattr(new, key))
+            outgoing = {digest: [str(c) for c in held] for digest, held in new.outgoing.items() if held}
+            for key, value in (("outgoing", outgoing), ("revoked", new.revoked)):
+                _set_table(table, key, value)
 
         toml_file.edit(self.path, _File, apply)
+
+
+def _set_table(table: Any, key: str, wanted: Mapping[str, Any]) -> None:
+    import tomlkit
+
+    if not wanted:
+        table.pop(key, None)
+    elif table.get(key) != wanted:
+        inline = tomlkit.inline_table()
+        inline.update(wanted)
+        table[key] = inline
 
 
 def _set_list(table: Any, key: str, wanted: Grants) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from stockade.errors import Refused, UsageError
@@ -12,9 +12,10 @@ from stockade.policy.grant_store import Applicant, GrantStore, Request
 from stockade.questions import Asker, Choice, Question
 from stockade.text import did_you_mean, one_line
 
-__all__ = ["Applicant", "Decision", "GrantStore", "decide", "may_hold", "remedy", "settle"]
+__all__ = ["Applicant", "Decision", "GrantStore", "assign", "decide", "may_hold", "remedy", "settle"]
 
 _LOG = logging.getLogger("stockade")
+_NONE = Grants()
 _CHOICES = (
     Choice("run", "Allow for this run"),
     Choice("always", "Always allow this code"),
@@ -72,14 +73,19 @@ async def settle(
     *,
     command_line: Collection[str] | None = None,
     notify: Callable[[str], None] = _LOG.warning,
+    partial: bool = False,
+    ceiling: Grants = _NONE,
+    team: Mapping[str, Grants] | None = None,
 ) -> list[Grants | Refused]:
     """Gives each extension's grants, or why it cannot start.
 
     A flag with no name goes to the sources whose ids are in `command_line`; by default, to all.
+    With `partial`, a flag may be meant for an extension that is not among these. `ceiling` is what the
+    team denies, and `team` what it grants to the sources that it requires.
     """
-    flagged = _assign(flags, requests, command_line, notify)
+    flagged = assign(flags, requests, command_line, None if partial else notify)
     return [
-        await _settle(source, given, store, asker, audit, notify)
+        await _settle(source, given, store, asker, audit, notify, ceiling, (team or {}).get(source.id))
         for source, given in zip(requests, flagged, strict=True)
     ]
 
@@ -88,12 +94,13 @@ def _requested(request: Request) -> Grants:
     return Grants(request.capabilities | request.optional) if request.declared else BASIC
 
 
-def _assign(
+def assign(
     flags: Sequence[str],
     sources: Sequence[Applicant],
     command_line: Collection[str] | None,
-    notify: Callable[[str], None],
+    notify: Callable[[str], None] | None,
 ) -> list[Grants]:
+    """Each source's share of the flags. With no `notify`, a flag that has no taker is passed over."""
     given: dict[str, set[Capability]] = {source.id: set() for source in sources}
     for flag in flags:
         name, equals, text = flag.partition("=")
@@ -104,22 +111,25 @@ def _assign(
         if name:
             targets = [source for source in sources if source.manifest.name == name]
             names = [source.manifest.name for source in sources]
-            if not targets:
+            if not targets and notify:
                 hint = did_you_mean(name, names) or f" Those loaded are: {', '.join(names) or 'none'}."
                 raise UsageError(f"{problem}: no extension is named {one_line(name)}.{hint}")
             if len({source.id for source in targets}) > 1:
                 raise UsageError(f"{problem}: several extensions have that name. Rename one.")
         else:
             targets = [source for source in sources if command_line is None or source.id in command_line]
-            if not targets:
+            if not targets and notify:
                 raise UsageError(
                     f"{problem} has no extension to go to. Add -e SOURCE, or write NAME={capability}."
                 )
         takers = [source for source in targets if may_hold(source.manifest, capability)]
         for source in takers:
             given[source.id].add(capability)
-        for source in () if takers else targets:
-            notify(f"{source.manifest.name} was not given {capability}: its manifest does not request it.")
+        if notify and not takers:
+            for source in targets:
+                notify(
+                    f"{source.manifest.name} was not given {capability}: its manifest does not request it."
+                )
     return [Grants(given[source.id]) for source in sources]
 
 
@@ -130,17 +140,21 @@ async def _settle(
     asker: Asker,
     audit: AuditLog,
     notify: Callable[[str], None],
+    ceiling: Grants,
+    team: Grants | None,
 ) -> Grants | Refused:
     manifest, stored = source.manifest, store.get(source.id)
-    changed = bool(stored.allow) and stored.digest != source.digest
-    lasting = Grants() if changed else stored.allow
-    given, denied = Grants(lasting | flagged), stored.deny
+    lasting = stored.allowed(source.digest)
+    changed = bool(stored.allow) and not lasting
+    # A user's denial would otherwise be a way to blind the team's guard.
+    given = Grants(lasting | flagged | (team or _NONE))
+    denied = Grants(ceiling | (stored.deny if team is None else _NONE))
     decision = decide(manifest, given, denied)
 
     # An answer is of no use if a lasting denial already keeps it from starting.
     if asker.interactive and decision.undecided and decision.missing <= decision.undecided:
         asked = decision.undecided
-        answer = await asker.ask(_question(source, decision, changed))
+        answer = await asker.ask(question(source, decision, changed))
         choice = answer.choice if answer else "no"
         if choice == "always":
             store.allow(source, asked)
@@ -163,25 +177,44 @@ async def _settle(
             digest=source.digest,
         )
 
-    barred = Grants(c for c in _requested(manifest) | flagged if any(map(c.touches, denied)))
+    barred = Grants(c for c in _requested(manifest) | given if any(map(c.touches, denied)))
+    capped = Grants(c for c in barred if any(map(c.touches, ceiling)))
     for capability in Grants(decision.undecided | barred):
-        record("deny", capability, "grants.toml" if capability in barred else "not granted")
+        rule = "policy" if capability in capped else "grants.toml" if capability in barred else "not granted"
+        record("deny", capability, rule)
+    if forbidden := Grants(decision.missing & capped):
+        return Refused(
+            f"{manifest.name} cannot start without {_list(forbidden)}, which the team's policy denies."
+        )
     if decision.missing:
         return _refusal(source, decision.missing, barred, changed)
-    origins = ((BASIC, "basic"), (lasting, "grants.toml"), (flagged, "--grant"), (given, "question"))
+    origins = {"basic": BASIC, "policy": team or _NONE, "grants.toml": lasting, "--grant": flagged}
     for capability in decision.granted:
-        record("allow", capability, next(rule for held, rule in origins if held.allows(capability)), "user")
+        rule = next((rule for rule, held in origins.items() if held.allows(capability)), "question")
+        record("allow", capability, rule, "team" if rule == "policy" else "user")
+    if withheld := Grants(given & capped):
+        notify(f"{manifest.name} was not given {_list(withheld)}, which the team's policy denies.")
     if changed and (lost := Grants(c for c in stored.allow.sensitive if not decision.granted.allows(c))):
         notify(
             f"{manifest.name} has changed, so it no longer holds {_list(lost)}. {_how_to_grant(source, lost)}"
         )
-    if overruled := Grants(flagged & barred):
+    if overruled := Grants(flagged & barred - capped):
         how = _how_to_grant(source, overruled, for_one_run=False)
         notify(f"{manifest.name} was not given {_list(overruled)}, which you denied for good. {how}")
     return decision.granted
 
 
-def _question(source: Applicant, decision: Decision, changed: bool) -> Question:
+def describe(request: Request, capability: Capability) -> str:
+    """A line for the user, with the place in a request where the manifest would have a secret put."""
+    line = f"{capability}: {capability.describe()}"
+    if capability.kind == "secret" and (place := request.secrets.get(capability.name)):
+        return (
+            f"{line}, in the {f'header {place.header}' if place.header else f'query parameter {place.query}'}"
+        )
+    return line
+
+
+def question(source: Applicant, decision: Decision, changed: bool) -> Question:
     notes = [f"Source: {source.id}"]
     if changed:
         notes.append("Its code has changed since you last granted it anything.")
@@ -192,7 +225,8 @@ def _question(source: Applicant, decision: Decision, changed: bool) -> Question:
             f"Warning: all that it reads, perhaps all that the agent reads, can leave by {_list(ways_out)}."
         )
     lines = [
-        f"{c}: {c.describe()}{'' if c in decision.missing else ' (optional)'}" for c in decision.undecided
+        f"{describe(source.manifest, c)}{'' if c in decision.missing else ' (optional)'}"
+        for c in decision.undecided
     ]
     return Question(
         kind="grant",
@@ -221,7 +255,7 @@ def _how_to_grant(source: Applicant, capabilities: Grants, for_one_run: bool = T
 
 
 def _command(source: Applicant, capabilities: Collection[Capability]) -> str:
-    return shlex.join(["stockade", "ext", "grant", source.id, *map(str, capabilities)])
+    return shlex.join(["stockade", "ext", "grant", source.handle, *map(str, capabilities)])
 
 
 def _list(capabilities: Grants) -> str:

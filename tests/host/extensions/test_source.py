@@ -173,7 +173,7 @@ def test_a_broken_manifest_names_the_users_file_and_the_fix(folder, manifest, ad
 
 def test_what_is_not_an_extension_is_explained(folder, tmp_path):
     cases = {
-        "npm:x": "not supported yet",
+        "npm:x": "not on this machine",
         folder / "gone": "no extension at",
         tmp_path: "has no stockade.toml",
     }

@@ -20,7 +20,8 @@ NET = "net:a.example"
 
 def source(name="weather", digest="1", folder=None, **requests):
     manifest = Manifest(name=name, runtime="python", entry="main.py", **requests)
-    return SimpleNamespace(id=folder or f"/my code/{name}", digest=digest, manifest=manifest)
+    path = folder or f"/my code/{name}"
+    return SimpleNamespace(id=path, handle=path, digest=digest, manifest=manifest)
 
 
 @pytest.fixture

@@ -42,10 +42,15 @@ allow = click.option(
     multiple=True,
     help="Approve that tool, or those shell commands, for this run.",
 )
+trust = click.option(
+    "--trust-project/--no-trust-project",
+    default=None,
+    help="Load this project's .stockade/ for this run, or do not, whatever is remembered.",
+)
 
 
 def agent_options(command: C) -> C:
     """For a command that runs the agent. Each arrives under the name of a field of Options."""
-    for option in (unprotected, allow, autonomy, runner, grant, extension, model):
+    for option in (trust, unprotected, allow, autonomy, runner, grant, extension, model):
         command = option(command)
     return command

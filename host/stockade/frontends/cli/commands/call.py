@@ -12,6 +12,7 @@ from stockade.frontends.cli import options
 @options.grant
 @options.runner
 @options.unprotected
+@options.trust
 def command(source: str, tool: str, arguments: str, **given: Any) -> int:
     """Run one of an extension's tools, with no model.
 

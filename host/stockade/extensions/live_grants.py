@@ -1,0 +1,100 @@
+"""Keeps what running extensions hold in step with the user's word, whichever process heard it."""
+
+import anyio
+from anyio.abc import TaskGroup
+
+from stockade.config.paths import private_folder
+from stockade.errors import StockadeError
+from stockade.events import Notice
+from stockade.extensions.extension import Extension
+from stockade.extensions.facilities import Facilities
+from stockade.extensions.loaded import Loaded
+from stockade.extensions.source import Source
+from stockade.packages.ceiling import Ceiling
+from stockade.policy import grant_changes
+from stockade.policy.capabilities import Grants
+from stockade.policy.grant_store import GrantStore, Stored
+from stockade.policy.grants import decide
+
+
+class LiveGrants:
+    def __init__(self, loaded: Loaded, host: Facilities, ceiling: Ceiling) -> None:
+        self._loaded, self._host, self._ceiling = loaded, host, ceiling
+        self._store = GrantStore(host.paths)
+        self._seen: dict[str, Stored] | None = None
+        self._stopped = anyio.Event()
+
+    async def watch(self, tasks: TaskGroup) -> None:
+        """From here on, no change to the file is missed."""
+        if self._seen is None:
+            self._seen = self._store.all()
+            tasks.start_soon(self._follow)
+            await anyio.lowlevel.checkpoint()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def grant(self, source: Source, capabilities: Grants, lasting: bool) -> None:
+        host = self._host
+        host.secrets.check_grants(capabilities)
+        store = self._store if lasting else None
+        grant_changes.grant(source, capabilities, store, host.audit, self._ceiling.forbids)
+        self.refresh()
+        for extension in self._loaded.all:
+            if extension.source.id == source.id and extension.source.digest == source.digest:
+                denied = Grants(self._store.get(source.id).deny | self._ceiling.denied)
+                given = Grants(extension.grants | capabilities)
+                extension.regrant(decide(source.manifest, given, denied).granted)
+
+    def revoke(self, extension: Extension, capabilities: Grants | None) -> None:
+        source = extension.source
+        grant_changes.check_revocable(source.id, extension.name, self._ceiling.pinned)
+        grant_changes.revoke(source.id, extension.name, capabilities, self._store, self._host.audit)
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self._seen is None:
+            return
+        before, self._seen = self._seen, self._store.all()
+        team = grant_changes.by_source(self._ceiling.pinned)
+        for extension in self._loaded.all:
+            source = extension.source
+            old, new = before.get(source.id, Stored()), self._seen.get(source.id, Stored())
+            if old == new:
+                continue
+            grants = grant_changes.follow(
+                source, extension.grants, old, new, self._ceiling.denied, team.get(source.id)
+            )
+            if lost := Grants(extension.grants - grants):
+                self._say(f"{extension.name} no longer holds {', '.join(map(str, lost))}.")
+            if grants != extension.grants:
+                extension.regrant(grants)
+
+    async def _follow(self) -> None:
+        try:
+            await self._follow_file(polling=None)
+        except (OSError, RuntimeError):
+            # The system has run out of watches, and a revocation must still arrive.
+            await self._follow_file(polling=True)
+
+    async def _follow_file(self, polling: bool | None) -> None:
+        from watchfiles import awatch
+
+        files = {self._store.path, self._store.path.resolve()}
+        names = {file.name for file in files}
+        async for _ in awatch(
+            *{private_folder(file.parent) for file in files},
+            watch_filter=lambda change, path: path.rpartition("/")[2] in names,
+            debounce=50,
+            step=25,
+            stop_event=self._stopped,
+            recursive=False,
+            force_polling=polling,
+        ):
+            try:
+                self.refresh()
+            except StockadeError as error:
+                self._say(f"The change to the grants was not applied. {error}")
+
+    def _say(self, text: str) -> None:
+        self._host.events.publish(Notice(text, "warning"))

@@ -1,0 +1,137 @@
+"""Gets the code that a source names, within the team's ceiling."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio.to_thread
+
+from stockade.config.lock import locked
+from stockade.config.paths import Paths, private_folder
+from stockade.config.settings import Settings
+from stockade.errors import Refused, StockadeError, UsageError
+from stockade.extensions import snapshot
+from stockade.extensions.source import Source, copy_source, open_source, read_source
+from stockade.packages import ceiling, lockfile
+from stockade.packages.lockfile import Locked
+from stockade.packages.scope import Listed
+from stockade.packages.spec import Spec
+
+if TYPE_CHECKING:
+    from stockade.runners import Runners
+
+
+class Fetcher:
+    def __init__(
+        self,
+        paths: Paths,
+        settings: Settings,
+        progress: Callable[[str], None] = lambda text: None,
+        runners: "Runners | None" = None,
+    ) -> None:
+        self.paths, self.progress, self._runners = paths, progress, runners
+        self.ceiling = ceiling.current()
+        self.settings = self.ceiling.cap(settings)
+        # What exact sources stood for when they were first used, so that a later run needs no network.
+        self._seen = paths.state / "fetched.lock"
+
+    @property
+    def runners(self) -> "Runners":
+        from stockade.runners import Runners
+
+        self._runners = self._runners or Runners(self.settings, self.ceiling.runners)
+        return self._runners
+
+    async def open(self, text: str | Spec) -> Source:
+        """For one run. A path is taken as it is now, with its dependencies left open."""
+        spec = Spec.parse(text) if isinstance(text, str) else text
+        if spec.kind == "path":
+            return await self.fetch(spec)
+        if spec.exact and (seen := lockfile.read(self._seen).get(str(spec))):
+            return await self.restore(Spec.parse(seen.resolved), seen)
+        source = await self.fetch(spec)
+        if seen := lockfile.read(self._seen).get(str(source.spec)):
+            return await self.restore(source.spec, seen)
+        source = await self.pin(source)
+        with locked(self._seen.with_name(".fetched.lock.lock")):
+            lockfile.write(self._seen, lockfile.read(self._seen) | {str(source.spec): record(source)})
+        return source
+
+    async def open_listed(self, listed: Listed) -> Source:
+        if listed.locked and listed.resolved:
+            source = await self.restore(listed.resolved, listed.locked)
+        elif listed.place:
+            self.ceiling.check_spec(listed.spec)
+            source = await anyio.to_thread.run_sync(copy_source, listed.spec, listed.place, self.paths)
+            self.ceiling.check_source(source)
+        elif listed.level in ("user", "project"):
+            raise UsageError(f"{listed.spec} is not in the lock file. Run `stockade ext sync`.")
+        else:
+            source = await self.open(listed.spec)
+        if listed.pinned and listed.pinned.digest not in ("", source.content):
+            raise Refused(
+                f"The team's policy pins {listed.spec} to {listed.pinned.digest}, but its content is "
+                f"{source.content}. Tell whoever maintains the policy."
+            )
+        return replace(source, installed=listed.level != "command line" or bool(listed.locked))
+
+    async def fetch(self, spec: Spec) -> Source:
+        """What the source stands for today, whatever is locked."""
+        self.ceiling.check_spec(spec)
+        if spec.kind == "path":
+            source = await anyio.to_thread.run_sync(open_source, spec.name, self.paths)
+        else:
+            self.progress(f"Fetching {spec}")
+            source = await self._download(spec)
+        self.ceiling.check_source(source)
+        return source
+
+    async def pin(self, source: Source) -> Source:
+        """Settles each dependency on one version and its hashes."""
+        from stockade.packages.pinning import pin
+
+        return source.pinned(await pin(source, self))
+
+    async def restore(self, spec: Spec, lock: Locked) -> Source:
+        """The locked content and no other: from the cache if that is intact, else from where it came."""
+        self.ceiling.check_spec(spec)
+        if code := await anyio.to_thread.run_sync(snapshot.stored, lock.content, self.paths):
+            source = read_source(spec, lock.content, code, lock.file)
+        else:
+            source = await self.fetch(spec)
+            if source.content != lock.content:
+                raise Refused(
+                    f"The hash of {spec} has changed: the lock file has {lock.content}, but it is now "
+                    f"{source.content}. If you expected that, run `stockade ext update {lock.name}`."
+                )
+        source = source.pinned(lock.dependencies)
+        self.ceiling.check_source(source)
+        return source
+
+    async def _download(self, spec: Spec) -> Source:
+        origin = import_module(f"stockade.packages.origins.{spec.kind}")
+        try:
+            with tempfile.TemporaryDirectory(dir=private_folder(self.paths.cache / "downloads")) as scratch:
+                folder = private_folder(Path(scratch, "package"))
+                exact: Spec = await origin.download(spec, folder, self)
+                return await anyio.to_thread.run_sync(copy_source, exact, folder, self.paths)
+        except OSError as error:
+            raise StockadeError(
+                f"Cannot fetch {spec}: {error}. Check the permissions and free space of {self.paths.cache}."
+            ) from None
+
+
+def record(source: Source, guard: bool = False) -> Locked:
+    manifest = source.manifest
+    return Locked(
+        resolved=str(source.spec),
+        name=manifest.name,
+        version=manifest.version,
+        content=source.content,
+        file=source.file,
+        guard=guard or manifest.guard,
+        dependencies={key: dict(pin) for key, pin in manifest.pins.items()},
+    )

@@ -1,0 +1,64 @@
+"""extensions.lock: exactly what each source stood for when it was installed. It names no registry."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from stockade.config import toml_file
+from stockade.errors import StockadeError, UsageError
+
+VERSION = 1
+FILE_NAME = "extensions.lock"
+_MAX_BYTES = 32 << 20
+
+
+class Locked(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    resolved: str  # the source, with its exact version or commit
+    name: str = Field(pattern=r"^[\w-]+$")
+    version: str = Field(pattern=r"^[\w.+!-]+$")
+    content: str = Field(pattern=r"^sha256:[0-9a-f]{64}$")
+    file: str = Field("", pattern=r"^[^/]*$")  # the name of an extension that is a single file
+    guard: bool = False
+    dependencies: dict[str, dict[str, Any]] = {}  # each with its version and hashes
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = VERSION
+    packages: dict[str, Locked] = {}
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != VERSION:
+            raise ValueError(f"this stockade reads only version {VERSION}. Upgrade stockade.")
+        return version
+
+
+def read(path: Path, shown_as: str = "") -> dict[str, Locked]:
+    """By the source as the settings write it."""
+    where = shown_as or str(path)
+    text = toml_file.read_text(path, where, _MAX_BYTES).removeprefix("\ufeff")
+    try:
+        data = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{where} is not valid JSON: {error}. Restore it, or delete it and run `stockade ext sync`."
+        ) from None
+    return toml_file.validate(data, _File, where).packages
+
+
+def write(path: Path, packages: Mapping[str, Locked]) -> None:
+    """The caller keeps other writers out."""
+    table = {source: each.model_dump(exclude_defaults=True) for source, each in sorted(packages.items())}
+    text = json.dumps({"version": VERSION, "packages": table}, indent=2) + "\n"
+    try:
+        toml_file.replace(path.resolve(), text.encode())
+    except OSError as error:
+        raise StockadeError(f"Cannot write {path}: {error.strerror}. It is unchanged.") from None

@@ -1,0 +1,64 @@
+"""What a run asks for, in load order: the command line's, the team's, the user's, the project's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from stockade.config.paths import Paths
+from stockade.config.settings import PackageEntry
+from stockade.errors import UsageError
+from stockade.extensions import snapshot
+from stockade.extensions.source import Source
+from stockade.packages import resources
+from stockade.packages.ceiling import Ceiling
+from stockade.packages.scope import Listed, Scope, combine
+from stockade.packages.spec import Spec
+
+
+def wanted(
+    named: Sequence[str],
+    scopes: Sequence[Scope],
+    ceiling: Ceiling,
+    paths: Paths,
+    is_guard: Callable[[Listed], bool],
+) -> list[Listed]:
+    installed = [each for scope in scopes for each in scope.listed()]
+    guards = [each.spec.id for each in installed if each.level == "user" and is_guard(each)]
+    team = [
+        Listed(
+            level="team", spec=Spec.parse(each.source), entry=PackageEntry(source=each.source), pinned=each
+        )
+        for each in ceiling.pinned
+    ]
+    standing = combine(installed, guards)
+    return combine([*(_named(text, standing, paths) for text in named), *team, *installed], guards)
+
+
+def narrowed(source: Source, entry: PackageEntry) -> Source | None:
+    """The source with the files that its filters let load. None if it has no code to run."""
+    manifest = source.manifest
+    if manifest.runtime == "none":
+        return None
+    declared = manifest.resources.extensions
+    files = resources.find(source.code, "extensions", declared) if declared else [manifest.entry or "."]
+    kept = resources.select(files, entry.extensions)
+    return replace(source, manifest=manifest.settled(entries=kept)) if kept else None
+
+
+def _named(text: str, installed: Sequence[Listed], paths: Paths) -> Listed:
+    """An installed extension can be named by its name, and keeps its locked dependencies."""
+    spec, entry = Spec.parse(text), PackageEntry(source=text)
+    for each in installed:
+        by_name = text == each.name and not Path(text).exists()
+        if by_name or (each.spec.id == spec.id and _same(each, spec, paths)):
+            return replace(each, level="command line", entry=each.entry.model_copy(update={"enabled": True}))
+    return Listed(level="command line", spec=spec, entry=entry)
+
+
+def _same(listed: Listed, spec: Spec, paths: Paths) -> bool:
+    if not listed.locked or spec.kind != "path":
+        return bool(listed.locked) and spec in (listed.spec, listed.resolved)
+    try:
+        return snapshot.digest_of(Path(spec.name), paths) == listed.locked.content
+    except UsageError:
+        return False
