@@ -1,7 +1,6 @@
 """The bash tool: what the model and the user are told about a sandboxed command."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from stockade.errors import StockadeError
 from stockade.questions import Asker, Choice, Question
 from stockade.text import one_line, well_formed
 from stockade.tools.capture import KEPT_BYTES, Capture
+from stockade.tools.hints import hints
 from stockade.tools.native import declare
 from stockade.tools.shell import Prepared, Shell
 from stockade.tools.tool import Call, Preview, Tool, ToolError
@@ -26,7 +26,6 @@ from stockade_protocol import pb
 from stockade_runner import RunnerError
 
 _MAX_COMMAND_BYTES = 120_000  # Linux allows 128 KB in one argument
-_UNREADABLE_TO_GIT = re.compile(r'^error: open\("(.{1,500})"\): Permission denied$', re.M)
 
 
 class Arguments(BaseModel):
@@ -70,9 +69,9 @@ class Bash:
             ),
             snippet="Run a shell command in a sandbox",
             guidelines=[
-                "Credential files such as .env are unreadable, and git's hooks and config and .stockade/ are "
-                "read-only. Leave them out of commits. If the sandbox is in your way, tell the user; do not "
-                "work round it."
+                "Credential files such as .env are unreadable (if git tracks one, bash may see git's copy), "
+                "and git's hooks and config and .stockade/ are read-only. Leave them out of commits. If the "
+                "sandbox is in your way, tell the user; do not work round it."
             ],
             approval="ask",
             preview=_preview,
@@ -139,7 +138,8 @@ class Bash:
             notes += self._finish_command()
         notes += await self._audit()
         output = capture.text()
-        notes += _git_advice(output, prepared)
+        private = (await self._shell.report()).findings["private_loopback"].holds
+        notes += hints(output, prepared.launch, shares_machine=not private)
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")
         elif outcome.status:
@@ -199,17 +199,6 @@ class Bash:
     def _names(self, paths: Iterable[Path]) -> str:
         names = sorted(one_line(os.path.relpath(path, self._workspace.root)) for path in paths)
         return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-
-
-def _git_advice(output: str, prepared: Prepared) -> list[str]:
-    """Ignore rules keep git off a hidden file only if it is not tracked."""
-    found = _UNREADABLE_TO_GIT.search(output)
-    if not found or not any(str(path).endswith(f"/{found[1]}") for path in prepared.launch.hidden):
-        return []
-    return [
-        f"git tracks {found[1]}, which is hidden as a credential file and so only seems modified. "
-        f"Name the paths that you mean, or add: -- ':/' ':/!{found[1]}'"
-    ]
 
 
 async def _preview(arguments: Arguments) -> Preview:

@@ -16,6 +16,7 @@ from stockade.config.settings import Settings
 from stockade.errors import Refused
 from stockade.tools import toolchains
 from stockade.tools.capture import Capture
+from stockade.tools.tracked import StandIns
 from stockade.workspace import Workspace, descriptors
 from stockade.workspace.git import ignore_rules, preferences
 from stockade.workspace.protection import Protection
@@ -72,6 +73,7 @@ class Shell:
         project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
         self._folder = paths.cache / "bash" / "v1" / project
         self._home = self._folder / "home"
+        self._stand_ins = StandIns(workspace.root, self._folder / "tracked", _BASH)
         self._lock = anyio.Lock()
         self._runner: Runner | None = None
         self._sandbox: Sandbox | None = None
@@ -122,6 +124,8 @@ class Shell:
             accept_unprotected=self._unprotected,
             proxy=await self._proxy(),
         )
+        if not self._unprotected and not self._uses_image:
+            launch = replace(launch, stand_ins=await self._stand_ins.find(sandbox, launch))
         process = await sandbox.start(launch)
         outcome = None
         try:
