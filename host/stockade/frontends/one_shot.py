@@ -6,6 +6,7 @@ from functools import partial
 
 from stockade.agent import usage
 from stockade.events import Event, RunResult
+from stockade.features.commands import Commands, ShellResult
 from stockade.frontends.activity import activity, describe_usage, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.json_events import encode
@@ -14,12 +15,15 @@ from stockade.text import inert
 from stockade_protocol import pb
 
 
-def run(options: Options, prompt: str, images: Sequence[pb.Image]) -> int:
+def run(options: Options, prompt: str, images: Sequence[pb.Image], piped: str = "") -> int:
+    """The prompt may be a command. What was piped is only ever text."""
     interrupts = Interrupts()
-    return interrupts.run(partial(_run, options, prompt, images, interrupts))
+    return interrupts.run(partial(_run, options, prompt, images, piped, interrupts))
 
 
-async def _run(options: Options, prompt: str, images: Sequence[pb.Image], interrupts: Interrupts) -> int:
+async def _run(
+    options: Options, prompt: str, images: Sequence[pb.Image], piped: str, interrupts: Interrupts
+) -> int:
     as_json = options.front_end == "json"
     results: list[tuple[str, RunResult]] = []
 
@@ -31,13 +35,17 @@ async def _run(options: Options, prompt: str, images: Sequence[pb.Image], interr
         (notices if as_json else activity)(sys.stderr, event)
 
     async with open_host(options, listener=draw) as host:
-        interrupts.gently = lambda: host.agent.interrupt()
-        await host.agent.run(prompt, images)
+        commands = host.feature(Commands)
+        interrupts.gently = lambda: (commands.interrupt(), host.agent.interrupt())
+        entered = await commands.enter(host.agent, prompt, images, attached=piped)
+        if isinstance(entered, ShellResult) and not as_json:
+            print(inert(entered.output), end="", flush=True)
         # An extension may have queued more, and then the last answer is the one that counts.
         await host.agent.wait_idle(settled=True)
         interrupts.gently = None
         own = [result for session_id, result in results if session_id == host.agent.session.id]
-        return _report(host, own, as_json, interrupted=bool(interrupts.signal))
+        status = _report(host, own, as_json, interrupted=bool(interrupts.signal))
+        return 1 if isinstance(entered, ShellResult) and entered.status != 0 else status
 
 
 def _report(host: Host, results: list[RunResult], as_json: bool, interrupted: bool) -> int:

@@ -94,7 +94,9 @@ class Commands(Feature):
         else:
             self.history.add(text)
             known = self._find(name) if name else None
-        if (text.startswith("!") and not literal) or (known and isinstance(known.target, Command | _Registered)):
+        if (text.startswith("!") and not literal) or (
+            known and isinstance(known.target, Command | _Registered)
+        ):
             if attached or images:
                 raise UsageError(
                     f"{one_line(text, 40)} takes no piped input or image. Give that to a prompt."

@@ -58,6 +58,8 @@ class Resources(Feature):
     def __init__(self, host: "Host") -> None:
         self._host = host
         self._found: dict[Kind, list[Resource]] = {kind: [] for kind in KINDS}
+        # Owners with no code to run. The host lists their resources only if they may have them.
+        self._packages: set[str] = set()
         self._reloading = anyio.Lock()
         self._tool = declare(
             "skill",
@@ -151,7 +153,7 @@ class Resources(Feature):
         for resource in self._found[kind]:
             if not resource.owner:
                 named.setdefault(resource.name, resource)
-            elif resource.owner in allowed:
+            elif resource.owner in allowed or resource.owner in self._packages:
                 name = unclaimed(resource.name, resource.owner, {*named, *taken})
                 named[name] = replace(resource, name=name)
         return named
@@ -166,10 +168,12 @@ class Resources(Feature):
                 KINDS, (change.skill_paths, change.prompt_paths, change.theme_paths), strict=False
             ):
                 places += [_Place(kind, owner, code / path) for path in paths[:_MAX_PLACES]]
-        for owner in dict.fromkeys(place.owner for place in places if place.owner):
-            if not (extension := host.extensions.named(owner)).allows(_NEEDS):
+        owners = {place.owner for place in places if place.owner}
+        self._packages = owners - {extension.name for extension in host.extensions.all}
+        for extension in host.extensions.all:
+            if extension.name in owners and not extension.allows(_NEEDS):
                 extension.notify(f"its resources were left out: {extension.refuse(_NEEDS)}", "warning")
-                places = [place for place in places if place.owner != owner]
+                places = [place for place in places if place.owner != extension.name]
         found: dict[Kind, list[Resource]] = {kind: [] for kind in KINDS}
         if places:
             for place, item in await anyio.to_thread.run_sync(lambda: list(self._read_all(places))):
@@ -186,7 +190,9 @@ class Resources(Feature):
         names: dict[tuple[Kind, str, bool, str], Path] = {}
         for place in places:
             whose = (place.owner, self._is_users(place.owner, place.path))
-            view = views[whose] = views.get(whose) or self._view(*whose)
+            if whose not in views or place.owner in self._packages:
+                views[whose] = self._view(place.owner, place.path)
+            view = views[whose]
             for path in islice(reading.find(view, place.path, place.kind), _MAX_FILES):
                 try:
                     if isinstance(path, StockadeError):
@@ -210,6 +216,8 @@ class Resources(Feature):
             and resource.profile.model
             and not self._is_users(place.owner, path)
         ):
+            if place.owner in self._packages:
+                raise Refused(f"{path} names a model, which a package with no code cannot. Remove that key.")
             if place.owner and not (extension := self._host.extensions.named(place.owner)).allows("model"):
                 raise Refused(f"{path} names a model, which needs `model`. {extension.remedy('model')}")
             try:
@@ -225,13 +233,15 @@ class Resources(Feature):
     def _is_users(self, owner: str, path: Path) -> bool:
         return not owner and any(path.is_relative_to(self._host.paths.config / kind) for kind in KINDS)
 
-    def _view(self, owner: str, users: bool) -> View:
+    def _view(self, owner: str, path: Path) -> View:
         """What the owner of a resource may read, as things stand now. Blocks."""
         host, workspace = self._host, self._host.env.workspace
-        if users:
+        if self._is_users(owner, path):
             return reading.users_view(workspace.files, host.paths)
         if not owner:
             return reading.confined_view(workspace.files, [workspace.root])
+        if owner in self._packages:
+            return reading.confined_view(workspace.files, [path])
         extension = host.extensions.named(owner)
         granted = partial(granted_paths, extension.grants, workspace.root)
         return reading.confined_view(
@@ -249,7 +259,6 @@ class Resources(Feature):
             raise ToolError(f"There is no skill named {one_line(arguments.name)} for you to load.{nearest}")
         if not arguments.path:
             return skill.invoked()
-        users = self._is_users(skill.owner, skill.file)
         return await anyio.to_thread.run_sync(
-            lambda: skill.side_file(self._view(skill.owner, users), arguments.path)
+            lambda: skill.side_file(self._view(skill.owner, skill.file.parent), arguments.path)
         )

@@ -1,0 +1,77 @@
+"""Holds an extension's turn in the queue that `write` and `edit` use."""
+
+import secrets
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING
+
+import anyio
+
+from stockade.agent.environment import Environment, Feature
+from stockade.errors import StockadeError, UsageError
+from stockade.extensions.extension import Extension
+from stockade.extensions.link import Link, Pending
+
+if TYPE_CHECKING:
+    from stockade.host import Host
+
+_MAX_SECONDS = 30.0
+_MAX_TURNS = 64
+
+
+class FileTurns(Feature):
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._turns: dict[tuple[str, str], anyio.CancelScope] = {}
+
+    async def take(
+        self,
+        extension: Extension,
+        link: Link,
+        invocation: Pending | None,
+        queue: AbstractAsyncContextManager[None],
+    ) -> str:
+        """Waits for the turn. It ends with the invocation, the process or the time limit, if not before."""
+        if sum(name == extension.name for name, _ in self._turns) >= _MAX_TURNS:
+            raise UsageError(f"An extension can lock {_MAX_TURNS} files at most. Unlock some first.")
+        key, scope, decided = (extension.name, secrets.token_hex(8)), anyio.CancelScope(), anyio.Event()
+
+        async def end_at(event: anyio.Event) -> None:
+            await event.wait()
+            scope.cancel()
+
+        async def hold() -> None:
+            try:
+                with scope:
+                    async with anyio.create_task_group() as tasks:
+                        for event in (link.ending, *([invocation.done] if invocation else [])):
+                            tasks.start_soon(end_at, event)
+                        async with queue:
+                            decided.set()
+                            await anyio.sleep(_MAX_SECONDS)
+                        extension.blame(
+                            f"it kept a file locked for over {_MAX_SECONDS:g} s, and lost its turn."
+                        )
+                        scope.cancel()
+            finally:
+                del self._turns[key]
+                decided.set()
+
+        self._turns[key] = scope
+        self._env.tasks.start_soon(hold)
+        try:
+            await decided.wait()
+        except BaseException:
+            scope.cancel()
+            raise
+        if scope.cancel_called:
+            raise StockadeError("The call that asked for the file ended before its turn came.")
+        return key[1]
+
+    def end(self, extension: str, turn: str) -> None:
+        """A turn that has already ended is no error."""
+        if scope := self._turns.get((extension, turn)):
+            scope.cancel()
+
+
+def create(host: "Host") -> FileTurns:
+    return FileTurns(host.env)
