@@ -96,11 +96,8 @@ async def open_git(host: "Host", *, write: bool, for_user: bool) -> AsyncIterato
             runtime=(),
             search=(),
             private=(),
-            read=reach.read,
-            write=reach.write,
-            hidden=reach.hidden,
-            frozen=reach.frozen,
             limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
+            **vars(reach),
         )
     try:
         runner = await host.runners.choose(launch)
