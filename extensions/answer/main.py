@@ -31,7 +31,7 @@ def as_arguments(schema: dict[str, Any]) -> dict[str, Any]:
     """A tool's arguments are always an object, so any other value goes under `value`."""
     if schema.get("type") == "object":
         return schema
-    definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    definitions: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     return {"type": "object", "properties": {"value": schema}, "required": ["value"], **definitions}
 
 
