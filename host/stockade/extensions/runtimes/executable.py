@@ -1,5 +1,6 @@
 """The `exec` runtime: the manifest's command, run in the extension's folder."""
 
+from stockade.extensions.runtimes import go
 from stockade.extensions.runtimes.request import Request
 from stockade_runner import Image, Launch
 
@@ -7,6 +8,11 @@ _IMAGE = Image("python:3.13-slim")
 
 
 async def prepare(request: Request) -> Launch:
-    image = request.image(_IMAGE)
-    await request.runner.prepare(image, request.progress)
-    return Launch(argv=request.manifest.command, cwd=request.code, code=(request.code,), image=image)
+    """In a Go module, a command such as ./name that does not exist yet is built."""
+    image, code = request.image(_IMAGE), request.code
+    platform = await request.runner.prepare(image, request.progress)
+    program, *arguments = request.manifest.command
+    if (code / "go.mod").is_file() and program.startswith("./") and not (code / program).exists():
+        binary = await go.built(request, platform)
+        return Launch(argv=(str(binary), *arguments), cwd=code, code=(code, binary.parent), image=image)
+    return Launch(argv=request.manifest.command, cwd=code, code=(code,), image=image)
