@@ -1,5 +1,4 @@
 TYPESCRIPT := sdk/typescript
-NODE_BIN := $(TYPESCRIPT)/node_modules/.bin
 NODE_READY := $(TYPESCRIPT)/node_modules/.package-lock.json
 # Other makefiles add their folders to this.
 TYPESCRIPT_SOURCES += $(TYPESCRIPT) extensions tests/sdk/typescript
@@ -11,8 +10,8 @@ setup:: $(NODE_READY)
 lint:: lint-typescript
 
 lint-typescript: $(NODE_READY)
-	$(NODE_BIN)/biome ci --error-on-warnings --config-path=$(TYPESCRIPT) $(TYPESCRIPT_SOURCES)
-	$(NODE_BIN)/tsc --project $(TYPESCRIPT)
+	cd $(TYPESCRIPT) && node_modules/.bin/biome ci --error-on-warnings $(addprefix ../../,$(TYPESCRIPT_SOURCES))
+	$(TYPESCRIPT)/node_modules/.bin/tsc --project $(TYPESCRIPT)
 
 $(NODE_READY): $(TYPESCRIPT)/package-lock.json
 	npm ci --prefix $(TYPESCRIPT) --ignore-scripts --no-audit --no-fund

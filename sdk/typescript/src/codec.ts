@@ -60,7 +60,8 @@ function writeMessage(writer: protobuf.Writer, type: string, fields: FieldRow[],
     if (value === undefined || (value === null && field[2] !== "Json")) continue;
     if (field[3] === "always" && !(field[2] in MESSAGES) && value === zero(field)) continue;
     if (field[3] === "case") {
-      if (cases.has(field[4])) throw new TypeError(`${type}: give ${cases.get(field[4])} or ${name}, not both.`);
+      if (cases.has(field[4]))
+        throw new TypeError(`${type}: give ${cases.get(field[4])} or ${name}, not both.`);
       cases.set(field[4], name);
     }
     writeField(writer, `${type}.${name}`, field, value);
@@ -72,7 +73,10 @@ function writeField(writer: protobuf.Writer, where: string, field: FieldRow, val
   if (shape === "map") {
     if (!isPlainObject(value)) throw expected(where, "an object", value);
     for (const [key, item] of Object.entries(value).filter(([, each]) => each !== undefined)) {
-      writeMessage(writer.uint32((number << 3) | DELIMITED).fork(), where, entryFields(type), { key, value: item });
+      writeMessage(writer.uint32((number << 3) | DELIMITED).fork(), where, entryFields(type), {
+        key,
+        value: item,
+      });
       writer.ldelim();
     }
     return;

@@ -23,7 +23,10 @@ export class Context extends WithServices {
     for (const [service, methods] of Object.entries(SERVICES)) {
       Object.defineProperty(Context.prototype, service, {
         get(this: Context) {
-          const bound = (row: MethodRow) => (...values: unknown[]) => this.#request(row, values);
+          const bound =
+            (row: MethodRow) =>
+            (...values: unknown[]) =>
+              this.#request(row, values);
           return Object.fromEntries(Object.entries(methods).map(([name, row]) => [name, bound(row)]));
         },
       });
@@ -64,7 +67,8 @@ export class Context extends WithServices {
 
   /** A context for another session: one just switched to or, with `tasks`, any by its id. */
   forSession(handle: string): Context {
-    if (!handle) throw new TypeError("The session handle is empty. A switch that a hook blocked returns none.");
+    if (!handle)
+      throw new TypeError("The session handle is empty. A switch that a hook blocked returns none.");
     return new Context(this.#channel, this.#call, handle, this.#own);
   }
 

@@ -12,10 +12,9 @@ import type { Awaitable, Init, Json } from "./shapes.ts";
 
 type Callback<Given, Result = unknown> = (given: Given, ctx: Context) => Awaitable<Result>;
 
-export type Hook<Name extends keyof Events> = Callback<
-  Events[Name]["event"],
-  [Events[Name]["change"]] extends [never] ? unknown : Events[Name]["change"] | void
->;
+export type Hook<Name extends keyof Events> = [Events[Name]["change"]] extends [never]
+  ? Callback<Events[Name]["event"]>
+  : Callback<Events[Name]["event"], Events[Name]["change"] | void>;
 
 export interface Tool<Schema> extends Omit<Init<t.ToolSpec>, "inputSchema"> {
   name: string;
@@ -78,7 +77,8 @@ export class Extension {
   on(name: string, ...rest: Json[]): Handle {
     const [{ tools, ...unknown }, hook] = rest.length > 1 ? rest : [{}, rest[0]];
     requireFunction(hook, `ext.on("${name}", …) needs a hook as its last argument`);
-    if (Object.keys(unknown).length) throw new TypeError('A filter has only tools, as in { tools: ["bash"] }.');
+    if (Object.keys(unknown).length)
+      throw new TypeError('A filter has only tools, as in { tools: ["bash"] }.');
     return this.#registry.add({ hook: subscription(name, tools) }, async ({ event }, ctx) => {
       const body = event?.[event.kind] as object;
       const before = snapshot(body);
@@ -93,8 +93,11 @@ export class Extension {
     const handler: Handler = async ({ command, completion }, ctx) => {
       if (!completion) return void (await execute(command as t.CommandInvocation, ctx));
       const items = (await complete?.(completion, ctx)) ?? [];
-      if (!Array.isArray(items)) throw new TypeError(`complete returned ${kindOf(items)}; expected an array.`);
-      return { completion: { items: items.map((item) => (typeof item === "string" ? { value: item } : item)) } };
+      if (!Array.isArray(items))
+        throw new TypeError(`complete returned ${kindOf(items)}; expected an array.`);
+      return {
+        completion: { items: items.map((item) => (typeof item === "string" ? { value: item } : item)) },
+      };
     };
     return this.#registry.add({ command: { ...spec, completes: Boolean(complete) } }, handler, name);
   }
@@ -111,7 +114,11 @@ export class Extension {
   flag(flag: { name: string; description?: string; default?: string | boolean | null }): Handle {
     const { default: defaultValue = false, ...spec } = flag;
     const takesValue = typeof defaultValue !== "boolean";
-    return this.#registry.add({ flag: { ...spec, takesValue, defaultValue } }, undefined, `flag "${spec.name}"`);
+    return this.#registry.add(
+      { flag: { ...spec, takesValue, defaultValue } },
+      undefined,
+      `flag "${spec.name}"`,
+    );
   }
 
   /** Adds a mode. */
@@ -133,7 +140,9 @@ export class Extension {
     const handler: Handler = async ({ render }, ctx) => {
       const drawn = await draw(render as t.RenderInvocation, ctx);
       if (drawn === undefined || drawn === null) return {};
-      return { render: { lines: typeof drawn === "string" ? drawn.replace(/\r?\n$/, "").split(/\r?\n/) : drawn } };
+      return {
+        render: { lines: typeof drawn === "string" ? drawn.replace(/\r?\n$/, "").split(/\r?\n/) : drawn },
+      };
     };
     return this.#registry.add({ renderer: subject }, handler, `renderer for ${JSON.stringify(subject)}`);
   }
@@ -150,8 +159,10 @@ export class Extension {
   disposable(setUp: () => (() => unknown) | Disposable | AsyncDisposable | void): void {
     const made: Json = setUp();
     if (made === undefined) return;
-    const cleanUp = typeof made === "function" ? made : (made?.[Symbol.asyncDispose] ?? made?.[Symbol.dispose]);
-    if (!cleanUp) throw new TypeError(`A set-up returned ${kindOf(made)}; expected a function or a disposable.`);
+    const cleanUp =
+      typeof made === "function" ? made : (made?.[Symbol.asyncDispose] ?? made?.[Symbol.dispose]);
+    if (!cleanUp)
+      throw new TypeError(`A set-up returned ${kindOf(made)}; expected a function or a disposable.`);
     this.#registry.cleanUps.push(() => cleanUp.call(made));
   }
 

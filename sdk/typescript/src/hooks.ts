@@ -13,7 +13,8 @@ function typeOf(union: "Event" | "EventResult", member: string | undefined): str
 
 export function subscription(event: string, tools: readonly string[] = []): Init<Subscription> {
   const type = typeOf("Event", EVENTS[event]);
-  if (!type) throw new TypeError(`There is no event "${event}". ${nearest(String(event), Object.keys(EVENTS))}`);
+  if (!type)
+    throw new TypeError(`There is no event "${event}". ${nearest(String(event), Object.keys(EVENTS))}`);
   if (tools.length && !fieldOf(type, "toolName")) {
     throw new TypeError(`The event "${event}" names no tool, so \`tools\` cannot filter it.`);
   }
@@ -45,7 +46,9 @@ function frozen<T>(value: T): T {
 /** The event as it was before the hook could edit its lists. */
 export function snapshot(event: object): Json {
   const entries = Object.entries(event);
-  return Object.fromEntries(entries.map(([name, value]) => [name, Array.isArray(value) ? [...value] : value]));
+  return Object.fromEntries(
+    entries.map(([name, value]) => [name, Array.isArray(value) ? [...value] : value]),
+  );
 }
 
 /** Undefined for no change. Throws a TypeError for a result of the wrong shape. */
@@ -71,7 +74,12 @@ export function eventResult(name: string, event: Json, result: unknown): Init<Ev
       change[key] = "no reason given";
     } else if (fieldType === "History" && value !== undefined) {
       change[key] = difference(event[key], value);
-    } else if (shape === "list" && effect !== "append" && isDeepStrictEqual(value, []) && event[key]?.length) {
+    } else if (
+      shape === "list" &&
+      effect !== "append" &&
+      isDeepStrictEqual(value, []) &&
+      event[key]?.length
+    ) {
       Object.assign(change, emptied(name, key, event, change));
     }
   }

@@ -13,9 +13,17 @@ interface Request {
 // An extension's code is read-only, so its packages are installed in other folders.
 const FOLDERS = (process.env.NODE_PATH ?? "").split(delimiter).filter(Boolean);
 
-export function resolve<T>(specifier: string, request: Request, next: (name: string, request: Request) => T): T {
+export function resolve<T>(
+  specifier: string,
+  request: Request,
+  next: (name: string, request: Request) => T,
+): T {
   const { parentURL } = request;
-  if (!parentURL?.startsWith("file:") || [...request.conditions].includes("require") || isBuiltin(specifier)) {
+  if (
+    !parentURL?.startsWith("file:") ||
+    [...request.conditions].includes("require") ||
+    isBuiltin(specifier)
+  ) {
     return next(specifier, request);
   }
   if (/^\.\.?(\/|$)/.test(specifier)) return next(withEnding(specifier, parentURL), request);
@@ -41,7 +49,8 @@ function installedAbove(file: string): string[] {
 function withEnding(specifier: string, parentURL: string): string {
   const endings = [".ts", ".js", "/index.ts", "/index.js"].map((ending) => specifier + ending);
   const candidates = [specifier, specifier.replace(/\.(m?)js$/, ".$1ts"), ...endings];
-  const isFile = (name: string) => existsSync(new URL(name, parentURL)) && statSync(new URL(name, parentURL)).isFile();
+  const isFile = (name: string) =>
+    existsSync(new URL(name, parentURL)) && statSync(new URL(name, parentURL)).isFile();
   return candidates.find(isFile) ?? specifier;
 }
 

@@ -34,7 +34,11 @@ function tunnel(proxy: URL, host: string, port: string | number, done: Connected
     .once("connect", ({ statusCode, statusMessage = "" }, socket) => {
       if (statusCode === 200) return done(null, socket);
       socket.destroy();
-      done(statusCode === 403 ? new CapabilityDenied(statusMessage) : new HostError(statusMessage, "unavailable"));
+      done(
+        statusCode === 403
+          ? new CapabilityDenied(statusMessage)
+          : new HostError(statusMessage, "unavailable"),
+      );
     })
     .end();
 }
@@ -55,7 +59,9 @@ function dispatcher(proxy: URL): Agent {
 }
 
 function tunnelHttps(proxy: URL): void {
-  const agent = https.globalAgent as unknown as { createConnection(options: object, done?: Connected): unknown };
+  const agent = https.globalAgent as unknown as {
+    createConnection(options: object, done?: Connected): unknown;
+  };
   const secure = agent.createConnection.bind(agent);
   agent.createConnection = (options: { host: string; port: number }, done: Connected) =>
     tunnel(proxy, options.host, options.port, (error, socket) => {

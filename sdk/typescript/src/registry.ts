@@ -63,7 +63,9 @@ export class Registry {
     if (failure) {
       const { message, capability } = failure;
       console.error(`A registration was refused: ${message}`);
-      error = capability ? new CapabilityDenied(message, capability) : new HostError(message, "invalid_argument");
+      error = capability
+        ? new CapabilityDenied(message, capability)
+        : new HostError(message, "invalid_argument");
     }
     const waiting = this.#unanswered.get(id);
     waiting?.shift()?.(error);

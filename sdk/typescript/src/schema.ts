@@ -10,7 +10,9 @@ interface Standard {
 }
 
 /** The type of the arguments that a schema describes. */
-export type Arguments<Schema> = Schema extends { "~standard": { types?: { output: infer Output } | undefined } }
+export type Arguments<Schema> = Schema extends {
+  "~standard": { types?: { output: infer Output } | undefined };
+}
   ? Output
   : Schema extends { static: infer Static }
     ? Static

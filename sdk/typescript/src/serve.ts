@@ -21,7 +21,8 @@ export type SetUp = (ext: Extension, ctx: Context) => unknown;
 
 /** Returns after the clean-ups, once the host says to go. Throws a HostError if the stream breaks. */
 export async function serve(source: Extension | SetUp, socket = process.env.STOCKADE_SOCKET): Promise<void> {
-  if (!socket) throw new HostError("stockade starts an extension itself. Run: stockade -e PATH", "unavailable");
+  if (!socket)
+    throw new HostError("stockade starts an extension itself. Run: stockade -e PATH", "unavailable");
   const channel = new Channel(socket);
   const extension = source instanceof Extension ? source : new Extension();
   const server = new Server(registryOf(extension), channel);

@@ -60,14 +60,16 @@ class NodeRuntime:
         target = await request.runner.prepare(image, request.progress)
         if not target:
             await find_node(request.manifest.name, oldest)
-        return cls(
-            request, image, Npm(node, request.cache, request.settings.network, request.progress, target)
-        )
+        settings = request.settings
+        npm = Npm(node, request.cache, settings.network, request.progress, target, settings.npm_command)
+        return cls(request, image, npm)
 
     async def dependencies(self, provided: Iterable[str] = ()) -> list[Path]:
         """The folder of the extension's own packages, if it has any besides the `provided` ones."""
         manifest = self.request.manifest
-        needs = npm_project.read_needs(manifest.name, self.request.code, manifest.dependencies, provided)
+        needs = npm_project.read_needs(
+            manifest.name, self.request.code, manifest.dependencies, provided, manifest.pins
+        )
         return [await self.npm.resolved(manifest.name, needs)] if needs.names else []
 
     async def launch(
@@ -83,13 +85,13 @@ class NodeRuntime:
         node, local = self.npm.node, self.npm.platform is None
         # V8 sizes its heap by the machine's memory, and would not collect before it met the limit.
         heap = f"--max-old-space-size={self.request.settings.limits.memory_mb * 3 // 4}"
+        folders = [*(f"{each}/node_modules" for each in packages), str(sdk.code.parent)]
         main = sdk.code / "src/main.js"
         return Launch(
             argv=(str(node.program) if local else "node", *_OPTIONS, heap, str(main), str(entry), *arguments),
             cwd=self.request.code,
-            env={
-                "NODE_PATH": ":".join([*(f"{each}/node_modules" for each in packages), str(sdk.code.parent)])
-            },
+            # Node dies if it finds an OpenSSL configuration beside it that the sandbox does not let it read.
+            env={"NODE_PATH": ":".join(folders), **({"OPENSSL_CONF": "/dev/null"} if local else {})},
             code=tuple(dict.fromkeys((self.request.code, sdk.code.parent, sdk.packages, *packages, *code))),
             runtime=node.files if local else (),
             search=(node.program.parent,) if local else (),
@@ -114,16 +116,16 @@ async def program(npm: Npm, project: Path, what: str) -> Program:
         if done.returncode:
             detail = done.stderr.decode(errors="replace").strip()[:2000]
             raise StockadeError(f"Cannot transpile {project}. Reinstall stockade.\n{detail}")
-        (folder / name / "node_modules").symlink_to(Path("../..", packages.name, "node_modules"))
+        (folder / name / "node_modules").symlink_to(packages / "node_modules")
 
     digests = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
     return Program(
-        await cached(npm.cache, "node-program", [name, packages.name, digests], build) / name, packages
+        await cached(npm.cache, "node-program", [name, str(packages), digests], build) / name, packages
     )
 
 
 def _files(project: Path) -> dict[str, Path]:
-    files = {}
+    files: dict[str, Path] = {}
     for folder, folders, names in os.walk(project):
         folders[:] = sorted(set(folders) - {"node_modules", "__pycache__"})
         files |= {

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from platform import machine
 
@@ -67,10 +67,10 @@ class Npm:
             (folder / "package.json").write_text(json.dumps(needs.package))
             lock = {"lockfileVersion": 3, "packages": {"": needs.package, **needs.locked}}
             (folder / "package-lock.json").write_text(json.dumps(lock))
-            await self.run(f"the dependencies of {owner}", folder, "install")
+            await self.run(f"the dependencies of {owner}", folder, "ci" if needs.exact else "install")
             npm_project.check_installed(owner, folder)
 
-        return await cached(self.cache, "npm-packages", [needs.package, needs.locked, self._target()], build)
+        return await cached(self.cache, "npm-packages", [astuple(needs), self._target()], build)
 
     def _target(self) -> list[str]:
         if self.platform is None:
@@ -90,6 +90,8 @@ class Npm:
         done = await anyio.run_process(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, check=False)
         if done.returncode:
             detail = _URL_PASSWORD.sub("", done.stderr.decode(errors="replace")).strip()[:2000]
+            if "code EALLOW" in detail:
+                raise npm_project.foreign(f"One of {what}", "a URL, a repository or a path")
             raise StockadeError(
                 f"Cannot install {what}. Check the packages' names, npm's registry, and the settings "
                 f"network.proxy and network.ca_bundle.\n{detail}"

@@ -17,7 +17,10 @@ _FLAGS = re.ASCII | re.IGNORECASE
 _SPEC = re.compile(rf"{_RANGE}|npm:{_NAME}(?:@{_RANGE})?", _FLAGS)
 _PLACE = re.compile(rf"node_modules/{_NAME}(?:/node_modules/{_NAME})*", _FLAGS)
 _NEEDS = ("dependencies", "optionalDependencies", "peerDependencies")
-_KEPT = ("name", "version", "integrity", "optional", "os", "cpu", "libc", "peerDependenciesMeta", *_NEEDS)
+_KEPT = (
+    *("name", "version", "integrity", "optional", "os", "cpu", "libc", "peerDependenciesMeta"),
+    *("inBundle", "bundleDependencies", *_NEEDS),
+)
 
 
 @dataclass(frozen=True)
@@ -26,24 +29,43 @@ class Needs:
 
     package: dict[str, dict[str, str]]
     locked: dict[str, Any]
+    exact: bool = False
 
     @property
     def names(self) -> list[str]:
         return sorted(name for table in self.package.values() for name in table)
 
 
-def read_needs(owner: str, code: Path, listed: Iterable[str] = (), provided: Iterable[str] = ()) -> Needs:
-    """From the folder's package.json and lock file, and specs such as zod@4, less the `provided` names."""
+def read_needs(
+    owner: str,
+    code: Path,
+    listed: Iterable[str] = (),
+    provided: Iterable[str] = (),
+    pins: Mapping[str, Any] | None = None,
+) -> Needs:
+    """From the folder's package.json, and specs such as zod@4, less the `provided` names.
+
+    `pins`, the packages of a lock file, take the place of the folder's own, and allow no other.
+    """
     declared = _read(owner, code / "package.json")
     package = {kind: dict(_table(owner, declared, kind)) for kind in _NEEDS[:2]}
     for text in listed:
         name, _, spec = text[1:].partition("@")
         package["dependencies"][text[:1] + name] = spec or "*"
+    # A published package may carry some of its dependencies.
+    carried = (path for pattern in ("*", "@*/*") for path in (code / "node_modules").glob(pattern))
+    present = {
+        "stockade-sdk",
+        *provided,
+        *(path.relative_to(code / "node_modules").as_posix() for path in carried),
+    }
     for table in package.values():
-        for name in table.keys() & {"stockade-sdk", *provided}:
+        for name in table.keys() & present:
             del table[name]
         _check_specs(owner, table)
-    lock = _read(owner, code / "package-lock.json") if any(package.values()) else {}
+    if not any(package.values()):
+        return Needs(package, {})
+    lock = {"packages": dict(pins)} if pins else _read(owner, code / "package-lock.json")
     locked = {}
     for place, entry in _table(owner, lock, "packages").items():
         # What is left out here is resolved afresh, if anything needs it.
@@ -58,23 +80,23 @@ def read_needs(owner: str, code: Path, listed: Iterable[str] = (), provided: Ite
             for kind in _NEEDS:
                 _check_specs(owner, _table(owner, entry, kind))
             locked[place] = {key: entry[key] for key in _KEPT if key in entry}
-    return Needs(package, locked)
+    return Needs(package, locked, exact=bool(pins))
 
 
 def check_installed(owner: str, folder: Path) -> None:
-    """npm was told to leave the registry's addresses out of the lock file, so any that is there is foreign."""
+    """npm leaves the registry's addresses out of the lock file, so any that is there is foreign."""
     for place, entry in _read(owner, folder / "package-lock.json").get("packages", {}).items():
         if place and (entry.get("resolved") or not _PLACE.fullmatch(place)):
-            raise _foreign(owner, place.rpartition("node_modules/")[2])
+            raise foreign(owner, place.rpartition("node_modules/")[2])
 
 
 def _check_specs(owner: str, table: Mapping[Any, Any]) -> None:
     for name, spec in table.items():
         if not (re.fullmatch(_NAME, str(name), _FLAGS) and isinstance(spec, str) and _SPEC.fullmatch(spec)):
-            raise _foreign(owner, f"{name}@{spec}")
+            raise foreign(owner, f"{name}@{spec}")
 
 
-def _foreign(owner: str, what: str) -> UsageError:
+def foreign(owner: str, what: str) -> UsageError:
     return UsageError(
         f"{owner} depends on {one_line(what)[:200]}, which is not a package of the registry. "
         'Git, URL and path dependencies are not allowed; write each like "zod": "^4".'
