@@ -2,10 +2,14 @@
 
 import json
 import os
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 
+from stockade_runner import Limits
 from support.runners import LINUX, finish, first_line, python, run, shell
 
 DECOY = "decoy-51c0de"
@@ -177,3 +181,68 @@ async def test_ordinary_work_comes_out_the_same_when_files_are_judged_by_name(ru
         outcomes.append(await run(runner, replace(shell(script, cwd=folder, write=(folder,)), **names)))
     assert outcomes[0].exit.status == 0, outcomes[0].output
     assert outcomes[1] == outcomes[0]
+
+
+async def test_a_file_that_was_granted_by_name_is_not_hidden_by_a_pattern(runner, project):
+    launch = shell(f"cat '{project}/.env'", **NAMES)
+    assert (await run(runner, replace(launch, read=(project / ".env",)))).output == DECOY
+    assert DECOY not in (await run(runner, replace(launch, read=(project,)))).output
+
+
+def apart(wrapper, runner, body):
+    """Runs `body` in an interpreter that `wrapper` starts, for what a test must not do to its own."""
+    if not shutil.which(wrapper[0]):
+        pytest.skip(f"{wrapper[0]} is not installed")
+    script = f"""
+import anyio, pathlib, stockade_runner as r
+async def main():
+    async with r.load({runner.name!r}).open("test") as sandbox:
+        process = await sandbox.start(r.Launch({body}))
+        print(b"".join([chunk async for chunk in process.output]).decode(), (await process.wait()).limit)
+Limits, PosixPath = r.Limits, pathlib.Path
+anyio.run(main)
+"""
+    done = subprocess.run([*wrapper, sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def spelled(launch):
+    return ", ".join(f"{name}={value!r}" for name, value in vars(launch).items())
+
+
+BLOCK_THEN_GROW = """
+import _thread, os, time
+os.mkfifo(fifo := os.environ["TMPDIR"] + "/fifo")
+def block():
+    try:
+        os.open(fifo, os.O_RDONLY)
+    except OSError:
+        pass
+_thread.stack_size(1 << 18)
+for _ in range(40):
+    _thread.start_new_thread(block, ())
+    time.sleep(0.005)
+held = b"x" * (96 << 20)
+time.sleep(60)
+"""
+
+
+# Each blocked call holds four descriptors, so under one of these limits they could take the very last.
+@pytest.mark.parametrize("runner_name", ["landlock"])
+@pytest.mark.parametrize("descriptors", range(128, 132))
+async def test_calls_that_block_cannot_blind_the_watchdog(runner, project, descriptors):
+    launch = python(BLOCK_THEN_GROW, read=(project,), limits=Limits(memory_bytes=64 << 20), **NAMES)
+    assert apart(["prlimit", f"--nofile={descriptors}"], runner, spelled(launch)).split() == ["memory"]
+
+
+@pytest.mark.parametrize("runner_name", ["landlock"])
+@pytest.mark.parametrize("names", [{}, NAMES], ids=["by path", "by name"])
+async def test_a_second_proc_in_a_shared_folder_is_hidden(runner, project, names):
+    (project / "a root/proc").mkdir(parents=True)
+    wrapper = ["bwrap", "--dev-bind", "/", "/", "--bind", "/proc", str(project / "a root/proc")]
+    launch = shell("cat source 'a root/proc/sys/kernel/ostype'", cwd=project, read=(project,), **names)
+    assert "Linux" in subprocess.check_output([*wrapper, *launch.argv], cwd=project, text=True)
+    output = apart(wrapper, runner, spelled(launch))
+    assert DECOY in output
+    assert "Linux" not in output

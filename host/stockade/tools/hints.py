@@ -9,6 +9,7 @@ from stockade.workspace.protection import within
 from stockade_runner import Launch
 
 _UNREADABLE_TO_GIT = re.compile(r'^error: open\("(.{1,500})"\): Permission denied$', re.M)
+_CONFIG_REFUSED = re.compile(r"could not write config file .{1,500}: Device or resource busy")
 _DENIED = re.compile(r"^.*(?:permission denied|EACCES).*$", re.I | re.M)
 _FIXED_TEMPORARY = re.compile(r"(?<![\w./-])(?:/var)?/tmp\b(?!/stockade-sandboxes-)")
 _SHARED_MEMORY = re.compile(r"/dev/shm|SemLock|shm_open|sem_open")
@@ -35,6 +36,8 @@ def hints(output: str, launch: Launch, *, shares_machine: bool) -> Iterator[str]
                     f"stockade in {top}, or add that folder to the setting sandbox.read (for status, diff "
                     "and log) or sandbox.write (to commit too)."
                 )
+    if _CONFIG_REFUSED.search(output):
+        yield "git's config is read-only here. Use `git -c KEY=VALUE` for one command, or ask the user."
     if shares_machine and (denials := _DENIED.findall(output)):
         own = str(launch.cwd)
         if any(_FIXED_TEMPORARY.search(line.replace(own, "")) for line in denials):

@@ -18,6 +18,7 @@ _SYSTEM = tuple(map(Path, ("/usr", "/etc", "/opt", "/nix")))
 _TRUSTED_NAMES = (
     rf"/{re.escape(PROJECT_FOLDER)}(?:/|\Z)",
     r"/\.git/?\Z",
+    r"\A(?!.*/\.git/).*/(?-i:HEAD)\Z",  # it would make a folder a repository
     r"/\.git/(?:(?:modules|worktrees)/.*/)?(?:hooks/|(?:config|config\.worktree|commondir|gitdir)(?:\.lock)?\Z)",
 )
 

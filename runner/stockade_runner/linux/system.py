@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import re
 import tempfile
 
 SEARCH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -37,6 +38,15 @@ def visible() -> tuple[str, ...]:
 
 def secrets() -> list[str]:
     return _SECRETS.split()
+
+
+def kernel_mounts() -> list[str]:
+    """Where else the kernel's own filesystems are mounted, as in a chroot that is being built."""
+    with open("/proc/self/mounts", "rb") as table:
+        mounts = [line.split(b" ") for line in table]
+    escaped = (point for _, point, kind, *_ in mounts if kind in (b"proc", b"sysfs", b"devtmpfs", b"devpts"))
+    points = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point) for point in escaped)
+    return [point for point in map(os.fsdecode, points) if f"/{point.split('/')[1]}" not in KERNEL]
 
 
 def scratch() -> str:

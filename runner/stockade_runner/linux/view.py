@@ -68,14 +68,15 @@ def view(launch: Launch) -> View:
     hidden |= _other_names(hidden, shared)
     frozen |= _other_names(frozen, shared & write)
     hidden |= _resolve(system.secrets(), {}) - read - write
-    hidden |= {*system.KERNEL, system.scratch()}
+    hidden |= {*system.KERNEL, *(system.kernel_mounts() if shared else ()), system.scratch()}
     read, write = ({path for path in paths if not path.startswith("/proc/")} for paths in (read, write))
 
     rules = combine(read, write, frozen, hidden)
     ways = {place for path in (*frozen, *hidden, *guarded_links) for place in (path, *above(path))}
     pins = (path for path in ways - rules.keys() if access(rules, path) == "write")
     own = _resolve((*system.visible(), *launch.runtime, *launch.code, *launch.private), {}) if shared else ()
-    scope = {path: False for path in own if not shared.isdisjoint(above(path))} | dict.fromkeys(shared, True)
+    scope = {path: False for path in own if not shared.isdisjoint(above(path))}
+    scope |= {path: os.path.isdir(path) for path in shared}  # a file was granted by its very name
     stand_ins = {str(path): os.path.realpath(source) for path, source in launch.stand_ins.items()}
     return View(rules, links, tuple(sorted(pins)), scope, stand_ins)
 

@@ -27,6 +27,12 @@ async def test_tracked_credential_files_do_not_break_git_or_the_tests_that_read_
     assert git(tracked, "status", "--short") == "?? .env\n"
 
 
+async def test_a_refused_change_to_gits_config_names_the_way_round(tracked):
+    async with toolbox(tracked, runner="bwrap") as box:
+        assert "git -c KEY=VALUE" in await box("bash", command="git config user.name Other")
+        assert await box.bash("git -c user.name=Other config user.name") == "Other\n"
+
+
 async def test_a_secret_put_into_a_tracked_file_is_neither_shown_nor_lost(tracked):
     put(tracked, {".env.test": DECOY})
     async with toolbox(tracked, runner="bwrap") as box:

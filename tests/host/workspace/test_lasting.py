@@ -38,10 +38,19 @@ async def test_files_that_do_not_exist_yet_are_hidden_by_name(root, reach):
 
 
 async def test_what_git_would_trust_is_frozen_by_name_but_not_what_a_commit_writes(root, reach):
-    for name in (".git/config.lock", "not-yet/pre-commit", "a/.git/", ".git/modules/a/hooks/x", ".stockade/"):
+    for name in (
+        ".git/config.lock",
+        "a/HEAD",
+        "not-yet/pre-commit",
+        "a/.git/",
+        ".git/modules/a/hooks/x",
+        ".stockade/",
+    ):
         assert matches(reach.frozen_names, f"{root}/{name}"), name
     for name in (
         ".git/index.lock",
+        ".git/HEAD",
+        "bin/head",
         ".git/objects/ab/",
         ".git/refs/heads/config",
         "src/hooks/a",

@@ -9,6 +9,7 @@ import _thread
 import errno
 import fcntl
 import os
+import resource
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,8 @@ _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _PATH_MAX = 4096
 _MAX_THREADS = 512
+# Calls that block must not use up the descriptors with which the keeper measures and kills the tree.
+_DESCRIPTORS_EACH, _OWN_DESCRIPTORS = 12, 64
 
 
 def failure(number: int) -> OSError:
@@ -84,7 +87,8 @@ Handler = Callable[[Call], bool | int | None]
 
 
 def in_thread(work: Callable[[], None]) -> None:
-    if _thread._count() >= _MAX_THREADS:
+    room = (resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OWN_DESCRIPTORS) // _DESCRIPTORS_EACH
+    if _thread._count() >= min(_MAX_THREADS, room):
         raise failure(errno.EAGAIN)
     try:
         _thread.start_new_thread(work, ())
@@ -95,6 +99,8 @@ def in_thread(work: Callable[[], None]) -> None:
 class Mediator:
     def __init__(self, listener: int, names: dict[int, str], handlers: dict[str, Handler]) -> None:
         self._listener, self._names, self._handlers = listener, names, handlers
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
     def answer(self) -> None:
         notification = bytearray(_NOTIFICATION.size)

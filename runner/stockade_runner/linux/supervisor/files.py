@@ -160,8 +160,9 @@ class Files:
         if kind == stat.S_IFLNK:
             raise failure(errno.ENOTDIR if flags & os.O_DIRECTORY else errno.ELOOP)
         shared = self._judge_file(found, writing=writing)
-        if shared and kind not in (stat.S_IFREG, stat.S_IFDIR):
-            raise failure(errno.EACCES)  # a FIFO leads to whoever made it
+        # A FIFO leads to whoever made it, and a second /proc would open as it does for the keeper.
+        if shared and (kind not in (stat.S_IFREG, stat.S_IFDIR) or kernel.is_in_proc(found)):
+            raise failure(errno.EACCES)
         self._begin(lookup, shared or _is_own_entry(lookup, where(found), writing=writing))
         opened = os.open(f"/proc/self/fd/{found}", flags & ~os.O_NOFOLLOW | os.O_NOCTTY, mode)
         return call.give(lookup.hold(opened), flags)

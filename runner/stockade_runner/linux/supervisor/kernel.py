@@ -23,6 +23,7 @@ _NUMBERS = {
 }
 _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
 _RESOLVE_NO_SYMLINKS = 4
+_PROC_MAGIC = 0x9FA0
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -42,13 +43,19 @@ def call(name: str, *args: int | str | bytes | None) -> int:
     return result
 
 
-def locate(path: str) -> int:
+def locate(path: str, folder: int = AT_FDCWD) -> int:
     """A handle on exactly this path. No symlink is followed, so none can be swapped in."""
     how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
     try:
-        return call("openat2", AT_FDCWD, path, how, len(how))
+        return call("openat2", folder, path, how, len(how))
     except OSError as error:
         raise OSError(error.errno, os.strerror(error.errno or 0), path) from None
+
+
+def is_in_proc(handle: int) -> bool:
+    """Wherever it is mounted."""
+    status = ctypes.create_string_buffer(256)
+    return _libc.fstatfs(handle, status) != 0 or status.raw.startswith(struct.pack("l", _PROC_MAGIC))
 
 
 def read(path: str, folder: int | None = None) -> bytes:

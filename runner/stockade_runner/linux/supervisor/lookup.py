@@ -31,11 +31,13 @@ class Lookup(ExitStack):
     def __init__(self, call: Call) -> None:
         super().__init__()
         self.call = call
-        lines = kernel.read(f"/proc/{call.thread}/status").split(b"\n")[1:]  # the first is the caller's text
-        status = {words[0]: words[-1] for words in map(bytes.split, lines) if words}
-        self.umask, self.filters = int(status[b"Umask:"], 8), int(status[b"Seccomp_filters:"])
-        # The last of each line is the number in the caller's own namespace.
-        self.process, self._thread = status[b"NStgid:"].decode(), status[b"NSpid:"].decode()
+        status = kernel.read(f"/proc/{call.thread}/status")
+
+        def last(name: bytes) -> str:
+            return status.rpartition(b"\n%s:" % name)[2].partition(b"\n")[0].split()[-1].decode()
+
+        self.umask, self.filters = int(last(b"Umask"), 8), int(last(b"Seccomp_filters"))
+        self.process, self._thread = last(b"NStgid"), last(b"NSpid")  # in the caller's own namespace
 
     def hold(self, handle: int) -> int:
         self.callback(os.close, handle)
@@ -63,6 +65,11 @@ class Lookup(ExitStack):
         at = os.dup(root if path.startswith("/") else self._start(folder))
         names, links = _names(path), 0
         try:
+            if len(names) > 2 and ".." not in names:
+                with suppress(OSError):  # most paths have no link on the way, and take one step
+                    parent = kernel.locate("/".join(names[:0:-1]) + "/.", at)
+                    os.close(at)
+                    at, names = parent, names[:1]
             while True:
                 name = names.pop()
                 try:
