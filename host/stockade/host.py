@@ -197,7 +197,7 @@ class Host:
         await agent.emit(pb.ProjectStartEvent(workspace=well_formed(str(root))))
         if self.options.model and agent.session.selection.model not in ("", self.options.model):
             await agent.select(pb.Selection(model=self.options.model))
-        await self.agents.start("resume" if agent.session.entries else "startup")
+        await self.agents.start()
         self.env.approvals.check_flags(self.agent.all_tools())
 
     async def _stop(self) -> None:

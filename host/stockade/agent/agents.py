@@ -11,6 +11,7 @@ class Agents:
     def __init__(self, env: Environment, store: SessionStore, first: Session) -> None:
         self._env, self._store = env, store
         env.foreground = Agent(env, first)
+        self.resumed = bool(first.entries)  # read before any hook can add one
         # One agent to a session, by its id, so that there is one view of each.
         self.open = {first.id: self.current}
         # The sessions that were made to be the current one, and are not kept if nothing is put in them.
@@ -22,7 +23,11 @@ class Agents:
         return self._env.foreground
 
     def bring_forward(self, agent: Agent) -> None:
-        """The one that was in front drops what waits for it, and its handles go stale."""
+        """Closes the one that was in front. What the user typed meanwhile waits here until `wake`."""
+        for prompt in list(self.current.queue):
+            if prompt.message and not prompt.message.extension and prompt.delivery != pb.DELIVERY_NEXT_TURN:
+                self.current.queue.remove(prompt)
+                agent.queue.append(prompt)
         self.close(self.current)
         self._env.foreground = agent
 
@@ -44,8 +49,8 @@ class Agents:
             self.open[session_id] = Agent(self._env, self._store.open(session_id))
         return self.open[session_id]
 
-    async def start(self, reason: str) -> None:
-        await self.current.emit(pb.SessionStartEvent(reason=reason))
+    async def start(self) -> None:
+        await self.current.emit(pb.SessionStartEvent(reason="resume" if self.resumed else "startup"))
 
     async def stop(self) -> None:
         for agent in list(self.open.values()):

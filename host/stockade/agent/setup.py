@@ -95,11 +95,11 @@ class Setup:
         """The record of a change that the user, or an extension, may make. None if it changes nothing."""
         entry = pb.Entry(selection=change, extension=by)
         for what in LIMITING:
-            if change.HasField(what) and (held := self.held_against(what, by)):  # type: ignore[arg-type]
+            if change.HasField(what) and (held := self.held_against(what, by)):
                 if getattr(change, what) != getattr(held.selection, what):
                     raise cannot_leave(by, what, held)
                 # Choosing it again must not make it the extension's to leave.
-                entry.selection.ClearField(what)  # type: ignore[arg-type]
+                entry.selection.ClearField(what)
         change = entry.selection
         if change.thinking:
             _require("thinking level", change.thinking, get_args(Thinking))

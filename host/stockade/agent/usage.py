@@ -52,7 +52,7 @@ async def context_limit(agent: "Agent") -> int:
 
 def context_tokens(session: Session) -> int:
     """What the last model call measured, if the conversation has only grown since; else an estimate."""
-    since = []
+    since: list[pb.Message] = []
     for entry in reversed(session.branch):
         if entry.HasField("summary") or entry.HasField("edit"):
             break

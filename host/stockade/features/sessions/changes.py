@@ -42,7 +42,7 @@ class Sessions(Feature):
         self.hand_back: Callable[[str], None] | None = None
 
     async def start(self) -> None:
-        if not self._host.options.session and not self._agents.current.session.entries:
+        if not self._host.options.session and not self._agents.resumed:
             await self.announce(self._agents.current.session)
 
     def commands(self) -> Sequence[Command]:
@@ -50,9 +50,9 @@ class Sessions(Feature):
 
     async def announce(self, session: Session) -> None:
         """Tells the hooks of a new session, which they may name."""
-        outcome = await self._agents.current.emit(pb.SessionCreateEvent(session=session.info))
+        outcome = await self._agents.current.emit(pb.SessionCreateEvent(session=session.info), check=_rename)
         if outcome.result.session_create.HasField("name"):
-            session.describe(one_line(outcome.result.session_create.name), session.info.archived)
+            session.describe(outcome.event.session.name, session.info.archived)
 
     async def create(self, name: str = "", parent_id: str = "") -> Session:
         """Makes a session, without switching to it."""
@@ -78,8 +78,8 @@ class Sessions(Feature):
         info.archived = info.archived if archived is None else archived
         if info != session.info:
             event = pb.SessionUpdateEvent(session=info)
-            change = (await self._host.env.hooks.emit(event, agent.handle)).result.session_update
-            session.describe(one_line(change.name) if change.HasField("name") else info.name, info.archived)
+            outcome = await self._host.env.hooks.emit(event, agent.handle, check=_rename)
+            session.describe(outcome.event.session.name, info.archived)
             agent.publish(pb.SessionUpdateEvent(session=session.info), to_extensions=False)
 
     async def delete(self, session_id: str) -> None:
@@ -258,6 +258,7 @@ class Sessions(Feature):
 
     async def _greet(self, successor: Agent, previous: Agent, reason: str) -> Agent:
         await successor.emit(pb.SessionStartEvent(reason=reason, previous_session_id=previous.session.id))
+        successor.wake()
         return successor
 
     async def _inherit(self, original: Session, session: Session) -> None:
@@ -281,6 +282,12 @@ def _held_choices(agent: Agent, successor: Agent, by: str) -> dict[str, pb.Entry
                 raise cannot_leave(by, what, held)
             choices[what] = held
     return choices
+
+
+def _rename(outcome: Outcome[Any]) -> None:
+    """Shows the next hook the name that this one gave."""
+    result = outcome.result
+    outcome.event.session.name = one_line(result.session_create.name or result.session_update.name)
 
 
 def _check_summary(outcome: Outcome[pb.SessionBeforeTreeEvent]) -> None:
