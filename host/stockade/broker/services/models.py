@@ -1,14 +1,13 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import get_args
 
 import anyio
 
 from stockade.agent import system_prompt
+from stockade.agent.call_settings import check_settings
 from stockade.agent.watcher import EventWatcher
 from stockade.broker.caller import Caller
-from stockade.config.settings import Thinking
 from stockade.content import check_plain, from_json, parse_json, text_block, text_of, to_json, tool_calls
 from stockade.errors import StockadeError, UsageError
 from stockade.features.budget import Budget
@@ -36,9 +35,7 @@ async def providers(request: pb.Empty, caller: Caller) -> pb.ProviderList:
 async def generate(request: pb.GenerateRequest, caller: Caller) -> pb.Generation:
     agent, env = caller.agent, caller.host.env
     if request.model and request.model != agent.selection.model:
-        await anyio.to_thread.run_sync(
-            permitted.check_model, request.model, env.default_model, env.secrets.get
-        )
+        await anyio.to_thread.run_sync(env.check_model, request.model)
     conversation.check(request.messages)
     for message in request.messages:
         check_plain(block for block in message.content if block.WhichOneof("kind") in ("image", None))
@@ -80,8 +77,7 @@ class _Unseen(EventWatcher):
 
 
 async def _generate(caller: Caller, call: Request, schema: pb.Json, watcher: Watcher) -> pb.Generation:
-    if call.settings.thinking not in ("", *get_args(Thinking)):
-        raise UsageError(f"thinking must be one of {', '.join(get_args(Thinking))}.")
+    check_settings(call.settings)
     call.output_schema = from_json(schema)
     if not isinstance(call.output_schema, dict | None):
         raise UsageError("The schema must be a JSON object.")

@@ -101,6 +101,7 @@ class Commands(Feature):
                 raise UsageError(
                     f"{one_line(text, 40)} takes no piped input or image. Give that to a prompt."
                 )
+            agent.count_prompt("")
             with self._interruptible() as scope:
                 if not known:
                     private = text.startswith("!!")

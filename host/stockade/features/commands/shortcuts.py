@@ -59,6 +59,7 @@ class Shortcuts:
             _, extension, number = self._bound()[normalised(key)]
         except (KeyError, ValueError):
             return False
+        agent.count_prompt("")
         invocation = pb.Invocation(registration_id=number, session=agent.handle, shortcut=pb.Empty())
         await invoke(extension, invocation, f"shortcut {key}")
         return True

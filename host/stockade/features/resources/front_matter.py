@@ -21,8 +21,8 @@ class _Loader(yaml.BaseLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         # Aliases can make a small file huge.
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
-            raise yaml.MarkedYAMLError(problem="a value starts with *", problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.MarkedYAMLError(problem="a value starts with *", problem_mark=self.get_mark())
         return super().compose_node(parent, index)
 
     def construct_scalar(self, node: Any) -> str:
@@ -51,7 +51,7 @@ def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
         problem = one_line(str(getattr(error, "problem", error)))
         raise UsageError(
             f"{path}{line}: the front matter is not valid YAML ({problem}). "
-            "Indent with spaces, and put quotes round a value that holds a colon or starts with punctuation."
+            "Use plain spaces, and put quotes round a value that holds a colon or starts with punctuation."
         ) from None
     if not isinstance(keys, dict):
         raise UsageError(f"{path}: the front matter must be lines of `key: value`.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from stockade.agent.agent import Agent
+from stockade.agent.call_settings import check_settings
 from stockade.agent.environment import Command, Feature
 from stockade.errors import Refused, StockadeError, UsageError
 from stockade.events import Notice
@@ -22,7 +23,7 @@ from stockade.features.resources.skills import Arguments, Skill
 from stockade.features.resources.templates import Template
 from stockade.features.resources.themes import Theme
 from stockade.hooks import Outcome
-from stockade.models.permitted import check_model
+from stockade.policy.capabilities import Grants
 from stockade.text import did_you_mean, one_line, well_formed
 from stockade.tools.native import declare
 from stockade.tools.tool import Call, Tool, ToolError
@@ -58,7 +59,7 @@ class Resources(Feature):
     def __init__(self, host: "Host") -> None:
         self._host = host
         self._found: dict[Kind, list[Resource]] = {kind: [] for kind in KINDS}
-        # Owners with no code to run. The host lists their resources only if they may have them.
+        # Owners with no code to run. They hold no grants: naming or installing one is the user's word.
         self._packages: set[str] = set()
         self._reloading = anyio.Lock()
         self._tool = declare(
@@ -133,7 +134,9 @@ class Resources(Feature):
                 raise ValueError("max_autonomy must be manual or guided")
             # A hook without `model` is not shown it, and so cannot send it back.
             changed.model = changed.model or profile.model
-            self._check_model(changed.model)
+            check_settings(changed.settings)
+            if changed.model:
+                self._host.env.check_model(changed.model)
 
         event = pb.ProfileUpdateEvent(profile=profile)
         check(Outcome(event))
@@ -170,6 +173,9 @@ class Resources(Feature):
                 places += [_Place(kind, owner, code / path) for path in paths[:_MAX_PLACES]]
         owners = {place.owner for place in places if place.owner}
         self._packages = owners - {extension.name for extension in host.extensions.all}
+        if self._packages and (reason := host.ceiling.forbids(next(iter(Grants([_NEEDS]))))):
+            host.notify(f"The resources of {', '.join(sorted(self._packages))} were left out. {reason}")
+            places = [place for place in places if place.owner not in self._packages]
         for extension in host.extensions.all:
             if extension.name in owners and not extension.allows(_NEEDS):
                 extension.notify(f"its resources were left out: {extension.refuse(_NEEDS)}", "warning")
@@ -221,14 +227,10 @@ class Resources(Feature):
             if place.owner and not (extension := self._host.extensions.named(place.owner)).allows("model"):
                 raise Refused(f"{path} names a model, which needs `model`. {extension.remedy('model')}")
             try:
-                self._check_model(resource.profile.model)
+                self._host.env.check_model(resource.profile.model)
             except UsageError as error:
                 raise UsageError(f"{path}: {error}") from None
         return resource
-
-    def _check_model(self, model: str) -> None:
-        if model:
-            check_model(model, self._host.env.default_model, self._host.env.secrets.get)
 
     def _is_users(self, owner: str, path: Path) -> bool:
         return not owner and any(path.is_relative_to(self._host.paths.config / kind) for kind in KINDS)
@@ -239,7 +241,7 @@ class Resources(Feature):
         if self._is_users(owner, path):
             return reading.users_view(workspace.files, host.paths)
         if not owner:
-            return reading.confined_view(workspace.files, [workspace.root])
+            return reading.confined_view(workspace.files, [host.project_folder or path])
         if owner in self._packages:
             return reading.confined_view(workspace.files, [path])
         extension = host.extensions.named(owner)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from stockade.config import toml_file
 from stockade.config.settings import Thinking
 from stockade.content import parse_json
+from stockade.errors import UsageError
 from stockade.features.resources import front_matter
 from stockade.features.resources.reading import Document
 from stockade_protocol import pb
@@ -104,6 +105,8 @@ def parse_profile(document: Document) -> ProfileFile:
 
 def _read(document: Document, model: type[K]) -> tuple[K, str, pb.Behaviour]:
     given, body = front_matter.split(document.text, document.path)
+    if not given and not body:
+        raise UsageError(f"{document.path} is empty. Write its keys or instructions, or remove it.")
     keys = toml_file.validate(given, model, str(document.path))
     behaviour = pb.Behaviour(
         instructions=body, **keys.model_dump(include={"tools", "never", "ask", "max_autonomy"})
