@@ -21,8 +21,9 @@ _ALIASES = {
 }
 _FUNCTION_KEY = re.compile(r"f\d{1,2}")
 _KEY = re.compile(rf"[!-~]|[a-z_]{{2,20}}|{_FUNCTION_KEY.pattern}")
-# Interrupting, quitting, suspending, pasting, and the other names of backspace, tab, enter and escape.
-_RESERVED = {*(f"ctrl+{key}" for key in "cdqzvhijm["), "ctrl+shift+c", "ctrl+shift+v"}
+# Interrupting, quitting, suspending, pasting, the other names of backspace, tab, enter and escape, and the
+# keys that get the user away from an extension.
+_RESERVED = {*(f"ctrl+{key}" for key in "cdqzvhijm[]"), "f2", "ctrl+shift+c", "ctrl+shift+v"}
 _RESERVED_WITH_ANY = ("enter", "escape", "tab", "backspace")
 
 
