@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,10 +17,13 @@ _SYSTEM = tuple(map(Path, ("/usr", "/etc", "/opt", "/nix")))
 # What git or stockade would trust in any repository or project, even one that is made later.
 _TRUSTED_NAMES = (
     rf"/{re.escape(PROJECT_FOLDER)}(?:/|\Z)",
-    r"/\.git/?\Z",
+    r"/\.git(?:/|/modules|/worktrees)?\Z",
     r"\A(?!.*/\.git/).*/(?-i:HEAD)\Z",  # it would make a folder a repository
     r"/\.git/(?:(?:modules|worktrees)/.*/)?(?:hooks/|(?:config|config\.worktree|commondir|gitdir)(?:\.lock)?\Z)",
 )
+_AND_BELOW = r"(?:\.lock)?(?:/|\Z)"  # git writes the next version of a file under its name and ".lock"
+# Where sed, GNOME's editors, Sublime Text and mktemp's kin write the next version of any file.
+_UNNAMED_DRAFTS = r"/(?:sed[a-z0-9]{6}|\.goutputstream-\w+|\.subl\w+\.tmp|\.?tmp[._]?\w{6,10})\Z"
 
 
 @dataclass(frozen=True)
@@ -88,18 +91,22 @@ def plan(
 
 def lasting(reach: Reach, protection: Protection) -> Reach:
     """Adds the names that keep the protection whole while files are saved, replaced and made."""
+    hidden = outermost(path for path in protection.hidden if within(path, (*reach.read, *reach.write)))
+    frozen = outermost(path for path in protection.frozen if within(path, reach.write))
+    ways = {step for path in (*hidden, *frozen) for step in path.parents if within(step, reach.write)}
 
-    def paths(found: frozenset[Path], roots: tuple[Path, ...]) -> list[str]:
-        return [re.escape(str(path)) for path in outermost(path for path in found if within(path, roots))]
+    def any_of(paths: Iterable[Path], end: str, *others: str) -> tuple[str, ...]:
+        choices = [*(re.escape(str(path)) for path in paths), *others]
+        return (rf"\A(?:{'|'.join(choices)}){end}",) if choices else ()
 
-    hidden = (*paths(protection.hidden, (*reach.read, *reach.write)), *protection.hidden_globs)
-    # Git writes the next version of a file under its name and ".lock".
-    hidden_names, frozen_names = (
-        (rf"\A(?:{'|'.join(each)})(?:\.lock)?(?:/|\Z)",) if each else ()
-        for each in (hidden, paths(protection.frozen, reach.write))
-    )
     return replace(
         reach,
-        hidden_names=(*protection.credentials.patterns(), *hidden_names),
-        frozen_names=(*_TRUSTED_NAMES, *frozen_names),
+        hidden_names=(
+            *protection.credentials.patterns(),
+            *any_of(hidden, _AND_BELOW, *protection.hidden_globs),
+            # A launch that writes needs such names for its own drafts.
+            *(() if reach.write else (_UNNAMED_DRAFTS,)),
+        ),
+        # The way to a protected path may be made of folders, but not of links that lead elsewhere.
+        frozen_names=(*_TRUSTED_NAMES, *any_of(frozen, _AND_BELOW), *any_of(sorted(ways), r"\Z")),
     )

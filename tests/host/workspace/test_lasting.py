@@ -25,7 +25,7 @@ def test_every_credential_name_is_hidden_from_a_long_lived_launch(name):
 
 @pytest.fixture
 async def reach(root):
-    put(repository(root), {".git/config": "[core]\n\thooksPath = not-yet\n"})
+    put(repository(root), {".git/config": "[core]\n\thooksPath = not/yet\n"})
     return await open_workspace(root, sandbox={"hidden": ["data/**/*.csv", "notes"]}).reach([], [root])
 
 
@@ -41,7 +41,9 @@ async def test_what_git_would_trust_is_frozen_by_name_but_not_what_a_commit_writ
     for name in (
         ".git/config.lock",
         "a/HEAD",
-        "not-yet/pre-commit",
+        "not/yet/pre-commit",
+        "not",
+        ".git/modules",
         "a/.git/",
         ".git/modules/a/hooks/x",
         ".stockade/",
@@ -49,6 +51,8 @@ async def test_what_git_would_trust_is_frozen_by_name_but_not_what_a_commit_writ
         assert matches(reach.frozen_names, f"{root}/{name}"), name
     for name in (
         ".git/index.lock",
+        "not/",
+        "not/other",
         ".git/HEAD",
         "bin/head",
         ".git/objects/ab/",
@@ -57,3 +61,11 @@ async def test_what_git_would_trust_is_frozen_by_name_but_not_what_a_commit_writ
         ".gitignore",
     ):
         assert not matches(reach.frozen_names, f"{root}/{name}"), name
+
+
+async def test_a_draft_that_could_be_any_files_is_hidden_from_a_reader(root, reach):
+    reader = await open_workspace(root).reach([root], [])
+    for name in ("sedAb3xYz", ".goutputstream-A1B2C3", "tmpk3j_x9aa"):
+        assert matches(reader.hidden_names, root / name)
+        assert not matches(reach.hidden_names, root / name)
+    assert not matches(reader.hidden_names, root / "tmpfiles.py")
