@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.errors import UsageError
+from stockade.errors import Refused, UsageError
 from stockade.features.commands import Commands
 from stockade.features.resources import Resources, Template, setups, skills, templates, themes
 from stockade.features.resources.reading import Document
@@ -122,15 +122,14 @@ async def test_a_projects_files_count_only_once_it_is_trusted(bench, trusted):
             assert ("only the user may choose it" in bench.notices) == trusted
 
 
-async def test_a_package_with_no_code_brings_its_skills_unless_the_team_denies_that(bench, monkeypatch):
+async def test_a_package_with_no_code_brings_its_skills_only_when_granted(bench):
     files = {"package.json": '{"name": "pack", "version": "1.0.0", "pi": {"skills": ["./skills"]}}'}
     write(bench.folder / "pack", files | {"skills/s/SKILL.md": skill("s"), "skills/s/ref.md": "side"})
-    async with bench.host(bench.folder / "pack") as host:
+    with pytest.raises(Refused, match="session:write"):
+        async with bench.host(bench.folder / "pack"):
+            pass
+    async with bench.host(bench.folder / "pack", grants=["session:write"]) as host:
         assert (await call_tool(host, "skill", name="s", path="ref.md")).text == "side"
-        monkeypatch.setattr(type(host.ceiling), "forbids", lambda self, capability: f"No {capability}.")
-        await host.feature(Resources).start()
-        assert not host.feature(Resources).skills()
-        assert "pack were left out. No session:write." in bench.notices
 
 
 HOOKS = """

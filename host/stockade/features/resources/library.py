@@ -23,7 +23,6 @@ from stockade.features.resources.skills import Arguments, Skill
 from stockade.features.resources.templates import Template
 from stockade.features.resources.themes import Theme
 from stockade.hooks import Outcome
-from stockade.policy.capabilities import Capability
 from stockade.text import did_you_mean, one_line, well_formed
 from stockade.tools.native import declare
 from stockade.tools.tool import Call, Tool, ToolError
@@ -59,7 +58,7 @@ class Resources(Feature):
     def __init__(self, host: "Host") -> None:
         self._host = host
         self._found: dict[Kind, list[Resource]] = {kind: [] for kind in KINDS}
-        # Owners with no code to run. They hold no grants: naming or installing one is the user's word.
+        # Owners with no code to run. The loader has checked their grant.
         self._packages: set[str] = set()
         self._reloading = anyio.Lock()
         self._tool = declare(
@@ -173,9 +172,6 @@ class Resources(Feature):
                 places += [_Place(kind, owner, code / path) for path in paths[:_MAX_PLACES]]
         owners = {place.owner for place in places if place.owner}
         self._packages = owners - {extension.name for extension in host.extensions.all}
-        if self._packages and (denial := host.ceiling.forbids(Capability.parse(_NEEDS))):
-            host.notify(f"The resources of {', '.join(sorted(self._packages))} were left out. {denial}")
-            places = [place for place in places if place.owner not in self._packages]
         for extension in host.extensions.all:
             if extension.name in owners and not extension.allows(_NEEDS):
                 extension.notify(f"its resources were left out: {extension.refuse(_NEEDS)}", "warning")
