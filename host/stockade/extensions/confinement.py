@@ -14,7 +14,7 @@ from stockade.extensions.link import Link
 from stockade.network import extension_egress
 from stockade.network.folder import socket_folder
 from stockade.policy.capabilities import Grants
-from stockade_runner import Launch, LaunchRefused, Limits, Process, RunnerError
+from stockade_runner import Launch, LaunchRefused, Limits, Process, Runner, RunnerError
 
 if TYPE_CHECKING:
     from stockade.extensions.extension import Extension
@@ -31,6 +31,15 @@ def granted_paths(grants: Grants, workspace: Path, access: str) -> list[Path]:
     """The paths under `fs:` and `workspace:` grants of exactly this access: read or write."""
     paths = [Path(each.path) for each in grants.of_kind(f"fs:{access}")]
     return [workspace, *paths] if grants.of_kind(f"workspace:{access}") else paths
+
+
+async def _require_protection(runner: Runner) -> None:
+    """Even a workspace with nothing to protect yet may gain a repository or a key."""
+    finding = (await runner.probe()).findings["protected_paths"]
+    if not finding.holds:
+        flag = "--accept-unprotected-workspace"
+        fix = finding.fix if flag in finding.fix else f"{finding.fix} Or accept this with {flag}."
+        raise LaunchRefused(runner.name, 4, "it cannot protect paths inside a writable workspace", fix)
 
 
 @asynccontextmanager
@@ -67,6 +76,8 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
             write=reach.write,
             hidden=reach.hidden,
             frozen=reach.frozen,
+            hidden_names=reach.hidden_names,
+            frozen_names=reach.frozen_names,
             accept_unprotected=host.settings.accept_unprotected_workspace,
             sockets={"STOCKADE_SOCKET": socket},
             proxy=egress.socket,
@@ -75,6 +86,8 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
         try:
             runner = await host.runners.choose(needs)
             extension.runner = runner.name
+            if grants.of_kind("workspace:write") and not needs.accept_unprotected:
+                await _require_protection(runner)
             base = await runtimes.prepare(
                 source.manifest,
                 source.code,

@@ -1,6 +1,7 @@
 """One extension: its grants, its registrations, and the supervision of its process."""
 
 import hashlib
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ from stockade_runner import Process
 State = Literal["starting", "running", "off", "disabled"]
 _FORGIVEN_AFTER_SECONDS = 600
 _FIRST_BACK_OFF_SECONDS = 0.25
+_LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
 
 
@@ -42,11 +44,17 @@ def folder_for(paths: Paths, source_id: str) -> Path:
 
 class Extension:
     def __init__(self, source: Source, grants: Grants, host: Facilities) -> None:
-        self.source, self.name, self._host = source, source.manifest.name, host
+        self.source, self.name, self.facilities = source, source.manifest.name, host
         self._set_grants(grants)
         folder, limits = folder_for(host.paths, source.id), host.settings.limits
         self.home = folder / "home"
-        self.log = Log(folder / "log.txt", limits.log_mb << 20, lambda line: self.notify(line, "debug"))
+        flood = f"it flooded its log with over {limits.log_mb} MB in a minute (limits.log_mb)"
+        self.log = Log(
+            folder / "log.txt",
+            limits.log_mb << 20,
+            on_line=lambda line: self.notify(line, "debug"),
+            on_flood=lambda: self._stop_for(flood),
+        )
         self.storage = Storage(host.database, source.id, limits.storage_mb)
         self.state: State = "starting"
         self.runner = ""
@@ -59,7 +67,7 @@ class Extension:
         self.handles: set[str] = set()
         self.refusals: deque[CapabilityDenied] = deque(maxlen=20)
         self.hook_seconds, self.hook_calls = 0.0, 0
-        self._link: Link | None = None
+        self.link: Link | None = None
         self._changed = anyio.Event()
         self._failures: list[float] = []
         self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
@@ -88,28 +96,30 @@ class Extension:
         capability = one_line(capability, 300)
         error = CapabilityDenied(self.name, capability, self.remedy(capability))
         self.count_refusal()
-        self._host.audit.record("capability", "deny", actor=self.name, subject=capability, rule="not granted")
+        self.facilities.audit.record(
+            "capability", "deny", actor=self.name, subject=capability, rule="not granted"
+        )
         if all(earlier.capability != capability for earlier in self.refusals):
-            self.log.write(f"[refused] {self._host.secrets.scrub(str(error))}")
+            self.log.note(f"[refused] {self.facilities.secrets.scrub(str(error))}")
         self.refusals.append(error)
         return error
 
     def count_refusal(self) -> None:
         """Each refusal is audited, so a flood of them would push the history out of the audit log."""
-        if self._refusal_rate.exceeded_by() and self._link:
-            self._link.fail("it flooded the host with calls that were refused")
+        if self._refusal_rate.exceeded_by():
+            self._stop_for("it flooded the host with calls that were refused")
 
     def notify(self, text: str, level: Literal["debug", "info", "warning", "error"] = "info") -> None:
-        self._host.events.publish(Notice(self._host.secrets.scrub(text), level, self.name))
+        self.facilities.events.publish(Notice(self.facilities.secrets.scrub(text), level, self.name))
 
     def blame(self, problem: str) -> None:
         """Tells the user, and its log, of something that it did wrong."""
-        self.log.write(f"[failure] {self._host.secrets.scrub(problem)}")
+        self.log.note(f"[failure] {self.facilities.secrets.scrub(problem)}")
         self.notify(problem, "warning")
 
     async def restarted(self) -> None:
         """Waits while it is on its way up."""
-        while self.state == "starting" or (self.running and self._link and self._link.ending.is_set()):
+        while self.state == "starting" or (self.running and self.link and self.link.ending.is_set()):
             await self._changed.wait()
 
     async def invoke(
@@ -120,7 +130,7 @@ class Extension:
         history: Sequence[pb.Message] | None = None,
     ) -> pb.Reply:
         """Raises ExtensionFailed, or Refused if the extension failed for lack of a capability."""
-        link, limits = self._link, self._host.settings.limits
+        link, limits = self.link, self.facilities.settings.limits
         if not self.running or not link:
             raise ExtensionFailed(self._why_down())
         slow = invocation.WhichOneof("kind") in ("tool", "command", "shortcut")
@@ -144,9 +154,9 @@ class Extension:
         return reply
 
     def tell(self, invocation: pb.Invocation) -> None:
-        if self.running and self._link:
+        if self.running and self.link:
             self.handles.add(invocation.session)
-            self._link.tell(invocation)
+            self.link.tell(invocation)
 
     def regrant(self, grants: Grants) -> None:
         """Takes effect at once."""
@@ -154,22 +164,26 @@ class Extension:
         self._set_grants(grants)
         if reshaped and self.state in ("starting", "running"):
             self.restart()
+            if self.link:
+                self.link.cut_short()  # its sandbox may hold what was just revoked
 
-    async def reload(self, source: Source, grants: Grants) -> None:
+    async def reload(self, source: Source, grants: Grants | None = None) -> None:
         """Lets the calls in flight finish, then starts this code in place of the old."""
-        with anyio.move_on_after(self._host.settings.limits.tool_seconds):
-            while self._link and (pending := next(iter(self._link.pending.values()), None)):
+        with anyio.move_on_after(self.facilities.settings.limits.tool_seconds):
+            while self.link and (pending := next(iter(self.link.pending.values()), None)):
                 await pending.done.wait()
                 await anyio.lowlevel.checkpoint()
         self.source = source
-        self._set_grants(grants)
+        # Read only now, so that a revocation during the wait stands.
+        self._set_grants(self.grants if grants is None else grants)
         self.restart("reload")
         await self.restarted()
 
     def restart(self, reason: str = "restart") -> None:
         self.start_reason = reason
         self._failures.clear()
-        self._retire("starting")
+        if not self._closing:
+            self._retire("starting")
 
     def disable(self) -> None:
         self.registry = Registry()
@@ -189,8 +203,8 @@ class Extension:
 
     async def _live(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:
         """The life of one process. Gives the reason that it ended, unless that was on purpose."""
-        host = self._host
-        link = self._link = Link(
+        host = self.facilities
+        link = self.link = Link(
             welcome=self._welcome(),
             limits=host.settings.limits,
             scrub=host.secrets.scrub_message,
@@ -204,7 +218,8 @@ class Extension:
                 on_restart(self)
             self._has_run = True
 
-        self.log.recent.clear()
+        self.log.begin()
+        self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
         try:
             async with confined(self, link, host) as self.process:
                 await watch(
@@ -216,9 +231,11 @@ class Extension:
                     secrets=host.secrets,
                     on_ready=on_ready,
                 )
-        except* (StockadeError, OSError) as group:
+        except* Exception as group:
+            # Whatever it provokes here must cost it alone.
             error = leaves(group)[0]
-            link.fail(error if isinstance(error, StockadeError) else str(error))
+            logging.getLogger("stockade").debug("supervising %s failed", self.name, exc_info=error)
+            link.fail(error if isinstance(error, StockadeError) else str(error) or type(error).__name__)
         finally:
             self.process = None
             link.close(ExtensionFailed(str(link.error or "it was stopped")))
@@ -227,21 +244,22 @@ class Extension:
     async def _after_failure(self, error: StockadeError) -> None:
         now, tail = time.monotonic(), self.log.tail()
         self._failures = [*(at for at in self._failures if now - at < _FORGIVEN_AFTER_SECONDS), now]
-        problem = self._host.secrets.scrub(str(error)).rstrip(".")
-        self._host.audit.record("extension", "fail", actor=self.name, subject=problem)
-        self.log.write(f"[failure] {problem}")
+        problem = self.facilities.secrets.scrub(str(error)).rstrip(".")
+        self.facilities.audit.record("extension", "fail", actor=self.name, subject=problem)
+        self.log.note(f"[failure] {problem}")
         if not self._has_run:
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), ExtensionFailed)
             self.error = kind(f"The extension {self.name} could not start: {problem}.{tail}")
             return self._enter("off")
         self.error = ExtensionFailed(problem)
-        if len(self._failures) > self._host.settings.limits.restarts:
+        if len(self._failures) > self.facilities.settings.limits.restarts:
             self._enter("off")
             return self.notify(f"{self._why_down()}{tail}", "error")
         self.start_reason = "restart"
         self._enter("starting")
-        self.notify(f"{problem}. Restarting it.{tail}", "warning")
-        with anyio.move_on_after(_FIRST_BACK_OFF_SECONDS * 2 ** (len(self._failures) - 1)):
+        pause = min(_FIRST_BACK_OFF_SECONDS * 2 ** (len(self._failures) - 1), _LONGEST_BACK_OFF_SECONDS)
+        self.notify(f"{problem}. Restarting it in {pause:g} s.{tail}", "warning")
+        with anyio.move_on_after(pause):
             await self._changed.wait()
 
     def _register(self, link: Link, registration: pb.Registration) -> pb.Failure | None:
@@ -266,7 +284,7 @@ class Extension:
         return pb.Failure(message=str(error), capability=getattr(error, "capability", ""))
 
     def _welcome(self) -> pb.Welcome:
-        host = self._host
+        host = self.facilities
         return pb.Welcome(
             protocol=PROTOCOL,
             name=self.name,
@@ -280,16 +298,24 @@ class Extension:
     def _why_down(self) -> str:
         if self.state != "off" or not self.error:
             return f"it is {self.state}"
-        blocks = " What it guards stays blocked until you fix it or stop loading it." * self.registry.guards
+        if not self._has_run:
+            return str(self.error)
+        blocks = (
+            " What it guards stays blocked until you fix it and reload, or disable it." * self.registry.guards
+        )
         return f"it is switched off after repeated failures; the last time, {self.error}.{blocks}"
+
+    def _stop_for(self, problem: str) -> None:
+        if self.link:
+            self.link.fail(problem)
 
     def _set_grants(self, grants: Grants) -> None:
         self.grants, self._held = grants, frozenset(map(str, grants))
 
     def _retire(self, state: State) -> None:
         self._enter(state)
-        if self._link:
-            self._link.retire()
+        if self.link:
+            self.link.retire()
 
     def _enter(self, state: State) -> None:
         self.state = state

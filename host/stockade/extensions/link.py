@@ -24,6 +24,8 @@ PROTOCOL = 1
 # Streamed events are dropped for an extension that is this far behind.
 _MAX_QUEUED = 1000
 _MAX_QUEUED_BYTES = 16 << 20
+# Beyond that, this many of the largest messages may wait before it counts as stuck.
+_UNREAD_MESSAGES = 4
 
 
 class ExtensionFailed(StockadeError):
@@ -71,6 +73,9 @@ class Link:
         self.ending = anyio.Event()
         self.error: StockadeError | None = None
         self.retired = False
+        self.client = ""  # the name and version that it gave in Hello
+        # The time that the process gets to go by itself.
+        self.grace = anyio.CancelScope()
         self._welcome, self._scrub, self._register = welcome, scrub, register
         self._calls = Meter(limits.calls_per_minute)
         self._attached = self._greeted = False
@@ -110,7 +115,13 @@ class Link:
             self.retired = True
             if self._greeted:
                 self._send(pb.AttachResponse(shutdown=pb.Empty()))
+            else:
+                self.cut_short()
             self.ending.set()
+
+    def cut_short(self) -> None:
+        """Once it is ending, it gets no time to clean up."""
+        self.grace.cancel()
 
     def close(self, reason: StockadeError) -> None:
         """The process is gone. Its calls fail, and are never sent again: they may have had effects."""
@@ -165,6 +176,8 @@ class Link:
         data = frame.SerializeToString()
         if len(data) > self._welcome.max_message_bytes:
             raise ExtensionFailed(f"{len(data) >> 20} MB is too much to send to it (limits.message_mb)")
+        if self._outbox_bytes > _MAX_QUEUED_BYTES + _UNREAD_MESSAGES * self._welcome.max_message_bytes:
+            return self.fail("it stopped reading what the host sends")
         self._outbox.append(data)
         self._outbox_bytes += len(data)
         self._outbox_filled.set()
@@ -204,11 +217,11 @@ class Link:
             self.fail("it sent a frame of no known kind")
 
     def _greet(self, hello: pb.Hello) -> None:
-        if hello.protocol != PROTOCOL:
+        if hello.protocol != (ours := self._welcome.protocol):
             return self.fail(
-                f"it speaks protocol {hello.protocol}, and the host {PROTOCOL}. Update the older one."
+                f"it speaks protocol {hello.protocol}, and the host {ours}. Update the older one."
             )
-        self._greeted = True
+        self._greeted, self.client = True, hello.sdk
         self._send(pb.AttachResponse(welcome=self._welcome))
 
 

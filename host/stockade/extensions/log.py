@@ -8,23 +8,35 @@ from contextlib import suppress
 from pathlib import Path
 
 from stockade.config.paths import private_folder
+from stockade.extensions.meter import Meter
 from stockade.text import inert
 
 _LINE = 2000
+_RECENT = 200
+_STAMP = "%Y-%m-%d %H:%M:%S "
+_STAMP_LENGTH = 20
 
 
 class Log:
     """Takes text that is already scrubbed. A log that cannot be written never stops anything."""
 
-    def __init__(self, path: Path, max_bytes: int, on_line: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: Path, max_bytes: int, on_line: Callable[[str], None], on_flood: Callable[[], None]
+    ) -> None:
+        """`max_bytes` bounds both the file and what the extension may write in a minute."""
         self.path = path
-        self.recent: deque[str] = deque(maxlen=200)
-        self._max_bytes = max_bytes
-        self._on_line = on_line
+        self.recent: deque[str] = deque(maxlen=_RECENT)
+        self._max_bytes, self._on_line, self._on_flood = max_bytes, on_line, on_flood
+        self.begin()
+
+    def begin(self) -> None:
+        """A new process answers for none of the last one's output."""
+        self.recent.clear()
         self._partial = ""
+        self._volume = Meter(self._max_bytes)
 
     def feed(self, text: str) -> None:
-        """Takes output in pieces of any size."""
+        """Takes the extension's output in pieces of any size."""
         whole, newline, self._partial = (self._partial + text).rpartition("\n")
         if len(self._partial) > _LINE:
             whole, newline, self._partial = whole + newline + self._partial, "\n", ""
@@ -36,15 +48,23 @@ class Log:
             self.feed("\n")
 
     def write(self, text: str) -> None:
-        lines = [line[:_LINE] for line in inert(text).split("\n")][-self.recent.maxlen :]  # type: ignore[operator]
+        """Takes the extension's own words."""
+        if self._volume.exceeded_by(len(text) + _STAMP_LENGTH * (text.count("\n") + 1)):
+            self._on_flood()
+        else:
+            self.note(text)
+
+    def note(self, text: str) -> None:
+        """Takes the host's words, which are kept even in a flood."""
+        lines = [line[:_LINE] for line in inert(text).split("\n")]
         self.recent.extend(lines)
-        for line in lines:
+        for line in lines[-_RECENT:]:
             self._on_line(line)
-        stamp = time.strftime("%Y-%m-%d %H:%M:%S")
+        stamp = time.strftime(_STAMP)
         with suppress(OSError):
             private_folder(self.path.parent)
             with self.path.open("a", encoding="utf-8") as file:
-                file.writelines(f"{stamp} {line}\n" for line in lines)
+                file.writelines(f"{stamp}{line}\n" for line in lines)
                 if file.tell() > self._max_bytes:
                     os.replace(self.path, self.path.with_suffix(".old"))
 

@@ -3,6 +3,7 @@
 import codecs
 import os
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,13 +13,14 @@ import anyio
 from stockade.config.settings import LimitSettings
 from stockade.extensions.link import Link
 from stockade.extensions.log import Log
-from stockade.extensions.meter import Meter
 from stockade.secrets import Secrets
 from stockade_runner import Exit, Process
 
 # How long a process gets to clean up, or to show why it hung up.
 _GRACE_SECONDS = 2
-_DISK_CHECK_SECONDS = 5
+_DISK_CHECK_SECONDS = 1
+# A folder of many files is weighed less often, so that it takes this share of the time at most.
+_DISK_CHECK_SHARE = 0.05
 
 
 async def watch(
@@ -48,30 +50,35 @@ async def watch(
 
     async def copy_output() -> None:
         decoder, scrubber = codecs.getincrementaldecoder("utf-8")("replace"), secrets.scrub_stream()
-        volume = Meter(limits.log_mb << 20)
         async for data in process.output:
-            if volume.exceeded_by(len(data)):
-                link.fail(f"it flooded its log with over {limits.log_mb} MB in a minute (limits.log_mb)")
-                break
             log.feed(scrubber.feed(decoder.decode(data)))
         log.feed(scrubber.flush())
         log.flush()
         drained.set()
 
     async def weigh_home() -> None:
+        took = 0.0
         while True:
-            await anyio.sleep(_DISK_CHECK_SECONDS)
-            if await anyio.to_thread.run_sync(
-                _outgrows, home, limits.storage_mb << 20, abandon_on_cancel=True
-            ):
-                link.fail(f"its data folder, {home}, holds over {limits.storage_mb} MB (limits.storage_mb)")
+            await anyio.sleep(max(_DISK_CHECK_SECONDS, took / _DISK_CHECK_SHARE))
+            problem, took = await anyio.to_thread.run_sync(weigh, abandon_on_cancel=True)
+            if problem:
+                link.fail(f"its data folder, {home}, {problem}")
+
+    def weigh() -> tuple[str, float]:
+        began, problem = time.thread_time(), ""
+        try:
+            if _outgrows(home, limits.storage_mb << 20):
+                problem = f"holds over {limits.storage_mb} MB (limits.storage_mb)"
+        except OSError as error:
+            problem = f"has a part that cannot be measured ({error.strerror})"
+        return problem, time.thread_time() - began
 
     async with anyio.create_task_group() as tasks:
         for job in (await_ready, await_exit, copy_output, weigh_home):
             tasks.start_soon(job)
         await link.ending.wait()
         if not link.error:
-            with anyio.move_on_after(_GRACE_SECONDS):
+            with link.grace, anyio.move_on_after(_GRACE_SECONDS):
                 await exited.wait()
             link.fail("it closed its connection, or sent a frame over limits.message_mb")
         await process.stop()
@@ -91,10 +98,14 @@ def _describe(end: Exit, limits: LimitSettings) -> str:
 
 
 def _outgrows(folder: Path, limit: int) -> bool:
-    for parent, folders, files in os.walk(folder):
-        for name in (*folders, *files):
-            with suppress(OSError):
-                limit -= max(os.lstat(os.path.join(parent, name)).st_size, 512)
-        if limit < 0:
-            return True
-    return False
+    """Not by os.walk, which recurses, and passes over what it cannot list."""
+    folders = [str(folder)]
+    while folders and limit >= 0:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    # Blocks, because space can be reserved beyond a file's size.
+                    limit -= max(entry.stat(follow_symlinks=False).st_blocks, 1) * 512
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+    return limit < 0

@@ -60,6 +60,8 @@ def plan(launch: Launch) -> list[Mount]:
         real = given.resolve()
         if real in rules and not _enclosing(rules, given) and aliases.keys().isdisjoint(given.parents):
             _check_shareable(given)
+            if rules[real] in SHARED and (launch.hidden_names or launch.frozen_names):
+                raise LaunchRefused("docker", 4, f"{given} is reached through a symlink", f"Name {real}.")
             for mount in mounts:
                 if mount.target.is_relative_to(real):
                     inside = mount.above and mount.above.is_relative_to(real)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -13,15 +12,16 @@ from typing import Any, Literal
 
 import anyio
 import anyio.lowlevel
-from anyio.abc import ByteReceiveStream, SocketStream, TaskGroup
+from anyio.abc import ByteReceiveStream, TaskGroup
 
 from stockade_runner.docker.attachment import Attachment
+from stockade_runner.docker.dial import UnixStream, dial
 from stockade_runner.docker.guest import frames
 from stockade_runner.interface import Exit, LaunchRefused, RunnerError
 from stockade_runner.launch import Platform
 
 _GUEST = "stockade_runner.docker.guest"
-_MODULES = ("frames", "relay", "connections", "audit", "init")
+_MODULES = ("frames", "relay", "filters", "connections", "names", "audit", "init")
 # The host sends nothing more until the guest says hello, so buffering loses nothing.
 BOOTSTRAP = f"""
 import json, sys
@@ -35,7 +35,6 @@ module.main()
 _HELLO = re.compile(r"(x86_64|aarch64) (3\.\d{1,3}) (?:(2\.\d{1,3})\S*)?", re.ASCII)
 _LIMITS: dict[bytes, Literal["memory", "processes"]] = {b"memory": "memory", b"processes": "processes"}
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
-_LONGEST_ADDRESS = 100
 KILLED = Exit(137)
 
 
@@ -43,14 +42,6 @@ KILLED = Exit(137)
 def _guest() -> bytes:
     modules = [(name, (files(_GUEST) / f"{name}.py").read_text("utf-8")) for name in _MODULES]
     return json.dumps(modules).encode() + b"\n"
-
-
-async def _dial(path: Path) -> SocketStream:
-    if len(bytes(path)) <= _LONGEST_ADDRESS:
-        return await anyio.connect_unix(path)
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        (short := Path(folder, "socket")).symlink_to(path)
-        return await anyio.connect_unix(short)
 
 
 class Channel(ByteReceiveStream):
@@ -204,7 +195,7 @@ class Link:
     async def _connect(self, number: int, path: Path) -> None:
         channel = self._channels[number]
 
-        async def outward(stream: SocketStream) -> None:
+        async def outward(stream: UnixStream) -> None:
             with suppress(*_BROKEN):
                 async for data in channel:
                     await stream.send(data)
@@ -213,7 +204,7 @@ class Link:
                 both.cancel_scope.cancel()
 
         with suppress(*_BROKEN):
-            async with await _dial(path) as stream, anyio.create_task_group() as both:
+            async with await dial(path) as stream, anyio.create_task_group() as both:
                 both.start_soon(outward, stream)
                 with suppress(*_BROKEN):
                     async for data in stream:

@@ -8,12 +8,12 @@ from typing import Any
 
 _ALLOWED = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee
-    copy_file_range vmsplice open openat openat2 creat close close_range dup dup2 dup3 pipe pipe2 fcntl
+    copy_file_range vmsplice close close_range dup dup2 dup3 pipe pipe2 fcntl
     flock ioctl
     fsync fdatasync sync syncfs sync_file_range fadvise64 readahead fallocate truncate ftruncate cachestat
     stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents getdents64 getcwd
     chdir fchdir mkdir mkdirat rmdir rename renameat renameat2 link linkat unlink unlinkat symlink symlinkat
-    readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat umask
+    readlink readlinkat chown fchown lchown fchownat umask
     utime utimes utimensat futimesat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
     inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
@@ -48,6 +48,7 @@ _EPERM, _ENOSYS = 1, 38
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET, _TYPE_MASK = 1, 5, 0xF
 _NAMESPACES = 0x7E020000
+_SET_USER_ID, _CREATING = 0o4000, 0o20000100  # O_CREAT, and the bit of O_TMPFILE
 
 
 def _allow(names: str, *conditions: tuple[int, int, int]) -> dict[str, Any]:
@@ -64,8 +65,14 @@ def profile() -> str:
     rules = [
         _allow(_ALLOWED),
         _allow("clone", (0, _NAMESPACES, 0)),
-        # Its flags are out of a filter's sight. ENOSYS sends libc back to clone().
-        {"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": _ENOSYS},
+        # A set-user-ID file would outlive the container, for anyone to run.
+        _allow("creat mknod chmod fchmod", (1, _SET_USER_ID, 0)),
+        _allow("open mknodat fchmodat fchmodat2", (2, _SET_USER_ID, 0)),
+        _allow("openat", (3, _SET_USER_ID, 0)),
+        _allow("open", (1, _CREATING, 0)),
+        _allow("openat", (2, _CREATING, 0)),
+        # Their flags are out of a filter's sight. ENOSYS sends libc back to the older calls.
+        {"names": ["clone3", "openat2"], "action": "SCMP_ACT_ERRNO", "errnoRet": _ENOSYS},
         *(_allow("socket", (0, int32, family)) for family in (_INET, _INET6)),
         _allow("socket", (0, int32, _NETLINK), (2, int32, 0)),
         # A datagram can be sent to a socket file with no connect(), which is where those are guarded.

@@ -5,6 +5,8 @@ import os
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ _RUN = OURS / "run"
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 # Room for the first process, so that the ceilings are the launch's own.
 _INIT_BYTES = 16 << 20
+_ACCESS = {"private": "write", "code": "read"}
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,7 @@ class Specification:
             "sockets": {name: str(_RUN / f"{index}.sock") for index, name in enumerate(launch.sockets)},
             "proxy": _PROXY_VARIABLES if launch.proxy else (),
             "shares": bool(shared),
+            "names": self._names(),
             "private": [str(path) for path in set(private) - {mount.target for mount in shared}],
             "mounts": {
                 str(mount.target): mount.above and str(mount.above)
@@ -148,6 +152,33 @@ class Specification:
             },
             "limited": launch.limits != Limits(),
         }
+
+    def _names(self) -> dict[str, Any] | None:
+        """What the first process needs to judge files by name."""
+        launch = self.launch
+        roots = {mount.target for mount in self.mounts if mount.kind in SHARED}
+        if not roots or not (launch.hidden_names or launch.frozen_names):
+            return None
+        own = {path.resolve() for path in (*launch.code, *launch.private)}
+        inside = [
+            mount for mount in self.mounts if not roots.isdisjoint((mount.target, *mount.target.parents))
+        ]
+        plan = {
+            "shared": {
+                str(mount.target): own.isdisjoint((mount.source, *mount.source.parents)) for mount in inside
+            },
+            "rules": {str(mount.target): _ACCESS.get(mount.kind, mount.kind) for mount in inside},
+            "hidden_names": launch.hidden_names,
+            "frozen_names": launch.frozen_names,
+        }
+        return {"plan": plan, "sources": _supervisor()}
+
+
+@cache
+def _supervisor() -> dict[str, str]:
+    folder = files("stockade_runner") / "linux" / "supervisor"
+    modules = (each for each in folder.iterdir() if each.name.endswith(".py"))
+    return {each.name.removesuffix(".py"): each.read_text("utf-8") for each in modules}
 
 
 def _volume(target: Path, name: str = "", **options: object) -> dict[str, Any]:

@@ -8,84 +8,73 @@ cannot change the address once it is checked.
 from __future__ import annotations
 
 import _thread
-import ctypes
 import errno
 import fcntl
 import os
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-# The audit architecture, and the numbers of seccomp() and connect().
-_MACHINES = {"x86_64": (0xC000003E, 317, 42), "aarch64": (0xC00000B7, 277, 203)}
+from stockade_runner.docker.guest.filters import NOTIFY, checked, install, libc
+
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
-_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _RECEIVE, _SEND, _STILL_VALID = 0xC0502100, 0xC0182101, 0x80082102
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_ALLOW, _NOTIFY, _KILL = 0x7FFF0000, 0x7FC00000, 0x80000000
-_X32 = 0x40000000
-
-libc = ctypes.CDLL(None, use_errno=True)
-
-
-def checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
 
 
 def trap() -> int:
     """Diverts this process's connect() calls, and its children's, to the descriptor that it returns."""
-    architecture, seccomp, connect = _MACHINES[os.uname().machine]
-    program = [
-        (_LOAD, 0, 0, 4),
-        (_IF_EQUAL, 0, 5, architecture),
-        (_LOAD, 0, 0, 0),
-        (_IF_AT_LEAST, 3, 0, _X32),
-        (_IF_EQUAL, 1, 0, connect),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _NOTIFY),
-        (_RETURN, 0, 0, _KILL),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    header = struct.pack("HP", len(program), ctypes.addressof(code))
-    try:
-        # Before Linux 5.19, a signal may restart a call that has been made already.
-        return checked(libc.syscall(seccomp, 1, _NEW_LISTENER | _WAIT_KILLABLE, header))
-    except OSError:
-        return checked(libc.syscall(seccomp, 1, _NEW_LISTENER, header))
+    return install({"connect": NOTIFY})
 
 
 def answer(listener: int, private_mounts: set[int]) -> None:
-    """Serves one diverted call. A socket file is reachable only on one of `private_mounts`."""
+    """Serves one diverted call."""
     notice = bytearray(80)
     try:
         fcntl.ioctl(listener, _RECEIVE, notice)
     except OSError:
         return  # its caller was interrupted
     call, thread, descriptor, pointer, length = struct.unpack_from("=QI20xi4xQi", notice)
-    held = ExitStack()
 
     def finish(error: int) -> None:
-        held.close()
         with suppress(OSError):
             fcntl.ioctl(listener, _SEND, struct.pack("QqiI", call, 0, -error, 0))
 
-    def connect() -> None:
-        finish(ctypes.get_errno() if libc.connect(theirs, address, len(address)) else 0)
+    def confirm() -> None:
+        fcntl.ioctl(listener, _STILL_VALID, struct.pack("Q", call))
+
+    def serve() -> None:
+        try:
+            connect(thread, descriptor, pointer, length, private_mounts, confirm)
+            finish(0)
+        except OSError as error:
+            finish(error.errno or errno.EACCES)
+        except (OverflowError, MemoryError):
+            finish(errno.EAGAIN)
 
     try:
+        # On a thread, since the call may block. Without room for one it fails, as fork() would.
+        _thread.start_new_thread(serve, ())
+    except RuntimeError:
+        finish(errno.EAGAIN)
+
+
+def connect(
+    thread: int,
+    descriptor: int,
+    pointer: int,
+    length: int,
+    private_mounts: set[int],
+    confirm: Callable[[], None],
+) -> None:
+    """A socket file is reachable only on one of `private_mounts`. `confirm` raises if the caller has gone."""
+    with ExitStack() as held:
         theirs = _borrow(thread, descriptor, held)
         address = _address(thread, pointer, length, held)
-        fcntl.ioctl(listener, _STILL_VALID, struct.pack("Q", call))
+        confirm()
         if address[:2] == struct.pack("H", socket.AF_UNIX) and address[2:3].strip(b"\0"):
             address = address[:2] + _pin(thread, address[2:].split(b"\0")[0], private_mounts, held)
-        # On a thread, since the call may block. Without room for one it fails, as fork() would.
-        _thread.start_new_thread(connect, ())
-    except OSError as error:
-        finish(error.errno or errno.EACCES)
-    except (RuntimeError, OverflowError, MemoryError):
-        finish(errno.EAGAIN)
+        checked(libc.connect(theirs, address, len(address)))
 
 
 def _hold(descriptor: int, held: ExitStack) -> int:

@@ -1,23 +1,30 @@
 """Starts one launch, relays for it, and ends the container when the host hangs up.
 
 As process 1 it receives no signal from the launch, and when it exits the kernel ends all the others.
+It imports `array` and `warnings` for send_fds() and execvpe(), which run when no file can yet be opened.
 """
 
 from __future__ import annotations
 
+import array  # noqa: F401
 import json
 import os
 import resource
 import signal
 import socket
 import sys
+import warnings  # noqa: F401
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
-from stockade_runner.docker.guest import audit, connections, frames
+from stockade_runner.docker.guest import audit, connections, filters, frames
+from stockade_runner.docker.guest.names import Names
 from stockade_runner.docker.guest.relay import Channel, Relay, send
 
 _SET_DUMPABLE = 4
+_OLDEST_FOR_NAMES = (3, 11)
 _WATCH_MILLISECONDS = 100
 # Where cgroups v2 and v1 count the times that a ceiling was hit.
 _COUNTERS = {
@@ -99,16 +106,23 @@ class Init:
     def start(self, launch: dict[str, Any]) -> None:
         if fault := audit.fault(launch):
             self.fail(frames.UNCONFINED, fault)
+        names = None
+        if launch["names"]:
+            if sys.version_info[:2] < _OLDEST_FOR_NAMES:
+                self.fail(
+                    frames.UNCONFINED, "to protect shared folders, the image needs Python 3.11 or later"
+                )
+            names = Names(launch["names"])
         env = {**launch["env"], "PATH": os.environ["PATH"], **self.listen(launch)}
         output, sink = os.pipe()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.first = os.fork()
         if not self.first:
-            _become(launch, env, sink, theirs)
+            _become(launch, env, sink, theirs, names.trap if names else connections.trap)
         os.close(sink)
         theirs.close()
         # From here on, /proc and pidfd_getfd() give away nothing of this process.
-        connections.checked(connections.libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0))
+        filters.checked(filters.libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0))
         message, descriptors, _, _ = socket.recv_fds(ours, 4096, 1)
         if message != b"ready":
             self.fail(frames.UNCONFINED, f"Unix sockets cannot be guarded ({message.decode()})")
@@ -116,7 +130,9 @@ class Init:
             mounts = audit.mounts()
             private = {mounts[point].number for point in launch["private"] if point in mounts}
             self.guard = guard = descriptors[0]
-            self.relay.watched[guard] = lambda: connections.answer(guard, private)
+            self.relay.watched[guard] = (
+                names.answerer(guard, private) if names else partial(connections.answer, guard, private)
+            )
         ours.send(b"go")
         if message := ours.recv(4096):
             self.fail(frames.FAILED, message.decode())
@@ -146,7 +162,9 @@ class Init:
         os._exit(1)
 
 
-def _become(launch: dict[str, Any], env: dict[str, str], sink: int, parent: socket.socket) -> NoReturn:
+def _become(
+    launch: dict[str, Any], env: dict[str, str], sink: int, parent: socket.socket, trap: Callable[[], int]
+) -> NoReturn:
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
@@ -158,7 +176,7 @@ def _become(launch: dict[str, Any], env: dict[str, str], sink: int, parent: sock
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(sink, 1)
         os.dup2(sink, 2)
-        socket.send_fds(parent, [b"ready"], [connections.trap()] if launch["shares"] else [])
+        socket.send_fds(parent, [b"ready"], [trap()] if launch["shares"] else [])
         parent.recv(2)
         os.chdir(launch["cwd"])
         try:
