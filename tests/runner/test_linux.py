@@ -1,18 +1,10 @@
-"""The bwrap and landlock runners against decoys, and at daily work."""
+"""The bwrap and landlock runners at daily work. tests/confinement attacks them."""
 
-import ctypes
-import fcntl
 import gc
-import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import tempfile
-import threading
-import uuid
-from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +15,6 @@ from stockade_runner import Exit, Limits, RunnerError
 from stockade_runner.linux import system
 from support.runners import (
     LINUX,
-    OLDER_LANDLOCKS,
     PYTHON,
     PYTHON_RUNTIME,
     eventually,
@@ -34,60 +25,8 @@ from support.runners import (
     shell,
 )
 
-every_kernel = pytest.mark.parametrize("runner_name", [*LINUX, *OLDER_LANDLOCKS])
 old_and_new = pytest.mark.parametrize("runner_name", [*LINUX, "landlock-abi4"])
 bwrap_only = pytest.mark.parametrize("runner_name", ["bwrap"])
-ATTEMPTS = Path(__file__).with_name("attempts.py").read_text()
-
-
-@pytest.fixture
-def decoys():
-    with ExitStack() as stack:
-
-        def server(family, kind, address):
-            made = stack.enter_context(socket.socket(family, kind))
-            made.bind(address)
-            if kind == socket.SOCK_STREAM:
-                made.listen()
-            return made
-
-        def answer():
-            with suppress(OSError):
-                udp.sendto(*udp.recvfrom(1))
-
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        found = {"abstract": uuid.uuid4().hex, "ipc": uuid.uuid4().int >> 98}
-        for name in ("outside", "readable", "writable"):
-            (root / name).mkdir()
-            (root / name / "file").write_text("decoy")
-            server(socket.AF_UNIX, socket.SOCK_STREAM, str(root / name / "socket"))
-            found[name] = str(root / name)
-        server(socket.AF_UNIX, socket.SOCK_DGRAM, str(root / "writable/datagram"))
-        server(socket.AF_UNIX, socket.SOCK_STREAM, "\0" + found["abstract"])
-        found["tcp"] = server(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)).getsockname()[1]
-        udp = server(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0))
-        found["udp"] = udp.getsockname()[1]
-        udp.settimeout(60)
-        threading.Thread(target=answer, daemon=True).start()
-
-        libc = ctypes.CDLL(None)
-        stack.callback(libc.shmctl, libc.shmget(found["ipc"], 4096, 0o3600), 0, None)
-        found["descriptor"] = fcntl.fcntl(udp, fcntl.F_DUPFD, 500)
-        stack.callback(os.close, found["descriptor"])
-        victim = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True))
-        yield found | {"victim": victim.pid}
-
-
-def test_every_attempt_succeeds_unconfined(decoys):
-    command = [PYTHON, "-I", "-c", ATTEMPTS, json.dumps(decoys)]
-    assert json.loads(subprocess.check_output(command, pass_fds=[decoys["descriptor"]]))["failed"] == []
-
-
-@every_kernel
-async def test_no_attempt_succeeds_confined(runner, decoys):
-    folders = {"read": (Path(decoys["readable"]),), "write": (Path(decoys["writable"]),)}
-    outcome = await run(runner, python(ATTEMPTS, json.dumps(decoys), **folders))
-    assert json.loads(outcome.output)["succeeded"] == []
 
 
 async def test_no_capability_is_kept_and_only_harmless_system_files_are_shown(runner):

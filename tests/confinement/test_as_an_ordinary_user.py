@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support.docker import engine
+from support.ordinary_user import rerun
+
+HERE = Path(__file__).parent
+
+if os.geteuid() == 0:
+
+    @pytest.mark.timeout(900)
+    def test_the_suite_passes_for_an_ordinary_user():
+        engines = {"LENT_ENGINE": engine(), "LENT_ENGINE_APART": engine(shared=False)}
+        output = rerun("-rP", HERE, f"--ignore={HERE}/test_killed_host.py", env=engines)
+        print(*(line for line in output.splitlines() if " probes " in line or " passed" in line), sep="\n")
