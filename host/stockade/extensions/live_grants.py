@@ -6,9 +6,9 @@ from anyio.abc import TaskGroup
 from stockade.config.paths import private_folder
 from stockade.errors import StockadeError
 from stockade.events import Notice
-from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
+from stockade.extensions.manifest import RESOURCES_NEED
 from stockade.extensions.source import Source
 from stockade.packages.ceiling import Ceiling
 from stockade.policy import grant_changes
@@ -23,6 +23,7 @@ class LiveGrants:
         self._store = GrantStore(host.paths)
         self._seen: dict[str, Stored] | None = None
         self._stopped = anyio.Event()
+        self.speaking: dict[str, Source] = {}  # the packages with no code whose resources count
 
     async def watch(self, tasks: TaskGroup) -> None:
         """From here on, no change to the file is missed."""
@@ -33,6 +34,10 @@ class LiveGrants:
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def let_speak(self, source: Source, grants: Grants) -> None:
+        if grants >= RESOURCES_NEED:
+            self.speaking[source.id] = source
 
     def grant(self, source: Source, capabilities: Grants, lasting: bool) -> None:
         host = self._host
@@ -46,29 +51,31 @@ class LiveGrants:
                 given = Grants(extension.grants | capabilities)
                 extension.regrant(decide(source.manifest, given, denied).granted)
 
-    def revoke(self, extension: Extension, capabilities: Grants | None) -> None:
-        source = extension.source
-        grant_changes.check_revocable(source.id, extension.name, self._ceiling.pinned)
-        grant_changes.revoke(source.id, extension.name, capabilities, self._store, self._host.audit)
+    def revoke(self, source: Source, capabilities: Grants | None) -> None:
+        name = source.manifest.name
+        grant_changes.check_revocable(source.id, name, self._ceiling.pinned)
+        grant_changes.revoke(source.id, name, capabilities, self._store, self._host.audit)
         self.refresh()
 
     def refresh(self) -> None:
         if self._seen is None:
             return
-        before, self._seen = self._seen, self._store.all()
-        team = grant_changes.by_source(self._ceiling.pinned)
-        for extension in self._loaded.all:
-            source = extension.source
-            old, new = before.get(source.id, Stored()), self._seen.get(source.id, Stored())
+        before, after = self._seen, self._store.all()
+        self._seen, team = after, grant_changes.by_source(self._ceiling.pinned)
+
+        def held_now(source: Source, held: Grants) -> Grants:
+            old, new = before.get(source.id, Stored()), after.get(source.id, Stored())
             if old == new:
-                continue
-            grants = grant_changes.follow(
-                source, extension.grants, old, new, self._ceiling.denied, team.get(source.id)
-            )
-            if lost := Grants(extension.grants - grants):
-                self._say(f"{extension.name} no longer holds {', '.join(map(str, lost))}.")
-            if grants != extension.grants:
+                return held
+            grants = grant_changes.follow(source, held, old, new, self._ceiling.denied, team.get(source.id))
+            if lost := Grants(held - grants):
+                self._say(f"{source.manifest.name} no longer holds {', '.join(map(str, lost))}.")
+            return grants
+
+        for extension in self._loaded.all:
+            if (grants := held_now(extension.source, extension.grants)) != extension.grants:
                 extension.regrant(grants)
+        self.speaking = {key: each for key, each in self.speaking.items() if held_now(each, RESOURCES_NEED)}
 
     async def _follow(self) -> None:
         try:

@@ -36,7 +36,10 @@ class ProjectDeclined(Refused):
 class Package:
     listed: Listed
     source: Source
-    runs: bool  # if not, it brings only resources
+
+    @property
+    def runs(self) -> bool:
+        return self.source.manifest.runtime != "none"
 
 
 class Loader:
@@ -83,10 +86,11 @@ class Loader:
     def resource_paths(self, kind: str) -> list[tuple[str, Path]]:
         """The project's, the user's, then each package's with its name."""
         found = [("", path) for scope in reversed(self._scopes) for path in scope.resource_paths(kind)]
-        disabled = {each.source.id for each in self._loaded.all if each.state == "disabled"}
-        for package in self.packages.values():
-            source = package.source
-            if source.id not in disabled and source.manifest.name not in self.failed:
+        # The code that runs, which after a failed reload is not the code that was last opened.
+        live = {each.source.id: each.source for each in self._loaded.all if each.state != "disabled"}
+        for key, package in self.packages.items():
+            source = live.get(key) or self._grants.speaking.get(key)
+            if source and source.manifest.name not in self.failed:
                 declared = getattr(source.manifest.resources, kind) if kind in resources.KINDS else None
                 paths = resource_paths(source.code, kind, declared, package.listed.entry)
                 found += [(source.manifest.name, path) for path in paths]
@@ -99,14 +103,13 @@ class Loader:
         waiting = [
             p for p in self.packages.values() if p.source.manifest.name == name and name in self.failed
         ]
-        source = waiting[0].source if waiting else self._loaded.named(name).source
+        source = waiting[0].source if waiting else self._source(name)
         self._grants.grant(source, Grants(capabilities), lasting or bool(waiting))
         await self._load(waiting, starting=False)
 
     async def revoke(self, name: str, capabilities: Iterable[Capability | str] | None = None) -> None:
         """Takes effect at once, and is stored. With no capabilities, takes back every sensitive one."""
-        extension = self._loaded.named(name)
-        self._grants.revoke(extension, None if capabilities is None else Grants(capabilities))
+        self._grants.revoke(self._source(name), None if capabilities is None else Grants(capabilities))
 
     def disable(self, name: str) -> None:
         """For the rest of this run."""
@@ -163,6 +166,10 @@ class Loader:
             self._flags, [each.source for each in self.packages.values()], self._command_line(), self._warn
         )
 
+    def _source(self, name: str) -> Source:
+        bare = (each for each in self._grants.speaking.values() if each.manifest.name == name)
+        return next(bare, None) or self._loaded.named(name).source
+
     def _wanted(self) -> list[Listed]:
         paths = self._host.paths
         self._scopes = [Scope.of_user(paths), *filter(None, [self._project])]
@@ -170,7 +177,6 @@ class Loader:
         return [each for each in listed if each.entry.enabled]
 
     async def _open(self, wanted: Sequence[Listed], *, starting: bool) -> list[Package]:
-        """Gives those that have code to run."""
         opened = []
         for listed in wanted:
             try:
@@ -180,11 +186,9 @@ class Loader:
                 self._fail(listed, None, error, starting)
                 continue
             self.failed.pop(listed.name, None)
-            code = plan.narrowed(source, listed.entry)
-            package = self.packages[source.id] = Package(listed, code or source, runs=bool(code))
-            if code:
-                opened.append(package)
-            elif listed.level == "command line" and self._host.front_end == "call":
+            package = self.packages[source.id] = Package(listed, plan.narrowed(source, listed.entry))
+            opened.append(package)
+            if not package.runs and listed.level == "command line" and self._host.front_end == "call":
                 raise UsageError(f"{source.spec} has no code to run, and so no tool to call.")
         return opened
 
@@ -224,7 +228,9 @@ class Loader:
                 self.failed.pop(source.manifest.name, None)
                 if self._project and package.listed.level == "project":
                     self._configure(source.manifest.name, self._project)
-                if source.id in running:
+                if not package.runs:
+                    self._grants.let_speak(source, grants)
+                elif source.id in running:
                     tasks.start_soon(running[source.id].reload, source, grants)
                 else:
                     new.append((package, self._supervised(source, grants)))
@@ -263,6 +269,7 @@ class Loader:
         name = source.manifest.name if source else listed.name
         if starting and listed.required:
             raise error
+        self._grants.speaking.pop(listed.spec.id, None)
         if starting and (self._is_guard(listed) or (source and source.manifest.guard)):
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), StockadeError)
             raise kind(

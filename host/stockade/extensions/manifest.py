@@ -25,6 +25,8 @@ from stockade.policy.grant_store import CapabilityList
 from stockade.text import did_you_mean, one_line
 
 FILE_NAME = "stockade.toml"
+# Skills and prompts speak to the model.
+RESOURCES_NEED = Grants(["session:write"])
 
 Runtime = Literal["python", "node", "pi", "aiderdesk", "exec", "mcp", "none"]
 
@@ -126,10 +128,21 @@ class Manifest(BaseModel):
                 raise ValueError(f"'{one_line(pattern)}' is not a path or glob inside the package.")
         return resources
 
+    @model_validator(mode="before")
+    @classmethod
+    def _resources_ask(cls, data: Any) -> Any:
+        bare = isinstance(data, dict) and data.get("runtime") == "none"
+        return {"capabilities": RESOURCES_NEED} | data if bare else data
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.runtime == "none":
-            if self.entry or self.command or self.guard or self.capabilities or self.optional:
+            if (
+                self.entry
+                or self.command
+                or self.guard
+                or self.capabilities | self.optional != RESOURCES_NEED
+            ):
                 raise ValueError("the none runtime runs no code: it takes no entry, command or capability.")
         elif self.runtime in ("exec", "mcp"):
             if self.entry or not self.command or not self.command[0] or "\0" in "".join(self.command):

@@ -26,6 +26,13 @@ class Locked(BaseModel):
     guard: bool = False
     dependencies: dict[str, dict[str, Any]] = {}  # each with its version and hashes
 
+    @field_validator("dependencies")
+    @classmethod
+    def _from_the_registry(cls, dependencies: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        if any("resolved" in pin or "link" in pin for pin in dependencies.values()):
+            raise ValueError("a dependency cannot name an address or a link. Install the package again.")
+        return dependencies
+
 
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")

@@ -8,15 +8,18 @@ from stockade.config.paths import Paths
 from stockade.config.settings import PackageEntry
 from stockade.errors import UsageError
 from stockade.extensions import snapshot
+from stockade.extensions.manifest import RESOURCES_NEED
 from stockade.extensions.source import Source
 from stockade.packages import resources
 from stockade.packages.ceiling import Ceiling
 from stockade.packages.scope import Listed, Scope, combine
 from stockade.packages.spec import Spec
+from stockade.policy.capabilities import Grants
+from stockade.policy.grants import may_hold
 
 
 def wanted(
-    named: Sequence[str],
+    command_line: Sequence[str],
     scopes: Sequence[Scope],
     ceiling: Ceiling,
     paths: Paths,
@@ -24,28 +27,37 @@ def wanted(
 ) -> list[Listed]:
     installed = [each for scope in scopes for each in scope.listed()]
     guards = [each.spec.id for each in installed if each.level == "user" and is_guard(each)]
-    team = [
+    standing = combine(installed, guards)
+    return combine(
+        [*(named(text, standing, paths) for text in command_line), *pinned(ceiling), *installed], guards
+    )
+
+
+def pinned(ceiling: Ceiling) -> list[Listed]:
+    return [
         Listed(
             level="team", spec=Spec.parse(each.source), entry=PackageEntry(source=each.source), pinned=each
         )
         for each in ceiling.pinned
     ]
-    standing = combine(installed, guards)
-    return combine([*(_named(text, standing, paths) for text in named), *team, *installed], guards)
 
 
-def narrowed(source: Source, entry: PackageEntry) -> Source | None:
-    """The source with the files that its filters let load. None if it has no code to run."""
+def narrowed(source: Source, entry: PackageEntry) -> Source:
+    """The source with the files that its filters let load. With none, it is a package of resources."""
     manifest = source.manifest
     if manifest.runtime == "none":
-        return None
+        return source
     declared = manifest.resources.extensions
     files = resources.find(source.code, "extensions", declared) if declared else [manifest.entry or "."]
     kept = resources.select(files, entry.extensions)
-    return replace(source, manifest=manifest.settled(entries=kept)) if kept else None
+    if kept:
+        return replace(source, manifest=manifest.settled(entries=kept))
+    asks = Grants(c for c in RESOURCES_NEED if may_hold(manifest, c))
+    bare = {"runtime": "none", "capabilities": asks, "optional": Grants(), "guard": False}
+    return replace(source, manifest=manifest.model_copy(update=bare))
 
 
-def _named(text: str, installed: Sequence[Listed], paths: Paths) -> Listed:
+def named(text: str, installed: Sequence[Listed], paths: Paths) -> Listed:
     """An installed extension can be named by its name, and keeps its locked dependencies."""
     spec, entry = Spec.parse(text), PackageEntry(source=text)
     for each in installed:

@@ -12,10 +12,14 @@ from weakref import WeakValueDictionary
 
 import anyio
 
+from stockade.config.lock import locked
 from stockade.config.paths import private_folder
 from stockade.errors import StockadeError
+from stockade.extensions import seal
 
 _FORMAT = 1
+# An extension's dependencies: hashed as they are installed, and installed again if a file is touched later.
+_SEALED = ("python-locked", "npm-packages")
 _ABANDONED_SECONDS = 24 * 3600
 _building: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 
@@ -27,9 +31,9 @@ async def cached(cache: Path, kind: str, key: object, build: Callable[[Path], Aw
     # The lock only saves work in this process. Between processes, the rename decides.
     lock = _building.setdefault(folder, anyio.Lock())
     async with lock:
-        if not folder.is_dir():
+        if not (folder.is_dir() and (kind not in _SEALED or _unchanged(folder))):
             try:
-                await _publish(folder, build)
+                await _publish(folder, build, sealed=kind in _SEALED)
             except OSError as error:
                 raise StockadeError(
                     f"Cannot build {folder}: {error}. Check its permissions and the free space."
@@ -37,7 +41,14 @@ async def cached(cache: Path, kind: str, key: object, build: Callable[[Path], Aw
     return folder
 
 
-async def _publish(folder: Path, build: Callable[[Path], Awaitable[None]]) -> None:
+def _unchanged(folder: Path) -> bool:
+    try:
+        return seal.recorded(folder) == seal.of(folder)
+    except OSError:
+        return False
+
+
+async def _publish(folder: Path, build: Callable[[Path], Awaitable[None]], sealed: bool) -> None:
     unfinished = private_folder(folder.parent / "unfinished")
     for other in unfinished.iterdir():
         with suppress(FileNotFoundError):
@@ -47,8 +58,11 @@ async def _publish(folder: Path, build: Callable[[Path], Awaitable[None]]) -> No
         staged = Path(scratch, folder.name)
         staged.mkdir()
         await build(staged)
-        try:
+        with locked(folder.with_name(".lock")):
+            if folder.is_dir():
+                if not sealed or _unchanged(folder):
+                    return
+                folder.rename(Path(scratch, "spoiled"))
             staged.rename(folder)
-        except OSError:
-            if not folder.is_dir():
-                raise
+            if sealed:
+                seal.record(folder, seal.of(folder))

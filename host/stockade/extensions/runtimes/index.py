@@ -1,10 +1,12 @@
 """The user's package index, proxy and certificates, in the form that uv takes. Nothing else is passed on."""
 
 import configparser
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import platformdirs
 
@@ -27,6 +29,7 @@ _PIP_TRANSPORT = {
     "client-cert": "SSL_CLIENT_CERT",
     "trusted-host": "UV_INSECURE_HOST",
 }
+_PYPI = "https://pypi.org/simple"
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
@@ -64,6 +67,33 @@ def configuration(environ: Mapping[str, str], network: NetworkSettings) -> tuple
     if bundle := network.ca_bundle or env.get("SSL_CERT_FILE") or environ.get("REQUESTS_CA_BUNDLE"):
         env["SSL_CERT_FILE"] = str(Path(bundle).expanduser().absolute())
     return options, env
+
+
+def pages(project: str, options: list[str], env: Mapping[str, str], environ: Mapping[str, str]) -> list[str]:
+    """Where uv would look for a project, in its order. `options` and `env` come from `configuration`."""
+    uv = _uv_settings(environ)
+    tables = [each for each in uv.get("index", ()) if not each.get("explicit")]
+    first = [*env.get("UV_INDEX", "").split(), *env.get("UV_EXTRA_INDEX_URL", "").split()]
+    first += [f"{each.get('name', '')}={each['url']}" for each in tables if not each.get("default")]
+    defaults = [env.get("UV_DEFAULT_INDEX"), env.get("UV_INDEX_URL")]
+    defaults += [f"{each.get('name', '')}={each['url']}" for each in tables if each.get("default")]
+    indexes = [
+        *first,
+        *uv.get("extra-index-url", ()),
+        next(filter(None, defaults), uv.get("index-url", _PYPI)),
+    ]
+    flat = [*filter(None, env.get("UV_FIND_LINKS", "").split(",")), *uv.get("find-links", ())]
+    if "--no-index" in options or uv.get("no-index"):
+        return flat
+    return [*flat, *(f"{_with_login(each, env).rstrip('/')}/{project}/" for each in indexes)]
+
+
+def _with_login(index: str, env: Mapping[str, str]) -> str:
+    """An index may be written NAME=URL, and then its password may be in variables named after it."""
+    named = re.fullmatch(r"([\w.-]*)=(.*)", index)
+    prefix, url = (f"UV_INDEX_{re.sub('[.-]', '_', named[1]).upper()}_", named[2]) if named else ("", index)
+    login = [quote(env.get(prefix + part, ""), safe="") for part in ("USERNAME", "PASSWORD")]
+    return url.replace("://", f"://{':'.join(login)}@", 1) if prefix and any(login) else url
 
 
 def _config_folders(environ: Mapping[str, str]) -> list[Path]:

@@ -34,13 +34,16 @@ async def prepare(request: Request) -> Launch:
             f"{manifest.name} needs Python {_OLDEST} or later, but {image.name} has {target.python}. "
             "Name a newer image."
         )
-    folders = [await _sdk(request), *await _libraries(request, needs, target)]
+    locked = [await _locked(request, target)] if manifest.pins else []
+    folders = [await _sdk(request), *locked, *await _libraries(request, [] if locked else needs, target)]
+    # An unpacked wheel imports itself by its package's name.
+    search = [*folders, *([request.code] if any(request.code.glob("*.dist-info")) else [])]
     # -S leaves out the interpreter's own packages; -P keeps the extension's files from shadowing the SDK.
     program = "python3" if target else str(installation.interpreter())
     return Launch(
         argv=(program, "-u", "-S", "-P", "-m", "stockade_sdk", str(manifest.entry)),
         cwd=request.code,
-        env={"PYTHONPATH": ":".join(map(str, folders)), "PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"},
+        env={"PYTHONPATH": ":".join(map(str, search)), "PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"},
         code=(request.code, *folders),
         runtime=() if target else installation.interpreter_files(),
         hidden=() if target else installation.host_packages(),
@@ -53,6 +56,18 @@ async def _sdk(request: Request) -> Path:
     stats = {name: path.stat() for name, path in files.items()}
     key = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
     return await _copied(request, "python-sdk", key, lambda: files)
+
+
+async def _locked(request: Request, target: Platform | None) -> Path:
+    name, pins = request.manifest.name, request.manifest.pins
+
+    async def build(folder: Path) -> None:
+        request.progress(f"Installing the dependencies of {name}")
+        await wheels.Installer(name, request.settings.network, target, folder).locked(pins)
+        await _compile(folder)
+
+    key = [sys.version, pins, target and astuple(target)]
+    return await cached(request.cache, "python-locked", key, build)
 
 
 async def _libraries(request: Request, needs: list[str], target: Platform | None) -> list[Path]:

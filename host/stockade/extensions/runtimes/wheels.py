@@ -4,14 +4,15 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import anyio
 
 from stockade.config.settings import NetworkSettings
-from stockade.errors import StockadeError, UsageError
+from stockade.errors import Refused, StockadeError, UsageError
 from stockade.extensions.runtimes import index, installation
 from stockade_runner import Platform
 
@@ -65,29 +66,67 @@ class Installer:
     folder: Path
 
     async def run(self, needs: list[str], pins: list[str]) -> None:
+        await self._uv(pins, "install", *self._into(), "--constraints=list.txt", "--", *needs)
+
+    async def resolve(self, needs: list[str]) -> dict[str, dict[str, Any]]:
+        """Each package that any platform needs, as name==version with its marker, and its files' hashes."""
+        options = (
+            "--universal",
+            "--generate-hashes",
+            "--no-header",
+            "--no-annotate",
+            "--output-file=out.txt",
+        )
+        listed = await self._uv(needs, "compile", *options, "--constraints=sdk.txt", "list.txt")
+        lines = (line.split("--hash=") for line in listed.replace("\\\n", "").splitlines())
+        return {
+            name.strip(): {"hashes": sorted(map(str.strip, hashes))}
+            for name, *hashes in lines
+            if name[:1].isalnum()
+        }
+
+    async def locked(self, pins: Mapping[str, Mapping[str, Any]]) -> None:
+        """Exactly what `resolve` gave, and only files with those hashes."""
+        lines = []
+        for text, pin in pins.items():
+            hashes = pin.get("hashes")
+            if not isinstance(hashes, list) or not all(
+                re.fullmatch(r"\w+:[0-9a-f]+", str(h)) for h in hashes
+            ):
+                raise UsageError(f"The lock file has no valid hashes for {text!r}. Update {self.extension}.")
+            lines.append(" --hash=".join([_requirement(self.extension, text), *hashes]))
+        await self._uv(
+            lines, "install", *self._into(), "--require-hashes", "--no-deps", "--requirements=list.txt"
+        )
+
+    def _into(self) -> list[str]:
+        return ["--link-mode=copy", f"--target={self.folder}", *_platform_options(self.platform)]
+
+    async def _uv(self, lines: list[str], action: str, *arguments: str) -> str:
+        """The lines are in list.txt. Gives what it wrote to out.txt."""
         from uv import find_uv_bin
 
         options, env = index.configuration(os.environ, self.network)
         with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
             # A workspace root with settings of its own ends uv's search of the folders above.
             Path(scratch, "pyproject.toml").write_text("[tool.uv.workspace]\nmembers = []\n")
-            Path(scratch, "pins.txt").write_text("\n".join(pins))
+            Path(scratch, "list.txt").write_text("\n".join(lines))
+            Path(scratch, "sdk.txt").write_text("\n".join(installation.library_ranges()))
+            Path(scratch, "out.txt").touch()
             command = [
-                *(find_uv_bin(), "pip", "install", "--quiet", "--color=never", "--only-binary=:all:"),
-                *("--no-python-downloads", "--no-sources", "--link-mode=copy", "--constraints=pins.txt"),
-                f"--python={installation.interpreter()}",
-                f"--target={self.folder}",
-                *_platform_options(self.platform),
+                *(find_uv_bin(), "pip", action, "--quiet", "--color=never", "--only-binary=:all:"),
+                *("--no-python-downloads", "--no-sources", f"--python={installation.interpreter()}"),
                 *options,
-                "--",
-                *needs,
+                *arguments,
             ]
             done = await anyio.run_process(
                 command, cwd=scratch, env=env, stdin=subprocess.DEVNULL, check=False
             )
-        if done.returncode == 0:
-            return
+            if done.returncode == 0:
+                return Path(scratch, "out.txt").read_text()
         detail = _URL_PASSWORD.sub("", done.stderr.decode(errors="replace")).strip()[-2000:]
+        if b"Hash mismatch" in done.stderr:
+            raise Refused(f"The hash of a dependency of {self.extension} is not the locked one.\n{detail}")
         if b"No solution found" in done.stderr:
             raise Unresolvable(self.extension, detail)
         raise StockadeError(

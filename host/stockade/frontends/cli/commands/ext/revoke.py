@@ -1,56 +1,56 @@
 import click
 
+from stockade.frontends.cli.commands.ext import _packages
+
 
 @click.command("revoke")
 @click.argument("extension", metavar="SOURCE-or-NAME")
 @click.argument("capabilities", metavar="[CAPABILITY]...", nargs=-1)
 def command(extension: str, capabilities: tuple[str, ...]) -> None:
-    """Take back capabilities, or all that were granted.
+    """Take back capabilities, or all that were granted, also from a stockade that is running.
 
     A basic capability that you name stays denied until you grant it again.
     """
     import os
+    from contextlib import suppress
 
     from stockade.config.paths import Paths
     from stockade.errors import UsageError
-    from stockade.extensions.source import open_source, source_id
+    from stockade.extensions.source import open_source
+    from stockade.packages import ceiling
+    from stockade.packages.spec import Spec
+    from stockade.policy import grant_changes
     from stockade.policy.audit import AuditLog
     from stockade.policy.capabilities import Grants
     from stockade.policy.grant_store import GrantStore
-    from stockade.text import did_you_mean, inert, one_line
+    from stockade.text import did_you_mean, one_line
 
-    named, paths = Grants(capabilities), Paths.locate()
+    named, paths, spec = Grants(capabilities), Paths.locate(), Spec.parse(extension)
     store = GrantStore(paths)
-    known = store.all()
-    # What is stored comes first: revoking must work on an extension that is broken or gone.
-    source = source_id(extension)
-    if source not in known:
+    stored, source, name = store.all(), spec.id, ""
+    # Revoking must work when the extension, the settings or the project is broken or gone.
+    with suppress(UsageError):
+        known = _packages.catalogue()
+        if listed := known.find(extension):
+            source, name = listed.spec.id, known.name_of(listed)
+    if not name and source not in stored:
         source = store.find(extension) or source
-    if source in known:
-        name = known[source].name or source
+    if name or source in stored or spec.kind != "path":
+        name = name or store.get(source).name or source
     elif os.path.exists(source):
         name = open_source(source, paths).manifest.name
     else:
-        hint = did_you_mean(extension, (stored.name for stored in known.values()))
+        hint = did_you_mean(extension, (each.name for each in stored.values()))
         raise UsageError(
             f"No extension is known as {one_line(extension)}.{hint or ' See `stockade ext list`.'}"
         )
 
+    grant_changes.check_revocable(source, name, ceiling.current().pinned)
+    gone = grant_changes.revoke(source, name, named or None, store, AuditLog(paths.audit, scrub=str))
     denied = Grants(named - named.sensitive)
-    gone = store.revoke(source, named or None, name) if source in known or denied else Grants()
-    audit = AuditLog(paths.audit, scrub=str)
     for capability in Grants(gone | denied):
-        audit.record(
-            "revoke",
-            "deny",
-            actor=name,
-            subject=str(capability),
-            rule="ext revoke",
-            approver="user",
-            source=source,
-        )
-        click.echo(
-            inert(f"{name} {'is now denied' if capability in denied else 'no longer holds'} {capability}.")
+        _packages.say(
+            f"{name} {'is now denied' if capability in denied else 'no longer holds'} {capability}."
         )
     if not gone and not denied:
-        click.echo(inert(f"{name} held no such grant."))
+        _packages.say(f"{name} held no such grant for good. A running stockade drops any given for one run.")
