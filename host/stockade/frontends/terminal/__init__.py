@@ -1,0 +1,28 @@
+"""`stockade`: the terminal interface."""
+
+import sys
+from typing import Any
+
+from stockade.frontends.interrupts import Interrupts
+from stockade.frontends.terminal.app import TerminalApp
+
+__all__ = ["run"]
+
+
+def run(**options: Any) -> int:
+    """Takes the fields of `Options`, not the class: the host is imported only once the screen is up."""
+    # A key passes through three threads, and each waits this long while another imports litellm.
+    sys.setswitchinterval(0.0005)
+    interrupts = Interrupts()
+
+    async def work() -> int:
+        app = TerminalApp(options)
+        interrupts.gently = app.desk.leave
+        await app.run_async()
+        if app.failure:
+            raise app.failure
+        if (host := app.desk.host) and host.agent.session.messages and not interrupts.signal:
+            print(f"To continue: stockade --session {host.agent.session.id}")
+        return 0
+
+    return interrupts.run(work)

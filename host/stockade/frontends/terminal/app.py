@@ -1,0 +1,145 @@
+"""The Textual application: it paints the desk, hands it input, and runs the host beside it."""
+
+import asyncio
+import importlib
+import pkgutil
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+from textual import events
+from textual.app import App, ComposeResult
+from textual.message import Message
+from textual.worker import WorkerFailed
+
+from stockade.frontends.terminal.controls import Controls
+from stockade.frontends.terminal.desk import Desk
+from stockade.frontends.terminal.layout import Layout
+from stockade.frontends.terminal.look import Look
+from stockade.frontends.terminal.widgets import Field, Lines
+from stockade.text import one_line
+
+_FRAME_SECONDS = 1 / 40
+_WHEEL_LINES = 3
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+
+
+class TerminalApp(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = """
+    Screen { overflow: hidden hidden; }
+    Field, Field:focus {
+        height: 1; border: none; padding: 0 1 0 2; background: $background; scrollbar-size: 0 0;
+    }
+    Field.dialog, Field.dialog:focus { border-left: solid $frame; border-right: solid $frame; padding: 0 1; }
+    Field.decision, Field.decision:focus {
+        border-left: double $warning; border-right: double $warning; padding: 0 1; background: $surface;
+    }
+    Field > .text-area--placeholder { color: $muted; }
+    """
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.failure: BaseException | None = None
+        self._options = options
+        self._above, self._below = Lines(), Lines()
+        self.desk = Desk(Field(), Field(), self.copy_to_clipboard)
+        self._controls, self._layout = Controls(self.desk), Layout(self.desk)
+        self._look: Look | None = None
+        self._title = ""
+        if self.no_color:
+            self.ansi_color = True  # the terminal's own colours, in place of shades of grey
+        self._wear(self.desk.look)
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return {"muted": "grey", "frame": "grey"}
+
+    def compose(self) -> ComposeResult:
+        yield from (self._above, self.desk.editor, self.desk.entry, self._below)
+
+    def on_mount(self) -> None:
+        # Textual makes tasks start eagerly, which the host is neither written nor tested for.
+        asyncio.get_running_loop().set_task_factory(None)
+        self._emit(_SAVE_TITLE)
+        self.paint()
+        self.run_worker(self._paint_on(), exit_on_error=True)
+        self.call_after_refresh(lambda: self.run_worker(self._serve()))
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            await self._controls.press(event)
+        elif isinstance(event, events.Paste):
+            self._controls.paste(event)
+        elif isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
+            self._controls.scroll(_WHEEL_LINES * (1 if isinstance(event, events.MouseScrollDown) else -1))
+        else:
+            await super().on_event(event)
+            if not isinstance(event, events.Resize | events.MouseUp):
+                return
+        self.desk.redraw()
+
+    def on_text_selected(self) -> None:
+        if text := self.screen.get_selected_text():
+            self.copy_to_clipboard(text)
+
+    def paint(self) -> None:
+        # The clock that keys are stamped with.
+        frame = self._layout.frame(self.size.width, self.size.height, now=Message().time)
+        self._wear(frame.look)
+        ground = frame.look("text on background")
+        self._above.show(frame.above, ground)
+        self._below.show(frame.below, ground)
+        for field in (self.desk.editor, self.desk.entry):
+            field.display = field is frame.field
+        if frame.field:
+            frame.field.styles.height = frame.field_rows
+        if self.focused is not frame.field:
+            self.set_focus(frame.field, scroll_visible=False)
+        if frame.title != self._title:
+            self._title = frame.title
+            self._emit(f"\x1b]2;{one_line(frame.title)}\x07")
+
+    async def _paint_on(self) -> None:
+        while True:
+            with anyio.move_on_after(0.1 if self.desk.in_motion else 1):
+                await self.desk.stale.wait()
+            self.desk.stale, began = anyio.Event(), time.thread_time()
+            self.paint()
+            # However much there is to draw, most of the time is left for keys.
+            await anyio.sleep(max(_FRAME_SECONDS, 3 * (time.thread_time() - began)))
+
+    async def _serve(self) -> None:
+        try:
+            await anyio.to_thread.run_sync(_import_the_rest)
+            from stockade.frontends.terminal.hosting import serve
+
+            await serve(self.desk, self._options)
+        except Exception as error:
+            self.failure = error
+        self._emit(_RESTORE_TITLE)
+        self.exit()
+
+    def _wear(self, look: Look) -> None:
+        if look != self._look:
+            self._look = look
+            self.register_theme(theme := look.theme())
+            self.theme = theme.name
+
+    def _emit(self, sequence: str) -> None:
+        if self._driver:
+            self._driver.write(sequence)
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which may hold a key."""
+        error = self._exception
+        self.failure = error.error if isinstance(error, WorkerFailed) else error
+        self._close_messages_no_wait()
+
+
+def _import_the_rest() -> None:
+    for name in ("hosting", "markdown"):
+        importlib.import_module(f"{__package__}.{name}")
+    features = importlib.import_module("stockade.features")
+    for module in pkgutil.iter_modules(features.__path__, "stockade.features."):
+        importlib.import_module(module.name)

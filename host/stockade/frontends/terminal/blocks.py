@@ -1,0 +1,217 @@
+"""The things that a conversation is drawn as."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from textual.strip import Strip
+
+from stockade.content import from_json, text_of
+from stockade.frontends.activity import gist
+from stockade.frontends.terminal.lines import BLANK, chop, cut, diff_style, hang, indent, line, prose
+from stockade.frontends.terminal.look import Look
+from stockade.frontends.terminal.surfaces import marked
+from stockade.text import inert, one_line
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.frontends.terminal.markdown import Flow
+
+_FOLDED_OUTPUT, _FOLDED_DIFF, _FOLDED_TEXT, _FOLDED_REASONING = 4, 14, 20, 3
+_MAX_UNFOLDED = 2000
+_MAX_OUTPUT_CHARACTERS = 50_000
+# What these return says nothing that the call does not.
+_QUIET_TOOLS = ("read", "ls", "find", "grep")
+
+
+@dataclass(frozen=True)
+class View:
+    width: int
+    look: Look
+    expanded: bool = False
+    reasoning_label: tuple[str, str] | None = None  # an extension's name, and its label
+
+
+@dataclass(eq=False)
+class Block:
+    # What an extension's renderer gave, with its name, and what that was asked for.
+    rendered: tuple[str, Sequence[str]] | None = field(default=None, kw_only=True)
+    rendered_for: object = field(default=None, kw_only=True)
+    _cache: tuple[View, list[Strip]] | None = field(default=None, kw_only=True)
+
+    def lines(self, view: View) -> list[Strip]:
+        if not self._cache or self._cache[0] != view:
+            drawn = self.draw(view)
+            self._cache = (view, [BLANK, *drawn] if drawn else [])
+        return self._cache[1]
+
+    def changed(self) -> None:
+        self._cache = None
+
+    def draw(self, view: View) -> list[Strip]:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Banner(Block):
+    def draw(self, view: View) -> list[Strip]:
+        look = view.look
+        hints = "/ commands · @ files · ! shell · F1 keys · F2 extensions"
+        return [line("  ", ("stockade", look("bold accent"))), line("  ", (hints, look("muted")))]
+
+
+@dataclass(eq=False)
+class Said(Block):
+    """The user's message."""
+
+    text: str
+
+    def draw(self, view: View) -> list[Strip]:
+        look = view.look
+        rows = hang(_folded_prose(self.text, view, "text"), line(("» ", look("bold accent"))))
+        return [row.adjust_cell_length(view.width).apply_style(look("on surface")) for row in rows]
+
+
+@dataclass(eq=False)
+class Remark(Block):
+    """A notice, a note, a summary, or an extension's message or entry."""
+
+    text: str
+    style: str = "muted"
+    extension: str = ""
+    entry: pb.Entry | None = None  # set if a renderer may draw it
+    folds: bool = False
+
+    def draw(self, view: View) -> list[Strip]:
+        look = view.look
+        if self.rendered:
+            return marked(*self.rendered, view.width, look)
+        if not self.text:
+            return []
+        # Every line carries the name, so that none can pass for the host's.
+        mark = line((f"┆ {self.extension} " if self.extension else "  ", look("muted")))
+        width = view.width - mark.cell_length + 2
+        rows = _folded_prose(self.text, View(width, look, view.expanded or not self.folds), self.style)
+        return indent(rows, mark)
+
+
+@dataclass(eq=False)
+class Reply(Block):
+    text: str = ""
+    reasoning: str = ""
+    streaming: bool = False
+    _flow: tuple[View, "Flow"] | None = None
+
+    def draw(self, view: View) -> list[Strip]:
+        # Slow to import, and not needed for the first screen.
+        from stockade.frontends.terminal.markdown import Flow
+
+        if not self._flow or self._flow[0] != view:
+            self._flow = (view, Flow(view.width - 3, view.look))
+        thought, said = self._thought(view), self._flow[1].lines(self.text)
+        return indent([*thought, *([BLANK] if thought and said else []), *said], "  ")
+
+    def _thought(self, view: View) -> list[Strip]:
+        text, style, width = self.reasoning.strip(), view.look("italic muted"), view.width - 3
+        if not text:
+            return []
+        if view.expanded:
+            return prose(text[-_MAX_OUTPUT_CHARACTERS:], width, style)
+        if self.streaming and not self.text:
+            return prose(text[-2000:], width, style)[-_FOLDED_REASONING:]
+        label = "[{}] {}".format(*view.reasoning_label) if view.reasoning_label else f"Thought: {text[:400]}"
+        return [cut(line((one_line(label, 400), style)), width)]
+
+
+@dataclass(eq=False)
+class Call(Block):
+    """A tool call, or the user's own shell command."""
+
+    name: str
+    input: pb.Json
+    extension: str = ""  # set when it is only an extension's picture of a call
+    shell: bool = False
+    output: str = ""
+    result: pb.ToolResult | None = None
+
+    @property
+    def subject(self) -> str:
+        return gist(fields_of(self.input))
+
+    def progress(self, text: str) -> None:
+        self.output = (self.output + text)[-_MAX_OUTPUT_CHARACTERS:]
+
+    def draw(self, view: View) -> list[Strip]:
+        look, result = view.look, self.result
+        mark, tone = ("○", "muted") if not result else ("✗", "error") if result.is_error else ("●", "success")
+        subject, tag = (
+            self.subject,
+            "  unconfined" * (self.shell and bool(fields_of(self.input).get("unconfined"))),
+        )
+        head = line((f"{mark} ", look(tone)), (one_line(self.name, 64), look("bold")), " ")
+        room = view.width - head.cell_length - len(tag) - 1
+        if view.expanded:
+            top = hang(prose(subject[:_MAX_OUTPUT_CHARACTERS], room), head)
+        else:
+            top = [line(head, cut(line(one_line(subject, 400)), room))]
+        top[0] = line(top[0], (tag, look("warning")))
+        if self.rendered:
+            return [*top, *marked(*self.rendered, view.width, look)]
+        rows = [*top, *indent(self._body(view), "  ")]
+        return indent(rows, (f"┆ {self.extension} ", look("muted"))) if self.extension else rows
+
+    def _body(self, view: View) -> list[Strip]:
+        look, result, width = view.look, self.result, view.width - 3
+        diff = fields_of(result.details).get("diff") if result else None
+        if isinstance(diff, str) and diff:
+            rows = diff.rstrip("\n").split("\n")
+            rows = rows[2:] if rows[0].startswith("--- ") else rows
+            kept = rows[: _MAX_UNFOLDED if view.expanded else _FOLDED_DIFF]
+            drawn = [each for row in kept for each in _row(row, view, diff_style(row))]
+            return [*drawn, *_more(len(rows) - len(kept), view)]
+        text = text_of(result.content) + _images(result.content) if result else self.output
+        rows = text.strip("\n").split("\n") if text.strip() else []
+        if result and not result.is_error and self.name in _QUIET_TOOLS and not view.expanded:
+            return [line((f"{len(rows)} line{'s' * (len(rows) != 1)}", look("muted")))]
+        most = _MAX_UNFOLDED if view.expanded else _FOLDED_TEXT if self.shell else _FOLDED_OUTPUT
+        # A command's output ends with what matters.
+        from_end = self.name in ("bash", "!") or not result
+        kept, more = rows[-most:] if from_end else rows[:most], _more(len(rows) - most, view)
+        if result and result.is_error and len(rows) == 1:
+            return prose(text[:2000], width, look("error"))
+        drawn = [each for row in kept for each in _row(row, view, "muted")]
+        return [*more, *drawn] if from_end else [*drawn, *more]
+
+
+def said_text(content: Sequence[pb.Content]) -> str:
+    return text_of(content) + _images(content)
+
+
+def _images(content: Sequence[pb.Content]) -> str:
+    return "".join("\n[image]" for block in content if block.HasField("image"))
+
+
+def _row(text: str, view: View, style: str) -> list[Strip]:
+    if view.expanded:
+        return [line((piece, view.look(style))) for piece in chop(inert(text[:8000]), view.width - 3)]
+    return [cut(line((text[:1000].rstrip("\r").expandtabs(4), view.look(style))), view.width - 3)]
+
+
+def _more(count: int, view: View) -> list[Strip]:
+    how = "" if view.expanded else " (ctrl+o)"
+    return [line((f"… {count} more line{'s' * (count > 1)}{how}", view.look("muted")))] if count > 0 else []
+
+
+def _folded_prose(text: str, view: View, style: str) -> list[Strip]:
+    rows = prose(text[:_MAX_OUTPUT_CHARACTERS].rstrip(), view.width - 3, view.look(style))
+    kept = rows[: _MAX_UNFOLDED if view.expanded else _FOLDED_TEXT]
+    return [*kept, *_more(len(rows) - len(kept) + text.count("\n", _MAX_OUTPUT_CHARACTERS), view)]
+
+
+def fields_of(value: pb.Json) -> dict[str, Any]:
+    """Empty unless it is a JSON object."""
+    with suppress(ValueError):
+        if isinstance(parsed := from_json(value), dict):
+            return parsed
+    return {}

@@ -1,0 +1,179 @@
+"""The host's own questions. Each has a double frame in the first column, which no extension can reach."""
+
+import sys
+from collections.abc import Sequence
+
+from textual.events import Key
+from textual.strip import Strip
+
+from stockade.frontends.terminal.lines import BLANK, chop, cut, diff_style, fill, line, prose, rule
+from stockade.frontends.terminal.look import Look
+from stockade.frontends.terminal.sheets import Drawn, Sheet
+from stockade.questions import Answer, Choice, Question
+from stockade.text import inert
+
+# It takes no key until the keyboard has been still for this long.
+QUIET_SECONDS = 0.5
+_HEADINGS = {"approval": "APPROVAL", "grant": "GRANT", "host": "NETWORK", "trust": "TRUST"}
+
+
+class Decision(Sheet):
+    rank = 3
+    hosts_own = True
+
+    def __init__(self, question: Question, preselect: bool) -> None:
+        """Without `preselect`, Enter does nothing until a choice is made."""
+        super().__init__()
+        self.question = question
+        self.stops_run = question.kind == "approval"
+        self._chosen = 0 if preselect else None
+        self._explaining: Choice | None = None
+        self._ignored_at = 0.0
+        self._at_end = False
+        self._rows: tuple[int, list[tuple[str, str]]] | None = None
+
+    def ready(self, now: float) -> bool:
+        return self.shown_at is not None and now >= max(self.shown_at, self._ignored_at) + QUIET_SECONDS
+
+    def heeds(self, at: float) -> bool:
+        if not (ready := self.ready(at)):
+            self._ignored_at = max(self._ignored_at, at)
+        return ready
+
+    def draw(self, width: int, height: int, look: Look, now: float) -> Drawn:
+        look, inner, question = look.built_in, width - 4, self.question
+        title = prose(question.title, inner, look("bold"))[:3]
+        choices = self._choices(inner, look, self.ready(now))
+        notes = [row for note in question.notes for row in prose(note, inner, look(_tone(note)))]
+        room = max(height - 2 - len(title) - len(choices), 1)
+        # Who asked and who rewrote stay in view; only a great many notes scroll with the subject.
+        pinned = notes[: room // 2]
+        if pinned and room - len(pinned) > 3:
+            pinned = [*pinned, BLANK] if pinned == notes else pinned
+        body = self._body(inner, room - len(pinned), notes[len(pinned) :], look)
+        refuse = "refuse and stop" if self.stops_run else "refuse"
+        hint = "enter send · esc back" if self._explaining else f"↑↓ enter, or a number · esc {refuse}"
+        heading = _HEADINGS.get(question.kind, "QUESTION")
+        return hosts_frame(heading, [*title, *body, *pinned, *choices], hint, width, look)
+
+    def press(self, key: Key) -> bool:
+        choices = self.question.choices
+        if self._explaining:
+            if key.key == "enter":
+                self.finish(Answer(self._explaining.id, self.draft or ""))
+            elif key.key == "escape":
+                self._explaining = self.draft = None
+            return key.key in ("enter", "escape")
+        elif key.key == "escape":
+            self.finish()
+        elif key.key in ("home", "end"):
+            self.offset = sys.maxsize if key.key == "end" else 0
+        elif key.key in ("up", "down"):
+            step = 1 if key.key == "down" else -1
+            self._chosen = 0 if self._chosen is None else (self._chosen + step) % len(choices)
+        elif key.key in [str(number + 1) for number in range(len(choices))]:
+            self._chosen = int(key.key) - 1
+            self._choose(choices[self._chosen])
+        elif key.key == "enter" and self._chosen is not None:
+            self._choose(choices[self._chosen])
+        elif key.is_printable:
+            # The user is typing something else, and its Enter must not answer this.
+            self._ignored_at, self._chosen = key.time, None
+        return True
+
+    def _choose(self, choice: Choice) -> None:
+        if choice.takes_text:
+            self._explaining, self.draft = choice, ""
+        elif self._at_end or self.question.syntax == "diff" or choice.id in ("no", "never"):
+            self.finish(Answer(choice.id))
+        else:
+            # Padding could push the part of a command that matters out of sight.
+            self.offset += self.page_rows
+
+    def _body(self, width: int, room: int, notes: Sequence[Strip], look: Look) -> list[Strip]:
+        rows = self._subject(width - 2)
+        total = len(rows) + len(notes)
+        fits = total <= room
+        page = self.page(total, total if fits else max(room - 1, 1))
+        first, last = page.start, page.stop
+        self._at_end = last >= total
+        shown = [line(("▏ ", look("muted")), (text, look(tone))) for text, tone in rows[first:last]] + list(
+            notes[max(first - len(rows), 0) : max(last - len(rows), 0)]
+        )
+        if fits:
+            return [*shown, *[BLANK] * (0 < total < room)]
+        more = "the end" if self._at_end else f"↓ {total - last} more"
+        place = f"{more} · lines {first + 1}-{last} of {total} · pgup, pgdn"
+        return [*shown, line((place, look("bold warning")))]
+
+    def _subject(self, width: int) -> list[tuple[str, str]]:
+        if not self._rows or self._rows[0] != width:
+            question, rows = self.question, []
+            for text in question.subject.rstrip("\n").split("\n") if question.subject else ():
+                tone = diff_style(text) if question.syntax == "diff" else "text"
+                plain = _spelt_out(text)
+                pieces = (
+                    chop(plain, width) if question.syntax else [each.text for each in prose(plain, width)]
+                )
+                rows += [(piece, tone) for piece in pieces]
+            self._rows = (width, rows)
+        return self._rows[1]
+
+    def _choices(self, width: int, look: Look, ready: bool) -> list[Strip]:
+        if self._explaining:
+            return [line((f"{self._explaining.label}:", look("bold warning")))]
+        rows = []
+        for index, choice in enumerate(self.question.choices):
+            chosen = ready and index == self._chosen
+            style = look("bold warning" if chosen else "text" if ready else "muted")
+            rows.append(cut(line((f"{'▶' if chosen else ' '} {index + 1}. {choice.label}", style)), width))
+        return rows
+
+
+class KeyEntry(Sheet):
+    """Takes a secret, which is never drawn and never enters an editor."""
+
+    rank = 3
+    hosts_own = True
+
+    def __init__(self, title: str, note: str) -> None:
+        super().__init__()
+        self._title, self._note, self._value = title, note, ""
+
+    def draw(self, width: int, height: int, look: Look, now: float) -> Drawn:
+        look = look.built_in
+        rows = [*prose(self._title, width - 4, look("bold")), *prose(self._note, width - 4, look("muted"))]
+        dots = line(("▶ ", look("warning")), "•" * min(len(self._value), 48), (" ", look("reverse")))
+        return hosts_frame("KEY", [*rows, BLANK, dots], "enter store · esc cancel", width, look)
+
+    def press(self, key: Key) -> bool:
+        if key.key == "escape":
+            self.finish()
+        elif key.key == "enter" and self._value.strip():
+            self.finish(Answer(text=self._value.strip()))
+        elif key.key in ("backspace", "ctrl+u"):
+            self._value = self._value[:-1] if key.key == "backspace" else ""
+        elif key.is_printable:
+            self.paste(key.character or "")
+        return True
+
+    def paste(self, text: str) -> None:
+        self._value += text
+
+
+def hosts_frame(heading: str, rows: Sequence[Strip], hint: str, width: int, look: Look) -> Drawn:
+    edge, ground = look("warning"), look("text on surface")
+    label = line((f" STOCKADE · {heading} ", look("bold reverse warning")))
+    sided = [line(("║ ", edge), fill(row, width - 4), (" ║", edge)) for row in rows]
+    top, bottom = rule(width, edge, label, "╔╗", "═"), rule(width, edge, line((hint, edge)), "╚╝", "═")
+    return Drawn([row.apply_style(ground) for row in (top, *sided)], [bottom.apply_style(ground)])
+
+
+def _spelt_out(text: str) -> str:
+    """Also what is merely invisible, such as a zero-width or no-break space, since it changes what runs."""
+    text = inert(text).expandtabs(4)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _tone(note: str) -> str:
+    return "bold warning" if note.startswith(("Warning", "Rewritten")) else "muted"

@@ -1,0 +1,260 @@
+"""All that is on the screen. To the host it is the listener, the asker and the extensions' display."""
+
+import math
+import tomllib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import anyio
+
+from stockade.config.paths import Paths
+from stockade.events import Event, Notice, RunResult, Surface
+from stockade.extensions.meter import Meter
+from stockade.frontends.terminal.blocks import Remark, View
+from stockade.frontends.terminal.completion import Menu
+from stockade.frontends.terminal.decision import Decision
+from stockade.frontends.terminal.footer import Facts
+from stockade.frontends.terminal.look import DARK, LIGHT, Look, automatic, custom
+from stockade.frontends.terminal.sheets import Dialog, Sheet
+from stockade.frontends.terminal.surfaces import Widgets
+from stockade.frontends.terminal.transcript import Transcript
+from stockade.frontends.terminal.widgets import Field
+from stockade.questions import Answer, Question
+from stockade.text import one_line
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.features.resources.themes import Theme
+    from stockade.features.terminal import Component, Terminal
+    from stockade.frontends.terminal.hosting import Hosted
+    from stockade.host import Host
+
+Job = Callable[["Hosted"], Awaitable[object]]
+_NOTICES_PER_MINUTE = 200  # from one extension; each stays in memory
+_DIALOGS = ("select", "input", "editor")
+
+
+class Desk:
+    interactive = True
+
+    def __init__(self, editor: Field, entry: Field, copy: Callable[[str], None]) -> None:
+        """`editor` holds the prompt, and `entry` the text of whichever sheet is on top."""
+        self.editor, self.entry, self.copy = editor, entry, copy
+        self.host: Host | None = None
+        self.terminal: Terminal | None = None
+        self.hosted: Hosted | None = None  # set once the host has started
+        self.transcript, self.widgets, self.menu, self.facts = Transcript(), Widgets(), Menu(), Facts()
+        self.look = {"dark": DARK, "light": LIGHT}.get(_saved_theme()) or automatic()
+        self.size = (80, 24)
+        self.view, self.view_rows = View(80, self.look), 1
+        self.expanded = False
+        self.own_editor = False  # chosen over an extension's
+        self.editor_has_keys = False  # an extension's editor has had a key since it last sent a prompt
+        self.hint = ""
+        self.running = 0  # commands
+        self.sheets: list[Sheet] = []
+        self.stale, self.leaving = anyio.Event(), anyio.Event()
+        self.lifetime = anyio.CancelScope()
+        self._jobs, self.jobs = anyio.create_memory_object_stream[Job](math.inf)
+        self._notices = defaultdict[str, Meter](lambda: Meter(_NOTICES_PER_MINUTE))
+        self._on_top: Sheet | None = None
+        self._entry_of: Sheet | None = None
+
+    @property
+    def working(self) -> bool:
+        return bool(self.host and not self.host.agent.idle)
+
+    @property
+    def in_motion(self) -> bool:
+        return self.working or bool(self.running) or not self.hosted or isinstance(self._on_top, Decision)
+
+    @property
+    def components(self) -> list["Component"]:
+        return list(self.terminal.components.values()) if self.terminal else []
+
+    @property
+    def focused(self) -> "Component | None":
+        return next((each for each in reversed(self.components) if each.takes_focus), None)
+
+    @property
+    def replacement(self) -> "Component | None":
+        editors = (each for each in reversed(self.components) if each.is_editor)
+        return None if self.own_editor else next(editors, None)
+
+    def do(self, job: Job) -> None:
+        """Runs it once the host has started, and shows its error."""
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            self._jobs.send_nowait(job)
+
+    def say(self, text: str, style: str = "muted", extension: str = "") -> None:
+        self.transcript.add(Remark(text, style, extension, folds=bool(extension)))
+        self.redraw()
+
+    def leave(self) -> None:
+        """The first time, extensions get to clean up."""
+        if self.leaving.is_set() or not self.hosted:
+            self.lifetime.cancel()
+        self.leaving.set()
+        self._jobs.close()
+        for sheet in self.sheets:
+            sheet.finish()
+
+    def top_sheet(self) -> Sheet | None:
+        """Also takes away what an extension may no longer show, and gives the sheet its text field."""
+        if self.host and self.terminal:
+            self.terminal.sweep()
+            self.widgets.sweep(self.host)
+            lapsed = {each.name for each in self.host.extensions.all if not each.allows("ui")}
+            for sheet in self.sheets:
+                if sheet.extension in lapsed:
+                    sheet.finish()
+        top = max(
+            (each for each in self.sheets if not each.done.is_set()), key=lambda s: s.rank, default=None
+        )
+        if top is not self._on_top:
+            if top:
+                top.shown_at = None
+            self._on_top = top
+        if (writing := top if top and top.draft is not None else None) is not self._entry_of:
+            self._entry_of = writing
+            self.entry.put(writing.draft or "" if writing else "", users_own=False)
+        return top
+
+    async def show(self, sheet: Sheet) -> Answer | None:
+        if self.leaving.is_set():
+            return None
+        self.sheets.append(sheet)
+        try:
+            self.redraw()
+            await sheet.done.wait()
+            return sheet.answer
+        finally:
+            self.sheets.remove(sheet)
+            self.redraw()
+
+    def looks(self) -> dict[str, Look]:
+        found = {"auto": automatic(), "dark": DARK, "light": LIGHT}
+        themes = self._themes()
+        return found | {name: custom(name, each.colors) for name, each in themes.items() if name not in found}
+
+    def edited(self) -> None:
+        """Follows any change to the editor."""
+        state = pb.EditorState(text=self.editor.text, cursor=self.editor.cursor)
+        if self.menu.moved_to(state.text, state.cursor):
+            self.do(lambda hosted: hosted.complete())
+        if self.terminal:
+            self.terminal.editor.set(state)
+        self.redraw()
+
+    def hand_back(self, text: str) -> None:
+        """Puts back a prompt that has been through the hooks, and so may not be the user's any more."""
+        self.editor.put("\n\n".join(part for part in (text, self.editor.text) if part), users_own=False)
+        self.edited()
+
+    def _themes(self) -> Mapping[str, "Theme"]:
+        if not (self.host and self.host.env.features):
+            return {}
+        from stockade.features.resources import Resources  # too slow for the first frame
+
+        return self.host.feature(Resources).themes()
+
+    # The listener and the asker.
+
+    def listen(self, event: Event, session_id: str) -> None:
+        if self.host:
+            if self.transcript.sync(self.host.agent.session):
+                self.facts.count(self.host.agent.session)
+            if session_id not in ("", self.host.agent.session.id) and not isinstance(event, Notice):
+                return
+        match event:
+            case Notice(level="debug"):
+                return
+            case Notice() if event.extension and self._notices[event.extension].exceeded_by():
+                return
+            case Notice():
+                self.say(event.text, "muted" if event.level == "info" else event.level, event.extension)
+            case Surface():
+                self.widgets.put(event)
+            case RunResult(error=Exception() as error):
+                self.say(str(error), "error")
+            case RunResult(stop_reason=pb.STOP_REASON_ABORTED):
+                self.say("Interrupted.", "warning")
+            case RunResult(stop_reason=pb.STOP_REASON_LENGTH):
+                self.say("The answer was cut off at a limit.", "warning")
+            case pb.ModelRetryEvent():
+                self.say(f"{one_line(event.reason, 300)} Trying again in {event.seconds:.0f} s.", "warning")
+        self.transcript.take(event)
+        self.redraw()
+
+    async def ask(self, question: Question) -> Answer | None:
+        if question.extension or question.kind in _DIALOGS or not question.choices:
+            return await self.show(Dialog(question))
+        # Someone who is writing a message will press Enter soon, whatever has appeared.
+        busy = self.editor.text or self.focused or any(not each.hosts_own for each in self.sheets)
+        return await self.show(Decision(question, preselect=question.kind == "approval" and not busy))
+
+    # The display.
+
+    def attach(self, host: "Host", terminal: "Terminal") -> None:
+        self.host, self.terminal = host, terminal
+        self.transcript.sync(host.agent.session)
+        self.facts.count(host.agent.session)
+        self.publish_state()
+        self.edited()
+
+    def publish_state(self) -> None:
+        if self.terminal:
+            look, (width, height) = self.look, self.size
+            state = pb.TerminalState(
+                width=width,
+                height=height,
+                theme=look.name,
+                themes=dict.fromkeys(["auto", "dark", "light", *self._themes()]),
+                dark=look.dark,
+                colors=look.colors,
+                expanded=self.expanded,
+            )
+            self.terminal.state.set(state)
+
+    def redraw(self) -> None:
+        self.stale.set()
+
+    def set_theme(self, name: str) -> bool:
+        look = self.looks().get(name)
+        self.look = look or self.look
+        self.redraw()
+        return bool(look)
+
+    def set_expanded(self, expanded: bool) -> None:
+        self.expanded = expanded
+        self.redraw()
+
+    def edit(self, extension: str, text: str, insert: bool) -> None:
+        if insert:
+            self.editor.write(text, users_own=False)
+        else:
+            self.editor.put(text, users_own=False)
+        self.edited()
+
+    def suggest(self, extension: str, prefix: str, items: Sequence[pb.Completion]) -> None:
+        self.menu.offer(extension, len(prefix), items)
+        self.redraw()
+
+    async def submit(self, extension: str, text: str) -> bool:
+        editor = self.replacement
+        if not (editor and editor.owner.name == extension and self.editor_has_keys):
+            return False
+        self.editor_has_keys = False
+        self.edit(extension, "", insert=False)
+        self.transcript.follow()
+        self.do(lambda hosted: hosted.prompt(text))
+        return True
+
+
+def _saved_theme() -> str:
+    """A glance at the settings, so that the first frame has the right colours. The host reports mistakes."""
+    with suppress(OSError, ValueError):
+        return str(tomllib.loads(Paths.locate().settings.read_text(encoding="utf-8-sig")).get("theme"))
+    return ""

@@ -1,0 +1,251 @@
+"""Runs the host behind the screen, and does there what the user asks."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import anyio
+
+from stockade.agent import usage
+from stockade.agent.agent import Agent, Prompt
+from stockade.agent.environment import Command
+from stockade.config.load import save_setting
+from stockade.content import text_of
+from stockade.errors import Refused, StockadeError, UsageError, leaves
+from stockade.features.commands import Commands
+from stockade.features.sessions import Sessions
+from stockade.frontends.terminal import inspector, login
+from stockade.frontends.terminal.completion import matching_files, mention
+from stockade.frontends.terminal.desk import Desk, Job
+from stockade.frontends.terminal.keys import chord
+from stockade.frontends.terminal.rendering import Rendering
+from stockade.host import Host, Options, open_host
+from stockade.questions import Choice, Question
+from stockade.text import did_you_mean, inert, one_line
+from stockade.tools.listing import files_under, name_of
+from stockade.tools.patterns import Deadline
+from stockade.workspace.files import View
+from stockade_protocol import pb
+from stockade_runner import Launch
+
+_LISTING_SECONDS, _LISTING_KEPT_SECONDS = 3, 10
+
+
+async def serve(desk: Desk, options: Mapping[str, Any]) -> None:
+    """Until the user leaves, or an extension ends the host."""
+    with desk.lifetime, desk.jobs:
+        async with (
+            open_host(Options(**options, front_end="tui"), asker=desk, listener=desk.listen) as host,
+            anyio.create_task_group() as tasks,
+        ):
+            hosted = desk.hosted = Hosted(desk, host)
+
+            async def leave_on_request() -> None:
+                await host.shutdown_requested.wait()
+                desk.leave()
+
+            tasks.start_soon(leave_on_request)
+            tasks.start_soon(hosted.run, Hosted.find_runner)
+            tasks.start_soon(hosted.run, Hosted.welcome)
+            async for job in desk.jobs:
+                tasks.start_soon(hosted.run, job)
+            tasks.cancel_scope.cancel()
+
+
+class Hosted:
+    def __init__(self, desk: Desk, host: Host) -> None:
+        self._desk, self._host = desk, host
+        self.commands = host.feature(Commands)
+        self._rendering = Rendering(desk, host, self.commands.renderers)
+        self._completing = anyio.CancelScope()
+        self._files: tuple[float, list[str]] | None = None
+        self._listing, self._logging_in = anyio.Lock(), anyio.Lock()
+        host.feature(Sessions).hand_back = desk.hand_back
+        own: list[tuple[str, str, Callable[[Agent, str], Awaitable[None]]]] = [
+            ("extensions", "Show, grant, revoke, restart and disable extensions", lambda *_: self.inspect()),
+            ("theme", "Choose the colours", self._theme),
+            ("login", "Store a model provider's key", lambda *_: login.guide(desk, host)),
+            ("copy", "Copy the last answer", self._copy),
+            ("quit", "Leave stockade", self._quit),
+        ]
+        for name, description, run in own:
+            self.commands.add(Command(pb.CommandSpec(name=name, description=description), run))
+
+    async def run(self, job: Job) -> None:
+        try:
+            await job(self)
+        except* Exception as group:
+            # One command's defect must not end the run that is under way.
+            error = leaves(group)[0]
+            text = str(error) if isinstance(error, StockadeError) else f"That failed unexpectedly: {error!r}"
+            self._desk.say(self._host.secrets.scrub(text), "error")
+        self._desk.redraw()
+
+    async def welcome(self) -> None:
+        if not self._desk.set_theme(theme := self._host.env.settings.theme):
+            hint = did_you_mean(theme, self._desk.looks())
+            self._desk.say(f"There is no theme named {one_line(theme)}.{hint} /theme lists them.", "warning")
+        # A draft would lose its keys to the list.
+        if not self._desk.editor.text:
+            await self._have_model()
+
+    async def find_runner(self) -> None:
+        """The one that a command in the workspace gets."""
+        host, facts, root = self._host, self._desk.facts, self._host.env.workspace.root
+        try:
+            reach = await host.env.workspace.reach((), (root,))
+            launch = Launch(argv=("true",), cwd=root, **vars(reach))
+            runner = None
+            if not host.env.settings.accept_unprotected_workspace:
+                with suppress(Refused):
+                    runner = await host.runners.choose(launch)
+            runner = runner or await host.runners.choose(replace(launch, accept_unprotected=True))
+        except Refused as error:
+            facts.runner = ("no runner", "error")
+            raise Refused(f"The agent cannot run commands here. {error}") from None
+        protects = (await runner.probe()).findings["protected_paths"].holds
+        facts.runner = (runner.name, "success") if protects else (f"{runner.name}, unprotected", "warning")
+
+    def follow_screen(self) -> None:
+        """Starts to fetch whatever the last frame lacked."""
+        self._rendering.follow()
+        if (facts := self._desk.facts).model != (model := self._host.agent.selection.model):
+            facts.model, facts.limit = model, 0
+            self._desk.do(Hosted._find_limit)
+
+    async def enter(
+        self, text: str, delivery: pb.Delivery = pb.DELIVERY_UNSPECIFIED, literal: bool = False
+    ) -> None:
+        desk, is_command = self._desk, text.startswith(("!", "/"))
+        try:
+            if not is_command and not await self._have_model():
+                raise UsageError("There is no model to send that to. /login or /model chooses one.")
+            with self._running():
+                await self.commands.enter(self._host.agent, text, delivery=delivery, literal=literal)
+        except StockadeError:
+            if not desk.editor.text and not is_command:
+                desk.editor.put(text, users_own=not literal)
+                desk.edited()
+            raise
+
+    async def prompt(self, text: str) -> None:
+        """From an extension's editor, so it goes nowhere near the commands."""
+        agent = self._host.agent
+        delivery = pb.DELIVERY_FOLLOW_UP if agent.idle else pb.DELIVERY_STEER
+        if text.strip() and (message := await agent.compose(text, delivery=delivery)):
+            agent.submit(Prompt(message, delivery))
+
+    def interrupt(self) -> None:
+        self.commands.interrupt()
+        self._hand_back(self._host.agent.interrupt())
+
+    def take_back(self) -> None:
+        queue = self._host.agent.queue
+        own = [each for each in queue if _is_users(each)]
+        for prompt in own:
+            queue.remove(prompt)
+            prompt.done.set()
+        self._hand_back(own)
+
+    def has_shortcut(self, key: str) -> bool:
+        return any(chord(each.key) == chord(key) for each in self.commands.shortcuts.list())
+
+    async def shortcut(self, key: str) -> None:
+        await self.commands.shortcuts.invoke(self._host.agent, key)
+
+    async def inspect(self) -> None:
+        await inspector.show(self._desk, self._host)
+
+    async def complete(self) -> None:
+        menu = self._desk.menu
+        self._completing.cancel()
+        asked, word = (menu.text, menu.cursor), mention(menu.before)
+        with anyio.CancelScope() as self._completing:
+            if word is not None:
+                paths = await self._paths()
+                items = await anyio.to_thread.run_sync(
+                    matching_files, paths, word[1:], abandon_on_cancel=True
+                )
+            else:
+                items = await self.commands.complete(self._host.agent, menu.text)
+            if asked == (menu.text, menu.cursor):
+                menu.offer("", len(word or menu.text), items)
+
+    async def _paths(self) -> list[str]:
+        root = self._host.env.workspace.root
+
+        def list_files(view: View) -> list[str]:
+            found: list[str] = []
+            with suppress(TimeoutError):  # a part of a huge workspace is better than none
+                found.extend(
+                    name_of(path, root) for path in files_under(view, root, Deadline(_LISTING_SECONDS))
+                )
+            return found
+
+        # The next key cancels this completion, but needs the same list.
+        with anyio.CancelScope(shield=True), suppress(StockadeError):
+            async with self._listing:
+                if not self._files or time.monotonic() > self._files[0]:
+                    paths = await self._host.env.workspace.files.use(list_files)
+                    self._files = (time.monotonic() + _LISTING_KEPT_SECONDS, paths)
+        return self._files[1] if self._files else []
+
+    async def _have_model(self) -> bool:
+        async with self._logging_in:
+            if not self._host.agent.selection.model:
+                await login.guide(self._desk, self._host)
+        return bool(self._host.agent.selection.model)
+
+    async def _find_limit(self) -> None:
+        agent, facts = self._host.agent, self._desk.facts
+        model, limit = agent.selection.model, await usage.context_limit(agent)
+        if model == facts.model:
+            facts.limit = limit
+
+    async def _theme(self, agent: Agent, name: str) -> None:
+        known = self._desk.looks()
+        if not name:
+            choices = tuple(Choice(each, each) for each in known)
+            if not (
+                answer := await self._desk.ask(
+                    Question(kind="select", title="Choose the theme", choices=choices)
+                )
+            ):
+                return
+            name = answer.choice
+        if not self._desk.set_theme(name):
+            hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+            raise UsageError(f"There is no theme named {one_line(name)}.{hint}")
+        await anyio.to_thread.run_sync(partial(save_setting, self._host.paths, "theme", name))
+
+    async def _copy(self, agent: Agent, arguments: str) -> None:
+        answers = (
+            text_of(m.content) for m in reversed(agent.session.messages) if m.role == pb.ROLE_ASSISTANT
+        )
+        if not (text := next(filter(None, answers), "")):
+            raise UsageError("There is no answer to copy yet.")
+        self._desk.copy(inert(text))
+        self._desk.say("Sent the last answer to the terminal's clipboard.")
+
+    async def _quit(self, agent: Agent, arguments: str) -> None:
+        self._desk.leave()
+
+    def _hand_back(self, prompts: Sequence[Prompt]) -> None:
+        texts = [text_of(each.message.content) for each in prompts if each.message and _is_users(each)]
+        if texts:
+            self._desk.hand_back("\n\n".join(texts))
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        self._desk.running += 1
+        try:
+            yield
+        finally:
+            self._desk.running -= 1
+
+
+def _is_users(prompt: Prompt) -> bool:
+    return bool(prompt.message and not prompt.message.extension and not prompt.message.custom_type)

@@ -1,0 +1,61 @@
+"""Guides a user who has no model to one."""
+
+import anyio
+
+from stockade.config.load import save_setting
+from stockade.frontends.terminal.decision import KeyEntry
+from stockade.frontends.terminal.desk import Desk
+from stockade.host import Host
+from stockade.models.providers import WELL_KNOWN, find_key
+from stockade.questions import Choice, Question
+from stockade_protocol import pb
+
+_OTHER = "other"
+_PLACES = {
+    "keyring": "the system's keyring",
+    "file": "a file that only you can read, since there is no keyring",
+}
+
+
+async def guide(desk: Desk, host: Host) -> None:
+    choices = [Choice(name, f"{name:<12}{provider.default_model}") for name, provider in WELL_KNOWN.items()]
+    question = Question(
+        kind="select",
+        title="Choose a model provider",
+        notes=("To look round with no key, quit and run `stockade demo`.",),
+        choices=(*choices, Choice(_OTHER, f"{_OTHER:<12}a local model, or any that litellm knows")),
+    )
+    if not (answer := await desk.ask(question)):
+        return
+    model = await (
+        _name_a_model(desk, host) if answer.choice == _OTHER else _store_key(desk, host, answer.choice)
+    )
+    if model:
+        await anyio.to_thread.run_sync(save_setting, host.paths, "model", model)
+        host.env.default_model = model
+        await host.agent.select(pb.Selection(model=model))
+        desk.say(f"The model is now {model}. /model changes it.")
+
+
+async def _store_key(desk: Desk, host: Host, name: str) -> str | None:
+    provider = WELL_KNOWN[name]
+    variable = provider.variables[0]
+    note = f"It is stored as {variable}. No extension or tool can read it."
+    if not (answer := await desk.show(KeyEntry(f"Paste your {name} API key", note))):
+        return None
+    find_key([variable], lambda _: answer.text)  # refuses what cannot be a key
+    place = await anyio.to_thread.run_sync(host.secrets.set, variable, answer.text)
+    desk.say(f"Stored {variable} in {_PLACES[place]}.")
+    if host.secrets.environ.get(variable):
+        desk.say(f"{variable} is also set in the environment, which wins.", "warning")
+    current = host.agent.selection.model
+    return current if current.startswith(f"{name}/") else f"{name}/{provider.default_model}"
+
+
+async def _name_a_model(desk: Desk, host: Host) -> str | None:
+    note = "As PROVIDER/NAME, such as ollama_chat/qwen3. `stockade secret set` stores a key for it."
+    answer = await desk.ask(Question(kind="input", title="Name the model", notes=(note,)))
+    if not answer or not (model := answer.text.strip()):
+        return None
+    await host.env.models.info(model)  # refuses an unknown provider
+    return model
