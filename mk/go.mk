@@ -1,5 +1,5 @@
 # Other makefiles add their modules to this.
-GO_MODULES += sdk/go extensions/gocheck
+GO_MODULES += sdk/go extensions/gocheck tests/conformance/go
 # The flags that stockade builds extensions with, so that one build cache serves both.
 GO := CGO_ENABLED=0 GOFLAGS="-trimpath -buildvcs=false" go
 

@@ -139,7 +139,8 @@ class Go:
             method.needs
         )
         body = "".join(f"\t{line}\n" for line in lines)
-        return f"{comment(text)}func (s {service}) {exported(method.name)}(ctx context.Context{parameter}) {result} {{\n{body}}}\n"
+        signature = f"{exported(method.name)}(ctx context.Context{parameter}) {result}"
+        return f"{comment(text)}func (s {service}) {signature} {{\n{body}}}\n"
 
 
 if __name__ == "__main__":

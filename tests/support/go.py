@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +20,8 @@ def go(bench):
         pytest.skip("go is not installed")
     link = private_folder(Paths.locate().cache / "runtimes") / "go-build"
     if not link.is_symlink():
-        link.symlink_to(private_folder(link / BUILD_CACHE))
+        with suppress(FileExistsError):
+            link.symlink_to(private_folder(Path(BUILD_CACHE)))
 
     def write(name, source, manifest=None):
         folder = bench.folder / name
