@@ -106,7 +106,7 @@ class Host:
         trusted = await Trust(options.workspace, self.paths).settle(
             options.trust_project, settings.default_project_trust, self.asker, audit, self.notify
         )
-        project = trusted and Scope.of_project(trusted)
+        project = Scope.of_project(trusted) if trusted else None
         if project:
             self.project_folder = project.copy
             self.project_settings = project.settings.model_dump(exclude_unset=True)

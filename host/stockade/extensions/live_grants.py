@@ -6,6 +6,7 @@ from anyio.abc import TaskGroup
 from stockade.config.paths import private_folder
 from stockade.errors import StockadeError
 from stockade.events import Notice
+from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.manifest import RESOURCES_NEED
@@ -57,25 +58,37 @@ class LiveGrants:
         grant_changes.revoke(source.id, name, capabilities, self._store, self._host.audit)
         self.refresh()
 
+    async def replace(self, extension: Extension, source: Source, grants: Grants) -> None:
+        """Reloads it with new code. What is revoked while the old code finishes its calls stays revoked."""
+        since = self._store.get(source.id)
+        await extension.reload(source, grants)
+        if (now := self._held_now(source, extension.grants, since, self._store.get(source.id))) != grants:
+            extension.regrant(now)
+
     def refresh(self) -> None:
         if self._seen is None:
             return
         before, after = self._seen, self._store.all()
-        self._seen, team = after, grant_changes.by_source(self._ceiling.pinned)
+        self._seen = after
 
         def held_now(source: Source, held: Grants) -> Grants:
-            old, new = before.get(source.id, Stored()), after.get(source.id, Stored())
-            if old == new:
-                return held
-            grants = grant_changes.follow(source, held, old, new, self._ceiling.denied, team.get(source.id))
-            if lost := Grants(held - grants):
-                self._say(f"{source.manifest.name} no longer holds {', '.join(map(str, lost))}.")
-            return grants
+            return self._held_now(
+                source, held, before.get(source.id, Stored()), after.get(source.id, Stored())
+            )
 
         for extension in self._loaded.all:
             if (grants := held_now(extension.source, extension.grants)) != extension.grants:
                 extension.regrant(grants)
         self.speaking = {key: each for key, each in self.speaking.items() if held_now(each, RESOURCES_NEED)}
+
+    def _held_now(self, source: Source, held: Grants, old: Stored, new: Stored) -> Grants:
+        if old == new:
+            return held
+        team = grant_changes.by_source(self._ceiling.pinned).get(source.id)
+        grants = grant_changes.follow(source, held, old, new, self._ceiling.denied, team)
+        if lost := Grants(held - grants):
+            self._say(f"{source.manifest.name} no longer holds {', '.join(map(str, lost))}.")
+        return grants
 
     async def _follow(self) -> None:
         try:

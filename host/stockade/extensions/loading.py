@@ -60,7 +60,13 @@ class Loader:
         self._grants = LiveGrants(loaded, host, self._fetcher.ceiling)
         self._scopes: list[Scope] = []
         self.packages: dict[str, Package] = {}  # by source
-        self.failed: dict[str, StockadeError] = {}  # by name: those that were left out, and why
+        self._failed: dict[str, StockadeError] = {}
+
+    @property
+    def failed(self) -> dict[str, StockadeError]:
+        """By name: those that were left out, and why."""
+        up = {each.name for each in self._loaded.all if each.running}
+        return {name: error for name, error in self._failed.items() if name not in up}
 
     @asynccontextmanager
     async def running(self, on_restart: Callable[[Extension], None]) -> AsyncIterator[None]:
@@ -88,9 +94,10 @@ class Loader:
         found = [("", path) for scope in reversed(self._scopes) for path in scope.resource_paths(kind)]
         # The code that runs, which after a failed reload is not the code that was last opened.
         live = {each.source.id: each.source for each in self._loaded.all if each.state != "disabled"}
+        failed = self.failed
         for key, package in self.packages.items():
             source = live.get(key) or self._grants.speaking.get(key)
-            if source and source.manifest.name not in self.failed:
+            if source and source.manifest.name not in failed:
                 declared = getattr(source.manifest.resources, kind) if kind in resources.KINDS else None
                 paths = resource_paths(source.code, kind, declared, package.listed.entry)
                 found += [(source.manifest.name, path) for path in paths]
@@ -131,9 +138,12 @@ class Loader:
         fresh: list[Package] = []
         if fresh_code and self._only is None:
             running = {each.source.id: each for each in self._loaded.all}
+            wanted = self._wanted()
+            for key in self.packages.keys() - {each.spec.id for each in wanted}:
+                self._drop(key)
             fresh = [
                 package
-                for package in await self._open(self._wanted(), starting=False)
+                for package in await self._open(wanted, starting=False)
                 if not (old := running.get(package.source.id))
                 or (old.state != "disabled" and _code(old.source) != _code(package.source))
             ]
@@ -185,7 +195,7 @@ class Loader:
             except StockadeError as error:
                 self._fail(listed, None, error, starting)
                 continue
-            self.failed.pop(listed.name, None)
+            self._failed.pop(listed.name, None)
             package = self.packages[source.id] = Package(listed, plan.narrowed(source, listed.entry))
             opened.append(package)
             if not package.runs and listed.level == "command line" and self._host.front_end == "call":
@@ -225,13 +235,13 @@ class Loader:
         async with anyio.create_task_group() as tasks:
             for package, grants in ready:
                 source = package.source
-                self.failed.pop(source.manifest.name, None)
+                self._failed.pop(source.manifest.name, None)
                 if self._project and package.listed.level == "project":
                     self._configure(source.manifest.name, self._project)
                 if not package.runs:
                     self._grants.let_speak(source, grants)
                 elif source.id in running:
-                    tasks.start_soon(running[source.id].reload, source, grants)
+                    tasks.start_soon(self._grants.replace, running[source.id], source, grants)
                 else:
                     new.append((package, self._supervised(source, grants)))
         for package, extension in new:
@@ -242,6 +252,14 @@ class Loader:
                 self._on_restart(extension)
         self._grants.refresh()
         return {package.source.id for package, _ in ready}
+
+    def _drop(self, key: str) -> None:
+        """The user has removed or disabled it."""
+        self._failed.pop(self.packages.pop(key).source.manifest.name, None)
+        self._grants.speaking.pop(key, None)
+        for extension in [each for each in self._loaded.all if each.source.id == key]:
+            extension.close()
+            self._loaded.all.remove(extension)
 
     def _supervised(self, source: Source, grants: Grants) -> Extension:
         extension = Extension(source, grants, self._host)
@@ -278,7 +296,7 @@ class Loader:
             )
         if any(each.source.id == listed.spec.id and each.running for each in self._loaded.all):
             return self._warn(f"{name} keeps its old code. {error}")
-        self.failed[name] = error
+        self._failed[name] = error
         self._warn(f"{name} was not loaded. {error}")
 
     def _is_guard(self, listed: Listed) -> bool:

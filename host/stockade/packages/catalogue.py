@@ -1,6 +1,7 @@
 """What is installed for the user and in the project, as the `ext` commands see it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from stockade.config.paths import Paths
 from stockade.errors import UsageError
 from stockade.packages.scope import Listed, Scope
 from stockade.packages.spec import Spec
-from stockade.packages.trust import Trust
+from stockade.packages.trust import Project, Trust
 from stockade.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
@@ -20,7 +21,10 @@ class Catalogue:
     def __init__(self, paths: Paths, workspace: Path, trust_project: bool | None = None) -> None:
         self.paths, self.trust = paths, Trust(workspace, paths)
         self.user = Scope.of_user(paths)
-        self.present = self.trust.present()
+        self.present: Project | None = None
+        # A project that cannot be read must not get in the way of the user's own extensions.
+        with suppress(UsageError):
+            self.present = self.trust.present()
         default = self.user.settings.default_project_trust
         self.trusted = bool(
             self.present
@@ -29,7 +33,7 @@ class Catalogue:
 
     def project(self) -> Scope | None:
         """Trusted or not."""
-        return self.present and Scope.of_project(self.present)
+        return Scope.of_project(self.present) if self.present else None
 
     def listed(self, local: bool | None = None) -> list[Listed]:
         """The project's, the user's, or by default the user's and a trusted project's."""
@@ -38,7 +42,8 @@ class Catalogue:
 
     def find(self, text: str, local: bool | None = None) -> Listed | None:
         """By name, or else by source: a folder in the workspace cannot pass for what is installed."""
-        listed = self.listed(local)
+        # An entry that only adjusts the user's comes last in line.
+        listed = sorted(self.listed(local), key=lambda each: each.entry.autoload)
         named = [each for each in listed if text == self.name_of(each)]
         if len({each.spec.id for each in named}) > 1:
             sources = ", ".join(each.spec.id for each in named)

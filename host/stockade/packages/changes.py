@@ -24,7 +24,7 @@ class Inheritance:
 
 def inheritance(old: Request | None, new: Request, allowed: Grants, denied: Grants) -> Inheritance:
     """Only what the old version really held passes on: a wide grant would let a new request in."""
-    held = decide(old, allowed, denied).granted if old else Grants()
+    held = decide(old, allowed, denied).granted if old else BASIC  # as at a first install
     moved = {name for name in new.secrets if not old or new.secrets[name] != old.secrets.get(name)}
     held = Grants(c for c in held if c.kind != "secret" or c.name not in moved)
     decision = decide(new, held, denied)

@@ -82,7 +82,9 @@ class Installer:
         before = await try_out(old, self.fetcher, self._runner) if old else Trial()
         stored = self._store.get(new.id)
         denied = Grants(stored.deny | self.fetcher.ceiling.denied)
-        passed = changes.inheritance(old and old.manifest, new.manifest, stored.allowed(old_digest), denied)
+        passed = changes.inheritance(
+            old.manifest if old else None, new.manifest, stored.allowed(old_digest), denied
+        )
         title = f"{lock.name} {lock.version} -> {new.manifest.version}"
         lines = changes.report(old, before, new, after, passed)
         open_needs = Grants(c for c in passed.needed if not flagged.allows(c))

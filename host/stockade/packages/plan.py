@@ -12,7 +12,7 @@ from stockade.extensions.manifest import RESOURCES_NEED
 from stockade.extensions.source import Source
 from stockade.packages import resources
 from stockade.packages.ceiling import Ceiling
-from stockade.packages.scope import Listed, Scope, combine
+from stockade.packages.scope import Listed, Scope, combine, pinned
 from stockade.packages.spec import Spec
 from stockade.policy.capabilities import Grants
 from stockade.policy.grants import may_hold
@@ -31,15 +31,6 @@ def wanted(
     return combine(
         [*(named(text, standing, paths) for text in command_line), *pinned(ceiling), *installed], guards
     )
-
-
-def pinned(ceiling: Ceiling) -> list[Listed]:
-    return [
-        Listed(
-            level="team", spec=Spec.parse(each.source), entry=PackageEntry(source=each.source), pinned=each
-        )
-        for each in ceiling.pinned
-    ]
 
 
 def narrowed(source: Source, entry: PackageEntry) -> Source:

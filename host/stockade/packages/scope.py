@@ -10,7 +10,7 @@ from stockade.config.paths import Paths
 from stockade.config.settings import Filters, PackageEntry, Settings
 from stockade.errors import UsageError
 from stockade.packages import lockfile, resources
-from stockade.packages.ceiling import Pinned
+from stockade.packages.ceiling import Ceiling, Pinned
 from stockade.packages.lockfile import Locked
 from stockade.packages.spec import Spec
 from stockade.packages.trust import Project
@@ -78,7 +78,7 @@ class Scope:
     def _entry(self, entry: PackageEntry, locked: Locked | None) -> Listed:
         try:
             spec = Spec.parse(entry.source, self.folder)
-            resolved = locked and Spec.parse(locked.resolved, self.folder)
+            resolved = Spec.parse(locked.resolved, self.folder) if locked else None
         except UsageError as error:
             raise UsageError(f"{self.folder / 'settings.toml'}: packages: {error}") from None
         # Or a lock file, which nobody reads, could stand one package in for another.
@@ -105,6 +105,15 @@ class Scope:
                 Listed(level=self.level, spec=Spec("path", str(name)), entry=entry, place=place.resolve())
             )
         return found
+
+
+def pinned(ceiling: Ceiling) -> list[Listed]:
+    return [
+        Listed(
+            level="team", spec=Spec.parse(each.source), entry=PackageEntry(source=each.source), pinned=each
+        )
+        for each in ceiling.pinned
+    ]
 
 
 def combine(listed: Sequence[Listed], protected: Sequence[str]) -> list[Listed]:

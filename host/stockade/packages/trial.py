@@ -93,7 +93,7 @@ def _registered(extension: Extension) -> Trial:
 def _hosts(audit: Path) -> Grants:
     """The proxy tells its refusals to the audit log alone."""
     records = map(json.loads, audit.read_text().splitlines() if audit.exists() else ())
-    denied = [each for each in records if each.get("kind") == "network" and each.get("decision") == "deny"]
+    denied = [each for each in records if (each["action"], each["decision"]) == ("net", "deny")]
     return _grantable([f"net:{each['subject']}" for each in denied])
 
 

@@ -17,7 +17,7 @@ def folder(tmp_path):
 
 
 async def state(bench):
-    async with bench.host() as host:
+    async with bench.host(autonomy="autonomous") as host:
         return (await call_tool(host, "greet")).text, [
             str(c) for c in host.extensions.named("greeter").grants
         ]

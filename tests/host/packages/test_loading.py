@@ -27,6 +27,9 @@ async def test_a_failure_is_a_notice_unless_it_is_a_guards(cli, bench):
         assert "`stockade ext grant needy bus`" in bench.notices
         await host.loader.grant("needy", ["bus"])
         assert names(host) == ["watcher", "needy"]
+        await cli("ext disable needy")
+        await host.loader.reload(True)
+        assert names(host) == ["watcher"]
     write(folder, {"watcher.py": "1 / 0"})
     with pytest.raises(StockadeError, match="watcher is a guard"):
         async with bench.host():
@@ -123,7 +126,7 @@ async def test_a_revocation_from_another_process_reaches_a_running_host(bench, t
 
 async def test_live_control_takes_effect_at_once_and_grants_are_stored(bench, tmp_path):
     folder = write(tmp_path / "greeter", extension_files())
-    async with bench.host(folder) as host:
+    async with bench.host(folder, autonomy="autonomous") as host:
         await host.loader.grant("greeter", ["bus", "open"])
         await host.loader.grant("greeter", ["model"], lasting=False)
         await host.loader.revoke("greeter", ["open"])
@@ -140,7 +143,7 @@ async def test_live_control_takes_effect_at_once_and_grants_are_stored(bench, tm
 async def test_a_reload_settles_grants_again_and_a_failure_costs_only_its_extension(bench, tmp_path):
     first = write(tmp_path / "first", extension_files("first"))
     second = write(tmp_path / "second", extension_files("second"))
-    async with bench.host(first, second) as host:
+    async with bench.host(first, second, autonomy="autonomous") as host:
         await host.loader.grant("second", ["bus"])
         write(first, extension_files("first", "'greedy'", capabilities=["tools", "bus"]))
         write(second, extension_files("second", "'new'"))

@@ -18,7 +18,7 @@ def build(system: dict[str, Any]) -> dict[str, str]:
     sys.path[:0] = map(os.path.abspath, system.get("backend-path", ()))
     module, _, inner = system.get("build-backend", "setuptools.build_meta:__legacy__").partition(":")
     backend: Any = reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module))
-    wanted = getattr(backend, "get_requires_for_build_wheel", list)()
+    wanted: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
     if more := [each for each in wanted if each not in system["requires"]]:
         return {"requires": "\n".join(more)}
     return {"wheel": base64.b64encode(Path(home, backend.build_wheel(home)).read_bytes()).decode()}

@@ -19,7 +19,9 @@ async def download(spec: Spec, folder: Path, fetcher: Fetcher) -> Spec:
     work.mkdir()
     (work / "package.json").write_text("{}")
     wanted = f"{spec.name}@{spec.ref or 'latest'}"
-    listed = await npm.run(str(spec), work, "pack", "--json", f"--pack-destination={work}", "--", wanted)
+    # `pack` takes the registry's own tarball for a remote one. It follows no dependency.
+    options = ("--json", "--allow-remote=all", f"--pack-destination={work}")
+    listed = await npm.run(str(spec), work, "pack", *options, "--", wanted)
     tarballs = list(work.glob("*.tgz"))
     if len(tarballs) != 1:
         raise StockadeError(f"npm gave no tarball for {spec}. Check the setting npm_command.")

@@ -18,7 +18,9 @@ def switch(target: str, resource: str | None, local: bool, on: bool) -> None:
     known = _packages.catalogue()
     editor, verb = Editor(known.paths, known.trust if local else None), "enable" if on else "disable"
     # A project can adjust one of the user's.
-    listed = known.find(target, local) or (known.find(target, False) if local else None)
+    listed = known.find(target, local)
+    if local and not (listed and listed.entry.autoload):
+        listed = known.find(target, False)
     kind = target.partition("/")[0]
     if not listed and not resource and kind in resources.KINDS:
         _check(target, resources.find(editor.folder, kind))
@@ -55,6 +57,8 @@ def _kind_of(resource: str, listed: Listed, known: Catalogue) -> str:
 
     from stockade.packages.fetcher import Fetcher
 
+    if listed.level == "project":
+        _packages.require_trust(known)
     source = anyio.run(Fetcher(known.paths, known.user.settings, _packages.progress).open_listed, listed)
     kinds = {
         each: kind

@@ -24,13 +24,13 @@ def command(as_json: bool) -> None:
     """List extensions with what they were granted and denied."""
     import json
 
-    from stockade.packages import ceiling, plan
+    from stockade.packages import ceiling, scope
     from stockade.policy.grant_store import GrantStore, Stored
     from stockade.text import one_line
 
     known = _packages.catalogue()
     stored = GrantStore(known.paths).all()
-    listed = [*plan.pinned(ceiling.current()), *known.listed()]
+    listed = [*scope.pinned(ceiling.current()), *known.listed()]
     rows = [_installed(each, stored.get(each.spec.id, Stored()), known) for each in listed]
     for source, word in sorted(stored.items()):
         if (word.allow or word.deny) and all(each.spec.id != source for each in listed):
