@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import os
 import pkgutil
 import time
 from collections.abc import Mapping
@@ -40,7 +41,8 @@ class TerminalApp(App[None], inherit_bindings=False):
     """
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        super().__init__()
+        # With NO_COLOR, Textual would otherwise draw in shades of grey.
+        super().__init__(ansi_color=bool(os.environ.get("NO_COLOR")))
         self.failure: BaseException | None = None
         self._options = options
         self._above, self._below = Lines(), Lines()
@@ -48,8 +50,6 @@ class TerminalApp(App[None], inherit_bindings=False):
         self._controls, self._layout = Controls(self.desk), Layout(self.desk)
         self._look: Look | None = None
         self._title = ""
-        if self.no_color:
-            self.ansi_color = True  # the terminal's own colours, in place of shades of grey
         self._wear(self.desk.look)
 
     def get_theme_variable_defaults(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any, ClassVar
 
 from markdown_it import MarkdownIt
@@ -14,14 +15,14 @@ from rich.text import Text
 from rich.theme import Theme
 from textual.strip import Strip
 
-from stockade.frontends.terminal.lines import BLANK, CONSOLE, prose, vetted
+from stockade.frontends.terminal.lines import BLANK, CONSOLE, vetted
 from stockade.frontends.terminal.look import Look
 from stockade.text import inert
 
 # With HTML on, Rich would drop whatever looks like a tag.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
-# Past this, parsing and colouring one block would hold up typing.
-_MAX_BLOCK_CHARACTERS = 12_000
+# A longer block is drawn in parts, or colouring it again for each frame would hold up typing.
+_MAX_BLOCK_CHARACTERS = 4000
 _STYLES = {
     "code": "accent",
     "code_block": "text",
@@ -80,23 +81,35 @@ class Flow:
         self._width, self._look = width, look
         self._settled_source = ""
         self._settled: list[Strip] = []
+        self._open_fence = ""  # the first line of a code block whose start is settled
 
     def lines(self, text: str) -> list[Strip]:
         text = inert(text)
         if not text.startswith(self._settled_source):
-            self._settled_source, self._settled = "", []
-        rest = text[len(self._settled_source) :]
-        while True:
-            head = rest[:_MAX_BLOCK_CHARACTERS]
-            # A last line that is unfinished may yet turn out to belong to the block before it.
-            whole = head.rpartition("\n")[0]
-            starts = [each.map[0] for each in _PARSER.parse(whole) if each.map and not each.level]
-            if len(starts) < 2:
-                break
-            source = "\n".join(whole.split("\n")[: starts[-1]]) + "\n"
-            self._settled += [*self._draw(source), BLANK]
-            self._settled_source, rest = self._settled_source + source, rest[len(source) :]
-        return [*self._settled, *(self._draw(rest) if head == rest else prose(rest, self._width))]
+            self._settled_source, self._settled, self._open_fence = "", [], ""
+        while self._settle_some(rest := text[len(self._settled_source) :]):
+            pass
+        return [*self._settled, *self._draw(self._open_fence + rest)]
+
+    def _settle_some(self, rest: str) -> bool:
+        head, fence = rest[:_MAX_BLOCK_CHARACTERS], self._open_fence
+        # A last line that is unfinished may yet turn out to belong to the block before it.
+        whole = fence + head[: head.rfind("\n") + 1]
+        blocks = [(each.map[0], each) for each in _PARSER.parse(whole) if each.map and not each.level]
+        if len(blocks) > 1:
+            rows, starts = whole.split("\n"), [0, *(start for start, _ in blocks[1:])]
+            for start, end in pairwise(starts):
+                self._settled += [*self._draw("\n".join(rows[start:end])), BLANK]
+            done, self._open_fence = "\n".join(rows[: starts[-1]]) + "\n", ""
+        elif head != rest:
+            done = whole if whole != fence else fence + head
+            self._settled += self._draw(done)
+            fences = (f"{each.markup}{each.info[:40]}\n" for _, each in blocks if each.type == "fence")
+            self._open_fence = next(fences, "")
+        else:
+            return False
+        self._settled_source += done[len(fence) :]
+        return len(done) > len(fence)
 
     def _draw(self, source: str) -> list[Strip]:
         with CONSOLE.use_theme(_theme(self._look)):
