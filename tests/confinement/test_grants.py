@@ -33,7 +33,8 @@ CLIENTS = {
     "urllib": '$PYTHON -Sc "import os, urllib.request as web; '
     f"print(web.urlopen(web.Request('{{url}}/urllib', {HEADERS})).read())\"",
     "httpx": f"$PYTHON -Sc \"import os, httpx; print(httpx.get('{{url}}/httpx', {HEADERS}).text)\"",
-    "pip": "$PYTHON -m pip --disable-pip-version-check download -d $TMPDIR -i https://me:$KEY@{authority}/pip tiny",
+    "pip": "$PYTHON -m pip --disable-pip-version-check download -d $TMPDIR "
+    "-i https://me:$KEY@{authority}/pip tiny",
 }
 WHEEL = "tiny-1.0-py3-none-any.whl"
 

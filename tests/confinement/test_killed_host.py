@@ -132,9 +132,7 @@ def test_a_killed_host_leaves_nothing_and_loses_nothing(runner, bench, forker):
             verify(bench.home / "audit.jsonl")
         before = stored(bench)
         last = run(None)
-    assert last["events"] and [each["text"] for each in last["events"] if each["type"] == "result"] == [
-        "Done."
-    ]
+    assert [each["text"] for each in last["events"] if each["type"] == "result"] == ["Done."]
     assert (
         len({event["sessionId"] for event in (*whole["events"], *last["events"]) if "sessionId" in event})
         == 1

@@ -140,6 +140,7 @@ async def test_no_probe_succeeds_confined_and_each_does_unconfined(
         areas -= {"workspace_secrets"}
     counted = len(succeeded(control, areas))
     print(
-        f"{setup}, uid {os.getuid()}: {counted} probes from {', '.join(results)}; no control: {sorted(impossible)}"
+        f"{setup}, uid {os.getuid()}: {counted} probes from {', '.join(results)};",
+        f"no control: {sorted(impossible)}",
     )
     assert counted >= 60

@@ -12,7 +12,7 @@ import pytest
 from stockade.questions import Answer
 from support import docker
 from support.decoys import KEY
-from support.host import STOCKADE, call_tool
+from support.host import call_tool
 from support.model_server import call
 
 PUPPET = """
@@ -289,7 +289,7 @@ async def test_nothing_that_it_writes_reaches_the_terminal_as_control_codes(runn
         return "result" + {ESCAPE!r}
     """
     source = bench.extension("loud", code).source
-    stockade = (sys.executable, "-P", STOCKADE)
+    stockade = (sys.executable, "-Pc", "from stockade.frontends.cli import main; main()")
     shown = await in_terminal(*stockade, "call", source, "shout", f"--runner={runner}", cwd=bench.workspace)
     assert "notice\\x1b]0;overdrawn" in shown
     assert "result\\x1b]0;overdrawn" in shown

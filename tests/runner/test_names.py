@@ -10,8 +10,9 @@ from dataclasses import replace
 import pytest
 
 from stockade_runner import Limits
-from support.runners import LINUX, finish, first_line, python, run, shell
+from support.runners import LINUX, finish, first_line, python, run, share, shell
 
+every_runner = pytest.mark.parametrize("runner_name", [*LINUX, "docker"])
 DECOY = "decoy-51c0de"
 NAMES = {"hidden_names": (r"/\.env\Z", r"/\.ssh/"), "frozen_names": (r"/config(\.lock)?\Z", "/hooks/")}
 # Waits for the file `go`, then prints which attempts succeeded.
@@ -77,18 +78,20 @@ def project(tmp_path):
 
 async def attempt(runner, project, attempts, **fields):
     """Makes the attempts in a launch that began before the files were saved."""
-    launch = python(ATTEMPTS, json.dumps(attempts), cwd=project, **fields)
+    launch = python(ATTEMPTS, json.dumps(attempts), cwd=share(runner, project), **fields)
+    if runner.name == "docker":
+        launch = replace(launch, argv=("python3", *launch.argv[1:]))
     async with runner.open("test") as sandbox:
         process = await sandbox.start(launch)
         assert await first_line(process) == "ready"
         for name in (".env", "listed", "repo/config", "source", "sub/.env", "sub/.ssh/id", "new"):
             save(project / name)
         os.mkfifo(project / "sub/fifo")
-        (project / "go").touch()
+        (share(runner, project) / "go").touch()
         return json.loads((await finish(process)).output)
 
 
-@pytest.mark.parametrize("runner_name", [*LINUX, "landlock-abi2"])
+@pytest.mark.parametrize("runner_name", [*LINUX, "landlock-abi2", "docker"])
 async def test_credentials_saved_after_the_start_stay_hidden_and_other_files_readable(runner, project):
     closed = READS | {"the replaced file": "open(f'/proc/self/fd/{held}')"}
     fresh = {"source": "open('source').read()", "new": "open('new').read()", "list": "os.listdir()"}
@@ -97,6 +100,7 @@ async def test_credentials_saved_after_the_start_stay_hidden_and_other_files_rea
     assert done == dict.fromkeys(closed, False) | dict.fromkeys(fresh, True)
 
 
+@every_runner
 async def test_what_is_frozen_stays_so_when_it_is_replaced(runner, project):
     fields = {"write": (project,), "frozen": (project / "repo/config",), "accept_unprotected": True}
     done = await attempt(runner, project, CHANGES, **fields, **NAMES)
@@ -104,6 +108,7 @@ async def test_what_is_frozen_stays_so_when_it_is_replaced(runner, project):
     assert (project / "repo/config").read_text() == DECOY
 
 
+@every_runner
 async def test_the_same_attempts_succeed_where_nothing_is_protected(runner, project):
     attempts = READS | CHANGES
     if runner.name == "landlock":
@@ -111,6 +116,7 @@ async def test_the_same_attempts_succeed_where_nothing_is_protected(runner, proj
     assert await attempt(runner, project, attempts, write=(project,)) == dict.fromkeys(attempts, True)
 
 
+@every_runner
 async def test_the_keeper_lends_no_reach_of_its_own(runner, project, tmp_path):
     save(tmp_path / "outside")
     (project / "out").symlink_to(tmp_path / "outside")

@@ -261,7 +261,7 @@ def large(megabytes: int) -> ToolResult:
 
 
 async def test_a_noisy_start_is_only_lines_in_the_log(bench):
-    noise = "os.write(1, b''.join(b'line %d\\n' % n for n in range(1000)) + b'\\xff\\0\\x1b[2J')\nprint(flush=True)"
+    noise = "os.write(1, b''.join(b'line %d\\n' % n for n in range(1000)) + b'\\xff\\0\\x1b[2J\\n')"
     async with bench.host(bench.extension("calm", noise + NEIGHBOUR)) as host:
         assert not (await call_tool(host, "neighbour")).is_error
     log = host.extensions.named("calm").log.path.read_text()
