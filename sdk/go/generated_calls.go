@@ -460,6 +460,30 @@ func (s ProjectService) Settings(ctx context.Context, key string) (JSON, error) 
 	return response.Value, err
 }
 
+// ProviderService: For a provider that wraps another agent. Each call works only during the provider's
+// own reply to a turn.
+type ProviderService struct{ host *Host }
+
+func (h *Host) Provider() ProviderService {
+	return ProviderService{h}
+}
+
+// ApproveTool: Decides, as for a call of the host's tool of that name, whether the provider may do
+// that itself. Nothing runs. Needs provider.
+func (s ProviderService) ApproveTool(ctx context.Context, request ProviderToolRequest) (ToolDecision, error) {
+	var response ToolDecision
+	err := s.host.call(ctx, "/stockade.v1.ProviderService/ApproveTool", &request, &response)
+	return response, err
+}
+
+// RunTool: Runs one of the tools on offer now, as the model's call, and stores it. An id runs once;
+// asking again gives the same result. Needs provider.
+func (s ProviderService) RunTool(ctx context.Context, request ProviderToolRequest) (ToolResult, error) {
+	var response ToolResult
+	err := s.host.call(ctx, "/stockade.v1.ProviderService/RunTool", &request, &response)
+	return response, err
+}
+
 // SessionService: The session that the handle names.
 type SessionService struct{ host *Host }
 

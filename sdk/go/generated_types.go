@@ -100,6 +100,8 @@ type ToolCall struct {
 	// As the model wrote them, so perhaps not valid JSON.
 	Arguments    string `pb:"3"`
 	ProviderData JSON   `pb:"4"`
+	// It ran during the reply, in the provider or through RunTool, so the host does not run it afterwards.
+	ProviderExecuted bool `pb:"5"`
 }
 
 type Content struct {
@@ -187,6 +189,12 @@ type ModelInfo struct {
 	OutputCost *float64 `pb:"5"`
 	Images     *bool    `pb:"6"`
 	Reasoning  *bool    `pb:"7"`
+	// US dollars a token. Where absent, `input_cost` applies.
+	CacheReadCost  *float64 `pb:"8"`
+	CacheWriteCost *float64 `pb:"9"`
+	// Its endpoint takes only streaming requests, or none. The user's settings override both.
+	RequireStreaming *bool `pb:"10"`
+	DisableStreaming *bool `pb:"11"`
 }
 
 // What is absent keeps its default.
@@ -1139,6 +1147,101 @@ type AfterCommitEvent struct {
 	Commit  string `pb:"3"`
 }
 
+type ProviderToolRequest struct {
+	// The host's name for the tool, and arguments that fit its schema.
+	Name  string `pb:"1"`
+	Input JSON   `pb:"2"`
+	// Unique in the conversation. Without one, the host makes one up.
+	ID string `pb:"3"`
+}
+
+type ToolDecision struct {
+	Approved bool `pb:"1"`
+	// Why not.
+	Reason string `pb:"2"`
+}
+
+type ProviderSpec struct {
+	// Its models are NAME/MODEL, or EXTENSION/NAME/MODEL if the name is built in or another's.
+	Name string `pb:"1"`
+	// Here an id is the model's own name, without the provider's.
+	Models      []ModelInfo     `pb:"2"`
+	Authorities []HostAuthority `pb:"3"`
+}
+
+// A private CA for a host that the extension sends a secret to. The proxy heeds it once the user has
+// accepted it.
+type HostAuthority struct {
+	Host string `pb:"1"`
+	// One certificate.
+	Pem string `pb:"2"`
+}
+
+// One attempt at one reply.
+type ProviderRequest struct {
+	// Without the provider's name.
+	Model    string     `pb:"1"`
+	System   string     `pb:"2"`
+	Messages *History   `pb:"3"`
+	Tools    []ToolSpec `pb:"4"`
+	// If false, the tools are there only to keep a prompt cache warm, and none may be called.
+	ToolsCallable bool               `pb:"5"`
+	Settings      *ModelCallSettings `pb:"6"`
+	// With a JSON Schema here, the reply's text must be a JSON document that fits it.
+	OutputSchema JSON `pb:"7"`
+	// Whether to ask the endpoint for a stream. The reply goes to the host in chunks either way.
+	Stream bool `pb:"8"`
+	// The user's `options` for this provider and model.
+	Options JSON `pb:"9"`
+	// Whether to mark the request for the endpoint's prompt cache.
+	Cache bool `pb:"10"`
+	// The same on each turn of a conversation, and different for each sub-agent and side generation.
+	Conversation string `pb:"11"`
+	// The last reply's `state`. It is absent after any change to the history, the model or a failure:
+	// start afresh from `messages`.
+	State JSON `pb:"12"`
+	// With a state: how many of the messages it covers.
+	Seen uint32 `pb:"13"`
+}
+
+// A piece of a provider's reply.
+type Chunk struct {
+	Text      *string `pb:"1"`
+	Reasoning *string `pb:"2"`
+	// Ends a block of reasoning, and comes back as its `provider_data`.
+	ReasoningData JSON `pb:"3"`
+	// Whole. The host runs it after the reply, unless it is `provider_executed`. An id that was seen is
+	// ignored.
+	ToolCall *ToolCall `pb:"4"`
+	// Of a `provider_executed` call.
+	ToolResult *ProviderToolResult `pb:"5"`
+	// The counts so far. Without a cost, the host works it out from the model's prices.
+	Usage *Usage `pb:"6"`
+	// Needed only for length.
+	StopReason *StopReason `pb:"7"`
+	// Becomes the message's `details`.
+	Metadata JSON `pb:"8"`
+	// Such as a native session's id, for the next turn of this conversation.
+	State JSON `pb:"9"`
+}
+
+type ProviderToolResult struct {
+	ToolCallID string `pb:"1"`
+	// Text and images.
+	Content []Content `pb:"2"`
+	Details JSON      `pb:"3"`
+	IsError bool      `pb:"4"`
+}
+
+type wireProviderFailure struct {
+	Message string `pb:"1"`
+	// The host tries again after a pause, unless a tool may have run.
+	Retryable         bool     `pb:"2"`
+	RetryAfterSeconds *float64 `pb:"3"`
+	// The conversation is too long. The host compacts it and tries once more.
+	ContextOverflow bool `pb:"4"`
+}
+
 type wireAttachRequest struct {
 	Hello        *wireHello        `pb:"1"`
 	Registration *wireRegistration `pb:"2"`
@@ -1146,6 +1249,7 @@ type wireAttachRequest struct {
 	Ready    *wireEmpty    `pb:"3"`
 	Reply    *wireReply    `pb:"4"`
 	Progress *wireProgress `pb:"5"`
+	Streamed *wireStreamed `pb:"6"`
 }
 
 type wireAttachResponse struct {
@@ -1200,6 +1304,8 @@ type wireRegistration struct {
 	Renderer *RendererSpec `pb:"9"`
 	// Needs bus.
 	Bus *wireBusSubscription `pb:"10"`
+	// Needs provider.
+	Provider *ProviderSpec `pb:"11"`
 }
 
 // The answer to each Registration. Before Ready, an invalid one, or a guard that is refused, stops the
@@ -1270,6 +1376,8 @@ type wireInvocation struct {
 	Shortcut   *wireEmpty         `pb:"8"`
 	Render     *RenderInvocation  `pb:"9"`
 	Bus        *BusMessage        `pb:"10"`
+	// Answered with any number of Streamed frames, then a Reply.
+	Generate *ProviderRequest `pb:"11"`
 }
 
 type wireToolInvocation struct {
@@ -1301,12 +1409,13 @@ type BusMessage struct {
 
 // Ends an invocation. With no kind, it succeeded and has nothing to say.
 type wireReply struct {
-	ID         uint64           `pb:"1"`
-	Failure    *wireFailure     `pb:"2"`
-	Tool       *ToolResult      `pb:"3"`
-	Event      *wireEventResult `pb:"4"`
-	Completion *wireCompletions `pb:"5"`
-	Render     *wireRendered    `pb:"6"`
+	ID              uint64               `pb:"1"`
+	Failure         *wireFailure         `pb:"2"`
+	Tool            *ToolResult          `pb:"3"`
+	Event           *wireEventResult     `pb:"4"`
+	Completion      *wireCompletions     `pb:"5"`
+	Render          *wireRendered        `pb:"6"`
+	ProviderFailure *wireProviderFailure `pb:"7"`
 }
 
 type wireFailure struct {
@@ -1333,6 +1442,12 @@ type wireRendered struct {
 type wireProgress struct {
 	ID   uint64 `pb:"1"`
 	Text string `pb:"2"`
+}
+
+// More of a provider's reply.
+type wireStreamed struct {
+	ID    uint64 `pb:"1"`
+	Chunk *Chunk `pb:"2"`
 }
 
 // The host no longer waits for this invocation.

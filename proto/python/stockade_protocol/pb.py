@@ -9,6 +9,7 @@ from stockade_protocol.v1 import (
     events_pb2,
     host_services_pb2,
     options_pb2,
+    provider_pb2,
     session_pb2,
     session_services_pb2,
     terminal_services_pb2,
@@ -22,6 +23,7 @@ from stockade_protocol.v1.content_pb2 import *
 from stockade_protocol.v1.events_pb2 import *
 from stockade_protocol.v1.host_services_pb2 import *
 from stockade_protocol.v1.options_pb2 import *
+from stockade_protocol.v1.provider_pb2 import *
 from stockade_protocol.v1.session_pb2 import *
 from stockade_protocol.v1.session_services_pb2 import *
 from stockade_protocol.v1.terminal_services_pb2 import *
@@ -36,6 +38,7 @@ FILES = (
     events_pb2.DESCRIPTOR,
     host_services_pb2.DESCRIPTOR,
     options_pb2.DESCRIPTOR,
+    provider_pb2.DESCRIPTOR,
     session_pb2.DESCRIPTOR,
     session_services_pb2.DESCRIPTOR,
     terminal_services_pb2.DESCRIPTOR,

@@ -533,6 +533,42 @@ class ProjectService(Service):
         return await self._call("/stockade.v1.ProjectService/Settings", {"key": key})
 
 
+class ProviderService(Service):
+    """For a provider that wraps another agent. Each call works only during the provider's own reply to a
+    turn.
+    """
+
+    async def approve_tool(self, name: str = "", input: Any = None, id: str = "") -> types.ToolDecision:
+        """Decides, as for a call of the host's tool of that name, whether the provider may do that itself.
+        Nothing runs. Needs `provider`.
+
+        name: The host's name for the tool, and arguments that fit its schema.
+
+        id: Unique in the conversation. Without one, the host makes one up.
+        """
+        return cast(
+            "types.ToolDecision",
+            await self._call(
+                "/stockade.v1.ProviderService/ApproveTool", {"name": name, "input": input, "id": id}
+            ),
+        )
+
+    async def run_tool(self, name: str = "", input: Any = None, id: str = "") -> types.ToolResult:
+        """Runs one of the tools on offer now, as the model's call, and stores it. An id runs once; asking
+        again gives the same result. Needs `provider`.
+
+        name: The host's name for the tool, and arguments that fit its schema.
+
+        id: Unique in the conversation. Without one, the host makes one up.
+        """
+        return cast(
+            "types.ToolResult",
+            await self._call(
+                "/stockade.v1.ProviderService/RunTool", {"name": name, "input": input, "id": id}
+            ),
+        )
+
+
 class SessionService(Service):
     """The session that the handle names."""
 
@@ -1125,6 +1161,13 @@ class Services:
     def project(self) -> ProjectService:
         """The workspace's sessions and what they share. With `tasks`, a session's id serves as its handle."""
         return ProjectService(self._call)
+
+    @property
+    def provider(self) -> ProviderService:
+        """For a provider that wraps another agent. Each call works only during the provider's own reply to
+        a turn.
+        """
+        return ProviderService(self._call)
 
     @property
     def session(self) -> SessionService:

@@ -27,6 +27,7 @@ __all__ = [
     "Behaviour",
     "BusMessage",
     "ChangedFile",
+    "Chunk",
     "CommandArgument",
     "CommandChange",
     "CommandEvent",
@@ -52,6 +53,7 @@ __all__ = [
     "FilesChange",
     "FilesDropEvent",
     "Generation",
+    "HostAuthority",
     "HostInfo",
     "Image",
     "InputChange",
@@ -83,6 +85,9 @@ __all__ = [
     "PromptTemplateChange",
     "PromptTemplateEvent",
     "Provider",
+    "ProviderRequest",
+    "ProviderSpec",
+    "ProviderToolResult",
     "QuestionAnsweredChange",
     "QuestionAnsweredEvent",
     "QuestionAskedChange",
@@ -128,6 +133,7 @@ __all__ = [
     "ToolCall",
     "ToolCallChange",
     "ToolCallEvent",
+    "ToolDecision",
     "ToolExecutionEndEvent",
     "ToolExecutionStartEvent",
     "ToolExecutionUpdateEvent",
@@ -277,6 +283,29 @@ class ChangedFile(Record):
     deletions: int = 0
     untracked: bool = False
     conflicted: bool = False
+
+
+class Chunk(Record):
+    """A piece of a provider's reply."""
+
+    text: str | None = None
+    reasoning: str | None = None
+    reasoning_data: Any = None
+    """Ends a block of reasoning, and comes back as its `provider_data`."""
+    tool_call: ToolCall | None = None
+    """Whole. The host runs it after the reply, unless it is `provider_executed`. An id that was seen is
+    ignored.
+    """
+    tool_result: ProviderToolResult | None = None
+    """Of a `provider_executed` call."""
+    usage: Usage | None = None
+    """The counts so far. Without a cost, the host works it out from the model's prices."""
+    stop_reason: StopReason | None = None
+    """Needed only for length."""
+    metadata: Any = None
+    """Becomes the message's `details`."""
+    state: Any = None
+    """Such as a native session's id, for the next turn of this conversation."""
 
 
 class CommandArgument(Record):
@@ -454,6 +483,16 @@ class Generation(Record):
     message: Message | None = None
 
 
+class HostAuthority(Record):
+    """A private CA for a host that the extension sends a secret to. The proxy heeds it once the user has
+    accepted it.
+    """
+
+    host: str = ""
+    pem: str = ""
+    """One certificate."""
+
+
 class HostInfo(Record):
     version: str = ""
     workspace: str = ""
@@ -615,6 +654,12 @@ class ModelInfo(Record):
     output_cost: float | None = None
     images: bool | None = None
     reasoning: bool | None = None
+    cache_read_cost: float | None = None
+    """US dollars a token. Where absent, `input_cost` applies."""
+    cache_write_cost: float | None = None
+    require_streaming: bool | None = None
+    """Its endpoint takes only streaming requests, or none. The user's settings override both."""
+    disable_streaming: bool | None = None
 
 
 class ModelRetryEvent(Record):
@@ -708,6 +753,56 @@ class Provider(Record):
     id: str = ""
     base_url: str = ""
     """If the user set one. Credentials in it are redacted."""
+
+
+class ProviderRequest(Record):
+    """One attempt at one reply."""
+
+    model: str = ""
+    """Without the provider's name."""
+    system: str = ""
+    messages: list[Message] = field(default_factory=list)
+    tools: list[ToolSpec] = field(default_factory=list)
+    tools_callable: bool = False
+    """If false, the tools are there only to keep a prompt cache warm, and none may be called."""
+    settings: ModelCallSettings | None = None
+    output_schema: Any = None
+    """With a JSON Schema here, the reply's text must be a JSON document that fits it."""
+    stream: bool = False
+    """Whether to ask the endpoint for a stream. The reply goes to the host in chunks either way."""
+    options: Any = None
+    """The user's `options` for this provider and model."""
+    cache: bool = False
+    """Whether to mark the request for the endpoint's prompt cache."""
+    conversation: str = ""
+    """The same on each turn of a conversation, and different for each sub-agent and side generation."""
+    state: Any = None
+    """The last reply's `state`. It is absent after any change to the history, the model or a failure:
+    start afresh from `messages`.
+    """
+    seen: int = 0
+    """With a state: how many of the messages it covers."""
+
+
+class ProviderSpec(Record):
+    name: str = ""
+    """Its models are NAME/MODEL, or EXTENSION/NAME/MODEL if the name is built in or another's."""
+    models: list[ModelInfo] = field(default_factory=list)
+    """Here an id is the model's own name, without the provider's."""
+    authorities: list[HostAuthority] = field(default_factory=list)
+
+
+class ProviderToolResult(WithContent):
+    tool_call_id: str = ""
+    content: Sequence[Content] = ()
+    """Text and images."""
+    details: Any = None
+    is_error: bool = False
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, tool_call_id: str = ..., content: Contents = ..., details: Any = ..., is_error: bool = ...
+        ) -> None: ...
 
 
 class QuestionAnsweredChange(Record):
@@ -1026,6 +1121,8 @@ class ToolCall(Record):
     arguments: str = ""
     """As the model wrote them, so perhaps not valid JSON."""
     provider_data: Any = None
+    provider_executed: bool = False
+    """It ran during the reply, in the provider or through RunTool, so the host does not run it afterwards."""
 
 
 class ToolCallChange(Record):
@@ -1044,6 +1141,12 @@ class ToolCallEvent(Record):
     input: Any = None
     caller: str = ""
     """The extension that made the call; empty for the model."""
+
+
+class ToolDecision(Record):
+    approved: bool = False
+    reason: str = ""
+    """Why not."""
 
 
 class ToolExecutionEndEvent(Record):

@@ -6,6 +6,7 @@ import type { Events } from "./generated/api.ts";
 import type * as t from "./generated/types.ts";
 import { eventResult, snapshot, subscription } from "./hooks.ts";
 import { stringifyJson } from "./json.ts";
+import { answering, type Provider } from "./provider.ts";
 import { type Handle, type Handler, Registry } from "./registry.ts";
 import { type Arguments, readSchema } from "./schema.ts";
 import type { Awaitable, Init, Json } from "./shapes.ts";
@@ -145,6 +146,14 @@ export class Extension {
       };
     };
     return this.#registry.add({ renderer: subject }, handler, `renderer for ${JSON.stringify(subject)}`);
+  }
+
+  /** Offers models. Registering the name again replaces them. */
+  provider(provider: Provider): Handle {
+    const { generate, ...spec } = provider;
+    const name = `provider "${spec.name}"`;
+    requireFunction(generate, `The ${name} needs generate`);
+    return this.#registry.add({ provider: spec }, answering(generate.bind(provider)), name);
   }
 
   /** Receives what extensions emit on a channel. */

@@ -31,9 +31,14 @@ export class Mirror {
     const [name] = (type && fieldsOf(type).find(([, , each]) => each === "History")) || [];
     if (!name) return;
     const body: Json = event[event.kind];
-    const change = body[name];
-    if (change) this.#messages = [...this.#messages.slice(0, change.keep), ...change.append.map(frozen)];
-    body[name] = change ? [...this.#messages] : [];
+    body[name] = this.whole(body[name]);
+  }
+
+  /** Takes every History in stream order. */
+  whole(change: Json): Message[] {
+    if (!change) return [];
+    this.#messages = [...this.#messages.slice(0, change.keep), ...change.append.map(frozen)];
+    return [...this.#messages];
   }
 }
 

@@ -3,6 +3,7 @@ export { CapabilityDenied, HostError, ToolError } from "./errors.ts";
 export { type Command, Extension, type Hook, type Tool, ToolResult } from "./extension.ts";
 export type { Events } from "./generated/api.ts";
 export type * as types from "./generated/types.ts";
+export { type Provider, ProviderError } from "./provider.ts";
 export type { Handle } from "./registry.ts";
 export type { Arguments } from "./schema.ts";
 export type { SetUp } from "./serve.ts";

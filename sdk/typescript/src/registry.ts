@@ -4,11 +4,15 @@ import type { Channel } from "./channel.ts";
 import { encode } from "./codec.ts";
 import type { Context } from "./context.ts";
 import { CapabilityDenied, HostError } from "./errors.ts";
-import type { Invocation, Registered, Registration, Reply } from "./generated/types.ts";
+import type { AttachRequest, Invocation, Registered, Registration, Reply } from "./generated/types.ts";
 import type { Awaitable, Init } from "./shapes.ts";
 
-/** Answers an invocation in the protocol's own terms. */
-export type Handler = (invocation: Invocation, ctx: Context) => Awaitable<Init<Reply> | void>;
+/** Answers an invocation in the protocol's own terms. `send` is for the frames that precede the reply. */
+export type Handler = (
+  invocation: Invocation,
+  ctx: Context,
+  send: (frame: Init<AttachRequest>) => void,
+) => Awaitable<Init<Reply> | void>;
 
 /** Disposing of it withdraws what it stands for. */
 export interface Handle extends Disposable {

@@ -68,6 +68,7 @@ class Server {
 
   #start(invocation: Invocation): void {
     if (invocation.event) this.#mirror.complete(invocation.event);
+    if (invocation.generate) invocation.generate.messages = this.#mirror.whole(invocation.generate.messages);
     if (invocation.id) {
       void this.#answer(invocation);
     } else if (this.#waiting < BACKLOG) {
@@ -105,7 +106,8 @@ class Server {
       return invocation.event ? {} : { failure: { message: "The extension no longer offers this." } };
     }
     try {
-      return (await handler(invocation, new Context(this.#channel, call, invocation.session))) ?? {};
+      const ctx = new Context(this.#channel, call, invocation.session);
+      return (await handler(invocation, ctx, (frame) => this.#channel.send(frame))) ?? {};
     } catch (error) {
       const foreseen = call.id && (error instanceof ToolError || error instanceof HostError);
       if (!foreseen && !call.signal.aborted) logStack(error);

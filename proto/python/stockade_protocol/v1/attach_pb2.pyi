@@ -1,6 +1,7 @@
 from stockade_protocol.v1 import content_pb2 as _content_pb2
 from stockade_protocol.v1 import events_pb2 as _events_pb2
 from stockade_protocol.v1 import options_pb2 as _options_pb2
+from stockade_protocol.v1 import provider_pb2 as _provider_pb2
 from stockade_protocol.v1 import session_pb2 as _session_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -11,18 +12,20 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AttachRequest(_message.Message):
-    __slots__ = ("hello", "registration", "ready", "reply", "progress")
+    __slots__ = ("hello", "registration", "ready", "reply", "progress", "streamed")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     REGISTRATION_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     REPLY_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    STREAMED_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     registration: Registration
     ready: _content_pb2.Empty
     reply: Reply
     progress: Progress
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., registration: _Optional[_Union[Registration, _Mapping]] = ..., ready: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., reply: _Optional[_Union[Reply, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ...) -> None: ...
+    streamed: Streamed
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., registration: _Optional[_Union[Registration, _Mapping]] = ..., ready: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., reply: _Optional[_Union[Reply, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., streamed: _Optional[_Union[Streamed, _Mapping]] = ...) -> None: ...
 
 class AttachResponse(_message.Message):
     __slots__ = ("welcome", "registered", "invocation", "cancel", "shutdown")
@@ -65,7 +68,7 @@ class Welcome(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., max_message_bytes: _Optional[int] = ..., workspace: _Optional[str] = ..., front_end: _Optional[str] = ..., has_ui: _Optional[bool] = ...) -> None: ...
 
 class Registration(_message.Message):
-    __slots__ = ("id", "tool", "hook", "command", "shortcut", "flag", "mode", "profile", "renderer", "bus")
+    __slots__ = ("id", "tool", "hook", "command", "shortcut", "flag", "mode", "profile", "renderer", "bus", "provider")
     ID_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     HOOK_FIELD_NUMBER: _ClassVar[int]
@@ -76,6 +79,7 @@ class Registration(_message.Message):
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     RENDERER_FIELD_NUMBER: _ClassVar[int]
     BUS_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_FIELD_NUMBER: _ClassVar[int]
     id: int
     tool: _content_pb2.ToolSpec
     hook: Subscription
@@ -86,7 +90,8 @@ class Registration(_message.Message):
     profile: _session_pb2.Profile
     renderer: RendererSpec
     bus: BusSubscription
-    def __init__(self, id: _Optional[int] = ..., tool: _Optional[_Union[_content_pb2.ToolSpec, _Mapping]] = ..., hook: _Optional[_Union[Subscription, _Mapping]] = ..., command: _Optional[_Union[CommandSpec, _Mapping]] = ..., shortcut: _Optional[_Union[ShortcutSpec, _Mapping]] = ..., flag: _Optional[_Union[FlagSpec, _Mapping]] = ..., mode: _Optional[_Union[_session_pb2.Mode, _Mapping]] = ..., profile: _Optional[_Union[_session_pb2.Profile, _Mapping]] = ..., renderer: _Optional[_Union[RendererSpec, _Mapping]] = ..., bus: _Optional[_Union[BusSubscription, _Mapping]] = ...) -> None: ...
+    provider: _provider_pb2.ProviderSpec
+    def __init__(self, id: _Optional[int] = ..., tool: _Optional[_Union[_content_pb2.ToolSpec, _Mapping]] = ..., hook: _Optional[_Union[Subscription, _Mapping]] = ..., command: _Optional[_Union[CommandSpec, _Mapping]] = ..., shortcut: _Optional[_Union[ShortcutSpec, _Mapping]] = ..., flag: _Optional[_Union[FlagSpec, _Mapping]] = ..., mode: _Optional[_Union[_session_pb2.Mode, _Mapping]] = ..., profile: _Optional[_Union[_session_pb2.Profile, _Mapping]] = ..., renderer: _Optional[_Union[RendererSpec, _Mapping]] = ..., bus: _Optional[_Union[BusSubscription, _Mapping]] = ..., provider: _Optional[_Union[_provider_pb2.ProviderSpec, _Mapping]] = ...) -> None: ...
 
 class Registered(_message.Message):
     __slots__ = ("id", "failure")
@@ -161,7 +166,7 @@ class BusSubscription(_message.Message):
     def __init__(self, channel: _Optional[str] = ...) -> None: ...
 
 class Invocation(_message.Message):
-    __slots__ = ("id", "registration_id", "session", "tool", "event", "command", "completion", "shortcut", "render", "bus")
+    __slots__ = ("id", "registration_id", "session", "tool", "event", "command", "completion", "shortcut", "render", "bus", "generate")
     ID_FIELD_NUMBER: _ClassVar[int]
     REGISTRATION_ID_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
@@ -172,6 +177,7 @@ class Invocation(_message.Message):
     SHORTCUT_FIELD_NUMBER: _ClassVar[int]
     RENDER_FIELD_NUMBER: _ClassVar[int]
     BUS_FIELD_NUMBER: _ClassVar[int]
+    GENERATE_FIELD_NUMBER: _ClassVar[int]
     id: int
     registration_id: int
     session: str
@@ -182,7 +188,8 @@ class Invocation(_message.Message):
     shortcut: _content_pb2.Empty
     render: RenderInvocation
     bus: BusMessage
-    def __init__(self, id: _Optional[int] = ..., registration_id: _Optional[int] = ..., session: _Optional[str] = ..., tool: _Optional[_Union[ToolInvocation, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.Event, _Mapping]] = ..., command: _Optional[_Union[CommandInvocation, _Mapping]] = ..., completion: _Optional[_Union[CommandInvocation, _Mapping]] = ..., shortcut: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., render: _Optional[_Union[RenderInvocation, _Mapping]] = ..., bus: _Optional[_Union[BusMessage, _Mapping]] = ...) -> None: ...
+    generate: _provider_pb2.ProviderRequest
+    def __init__(self, id: _Optional[int] = ..., registration_id: _Optional[int] = ..., session: _Optional[str] = ..., tool: _Optional[_Union[ToolInvocation, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.Event, _Mapping]] = ..., command: _Optional[_Union[CommandInvocation, _Mapping]] = ..., completion: _Optional[_Union[CommandInvocation, _Mapping]] = ..., shortcut: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., render: _Optional[_Union[RenderInvocation, _Mapping]] = ..., bus: _Optional[_Union[BusMessage, _Mapping]] = ..., generate: _Optional[_Union[_provider_pb2.ProviderRequest, _Mapping]] = ...) -> None: ...
 
 class ToolInvocation(_message.Message):
     __slots__ = ("tool_call_id", "input")
@@ -225,20 +232,22 @@ class BusMessage(_message.Message):
     def __init__(self, channel: _Optional[str] = ..., data: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., sender: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("id", "failure", "tool", "event", "completion", "render")
+    __slots__ = ("id", "failure", "tool", "event", "completion", "render", "provider_failure")
     ID_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     EVENT_FIELD_NUMBER: _ClassVar[int]
     COMPLETION_FIELD_NUMBER: _ClassVar[int]
     RENDER_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_FAILURE_FIELD_NUMBER: _ClassVar[int]
     id: int
     failure: Failure
     tool: _content_pb2.ToolResult
     event: _events_pb2.EventResult
     completion: Completions
     render: Rendered
-    def __init__(self, id: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tool: _Optional[_Union[_content_pb2.ToolResult, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.EventResult, _Mapping]] = ..., completion: _Optional[_Union[Completions, _Mapping]] = ..., render: _Optional[_Union[Rendered, _Mapping]] = ...) -> None: ...
+    provider_failure: _provider_pb2.ProviderFailure
+    def __init__(self, id: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tool: _Optional[_Union[_content_pb2.ToolResult, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.EventResult, _Mapping]] = ..., completion: _Optional[_Union[Completions, _Mapping]] = ..., render: _Optional[_Union[Rendered, _Mapping]] = ..., provider_failure: _Optional[_Union[_provider_pb2.ProviderFailure, _Mapping]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("message", "capability")
@@ -275,6 +284,14 @@ class Progress(_message.Message):
     id: int
     text: str
     def __init__(self, id: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Streamed(_message.Message):
+    __slots__ = ("id", "chunk")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    chunk: _provider_pb2.Chunk
+    def __init__(self, id: _Optional[int] = ..., chunk: _Optional[_Union[_provider_pb2.Chunk, _Mapping]] = ...) -> None: ...
 
 class Cancel(_message.Message):
     __slots__ = ("id",)

@@ -61,16 +61,18 @@ class Reasoning(_message.Message):
     def __init__(self, text: _Optional[str] = ..., provider_data: _Optional[_Union[Json, _Mapping]] = ...) -> None: ...
 
 class ToolCall(_message.Message):
-    __slots__ = ("id", "name", "arguments", "provider_data")
+    __slots__ = ("id", "name", "arguments", "provider_data", "provider_executed")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_DATA_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_EXECUTED_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     arguments: str
     provider_data: Json
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[str] = ..., provider_data: _Optional[_Union[Json, _Mapping]] = ...) -> None: ...
+    provider_executed: bool
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[str] = ..., provider_data: _Optional[_Union[Json, _Mapping]] = ..., provider_executed: _Optional[bool] = ...) -> None: ...
 
 class Content(_message.Message):
     __slots__ = ("text", "image", "reasoning", "tool_call")
@@ -181,7 +183,7 @@ class ToolResult(_message.Message):
     def __init__(self, content: _Optional[_Iterable[_Union[Content, _Mapping]]] = ..., details: _Optional[_Union[Json, _Mapping]] = ..., is_error: _Optional[bool] = ..., terminate: _Optional[bool] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
-    __slots__ = ("id", "context_tokens", "max_output_tokens", "input_cost", "output_cost", "images", "reasoning")
+    __slots__ = ("id", "context_tokens", "max_output_tokens", "input_cost", "output_cost", "images", "reasoning", "cache_read_cost", "cache_write_cost", "require_streaming", "disable_streaming")
     ID_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     MAX_OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
@@ -189,6 +191,10 @@ class ModelInfo(_message.Message):
     OUTPUT_COST_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     REASONING_FIELD_NUMBER: _ClassVar[int]
+    CACHE_READ_COST_FIELD_NUMBER: _ClassVar[int]
+    CACHE_WRITE_COST_FIELD_NUMBER: _ClassVar[int]
+    REQUIRE_STREAMING_FIELD_NUMBER: _ClassVar[int]
+    DISABLE_STREAMING_FIELD_NUMBER: _ClassVar[int]
     id: str
     context_tokens: int
     max_output_tokens: int
@@ -196,7 +202,11 @@ class ModelInfo(_message.Message):
     output_cost: float
     images: bool
     reasoning: bool
-    def __init__(self, id: _Optional[str] = ..., context_tokens: _Optional[int] = ..., max_output_tokens: _Optional[int] = ..., input_cost: _Optional[float] = ..., output_cost: _Optional[float] = ..., images: _Optional[bool] = ..., reasoning: _Optional[bool] = ...) -> None: ...
+    cache_read_cost: float
+    cache_write_cost: float
+    require_streaming: bool
+    disable_streaming: bool
+    def __init__(self, id: _Optional[str] = ..., context_tokens: _Optional[int] = ..., max_output_tokens: _Optional[int] = ..., input_cost: _Optional[float] = ..., output_cost: _Optional[float] = ..., images: _Optional[bool] = ..., reasoning: _Optional[bool] = ..., cache_read_cost: _Optional[float] = ..., cache_write_cost: _Optional[float] = ..., require_streaming: _Optional[bool] = ..., disable_streaming: _Optional[bool] = ...) -> None: ...
 
 class ModelCallSettings(_message.Message):
     __slots__ = ("max_output_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "stop_sequences", "seed", "thinking", "max_retries", "step_seconds", "chunk_seconds", "total_seconds", "tool_seconds", "seconds_by_tool")

@@ -233,6 +233,28 @@ export interface ProjectService {
   /** A value from a trusted project's own settings. Needs `settings:read:{key}`. */
   settings(request?: Init<t.Key>): Promise<t.Json>;
 }
+export interface ProviderService {
+  /**
+   * Decides, as for a call of the host's tool of that name, whether the provider may do that itself.
+   * Nothing runs. Needs `provider`.
+   */
+  approveTool(name: string, input?: t.Json, more?: Omit<Init<t.ProviderToolRequest>, "name" | "input">): Promise<t.ToolDecision>;
+  /**
+   * Decides, as for a call of the host's tool of that name, whether the provider may do that itself.
+   * Nothing runs. Needs `provider`.
+   */
+  approveTool(request?: Init<t.ProviderToolRequest>): Promise<t.ToolDecision>;
+  /**
+   * Runs one of the tools on offer now, as the model's call, and stores it. An id runs once; asking
+   * again gives the same result. Needs `provider`.
+   */
+  runTool(name: string, input?: t.Json, more?: Omit<Init<t.ProviderToolRequest>, "name" | "input">): Promise<t.ToolResult>;
+  /**
+   * Runs one of the tools on offer now, as the model's call, and stores it. An id runs once; asking
+   * again gives the same result. Needs `provider`.
+   */
+  runTool(request?: Init<t.ProviderToolRequest>): Promise<t.ToolResult>;
+}
 export interface SessionService {
   /** Its id, name and leaf. */
   info(): Promise<t.SessionInfo>;
@@ -526,6 +548,11 @@ export interface Services {
   readonly models: ModelsService;
   /** The workspace's sessions and what they share. With `tasks`, a session's id serves as its handle. */
   readonly project: ProjectService;
+  /**
+   * For a provider that wraps another agent. Each call works only during the provider's own reply to a
+   * turn.
+   */
+  readonly provider: ProviderService;
   /** The session that the handle names. */
   readonly session: SessionService;
   /** The user's settings, by dotted key. */

@@ -61,6 +61,7 @@ export type AttachRequest = {
   ready: Empty;
   reply: Reply;
   progress: Progress;
+  streamed: Streamed;
 }>;
 export type AttachResponse = {
 } & OneOf<"frame", {
@@ -152,6 +153,29 @@ export interface ChangedFile {
 export interface ChangedFiles {
   files: ChangedFile[];
 }
+/** A piece of a provider's reply. */
+export type Chunk = {
+} & OneOf<"kind", {
+  text: string;
+  reasoning: string;
+  /** Ends a block of reasoning, and comes back as its `provider_data`. */
+  reasoningData: Json;
+  /**
+   * Whole. The host runs it after the reply, unless it is `provider_executed`. An id that was seen is
+   * ignored.
+   */
+  toolCall: ToolCall;
+  /** Of a `provider_executed` call. */
+  toolResult: ProviderToolResult;
+  /** The counts so far. Without a cost, the host works it out from the model's prices. */
+  usage: Usage;
+  /** Needed only for length. */
+  stopReason: StopReason;
+  /** Becomes the message's `details`. */
+  metadata: Json;
+  /** Such as a native session's id, for the next turn of this conversation. */
+  state: Json;
+}>;
 export interface CommandArgument {
   description: string;
   required: boolean;
@@ -526,6 +550,15 @@ export interface Hello {
   /** The client's name and version, for the log. */
   sdk: string;
 }
+/**
+ * A private CA for a host that the extension sends a secret to. The proxy heeds it once the user has
+ * accepted it.
+ */
+export interface HostAuthority {
+  host: string;
+  /** One certificate. */
+  pem: string;
+}
 export interface HostInfo {
   version: string;
   workspace: string;
@@ -577,6 +610,8 @@ export type Invocation = {
   shortcut: Empty;
   render: RenderInvocation;
   bus: BusMessage;
+  /** Answered with any number of Streamed frames, then a Reply. */
+  generate: ProviderRequest;
 }>;
 export interface Key {
   key: string;
@@ -704,6 +739,12 @@ export interface ModelInfo {
   outputCost?: number;
   images?: boolean;
   reasoning?: boolean;
+  /** US dollars a token. Where absent, `input_cost` applies. */
+  cacheReadCost?: number;
+  cacheWriteCost?: number;
+  /** Its endpoint takes only streaming requests, or none. The user's settings override both. */
+  requireStreaming?: boolean;
+  disableStreaming?: boolean;
 }
 export interface ModelInfos {
   models: ModelInfo[];
@@ -839,8 +880,65 @@ export interface Provider {
   /** If the user set one. Credentials in it are redacted. */
   baseUrl: string;
 }
+export interface ProviderFailure {
+  message: string;
+  /** The host tries again after a pause, unless a tool may have run. */
+  retryable: boolean;
+  retryAfterSeconds?: number;
+  /** The conversation is too long. The host compacts it and tries once more. */
+  contextOverflow: boolean;
+}
 export interface ProviderList {
   providers: Provider[];
+}
+/** One attempt at one reply. */
+export interface ProviderRequest {
+  /** Without the provider's name. */
+  model: string;
+  system: string;
+  messages: Message[];
+  tools: ToolSpec[];
+  /** If false, the tools are there only to keep a prompt cache warm, and none may be called. */
+  toolsCallable: boolean;
+  settings?: ModelCallSettings;
+  /** With a JSON Schema here, the reply's text must be a JSON document that fits it. */
+  outputSchema: Json;
+  /** Whether to ask the endpoint for a stream. The reply goes to the host in chunks either way. */
+  stream: boolean;
+  /** The user's `options` for this provider and model. */
+  options: Json;
+  /** Whether to mark the request for the endpoint's prompt cache. */
+  cache: boolean;
+  /** The same on each turn of a conversation, and different for each sub-agent and side generation. */
+  conversation: string;
+  /**
+   * The last reply's `state`. It is absent after any change to the history, the model or a failure:
+   * start afresh from `messages`.
+   */
+  state: Json;
+  /** With a state: how many of the messages it covers. */
+  seen: number;
+}
+export interface ProviderSpec {
+  /** Its models are NAME/MODEL, or EXTENSION/NAME/MODEL if the name is built in or another's. */
+  name: string;
+  /** Here an id is the model's own name, without the provider's. */
+  models: ModelInfo[];
+  authorities: HostAuthority[];
+}
+export interface ProviderToolRequest {
+  /** The host's name for the tool, and arguments that fit its schema. */
+  name: string;
+  input: Json;
+  /** Unique in the conversation. Without one, the host makes one up. */
+  id: string;
+}
+export interface ProviderToolResult {
+  toolCallId: string;
+  /** Text and images. */
+  content: Content[];
+  details: Json;
+  isError: boolean;
 }
 export interface QuestionAnsweredChange {
   answer?: string;
@@ -912,6 +1010,8 @@ export type Registration = {
   renderer: RendererSpec;
   /** Needs `bus`. */
   bus: BusSubscription;
+  /** Needs `provider`. */
+  provider: ProviderSpec;
 }>;
 export interface RemoveMessagesRequest {
   ids: string[];
@@ -947,6 +1047,7 @@ export type Reply = {
   event: EventResult;
   completion: Completions;
   render: Rendered;
+  providerFailure: ProviderFailure;
 }>;
 export interface RepoMapRequest {
   maxTokens?: number;
@@ -1148,6 +1249,11 @@ export interface StoreMemoryRequest {
   type?: MemoryType;
   scope: string;
 }
+/** More of a provider's reply. */
+export interface Streamed {
+  id: number | bigint;
+  chunk?: Chunk;
+}
 export interface SubagentEndChange {
   text?: string;
 }
@@ -1258,6 +1364,8 @@ export interface ToolCall {
   /** As the model wrote them, so perhaps not valid JSON. */
   arguments: string;
   providerData: Json;
+  /** It ran during the reply, in the provider or through RunTool, so the host does not run it afterwards. */
+  providerExecuted: boolean;
 }
 export interface ToolCallChange {
   block?: string;
@@ -1273,6 +1381,11 @@ export interface ToolCallEvent {
   input: Json;
   /** The extension that made the call; empty for the model. */
   caller: string;
+}
+export interface ToolDecision {
+  approved: boolean;
+  /** Why not. */
+  reason: string;
 }
 /** A call has ended, whether it ran or not. */
 export interface ToolExecutionEndEvent {
