@@ -8,13 +8,17 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
 from stockade.errors import UsageError
 from stockade.extensions import seal
-from stockade.workspace.credentials import Credentials
+
+if TYPE_CHECKING:
+    from stockade.workspace.credentials import Credentials
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 50_000
@@ -23,13 +27,15 @@ MAX_DEPTH = 64
 _CLUTTER = re.compile(
     r"\.(git|hg|svn|jj|venv|tox|nox|cache|hypothesis|stockade|DS_Store|(mypy|ruff|pytest)_cache)|__pycache__|.*\.pyc"
 )
-_CREDENTIALS = Credentials()
 
 
-def digest_of(origin: Path, paths: Paths) -> str:
-    """The hash of each name, content, link and executable bit that a snapshot would hold."""
+def digest_of(origin: Path, paths: Paths, *, whole: bool = False, without: str = "") -> str:
+    """The hash of each name, content, link and executable bit that a snapshot would hold.
+
+    `without` names a plain file at the top to leave out: a signature cannot cover itself.
+    """
     with _explained(origin):
-        return _scan(origin, paths, None)
+        return _scan(origin, paths, None, whole=whole, without=without)
 
 
 def take(origin: Path, paths: Paths, bundles: bool = False) -> tuple[str, Path]:
@@ -61,6 +67,14 @@ def stored(digest: str, paths: Paths) -> Path | None:
         return None
 
 
+@cache
+def _credentials() -> "Credentials":
+    """Slow to import, and not needed to check a snapshot."""
+    from stockade.workspace.credentials import Credentials
+
+    return Credentials()
+
+
 @contextmanager
 def _explained(origin: Path) -> Iterator[None]:
     try:
@@ -87,7 +101,13 @@ def _is_intact(store: Path, digest: str, paths: Paths) -> bool:
 
 
 def _scan(
-    origin: Path, paths: Paths, copy: Path | None, *, whole: bool = False, bundles: bool = False
+    origin: Path,
+    paths: Paths,
+    copy: Path | None,
+    *,
+    whole: bool = False,
+    bundles: bool = False,
+    without: str = "",
 ) -> str:
     """`whole` leaves nothing out, so that a file slipped into a snapshot under a skipped name counts."""
     root, only = (origin, None) if origin.is_dir() else (origin.parent, origin.name)
@@ -98,7 +118,7 @@ def _scan(
     def skipped(path: Path) -> bool:
         return not whole and bool(
             _CLUTTER.fullmatch(path.name)
-            or _CREDENTIALS.match(str(path))
+            or _credentials().match(str(path))
             or path in own
             or (path.name == "node_modules" and not bundles)
             or os.path.exists(path / "pyvenv.cfg")
@@ -115,7 +135,7 @@ def _scan(
                     f"{origin} is over an extension's limit: {MAX_BYTES >> 20} MiB, {MAX_FILES:,} files, "
                     f"{MAX_DEPTH} folders deep. Give it a folder that holds only its code."
                 )
-            if stat.S_ISDIR(status.st_mode):
+            if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and str(relative) == without):
                 continue
             if stat.S_ISLNK(status.st_mode):
                 mode, content = 0, os.fsencode(_link_target(folder, path, root))

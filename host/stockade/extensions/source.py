@@ -1,7 +1,5 @@
 """An extension's code, held where it cannot change, with what it says about itself."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +11,7 @@ from stockade.errors import UsageError
 from stockade.extensions import snapshot
 from stockade.extensions.formats import Found, recognise
 from stockade.extensions.manifest import FILE_NAME, Manifest
+from stockade.packages.lockfile import digest_with
 from stockade.packages.spec import Spec
 
 
@@ -41,13 +40,6 @@ class Source:
 
     def pinned(self, pins: Mapping[str, Mapping[str, Any]]) -> "Source":
         return replace(self, manifest=self.manifest.settled(pins=pins))
-
-
-def digest_with(content: str, pins: Mapping[str, Mapping[str, Any]]) -> str:
-    """The hash of the code and of its dependencies' hashes."""
-    if not pins:
-        return content
-    return f"sha256:{hashlib.sha256(json.dumps([content, pins], sort_keys=True).encode()).hexdigest()}"
 
 
 def source_id(text: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from stockade.config.settings import RunnerName
 from stockade.errors import Refused, StockadeError, UsageError
 from stockade.extensions import runtimes
-from stockade.extensions.source import Source, digest_with
+from stockade.extensions.source import Source
 from stockade.packages import changes
 from stockade.packages.catalogue import Catalogue
 from stockade.packages.editor import Editor
@@ -70,7 +70,7 @@ class Installer:
         """Moves what is installed to what `spec` stands for today."""
         assert listed.locked
         lock, local = listed.locked, listed.level == "project"
-        old_digest, new = digest_with(lock.content, lock.dependencies), await self._fetch(spec)
+        old_digest, new = lock.digest, await self._fetch(spec)
         text = listed.entry.source if spec == listed.spec else None
         if new.digest == old_digest:
             self._check(new, flagged)

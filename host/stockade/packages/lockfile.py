@@ -1,5 +1,6 @@
 """extensions.lock: exactly what each source stood for when it was installed. It names no registry."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,10 @@ class Locked(BaseModel):
     guard: bool = False
     dependencies: dict[str, dict[str, Any]] = {}  # each with its version and hashes
 
+    @property
+    def digest(self) -> str:
+        return digest_with(self.content, self.dependencies)
+
     @field_validator("dependencies")
     @classmethod
     def _from_the_registry(cls, dependencies: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -46,6 +51,13 @@ class _File(BaseModel):
         if version != VERSION:
             raise ValueError(f"this stockade reads only version {VERSION}. Upgrade stockade.")
         return version
+
+
+def digest_with(content: str, pins: Mapping[str, Mapping[str, Any]]) -> str:
+    """The hash of the code and of its dependencies' hashes."""
+    if not pins:
+        return content
+    return f"sha256:{hashlib.sha256(json.dumps([content, pins], sort_keys=True).encode()).hexdigest()}"
 
 
 def read(path: Path, shown_as: str = "") -> dict[str, Locked]:

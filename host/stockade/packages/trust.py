@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -13,9 +13,11 @@ from stockade.config.paths import Paths
 from stockade.config.settings import ProjectTrust
 from stockade.errors import UsageError
 from stockade.extensions import snapshot
-from stockade.policy.audit import AuditLog
 from stockade.questions import Asker, Choice, Question
 from stockade.text import one_line
+
+if TYPE_CHECKING:
+    from stockade.policy.audit import AuditLog
 
 FOLDER = ".stockade"
 _SHOWN_FILES = 40
@@ -35,14 +37,14 @@ class Project:
 
 
 class _Word(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     digest: str = ""
     never: bool = False
 
 
 class _File(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     version: Literal[1] = 1
     projects: dict[str, _Word] = {}
@@ -88,7 +90,7 @@ class Trust:
         flag: bool | None,
         default: ProjectTrust,
         asker: Asker,
-        audit: AuditLog,
+        audit: "AuditLog",
         notify: Callable[[str], None],
     ) -> Project | None:
         """The project, if it is trusted. `flag` is the command line's word, which is for this run."""

@@ -7,7 +7,7 @@ import pytest
 
 from stockade.config.paths import Paths
 from stockade.packages.editor import Editor
-from support.host import call_tool
+from support.host import ScriptedAsker, call_tool
 from support.registries import extension_files, write
 
 
@@ -40,6 +40,24 @@ async def test_an_update_that_asks_for_more_waits_for_the_users_word(cli, bench,
     assert await state(bench) == ("hello", ["bus", "tools"])
     assert "not given session:read" in await cli("ext update greeter --yes --grant net:a.example")
     assert await state(bench) == ("new", ["bus", "net:a.example", "tools"])
+
+
+async def test_a_terminal_may_keep_the_old_version_or_leave_out_what_is_optional(
+    cli, bench, folder, monkeypatch
+):
+    await cli("ext install --grant bus", folder)
+    write(folder, extension_files(capabilities=["tools", "bus", "model"], optional=["open"], version="2"))
+    asker = ScriptedAsker("no", "update")
+    monkeypatch.setattr("stockade.frontends.line_asker.LineAsker", lambda: asker)
+    assert "stays at 1.0.0" in await cli("ext update", status=3)
+    await cli("ext update")
+    assert [choice.label for choice in asker.questions[0].choices] == [
+        "Update, and grant model",
+        "Update, and grant model, open",
+        "Keep 1.0.0",
+    ]
+    row = (await rows(cli))["greeter"]
+    assert (row["version"], row["allow"]) == ("2", ["bus", "model"])
 
 
 async def test_an_interrupted_update_leaves_the_old_version_working(cli, bench, folder, monkeypatch):

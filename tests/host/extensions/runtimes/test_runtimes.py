@@ -140,8 +140,8 @@ async def test_exec_runs_its_command_in_its_folder(runner, code):
 
 
 async def test_a_runtime_that_is_missing_is_named(code):
-    with pytest.raises(UsageError, match="sample needs the node runtime"):
-        await prepared(code, runtime="node", entry="main.js")
+    with pytest.raises(UsageError, match="sample needs the none runtime"):
+        await prepared(code, runtime="none")
 
 
 async def test_only_an_image_that_the_user_named_is_trusted(code):

@@ -70,11 +70,9 @@ def _row(name: str, source: str, word: "Stored", digest: str, state: str) -> dic
 
 
 def _installed(listed: "Listed", word: "Stored", known: "Catalogue") -> dict[str, Any]:
-    from stockade.extensions.source import digest_with
-
     lock, spec = listed.locked, listed.spec
     if lock:
-        digest: str | None = digest_with(lock.content, lock.dependencies)
+        digest: str | None = lock.digest
         state = _state(digest, word)
         if (
             state == "current"
