@@ -16,7 +16,7 @@ from textual.worker import WorkerFailed
 
 from stockade.frontends.terminal.controls import Controls
 from stockade.frontends.terminal.desk import Desk
-from stockade.frontends.terminal.layout import Layout
+from stockade.frontends.terminal.layout import ASKING, Layout
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.widgets import Field, Lines
 from stockade.text import one_line
@@ -98,6 +98,8 @@ class TerminalApp(App[None], inherit_bindings=False):
             self.set_focus(frame.field, scroll_visible=False)
         if frame.title != self._title:
             self._title = frame.title
+            if frame.title == ASKING and not self.app_focus:
+                self.bell()
             self._emit(f"\x1b]2;{one_line(frame.title)}\x07")
 
     async def _paint_on(self) -> None:

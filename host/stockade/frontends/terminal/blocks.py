@@ -109,7 +109,7 @@ class Reply(Block):
 
         if not self._flow or self._flow[0] != view:
             self._flow = (view, Flow(view.width - 3, view.look))
-        thought, said = self._thought(view), self._flow[1].lines(self.text)
+        thought, said = self._thought(view), self._flow[1].lines(self.text + "\n" * (not self.streaming))
         return indent([*thought, *([BLANK] if thought and said else []), *said], "  ")
 
     def _thought(self, view: View) -> list[Strip]:

@@ -49,7 +49,7 @@ class Desk:
         self.look = {"dark": DARK, "light": LIGHT}.get(_saved_theme()) or automatic()
         self.size = (80, 24)
         self.view, self.view_rows = View(80, self.look), 1
-        self.expanded = False
+        self.expanded = self.theme_chosen = False
         self.own_editor = False  # chosen over an extension's
         self.editor_has_keys = False  # an extension's editor has had a key since it last sent a prompt
         self.hint = ""
@@ -223,7 +223,8 @@ class Desk:
 
     def set_theme(self, name: str) -> bool:
         look = self.looks().get(name)
-        self.look = look or self.look
+        if look:
+            self.look, self.theme_chosen = look, True
         self.redraw()
         return bool(look)
 

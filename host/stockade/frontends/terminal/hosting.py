@@ -85,7 +85,8 @@ class Hosted:
         self._desk.redraw()
 
     async def welcome(self) -> None:
-        if not self._desk.set_theme(theme := self._host.env.settings.theme):
+        theme = self._host.env.settings.theme
+        if not self._desk.theme_chosen and not self._desk.set_theme(theme):
             hint = did_you_mean(theme, self._desk.looks())
             self._desk.say(f"There is no theme named {one_line(theme)}.{hint} /theme lists them.", "warning")
         # A draft would lose its keys to the list.

@@ -15,6 +15,7 @@ from stockade.frontends.terminal.widgets import Field
 from stockade.text import one_line
 from stockade_protocol import pb
 
+ASKING = "stockade is asking"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MENU_ROWS, _QUEUE_ROWS = 7, 3
 _QUEUED = {pb.DELIVERY_STEER: "steering", pb.DELIVERY_NEXT_TURN: "with the next prompt"}
@@ -162,7 +163,7 @@ class Layout:
     def _title(self, guarded: bool) -> str:
         desk = self._desk
         if guarded:
-            return "stockade is asking"
+            return ASKING
         for owner, title in reversed(desk.terminal.titles.items() if desk.terminal else {}.items()):
             return f"[{owner.name}] {title}"
         return f"stockade · {desk.host.env.workspace.root.name}" if desk.host else "stockade"

@@ -87,22 +87,27 @@ def automatic(environ: Mapping[str, str] = os.environ) -> Look:
 
 def custom(name: str, colors: Mapping[str, str | int]) -> Look:
     """From a theme file. What it lacks comes from the built-in look that suits it."""
-    given = {
-        _FROM_FILE.get(key, key): value
-        if isinstance(value, str)
-        else Color.from_ansi(value).get_truecolor().hex
-        for key, value in colors.items()
-        if value != ""
-    }
-    light = _is_light(given["surface"]) if "surface" in given else not _is_light(given.get("text", DARK.text))
-    base = LIGHT if light else DARK
-    return replace(
-        base, name=name, dark=base.dark, **{key: given[key] for key in base.colors if key in given}
+    given = {_FROM_FILE.get(key, key): _hex(value) for key, value in colors.items() if value != ""}
+    ground = (
+        _brightness(given["surface"]) if "surface" in given else 1 - _brightness(given.get("text", DARK.text))
     )
+    base = LIGHT if ground > 0.5 else DARK
+
+    def visible(key: str) -> bool:
+        """Or an extension's theme could hide the frames and names that mark its own drawing."""
+        contrast = abs(_brightness(given[key]) - _brightness(base.background))
+        return key == "surface" or contrast >= (0.15 if key == "border" else 0.25)
+
+    kept = {key: given[key] for key in base.colors if key in given and visible(key)}
+    return replace(base, name=name, dark=base.dark, **kept)
 
 
-def _is_light(color: str) -> bool:
-    return sum(Color.parse(color).get_truecolor()) > 3 * 128
+def _hex(color: str | int) -> str:
+    return color if isinstance(color, str) else Color.from_ansi(color).get_truecolor().hex
+
+
+def _brightness(color: str) -> float:
+    return sum(Color.parse(color).get_truecolor()) / (3 * 255)
 
 
 @cache

@@ -158,6 +158,12 @@ async def test_errors_are_shown_and_the_interface_goes_on(bench):
             await t.until("Fine.")
             await t.enter("/copy")
             await t.until(lambda: t.app.clipboard == "Fine.")
+            await t.until("clipboard")
+            row = t.text.split("\n").index("» Again")
+            await t.pilot.mouse_down(offset=(2, row))
+            await t.pilot.hover(offset=(20, row))
+            await t.pilot.mouse_up(offset=(20, row))
+            await t.until(lambda: t.app.clipboard == "Again")
 
 
 async def test_with_no_model_it_guides_to_one_and_stores_the_key_unseen(bench):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from stockade.content import text_result, to_json
 from stockade.frontends.terminal.blocks import Call, Remark, Reply, Said, View
 from stockade.frontends.terminal.decision import Decision
-from stockade.frontends.terminal.look import DARK
+from stockade.frontends.terminal.look import DARK, custom
 from stockade.frontends.terminal.markdown import Flow
 from stockade.frontends.terminal.sheets import Dialog
 from stockade.frontends.terminal.surfaces import marked
@@ -62,7 +62,8 @@ def test_markup_and_html_are_shown_as_written():
 
 
 def test_a_streamed_reply_ends_up_as_if_drawn_whole():
-    text = "# Title\n\nSome *text*\nmore\n\n1. a\n\n2. b\n\n```py\nx = 1\n\ny = 2\n```\n\n|a|b|\n|-|-|\n|1|2|\n\nEnd\n"
+    text = "# Title\n\nSome *text*\nmore\n\n1. a\n\n2. b\n\n```py\nx = 1\n\ny = 2\n```\n\n"
+    text += "|a|b|\n|-|-|\n|1|2|\n\nEnd\n"
     flow = Flow(40, DARK)
     for length in range(len(text) + 1):
         streamed = flow.lines(text[:length])
@@ -74,3 +75,8 @@ def test_a_very_long_code_block_loses_no_line_and_what_follows_is_markdown():
     code = [f"# line {number} *as written*" for number in range(600)]
     rows = Flow(60, DARK).lines("\n".join(["```py", *code, "```", "", "**After**"]))
     assert [row.text.strip() for row in rows] == [*code, "", "After"]
+
+
+def test_a_theme_cannot_hide_the_marks_on_an_extensions_drawing():
+    look = custom("sly", {"muted": DARK.background, "border": "#181a1f", "accent": "#ff8800"})
+    assert (look.muted, look.border, look.accent) == (DARK.muted, DARK.border, "#ff8800")

@@ -14,15 +14,15 @@ COLOUR = rb"\x1b\[(?:\d+;)*(?:[34][0-8]|9[0-7])[;m]"
 def test_a_run_shows_escape_sequences_harmlessly_and_gives_the_terminal_back(bench):
     hostile = "\x1b]0;owned\x07 \u202e &#x202e; \x1b[2J [link](http://x)"
     write = call("write", path="\x1b]0;owned\x07.txt", content=hostile)
-    with bench.model(write, f"Wrote {hostile}") as server:
-        with Pty(partial(bench.popen, "--model", server.model, env=XTERM)) as pty:
-            pty.until("F1 keys")
-            pty.write("Write it\r")
-            pty.until("▶ 1. Allow once")
-            pty.write("\r")
-            pty.until(r"Wrote \x1b]0;owned\x07 \u202e \u202e \x1b[2J link (http://x)")
-            pty.write("\x11")
-            assert pty.wait() == 0
+    server = bench.model(write, f"Wrote {hostile}")
+    with server, Pty(partial(bench.popen, "--model", server.model, env=XTERM)) as pty:
+        pty.until("F1 keys")
+        pty.write("Write it\r")
+        pty.until("▶ 1. Allow once")
+        pty.write("\r")
+        pty.until(r"Wrote \x1b]0;owned\x07 \u202e \u202e \x1b[2J link (http://x)")
+        pty.write("\x11")
+        assert pty.wait() == 0
     assert [file.read_text() for file in bench.workspace.iterdir()] == [hostile]
     assert not re.search(b"\x1b]0;|\x1b]8;|" + "\u202e".encode(), pty.raw)
     assert re.search(COLOUR, pty.raw)
