@@ -14,6 +14,7 @@ from textual.app import App, ComposeResult
 from textual.message import Message
 from textual.worker import WorkerFailed
 
+from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.controls import Controls
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.layout import ASKING, Layout
@@ -84,8 +85,9 @@ class TerminalApp(App[None], inherit_bindings=False):
             self.copy_to_clipboard(text)
 
     def paint(self) -> None:
-        # The clock that keys are stamped with.
-        frame = self._layout.frame(self.size.width, self.size.height, now=Message().time)
+        now = Message().time  # by the clock that keys are stamped with
+        with ALLOWANCE.frame(again=self.desk.redraw):
+            frame = self._layout.frame(self.size.width, self.size.height, now)
         self._wear(frame.look)
         ground = frame.look("text on background")
         self._above.show(frame.above, ground)

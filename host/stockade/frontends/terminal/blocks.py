@@ -9,7 +9,18 @@ from textual.strip import Strip
 
 from stockade.content import from_json, text_of
 from stockade.frontends.activity import gist
-from stockade.frontends.terminal.lines import BLANK, chop, cut, diff_style, hang, indent, line, prose
+from stockade.frontends.terminal.allowance import ALLOWANCE
+from stockade.frontends.terminal.lines import (
+    BLANK,
+    chop,
+    cut,
+    diff_style,
+    first_lines,
+    hang,
+    indent,
+    line,
+    prose,
+)
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.surfaces import marked
 from stockade.text import inert, one_line
@@ -38,12 +49,16 @@ class Block:
     # What an extension's renderer gave, with its name, and what that was asked for.
     rendered: tuple[str, Sequence[str]] | None = field(default=None, kw_only=True)
     rendered_for: object = field(default=None, kw_only=True)
+    unfinished: bool = field(default=False, kw_only=True)  # the frame ran out of time for it
     _cache: tuple[View, list[Strip]] | None = field(default=None, kw_only=True)
 
     def lines(self, view: View) -> list[Strip]:
         if not self._cache or self._cache[0] != view:
-            drawn = self.draw(view)
-            self._cache = (view, [BLANK, *drawn] if drawn else [])
+            before, drawn = ALLOWANCE.put_off, self.draw(view)
+            self._cache, self.unfinished = (
+                (view, [BLANK, *drawn] if drawn else []),
+                ALLOWANCE.put_off != before,
+            )
         return self._cache[1]
 
     def changed(self) -> None:
@@ -152,7 +167,7 @@ class Call(Block):
         head = line((f"{mark} ", look(tone)), (one_line(self.name, 64), look("bold")), " ")
         room = view.width - head.cell_length - len(tag) - 1
         if view.expanded:
-            top = hang(prose(subject[:_MAX_OUTPUT_CHARACTERS], room), head)
+            top = hang(prose(first_lines(subject[:_MAX_OUTPUT_CHARACTERS], _MAX_UNFOLDED), room), head)
         else:
             top = [line(head, cut(line(one_line(subject, 400)), room))]
         top[0] = line(top[0], (tag, look("warning")))
@@ -204,9 +219,10 @@ def _more(count: int, view: View) -> list[Strip]:
 
 
 def _folded_prose(text: str, view: View, style: str) -> list[Strip]:
-    rows = prose(text[:_MAX_OUTPUT_CHARACTERS].rstrip(), view.width - 3, view.look(style))
-    kept = rows[: _MAX_UNFOLDED if view.expanded else _FOLDED_TEXT]
-    return [*kept, *_more(len(rows) - len(kept) + text.count("\n", _MAX_OUTPUT_CHARACTERS), view)]
+    text, most = text.rstrip(), _MAX_UNFOLDED if view.expanded else _FOLDED_TEXT
+    start = first_lines(text[:_MAX_OUTPUT_CHARACTERS], most)
+    rows = prose(start, view.width - 3, view.look(style))
+    return [*rows[:most], *_more(len(rows[most:]) + text.count("\n", len(start)), view)]
 
 
 def fields_of(value: pb.Json) -> dict[str, Any]:

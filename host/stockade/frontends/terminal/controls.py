@@ -2,6 +2,7 @@
 
 from textual.events import Key, Paste
 
+from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.keys import HELP, for_extension, typed
 from stockade.frontends.terminal.sheets import Sheet
@@ -63,7 +64,8 @@ class Controls:
         if sheet and sheet.overflows:
             sheet.offset += lines
         else:
-            desk.transcript.scroll(lines, desk.view, desk.view_rows)
+            with ALLOWANCE.frame(again=desk.redraw):
+                desk.transcript.scroll(lines, desk.view, desk.view_rows)
 
     async def _on_sheet(self, sheet: Sheet, key: Key) -> None:
         if key.key in _PAGES:

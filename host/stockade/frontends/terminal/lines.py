@@ -1,5 +1,6 @@
 """Builds lines for the screen. All text passes through here, and comes out inert."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -10,10 +11,13 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
+from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.styling import styled
 from stockade.text import inert
 
 Part = str | tuple[str, Style] | Strip
+_MAX_LINE_CHARACTERS = 8000
+_STYLING = re.compile(r"\x1b\[[0-9;]*(?:m|$)")
 BLANK = Strip([], 0)
 PLAIN = Style()
 # Used only to lay text out. Nothing is ever printed with it.
@@ -44,9 +48,18 @@ def vetted(segments: Iterable[Segment]) -> Strip:
     )
 
 
-@lru_cache(maxsize=1024)
 def from_extension(text: str) -> Strip:
-    """One of an extension's lines, with its text styling."""
+    """One of an extension's lines, with its text styling if there is time for that."""
+    try:
+        return _with_styling(text[:_MAX_LINE_CHARACTERS])
+    except TimeoutError:
+        return line(_STYLING.sub("", text[:1000]))
+
+
+@lru_cache(maxsize=2048)
+def _with_styling(text: str) -> Strip:
+    if ALLOWANCE.refuses():
+        raise TimeoutError  # which the cache does not keep
     return vetted(Text.from_ansi(styled(text)).render(CONSOLE))
 
 
@@ -90,6 +103,10 @@ def prose(text: str, width: int, style: Style = PLAIN) -> list[Strip]:
         wrapped = Text(paragraph).wrap(CONSOLE, max(width, 2)) if wordy else None
         rows += [each.plain.rstrip() for each in wrapped] if wrapped else chop(paragraph, width)
     return [line((row, style)) for row in rows]
+
+
+def first_lines(text: str, count: int) -> str:
+    return "\n".join(text.split("\n", count)[:count])
 
 
 def indent(strips: Iterable[Strip], *prefix: Part) -> list[Strip]:

@@ -15,14 +15,15 @@ from rich.text import Text
 from rich.theme import Theme
 from textual.strip import Strip
 
-from stockade.frontends.terminal.lines import BLANK, CONSOLE, vetted
+from stockade.frontends.terminal.allowance import ALLOWANCE
+from stockade.frontends.terminal.lines import BLANK, CONSOLE, prose, vetted
 from stockade.frontends.terminal.look import Look
 from stockade.text import inert
 
 # With HTML on, Rich would drop whatever looks like a tag.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 # A longer block is drawn in parts, or colouring it again for each frame would hold up typing.
-_MAX_BLOCK_CHARACTERS = 4000
+_MAX_BLOCK_CHARACTERS = 2000
 _STYLES = {
     "code": "accent",
     "code_block": "text",
@@ -88,7 +89,8 @@ class Flow:
         if not text.startswith(self._settled_source):
             self._settled_source, self._settled, self._open_fence = "", [], ""
         while self._settle_some(rest := text[len(self._settled_source) :]):
-            pass
+            if len(text) - len(self._settled_source) > _MAX_BLOCK_CHARACTERS and ALLOWANCE.refuses():
+                return [*self._settled, *prose(text[-_MAX_BLOCK_CHARACTERS:], self._width)]
         return [*self._settled, *self._draw(self._open_fence + rest)]
 
     def _settle_some(self, rest: str) -> bool:

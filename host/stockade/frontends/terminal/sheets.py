@@ -7,12 +7,12 @@ from textual.events import Key
 from textual.strip import Strip
 
 from stockade.frontends.terminal.keys import NEW_LINE_KEYS, typed
-from stockade.frontends.terminal.lines import BLANK, cut, line, prose, window
+from stockade.frontends.terminal.lines import BLANK, cut, first_lines, line, prose, window
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.surfaces import credit, frame_bottom, frame_top, sided
 from stockade.questions import Answer, Question
 
-_MAX_TEXT = 20_000
+_MAX_TEXT, _MAX_LINES = 20_000, 500
 _LIST_ROWS = 10
 
 
@@ -115,9 +115,9 @@ class Dialog(Sheet):
     def _prose(self, width: int, look: Look) -> list[Strip]:
         if not self._text or self._text[0] != (width, look):
             question = self._question
-            rest = "\n".join(part for part in (question.subject, *question.notes) if part)[:_MAX_TEXT]
-            rows = prose(question.title[:_MAX_TEXT], width, look("bold"))
-            self._text = ((width, look), [*rows, *(prose(rest, width) if rest else ())])
+            rest = "\n".join(part for part in (question.subject, *question.notes) if part)
+            rows = prose(_clipped(question.title), width, look("bold"))
+            self._text = ((width, look), [*rows, *(prose(_clipped(rest), width) if rest else ())])
         return self._text[1]
 
     def _list(self, width: int, most: int, look: Look) -> list[Strip]:
@@ -133,3 +133,8 @@ class Dialog(Sheet):
 
 def option(label: str, chosen: bool, look: Look) -> Strip:
     return line((f"» {label}", look("bold accent"))) if chosen else line(f"  {label}")
+
+
+def _clipped(text: str) -> str:
+    start = first_lines(text[:_MAX_TEXT], _MAX_LINES)
+    return text if start == text else f"{start}…"

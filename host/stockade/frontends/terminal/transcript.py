@@ -6,6 +6,7 @@ from textual.strip import Strip
 
 from stockade.content import text_of, text_result, tool_calls
 from stockade.events import Event
+from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.blocks import (
     Banner,
     Block,
@@ -88,6 +89,9 @@ class Transcript:
             block.changed()
 
     def visible(self, view: View, height: int) -> list[Strip]:
+        for block in self.in_view:
+            if block.unfinished:
+                block.changed()
         index, skip = min(self._top or (len(self.blocks), 0), end := self._last_page(view, height))
         if (index, skip) == end:
             self._top = None
@@ -97,6 +101,7 @@ class Transcript:
             self.in_view.append(self.blocks[index])
             rows += self.blocks[index].lines(view)[skip : skip + height]
             index, skip = index + 1, 0
+        ALLOWANCE.put_off += any(block.unfinished for block in self.in_view)
         return [*rows[:height], *[BLANK] * (height - len(rows))]
 
     def scroll(self, lines: int, view: View, height: int) -> None:

@@ -4,12 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stockade.content import text_result, to_json
+from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.blocks import Call, Remark, Reply, Said, View
 from stockade.frontends.terminal.decision import Decision
 from stockade.frontends.terminal.look import DARK, custom
 from stockade.frontends.terminal.markdown import Flow
 from stockade.frontends.terminal.sheets import Dialog
 from stockade.frontends.terminal.surfaces import marked
+from stockade.frontends.terminal.transcript import Transcript
 from stockade.questions import Choice, Question
 from stockade.text import inert
 
@@ -80,3 +82,20 @@ def test_a_very_long_code_block_loses_no_line_and_what_follows_is_markdown():
 def test_a_theme_cannot_hide_the_marks_on_an_extensions_drawing():
     look = custom("sly", {"muted": DARK.background, "border": "#181a1f", "accent": "#ff8800"})
     assert (look.muted, look.border, look.accent) == (DARK.muted, DARK.border, "#ff8800")
+
+
+def test_what_a_frame_has_no_time_for_is_drawn_plain_and_finished_later():
+    transcript, view, asked = Transcript(), View(80, DARK), []
+    transcript.add(Reply("Some **words**.\n\n" * 400))
+    transcript.add(Remark("", extension="x", rendered=("x", ["\x1b[1mhurried\x1b[0m"])))
+
+    def frame(seconds):
+        with ALLOWANCE.frame(lambda: asked.append(seconds), seconds):
+            return {part.text: part.style.bold for row in transcript.visible(view, 10) for part in row}
+
+    hurried, finished = frame(-1), frame(1000)
+    assert not hurried["hurried"]
+    assert "Some **words**." in hurried
+    assert finished["hurried"]
+    assert finished["words"]
+    assert asked == [-1]
