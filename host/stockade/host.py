@@ -32,6 +32,7 @@ from stockade.packages.trust import Trust
 from stockade.policy.approval import Approvals
 from stockade.policy.audit import AuditLog
 from stockade.policy.capabilities import Grants
+from stockade.policy.telemetry import exporting
 from stockade.questions import Asker, Unattended
 from stockade.runners import Runners
 from stockade.secrets import Secrets
@@ -115,11 +116,17 @@ class Host:
                 self.notify(
                     f"A project can only tighten your settings, so these were ignored: {', '.join(ignored)}."
                 )
-        return self.ceiling.cap(_with_options(settings, options)), project
+        settings = _with_options(settings, options)
+        if overruled := self.ceiling.overruled(settings):
+            self.notify(f"The team's policy overrules {', '.join(overruled)}. See `stockade policy explain`.")
+        return self.ceiling.cap(settings), project
 
     async def _assemble(self, stack: AsyncExitStack, model: Model | None, preload: bool) -> None:
         options, paths, secrets, asker = self.options, self.paths, self.secrets, self.asker
         audit = AuditLog(paths.audit, secrets.scrub)
+        await stack.enter_async_context(
+            exporting(self.ceiling.layers, audit, self.events, secrets.scrub, self.notify)
+        )
         settings, project = await self._settings(audit)
         approvals = Approvals(settings, options.allow, asker, paths)
         self.models = Models(settings, secrets.get)
@@ -127,7 +134,7 @@ class Host:
         if preload and model is None:
             self.models.preload()
         workspace = Workspace(options.workspace, paths, settings)
-        self.runners = Runners(settings, self.ceiling.runners)
+        self.runners = Runners(settings)
         self.database = stack.enter_context(closing(Database(paths.database)))
         self.sessions = SessionStore(self.database, workspace.root)
         session = self._first_session()
@@ -270,9 +277,7 @@ async def open_host(
 
 
 def _with_options(settings: Settings, options: Options) -> Settings:
-    approval = settings.approval.model_copy(
-        update={"autonomy": options.autonomy or settings.approval.autonomy}
-    )
+    approval = settings.approval.model_copy(update={"autonomy": options.autonomy} if options.autonomy else {})
     given: dict[str, Any] = {
         "model": options.model,
         "runner": options.runner,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from stockade.config.settings import Settings
 from stockade.errors import Refused
+from stockade.packages import ceiling
 from stockade_runner import NAMES, Launch, LaunchRefused, Report, Runner, load
 
 
@@ -11,9 +12,13 @@ class Runners:
     """Loads and probes each runner once, and only when it is needed."""
 
     def __init__(self, settings: Settings, allowed: Sequence[str] | None = None) -> None:
-        """`allowed` is the team's cap; None allows all."""
+        """`allowed` narrows those that the team's policy allows."""
+        team = ceiling.current()
+        self.may_be_unprotected = team.allow_unprotected_workspace
         self._settings = settings
-        self._allowed = [name for name in NAMES if allowed is None or name in allowed]
+        self._allowed = [
+            name for name in NAMES if all(each is None or name in each for each in (allowed, team.runners))
+        ]
         self._loaded: dict[str, Runner] = {}
 
     async def choose(self, launch: Launch) -> Runner:
@@ -28,6 +33,8 @@ class Runners:
         for name in names:
             try:
                 await self._runner(name).check(launch)
+                if launch.accept_unprotected and not self.may_be_unprotected:
+                    await self._require_protection(name)
             except LaunchRefused as refusal:
                 refusals.append(f"\n  {refusal}")
             else:
@@ -37,6 +44,13 @@ class Runners:
     async def reports(self) -> list[Report]:
         """What real launches show for each allowed runner, in order of preference."""
         return [await self._runner(name).probe() for name in self._allowed]
+
+    async def _require_protection(self, name: str) -> None:
+        if not (await self._runner(name).probe()).findings["protected_paths"].holds:
+            reason = (
+                "it cannot protect paths inside the workspace, and the team's policy does not accept that"
+            )
+            raise LaunchRefused(name, 4, reason, "Run `stockade doctor` to see how to get another runner.")
 
     def _runner(self, name: str) -> Runner:
         if name not in self._loaded:

@@ -72,7 +72,7 @@ class Setup:
             if self._activated(name)
             and offered_in(tool.spec, selection)
             and tightened(name, behaviours) != "never"
-            and self._env.settings.approval.tools.get(name, tool.approval) != "never"
+            and not self._env.approvals.never(name, tool.approval)
         }
 
     def mode_named(self, name: str) -> pb.Mode:

@@ -103,7 +103,8 @@ class ToolCall:
         if self.name in self._agent.all_tools():
             self._audit(False, "not offered")
             raise Refused(
-                f"The tool {self.name} is switched off by the user's settings, the mode or an extension."
+                f"The tool {self.name} is switched off by the team's policy, the user's settings, "
+                "the mode or an extension."
             )
         hint = did_you_mean(self.name, self._tools) or f" The tools are: {', '.join(self._tools) or 'none'}."
         raise ToolError(f"There is no tool named {one_line(self.name)}.{hint}")

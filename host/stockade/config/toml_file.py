@@ -69,10 +69,10 @@ def parse(text: str, where: str) -> dict[str, Any]:
         raise UsageError(f"{where}, {_explain_syntax(str(error), text)}") from None
 
 
-def validate(data: Mapping[str, Any], model: type[Model], where: str) -> Model:
+def validate(data: Mapping[str, Any], model: type[Model], where: str, context: object = None) -> Model:
     """Strictly, so that `true` is never read as 1. An array is a list, not a tuple."""
     try:
-        return model.model_validate(data, strict=True)
+        return model.model_validate(data, strict=True, context=context)
     except ValidationError as error:
         problems = [f"{where}: {_explain(found, model)}" for found in error.errors()[:10]]
         raise UsageError("\n".join(problems)) from None

@@ -13,6 +13,7 @@ from stockade.extensions.facilities import Facilities
 from stockade.extensions.link import Link
 from stockade.network import extension_egress
 from stockade.network.folder import socket_folder
+from stockade.packages import ceiling
 from stockade.policy.capabilities import Grants
 from stockade_runner import Launch, LaunchRefused, Limits, Process, Runner, RunnerError
 
@@ -49,6 +50,7 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
     host.secrets.check_grants(grants)
     granted = host.secrets.environment(each.name for each in grants.of_kind("env"))
     root = host.workspace.root
+    ceiling.current().check_paths(extension.name, grants, root)
     reach = await host.workspace.reach(
         granted_paths(grants, root, "read"), granted_paths(grants, root, "write")
     )

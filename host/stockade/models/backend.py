@@ -17,7 +17,7 @@ from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
 from stockade.config.settings import Settings
 from stockade.content import from_json, tool_calls
-from stockade.errors import UsageError
+from stockade.errors import Refused, UsageError
 from stockade.models.connections import Connections
 from stockade.models.draft import Draft
 from stockade.models.failures import CutShort, explain
@@ -25,6 +25,7 @@ from stockade.models.history import Chat, Dialect, chat_messages
 from stockade.models.interface import ModelError, Request, Watcher
 from stockade.models.providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade.models.transport import Exchange, Switch
+from stockade.packages.ceiling import Ceiling
 from stockade.text import did_you_mean, one_line
 from stockade_protocol import pb
 
@@ -38,6 +39,16 @@ _PARAMETERS = {
     "frequency_penalty": "frequency_penalty",
     "seed": "seed",
 }
+# Some of litellm's other providers bring a client of their own, which `Switch` would never see.
+_THROUGH_SWITCH = (
+    *WELL_KNOWN,
+    "azure",
+    "bedrock",
+    "vertex_ai",
+    "hosted_vllm",
+    "litellm_proxy",
+    "ollama_chat",
+)
 
 
 def _http_client(*_: object, **__: object) -> httpx.AsyncClient:
@@ -109,9 +120,9 @@ def _key_variables(provider: str) -> tuple[str, ...]:
 
 
 class Backend:
-    def __init__(self, settings: Settings, key: KeySource) -> None:
-        self._settings, self._key = settings, key
-        self._connections = Connections(settings.network)
+    def __init__(self, settings: Settings, key: KeySource, ceiling: Ceiling) -> None:
+        self._settings, self._key, self._ceiling = settings, key, ceiling
+        self._connections = Connections(settings.network, ceiling.check_endpoint)
 
     def info(self, model: str) -> pb.ModelInfo:
         return _describe(model, _route(model).listing)
@@ -131,6 +142,11 @@ class Backend:
 
     def prepare(self, request: Request, reply: pb.Message, watcher: Watcher) -> Callable[[], Awaitable[None]]:
         """A function that makes one attempt at the request."""
+        if self._ceiling.limits_endpoints and request.model.partition("/")[0] not in _THROUGH_SWITCH:
+            raise Refused(
+                f"The team's policy limits where model requests go, which cannot be checked for "
+                f"{one_line(request.model)}. Write PROVIDER/NAME, with one of: {', '.join(_THROUGH_SWITCH)}."
+            )
         route = _route(request.model)
         variables = _key_variables(route.provider)
         key = find_key(variables, self._key)

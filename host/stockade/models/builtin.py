@@ -11,6 +11,7 @@ from stockade.models import loading
 from stockade.models.interface import ModelError, Request, Watcher
 from stockade.models.providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade.models.retry import with_retries
+from stockade.packages import ceiling
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Models:
     def __init__(self, settings: Settings, key: KeySource) -> None:
         """`key` gives the value of a provider's variable, from the environment or the keyring."""
         self._settings, self._key = settings, key
+        self._ceiling = ceiling.current()
         self._backend: Backend | None = None
 
     def preload(self) -> None:
@@ -43,8 +45,9 @@ class Models:
         return (await self._loaded()).info(model)
 
     async def available(self) -> list[pb.ModelInfo]:
-        """The chat models in the price list whose provider has a key."""
-        return (await self._loaded()).available()
+        """The chat models in the price list whose provider has a key, if the team allows them."""
+        listed = (await self._loaded()).available()
+        return [info for info in listed if not self._ceiling.forbids_model(info.id)]
 
     async def aclose(self) -> None:
         if self._backend:
@@ -52,6 +55,7 @@ class Models:
                 await self._backend.aclose()
 
     async def _generate(self, request: Request, reply: pb.Message, watcher: Watcher) -> None:
+        self._ceiling.check_model(request.model)
         self._require_well_known_key(request.model)
         backend = await self._loaded()
         given, limits = request.settings, self._settings.limits
@@ -74,5 +78,5 @@ class Models:
         if not self._backend:
             from stockade.models.backend import Backend
 
-            self._backend = Backend(self._settings, self._key)
+            self._backend = Backend(self._settings, self._key, self._ceiling)
         return self._backend

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections.abc import Callable
 
 import httpx
 
@@ -17,11 +18,13 @@ _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=60)
 
 
 class Connections:
-    def __init__(self, settings: NetworkSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: NetworkSettings, check: Callable[[str], None] = lambda url: None) -> None:
+        """`check` raises for an address that the team does not allow, a proxy's included."""
+        self._settings, self._check = settings, check
         self._pools: dict[tuple[str, bytes], httpx.AsyncHTTPTransport] = {}
 
     def to(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
+        self._check(str(url))
         origin = (url.scheme, url.netloc)
         if origin not in self._pools:
             # Loading the roots is slow, and plain HTTP has no use for them.
@@ -42,6 +45,7 @@ class Connections:
         if not upstream:
             return None
         scheme, trust = ("https", self._trust()) if upstream.tls else ("http", None)
+        self._check(f"{scheme}://{upstream.at}")
         return httpx.Proxy(f"{scheme}://{upstream.at}", headers=upstream.headers, ssl_context=trust)
 
     def _trust(self) -> ssl.SSLContext:

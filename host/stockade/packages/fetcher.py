@@ -42,7 +42,7 @@ class Fetcher:
     def runners(self) -> "Runners":
         from stockade.runners import Runners
 
-        self._runners = self._runners or Runners(self.settings, self.ceiling.runners)
+        self._runners = self._runners or Runners(self.settings)
         return self._runners
 
     async def open(self, text: str | Spec) -> Source:
@@ -71,11 +71,6 @@ class Fetcher:
             raise UsageError(f"{listed.spec} is not in the lock file. Run `stockade ext sync`.")
         else:
             source = await self.open(listed.spec)
-        if listed.pinned and listed.pinned.digest not in ("", source.content):
-            raise Refused(
-                f"The team's policy pins {listed.spec} to {listed.pinned.digest}, but its content is "
-                f"{source.content}. Tell whoever maintains the policy."
-            )
         return replace(source, installed=listed.level != "command line" or bool(listed.locked))
 
     async def fetch(self, spec: Spec) -> Source:
@@ -93,7 +88,9 @@ class Fetcher:
         """Settles each dependency on one version and its hashes."""
         from stockade.packages.pinning import pin
 
-        return source.pinned(await pin(source, self))
+        source = source.pinned(await pin(source, self))
+        self.ceiling.check_source(source)
+        return source
 
     async def restore(self, spec: Spec, lock: Locked) -> Source:
         """The locked content and no other: from the cache if that is intact, else from where it came."""

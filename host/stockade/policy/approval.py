@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
 import anyio
@@ -12,8 +13,10 @@ import anyio
 from stockade.config.load import save_setting, update_setting
 from stockade.config.paths import Paths
 from stockade.config.settings import Autonomy, Settings, ToolApproval
-from stockade.errors import StockadeError, UsageError
+from stockade.errors import Refused, StockadeError, UsageError
+from stockade.packages import ceiling
 from stockade.policy import shell
+from stockade.policy.team import ApprovalRules
 from stockade.questions import Answer, Asker, Choice, Question
 from stockade.text import did_you_mean, one_line
 
@@ -37,6 +40,7 @@ class Rules:
     allowed_tools: Mapping[str, str] = field(default_factory=dict)
     allowed_commands: Mapping[str, str] = field(default_factory=dict)
     denied_commands: Sequence[str] = ()
+    team: Sequence[ApprovalRules] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,9 @@ def decide(
     max_autonomy: Autonomy | None = None,
 ) -> Ruling:
     """What forbids comes first, then what insists on a question, and only then what allows."""
+    team = [ruling for each in rules.team if (ruling := _team_ruling(each, tool_name, input))]
+    if refusals := [ruling for ruling in team if ruling.outcome == "deny"]:
+        return refusals[0]
     level = rules.tools.get(tool_name, default)
     origin = f"approval.tools.{tool_name}" if tool_name in rules.tools else "default"
     if level == "never":
@@ -79,6 +86,8 @@ def decide(
     if must_ask:
         remedy = "To accept that, add --accept-unprotected-workspace."
         return Ruling("ask", "unprotected workspace", must_ask, remedy, user_only=True)
+    if team:
+        return team[0]
     if line and line.doubt:
         reason = f"The deny rules cannot be checked: {line.doubt}."
         remedy = "No --allow overrides a deny rule; write the command out plainly."
@@ -112,11 +121,41 @@ def decide(
     )
 
 
+def _team_level(team: ApprovalRules, tool_name: str) -> ToolApproval:
+    levels = {level for pattern, level in team.tools.items() if fnmatchcase(tool_name, pattern)}
+    return "never" if "never" in levels else "ask" if levels else "always"
+
+
+def _team_ruling(team: ApprovalRules, tool_name: str, input: Mapping[str, Any]) -> Ruling | None:
+    """A refusal or a question. The team's rules never allow anything."""
+    level = _team_level(team, tool_name)
+    rule = f"policy.approval.tools.{tool_name} = {level}"
+    if level == "never":
+        return Ruling("deny", rule, f"The team's policy does not allow the tool {tool_name}.")
+    if tool_name == SHELL_TOOL and (team.bash_allow or team.bash_deny):
+        line = shell.judge(input.get("command"), team.bash_allow, team.bash_deny)
+        if line.denied_by is not None:
+            reason = f"The team's policy denies commands that match '{line.denied_by}'."
+            return Ruling("deny", f"policy.approval.bash_deny {line.denied_by}", reason)
+        # A question here would let the user's answer overrule the team.
+        if line.doubt:
+            reason = f"The team's deny rules cannot be checked: {line.doubt}. Write the command out plainly."
+            return Ruling("deny", "policy.approval.bash_deny", reason)
+        if line.allowed:
+            return None
+    if level == "ask":
+        reason = f"The team's policy has the user approve each such call of {tool_name}."
+        return Ruling("ask", rule, reason, "No --allow overrides that.", user_only=True)
+    return None
+
+
 class Approvals:
-    """The rules of one run. `autonomy` may be changed at any time."""
+    """The rules of one run, under the team's policy. `autonomy` may be changed at any time."""
 
     def __init__(self, settings: Settings, allow_flags: Sequence[str], asker: Asker, paths: Paths) -> None:
-        self.autonomy: Autonomy = settings.approval.autonomy
+        self._ceiling = ceiling.current()
+        self._team = [layer.policy.approval for layer in self._ceiling.layers]
+        self._autonomy = self._ceiling.cap(settings).approval.autonomy
         self._settings, self._asker, self._paths = settings.approval, asker, paths
         self._tools: dict[str, str] = {}
         self._commands = dict.fromkeys(settings.approval.bash_allow, "approval.bash_allow")
@@ -126,6 +165,22 @@ class Approvals:
                 self._commands[pattern] = "--allow"
             else:
                 self._tools[tool_name] = "--allow"
+
+    @property
+    def autonomy(self) -> Autonomy:
+        return self._autonomy
+
+    @autonomy.setter
+    def autonomy(self, wanted: Autonomy) -> None:
+        order, most = get_args(Autonomy), self._ceiling.max_autonomy
+        if order.index(wanted) > order.index(most):
+            raise Refused(f"The team's policy allows no autonomy above {most}.")
+        self._autonomy = wanted
+
+    def never(self, tool_name: str, default: ToolApproval) -> bool:
+        """Whether no call of it can run, so that there is no point in offering it."""
+        levels = [_team_level(each, tool_name) for each in self._team]
+        return "never" in (*levels, self._settings.tools.get(tool_name, default))
 
     def check_flags(self, tool_names: Collection[str]) -> None:
         """Raises UsageError if --allow names none of these tools."""
@@ -209,6 +264,7 @@ class Approvals:
             allowed_tools=self._tools,
             allowed_commands=self._commands,
             denied_commands=self._settings.bash_deny,
+            team=self._team,
         )
 
     async def _remember(self, tool_name: str, patterns: Sequence[str], lasting: bool) -> None:

@@ -53,6 +53,8 @@ class AuditLog:
     ) -> None:
         self.path, self._head_path = path, _head_path(path)
         self._scrub, self._rotate_bytes, self._keep = scrub, rotate_bytes, keep
+        # Given each record once it is kept, in the writer's thread. It must not block.
+        self.listener: Callable[[dict[str, Any]], None] | None = None
 
     def record(
         self,
@@ -81,11 +83,13 @@ class AuditLog:
             fields["detail"] = {"truncated": whole[:4000]}
         try:
             with locked(self._head_path) as lock:
-                self._append(lock, fields)
+                line = self._append(lock, fields)
         except OSError as error:
             raise StockadeError(
                 f"Cannot write the audit log {self.path}: {error.strerror}. Make room or fix its permissions."
             ) from None
+        if listener := self.listener:
+            listener(json.loads(line))
 
     def _text(self, text: str, limit: int) -> str:
         # Scrubbed before it is cut, because half of a secret would not be recognised.
@@ -105,7 +109,7 @@ class AuditLog:
             return [self._value(item, depth - 1) for item in islice(value, 32)]
         return self._text(value.decode(errors="replace") if isinstance(value, bytes) else str(value), 1000)
 
-    def _append(self, lock: int, fields: dict[str, Any]) -> None:
+    def _append(self, lock: int, fields: dict[str, Any]) -> bytes:
         log = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             head, size = _Head.read(lock), os.fstat(log).st_size
@@ -129,6 +133,7 @@ class AuditLog:
                 head._replace(first=int(expired[-1].stem[-12:]) + 1).write(lock)
                 for file in expired:
                     file.unlink()
+        return line
 
 
 def _recover(log: int, size: int, head: _Head) -> _Head:

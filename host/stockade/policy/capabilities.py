@@ -82,6 +82,14 @@ class Capability:
             raise UsageError(f"Bad capability '{one_line(text)}': {error}. Write {kind}:{form}.") from None
 
     @classmethod
+    def parse_denial(cls, text: str) -> "Capability":
+        """A denial may also name a whole kind, as `env:*` does."""
+        kind = text.removesuffix(":*")
+        if kind != text and kind != "net" and kind in _KINDS and _KINDS[kind].scope:
+            return cls(kind, name="*")
+        return cls.parse(text)
+
+    @classmethod
     def _scoped(cls, kind: str, form: str, scope: str) -> "Capability":
         if not scope:
             raise ValueError("it names no scope")
@@ -136,6 +144,10 @@ class Capability:
                 replace(held, port=held.port or other.port),
                 replace(other, port=other.port or held.port),
             )
+            # Granted, `net:*` leaves out private addresses. Denied, it takes them in.
+            every = other.name == "*" or (other.host == "*" and mine.port == theirs.port)
+            if held.kind == other.kind and every:
+                return True
             if mine._contains(theirs) or theirs._contains(mine):
                 return True
         return False

@@ -25,7 +25,7 @@ _PARAMETER = re.compile(r"(?<=[?&;])([\w.-]+)=[^&;#\s]*")
 
 def readable(settings: Settings, key: str) -> Any:
     """The JSON value under a dotted key, or all settings for `*`, with secrets redacted."""
-    value = _redact(settings.model_dump(mode="json"))
+    value = redact(settings.model_dump(mode="json"))
     if proxy := settings.network.proxy:
         # People leave characters such as / unescaped in a proxy's password.
         value["network"]["proxy"] = re.sub(r"(?s)^(\w+://)?.*@", rf"\1{REDACTED}@", proxy)
@@ -57,11 +57,12 @@ def _is_secret(key: str) -> bool:
     return bool(_SECRET_KEY.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
 
 
-def _redact(value: Any) -> Any:
+def redact(value: Any) -> Any:
+    """A copy of a JSON value without what looks like a secret."""
     if isinstance(value, dict):
         return {key: _redact_entry(key, inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_redact(inner) for inner in value]
+        return [redact(inner) for inner in value]
     if isinstance(value, str):
         value = _USER_INFO.sub(f"{REDACTED}@", value)
         return _PARAMETER.sub(
@@ -71,4 +72,4 @@ def _redact(value: Any) -> Any:
 
 
 def _redact_entry(key: str, value: Any) -> Any:
-    return REDACTED if value and _is_secret(key) else _redact(value)
+    return REDACTED if value and _is_secret(key) else redact(value)

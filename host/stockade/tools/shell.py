@@ -160,7 +160,7 @@ class Shell:
         async with self._lock:
             if self._runner is None:
                 launch = (await self.prepare()).launch
-                if not self._settings.accept_unprotected_workspace:
+                if self._runners.may_be_unprotected and not self._settings.accept_unprotected_workspace:
                     with suppress(Refused):
                         self._runner = await self._runners.choose(launch)
                 runner = self._runner or await self._runners.choose(replace(launch, accept_unprotected=True))

@@ -3,7 +3,7 @@ from stockade.content import to_json
 from stockade.features.commands import Commands
 from stockade.features.resources import Resources
 from stockade.features.sessions import Sessions
-from stockade.policy.settings_access import _redact
+from stockade.policy.settings_access import redact
 from stockade_protocol import pb
 
 
@@ -45,7 +45,7 @@ async def update_profile(request: pb.Profile, caller: Caller) -> pb.Profile:
 
 
 async def settings(request: pb.Key, caller: Caller) -> pb.Value:
-    value = _redact(caller.host.project_settings)
+    value = redact(caller.host.project_settings)
     for part in () if request.key == "*" else request.key.split("."):
         value = value.get(part) if isinstance(value, dict) else None
     return pb.Value(value=to_json(value))

@@ -85,6 +85,8 @@ async def _pick(host: "Host", what: str, options: Options, agent: Agent, name: s
         agent.env.audit.record("autonomy", "allow", actor="user", subject=name, session=agent.session.id)
     else:
         if what == "model":
+            if name != _DEFAULT:
+                host.ceiling.check_model(name)
             await agent.env.models.info(name)  # refuses an unknown provider
         change = pb.Selection()
         setattr(change, what, "" if name == _DEFAULT and what != "thinking" else name)

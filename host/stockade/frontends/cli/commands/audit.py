@@ -1,13 +1,17 @@
 import json
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
+from stockade.errors import StockadeError, UsageError
 from stockade.text import one_line
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+# Far below what the exporter queues before it starts to drop records.
+_BATCH = 500
 
 
 def _moment(ctx: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
@@ -46,8 +50,6 @@ def command(
     until: str | None,
 ) -> None:
     """Show the audit log, oldest first."""
-    if ctx.invoked_subcommand:
-        return
     from stockade.config.paths import Paths
     from stockade.policy.audit import read_records
 
@@ -66,8 +68,11 @@ def command(
             f"stockade: {one_line(place, 1000)} is not a record. Run `stockade audit verify`.", err=True
         )
 
+    ctx.obj = records = filter(wanted, read_records(Paths.locate().audit, unreadable))
+    if ctx.invoked_subcommand:
+        return
     shown = False
-    for record in filter(wanted, read_records(Paths.locate().audit, unreadable)):
+    for record in records:
         click.echo(json.dumps(record) if as_json else _line(record))
         shown = True
     if not shown and not as_json:
@@ -91,3 +96,27 @@ def verify_command() -> None:
 
     result = verify(Paths.locate().audit)
     click.echo(f"The audit log verifies. Records: {result.records}. Last hash: {result.last_hash}")
+
+
+@command.command("export")
+@click.option("--endpoint", metavar="URL", help="An OTLP/HTTP collector, if not the one that is configured.")
+@click.pass_obj
+def export_command(records: Iterator[dict[str, Any]], endpoint: str | None) -> None:
+    """Send stored records over OpenTelemetry. Filters go first: audit --since 1d export."""
+    from stockade.policy import team, telemetry
+
+    layers = team.layers()
+    endpoints = [telemetry.address(endpoint, "--endpoint")] if endpoint else telemetry.collectors(layers)
+    if not endpoints:
+        raise UsageError(f"There is no collector to send to. Give --endpoint, or set {telemetry.VARIABLE}.")
+    exporter, count = telemetry.Exporter(endpoints), 0
+    try:
+        for count, record in enumerate(records, 1):
+            exporter.record(record)
+            if count % _BATCH == 0 and not exporter.flush():
+                break
+    finally:
+        complete = exporter.close()
+    if not complete:
+        raise StockadeError(f"Not every record reached {', '.join(endpoints)}. Check that it is running.")
+    click.echo(f"Records sent: {count}.")

@@ -37,21 +37,34 @@ def command(as_json: bool) -> None:
 
     from stockade.config.load import load_settings
     from stockade.config.paths import Paths
+    from stockade.packages import ceiling
     from stockade.runners import Runners
+    from stockade_runner import NAMES
 
     settings = load_settings(Paths.locate())
     runners = [_describe(report) for report in anyio.run(Runners(settings).reports)]
+    team = ceiling.current()
+    forbidden = [name for name in NAMES if team.runners is not None and name not in team.runners]
     usable = (
         each["name"] for each in runners if each["usable"] and settings.runner in ("auto", each["name"])
     )
     chosen = next(usable, None)
     if as_json:
-        click.echo(json.dumps({"version": 1, "chosen": chosen, "runners": runners}, indent=2))
+        click.echo(
+            json.dumps({"version": 1, "chosen": chosen, "runners": runners, "forbidden": forbidden}, indent=2)
+        )
     else:
         for runner in runners:
             click.echo(inert("\n".join(_lines(runner))) + "\n")
+        for name in forbidden:
+            click.echo(f"{name}\n  NO   The team's policy forbids it.\n")
+        if not team.allow_unprotected_workspace:
+            click.echo("The team's policy lets bash run only on a runner that keeps promise 4.")
         if chosen:
             click.echo(f"stockade will use {chosen}.")
+    if settings.runner in forbidden or not runners:
+        subject = "every runner" if settings.runner == "auto" else f"the {settings.runner} runner"
+        raise Refused(f"The team's policy forbids {subject}. See `stockade policy explain`.")
     if not chosen:
         subject = "No runner works" if settings.runner == "auto" else f"The {settings.runner} runner fails"
         raise Refused(f"{subject} here, so extensions and bash cannot start. Apply a fix shown above.")

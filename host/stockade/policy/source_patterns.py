@@ -1,0 +1,62 @@
+"""The patterns with which a policy allows and bans sources."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from stockade.errors import UsageError
+from stockade.packages.spec import Spec
+from stockade.text import one_line
+
+# Stands in for a star while the pattern is read as a source, so that both are normalised alike.
+_STAR = "0star0"
+_KIND = re.compile(r"(git|npm|pypi):|https?://|ssh://|/|~/|\.\.?/")
+
+
+def matches(pattern: str, text: str) -> bool:
+    """A star at the end matches anything. Elsewhere it stays between slashes, so a host is never a path."""
+    body = "[^/]*".join(map(re.escape, pattern.removesuffix("*").split("*")))
+    return bool(re.fullmatch(body + ".*" * pattern.endswith("*"), text, re.DOTALL))
+
+
+def parse_source(text: str, base: Path | None) -> Spec:
+    """A bare name would be taken for a path, and a rule about it would silently never apply."""
+    if not _KIND.match(text):
+        raise ValueError(f"start '{one_line(text)}' with npm:, pypi:, git:, / or ./ to say what it is.")
+    try:
+        return Spec.parse(text, base)
+    except UsageError as error:
+        raise ValueError(str(error).replace(_STAR, "*")) from None
+
+
+@dataclass(frozen=True)
+class SourcePattern:
+    id: str
+    ref: str = ""  # as a source writes it; empty is every version
+
+    @classmethod
+    def parse(cls, text: str, base: Path | None = None) -> "SourcePattern":
+        if text in ("*", "git:*"):
+            return cls(text)
+        spec = parse_source(text.replace("*", _STAR), base)
+        if not re.fullmatch(r"[\w.+!/-]*", spec.ref.removeprefix("==")):
+            raise ValueError(f"'{one_line(text)}' has a range. Name one version, or use a star, as in 1.2.*.")
+        return cls(spec.id.replace(_STAR, "*"), spec.ref.replace(_STAR, "*"))
+
+    def allows(self, spec: Spec) -> bool:
+        return matches(self.id, spec.id) and self._has(spec.ref)
+
+    def bans(self, spec: Spec, version: str = "") -> bool:
+        """`version` is the one that it claims. Forges ignore case, so a ban does too."""
+        return matches(self.id.lower(), spec.id.lower()) and (self._has(spec.ref) or self._has(version))
+
+    def _has(self, ref: str) -> bool:
+        wanted, version = self.ref.removeprefix("=="), ref.removeprefix("==")
+        if self.ref.startswith("==") and "*" not in wanted:
+            from packaging.utils import canonicalize_version
+
+            return canonicalize_version(wanted) == canonicalize_version(version)
+        return not wanted or matches(wanted, version)
+
+    def __str__(self) -> str:
+        return f"{self.id}{'@' * (self.ref[:1] not in ('', '='))}{self.ref}"

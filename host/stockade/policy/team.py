@@ -1,0 +1,190 @@
+"""The keys of policy.toml, and where the files are."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
+
+from stockade.config import toml_file
+from stockade.config.settings import Autonomy, LimitSettings, Pattern, Section
+from stockade.errors import UsageError
+from stockade.packages.spec import Spec
+from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.endpoints import Endpoint
+from stockade.policy.grant_store import CapabilityList
+from stockade.policy.signatures import Signer
+from stockade.policy.source_patterns import SourcePattern, parse_source
+
+# No variable moves this one.
+MACHINE = Path("/etc/stockade/policy.toml")
+VARIABLE = "STOCKADE_POLICY"
+
+NativeAgents = Literal["allowed", "confined", "forbidden"]
+
+_HASH = r"^sha256:[0-9a-f]{64}$"
+
+
+def _written(parse: Callable[[str, Path | None], object]) -> PlainValidator:
+    """For a value that is written as text. `parse` also gets the folder that relative paths start at."""
+
+    def validate(value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str):
+            raise ValueError("write it as text in quotes.")
+        try:
+            return parse(value, info.context)
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+
+    return PlainValidator(validate, json_schema_input_type=str)
+
+
+def _ban(text: str, base: Path | None) -> SourcePattern | str:
+    if not text.startswith("sha256:"):
+        return SourcePattern.parse(text, base)
+    if not re.fullmatch(_HASH, text.lower()):
+        raise ValueError("a hash is sha256: and 64 hexadecimal digits.")
+    return text.lower()
+
+
+_Address = Annotated[Endpoint, _written(lambda text, _: Endpoint.parse(text))]
+_Denial = Annotated[Capability, _written(lambda text, _: Capability.parse_denial(text))]
+_Signer = Annotated[Signer, _written(lambda text, _: Signer.parse(text))]
+
+
+class Required(Section):
+    source: Annotated[Spec, _written(parse_source)]
+    hash: str = Field(default="", pattern=_HASH, description="What `stockade policy hash` prints for it.")
+    grants: CapabilityList = Field(default=Grants(), description="Only the machine's policy can grant.")
+    config: dict[str, Any] = Field(default={}, description="Its table, in place of the user's.")
+
+    @model_validator(mode="after")
+    def _pinned(self) -> Self:
+        if self.source.kind != "path" and not self.source.exact and not self.hash:
+            raise ValueError(f"{self.source} could change. Give an exact version or commit, or its hash.")
+        return self
+
+
+_Required = Annotated[
+    Required,
+    BeforeValidator(
+        lambda value: {"source": value} if isinstance(value, str) else value,
+        json_schema_input_type=str | Required,
+    ),
+]
+
+
+class ApprovalRules(Section):
+    tools: dict[str, Literal["ask", "never"]] = Field(default={}, description="By name or glob.")
+    bash_allow: list[Pattern] = Field(default=[], description='The commands that bash = "ask" leaves out.')
+    bash_deny: list[Pattern] = Field(default=[], description="Commands that never run.")
+
+    @field_validator("tools")
+    @classmethod
+    def _names(cls, tools: dict[str, str]) -> dict[str, str]:
+        if not all(re.fullmatch(r"[\w.*-]+", name, re.ASCII) for name in tools):
+            raise ValueError("each key is one tool's name, in which * matches any text.")
+        return tools
+
+    @model_validator(mode="after")
+    def _has_effect(self) -> Self:
+        if self.bash_allow and "ask" not in (self.tools.get("bash"), self.tools.get("*")):
+            raise ValueError('bash_allow lists exceptions to tools = { bash = "ask" }. Add that.')
+        return self
+
+
+class Policy(Section):
+    """A ceiling. A key that is absent sets none."""
+
+    deny: list[_Denial] = Field(default=[], description="Capabilities that nobody holds.")
+    runners: list[Literal["bwrap", "landlock", "docker"]] | None = Field(
+        default=None, description="The only runners."
+    )
+    max_autonomy: Autonomy = "autonomous"
+    sources: list[Annotated[SourcePattern, _written(SourcePattern.parse)]] | None = Field(
+        default=None, description="The only sources, besides those that are required."
+    )
+    required: list[_Required] = Field(default=[], description="Extensions that every run loads.")
+    banned: list[Annotated[SourcePattern | str, _written(_ban)]] = Field(
+        default=[], description="Sources, versions and content hashes."
+    )
+    signers: list[_Signer] | None = Field(
+        default=None, description="SSH public keys, one of which must have signed each extension."
+    )
+    allow_unprotected_workspace: bool = True
+    models: list[Pattern] | None = Field(default=None, description="The only models, as PROVIDER/NAME.")
+    endpoints: list[_Address] | None = Field(default=None, description="Where model requests may go.")
+    native_agents: NativeAgents = "allowed"
+    otel_endpoint: _Address | None = Field(default=None, description="An OTLP/HTTP collector.")
+    approval: ApprovalRules = ApprovalRules()
+    limits: LimitSettings = Field(default=LimitSettings(), description="The most that each may be.")
+
+    def rules(self) -> Iterator[tuple[str, Any]]:
+        """Each dotted key that the file sets, with its value."""
+        for key, value in _given(self):
+            if isinstance(value, Section):
+                yield from ((f"{key}.{name}", inner) for name, inner in _given(value))
+            else:
+                yield key, value
+
+
+def _given(section: Section) -> Iterator[tuple[str, Any]]:
+    return ((key, value) for key, value in section if key in section.model_fields_set)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One policy file. Whatever happens must pass every layer, which is why one more can only tighten."""
+
+    path: Path
+    policy: Policy
+
+    def required(self, source_id: str) -> Required | None:
+        return next((each for each in self.policy.required if each.source.id == source_id), None)
+
+    def __str__(self) -> str:
+        return f"The team's policy ({self.path})"
+
+
+def layers() -> list[Layer]:
+    """The machine's, then the variable's. Raises UsageError for one that cannot be understood in full."""
+    found = [_read(MACHINE)] if _is_there(MACHINE) else []
+    if named := os.environ.get(VARIABLE):
+        path = Path(os.path.abspath(os.path.expanduser(named)))
+        if not _is_there(path):
+            raise UsageError(f"{VARIABLE} names {path}, which does not exist. Correct or unset it.")
+        if not found or not (path.exists() and path.samefile(MACHINE)):
+            found.append(_read(path))
+            # Whoever sets a variable, a project's .envrc say, must not thereby answer for the user.
+            if any(each.grants for each in found[-1].policy.required):
+                raise UsageError(
+                    f"{path}: required has grants, but the file that {VARIABLE} names can only tighten. "
+                    f"Move them to {MACHINE}, or use --grant or `stockade ext grant`."
+                )
+    pins: dict[str, Spec] = {}
+    for layer in found:
+        for spec in (each.source for each in layer.policy.required):
+            if pins.setdefault(spec.id, spec) != spec:
+                raise UsageError(f"{layer.path}: required has {spec}, but {pins[spec.id]} is required too.")
+    return found
+
+
+def _is_there(path: Path) -> bool:
+    """Only a file that is known to be absent is passed over."""
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return path.parent.is_symlink() and not path.parent.exists()
+    except OSError:
+        pass
+    return True
+
+
+def _read(path: Path) -> Layer:
+    text = toml_file.read_text(path)
+    if not path.is_file():
+        raise UsageError(f"Cannot read the policy {path}. It must be a readable file.")
+    return Layer(path, toml_file.validate(toml_file.parse(text, str(path)), Policy, str(path), path.parent))
