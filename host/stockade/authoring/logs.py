@@ -1,0 +1,66 @@
+"""Finds and reads the log of an extension that need be neither running nor installed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import watchfiles
+
+from stockade.config.paths import private_folder
+from stockade.errors import UsageError
+from stockade.extensions.extension import folder_for
+from stockade.extensions.source import source_id
+from stockade.packages.catalogue import Catalogue
+from stockade.policy.audit import read_records
+from stockade.text import did_you_mean, one_line
+
+
+def find(text: str, known: Catalogue) -> dict[str, Path]:
+    """The log of each source that the text may mean: what is installed, that source, then the last to run."""
+    # Only the audit log remembers the name of an extension that was loaded for one run.
+    names: dict[str, str] = {}
+    for record in read_records(known.paths.audit, unreadable=lambda place: None):
+        match record:
+            case {"action": "grant", "actor": str(name), "detail": {"source": str(source)}}:
+                names.pop(source, None)
+                names[source] = name
+    installed = [each.spec.id for each in [known.find(text)] if each]
+    literal = source_id(text)
+    ran = [source for source in reversed(names) if text == names[source] or source == literal]
+    logs = {each: folder_for(known.paths, each) / "log.txt" for each in [*installed, literal, *ran]}
+    if written := {source: log for source, log in logs.items() if log.exists() or _older(log).exists()}:
+        return written
+    for source in [*installed, *[literal] * os.path.exists(text), *ran]:
+        return {source: logs[source]}
+    hint = did_you_mean(text, {*names.values(), *map(known.name_of, known.listed())})
+    raise UsageError(f"No extension named {one_line(text)} has run.{hint or ' Give its name or its source.'}")
+
+
+def read(log: Path, follow: bool) -> Iterator[str]:
+    """Whole lines, oldest first."""
+    read_up_to: dict[int, int] = {}  # by inode, since a full log is renamed
+
+    def news() -> Iterator[str]:
+        before = dict(read_up_to)
+        read_up_to.clear()
+        for path in (_older(log), log):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                inode = os.fstat(file.fileno()).st_ino
+                start = file.seek(read_up_to.get(inode, before.get(inode, 0)))
+                whole, newline, _ = file.read().rpartition(b"\n")
+                read_up_to[inode] = start + len(whole + newline)
+                yield from (whole + newline).decode(errors="replace").splitlines()
+
+    yield from news()
+    if follow:
+        folder = private_folder(log.parent)
+        # The time-out catches what was written before the watch began.
+        for _ in watchfiles.watch(
+            folder, recursive=False, debounce=200, rust_timeout=1000, yield_on_timeout=True
+        ):
+            yield from news()
+
+
+def _older(log: Path) -> Path:
+    return log.with_suffix(".old")

@@ -1,0 +1,265 @@
+"""`stockade ext dev`: runs an extension afresh on each save, shows its log, and lets the author try it."""
+
+import math
+import re
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+from watchfiles import awatch
+
+from stockade.agent.tool_call import ToolCall
+from stockade.authoring.lines import read_lines
+from stockade.config.paths import Paths
+from stockade.content import text_of
+from stockade.errors import StockadeError, UsageError
+from stockade.events import Event, Notice, RunResult, Surface
+from stockade.extensions import snapshot
+from stockade.extensions.source import Source, open_source
+from stockade.features.commands import Commands, ShellResult
+from stockade.frontends.activity import activity, notices
+from stockade.frontends.interrupts import Interrupts
+from stockade.frontends.line_asker import render
+from stockade.host import Host, Options, open_host
+from stockade.packages.spec import Spec
+from stockade.policy.approval import Approvals
+from stockade.policy.capabilities import Grants
+from stockade.policy.grants import Decision, may_hold, question
+from stockade.questions import Answer, Question
+from stockade.text import inert, one_line
+from stockade_protocol import pb
+
+_CALL = re.compile(r"([\w.-]+)\s*(\{.*)?")
+_USAGE = "Type TOOL {JSON}, a /command or a prompt. Saving reloads; /quit ends."
+
+
+def run(options: Options) -> int:
+    spec = Spec.parse(options.extensions[0])
+    if spec.kind != "path" or not Path(spec.name).exists():
+        raise UsageError(
+            f"There is no extension at {spec}. Give a file or folder, or run `stockade ext new`."
+        )
+    interrupts = Interrupts()
+    return interrupts.run(lambda: _Workshop(Path(spec.name), options, interrupts).run())
+
+
+class _Author:
+    """Each line answers the open question, or else waits its turn."""
+
+    def __init__(self) -> None:
+        self.interactive = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+        self._typed, self.lines = anyio.create_memory_object_stream[str](math.inf)
+        self._answered, self._answers = anyio.create_memory_object_stream[str]()
+        self._turn = anyio.Lock()
+        self.grant_title = ""
+        # Replayed, so that a save does not bring the same question again.
+        self.decided: dict[str, Answer] = {}
+
+    def hear(self, line: str) -> None:
+        try:
+            self._answered.send_nowait(line)
+        except anyio.WouldBlock:
+            self._typed.send_nowait(line)
+
+    async def ask(self, question: Question) -> Answer | None:
+        ours = question.kind == "grant" and question.title == self.grant_title
+        if ours and question.subject in self.decided:
+            return self.decided[question.subject]
+        if not self.interactive:
+            return None
+        async with self._turn:
+            _say(render(question))
+            answer = await self._choose(question) if question.choices else Answer(text=await self._read("> "))
+        if ours:
+            # What was granted for good was granted to that code alone.
+            self.decided[question.subject] = Answer("run") if answer.choice == "always" else answer
+        return answer
+
+    async def _choose(self, question: Question) -> Answer:
+        numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+        choices = numbered | {each.id: each for each in question.choices}
+        while not (choice := choices.get((await self._read(f"Choose 1-{len(numbered)}: ")).strip())):
+            pass
+        return Answer(choice.id, await self._read("> ") if choice.takes_text else "")
+
+    async def _read(self, prompt: str) -> str:
+        print(prompt, end="", file=sys.stderr, flush=True)
+        return await self._answers.receive()
+
+
+class _Workshop:
+    """Each version of the code gets a host of its own, so a reload is exactly a first start."""
+
+    def __init__(self, path: Path, options: Options, interrupts: Interrupts) -> None:
+        self._path, self._options, self._interrupts = path, options, interrupts
+        self._paths, self._author = Paths.locate(), _Author()
+        self._kept = Grants()
+        self._session: str | None = None
+        self._source: Source | None = None
+        self._logged: set[str] = set()
+        self._digest, self._saved = self._digest_now(), anyio.Event()
+        self._quitting = False
+
+    async def run(self) -> int:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._listen, tasks.cancel_scope.cancel)
+            tasks.start_soon(self._watch)
+            await anyio.lowlevel.checkpoint()  # so that the watch begins before the first load
+            while not self._quitting:
+                self._saved = anyio.Event()
+                self._logged.clear()
+                try:
+                    await self._serve()
+                except StockadeError as error:
+                    await self._wait_for_repair(error)
+            tasks.cancel_scope.cancel()
+        return 0
+
+    async def _serve(self) -> None:
+        source = self._source = open_source(str(self._path), self._paths)
+        self._author.grant_title = question(source, Decision(Grants(), Grants(), Grants()), False).title
+        kept = Grants(each for each in self._kept if may_hold(source.manifest, each))
+        options = replace(
+            self._options, grants=[*self._options.grants, *map(str, kept)], session=self._session
+        )
+        async with open_host(options, asker=self._author, listener=self._draw, preload=False) as host:
+            extension = next((each for each in host.extensions.all if each.source.id == source.id), None)
+            # From here on what it holds is what is kept, so that a revocation stands.
+            self._author.decided = {k: v for k, v in self._author.decided.items() if v.choice != "run"}
+            self._greet(host, source.manifest.name)
+            while (line := await self._next_line()) is not None:
+                await self._try(host, line)
+            if extension:
+                self._kept = Grants(self._kept - kept | extension.grants.sensitive)
+            self._session = host.agent.session.id if host.agent.session.branch else None
+
+    async def _wait_for_repair(self, error: StockadeError) -> None:
+        # A refusal may be why it did not start, so that is asked again.
+        self._author.decided = {k: v for k, v in self._author.decided.items() if v.choice == "run"}
+        fresh = (line for line in str(error).split("\n") if line.removeprefix("  | ") not in self._logged)
+        _say(inert("stockade: " + "\n".join(fresh)))
+        while not self._saved.is_set() and not self._quitting:
+            _say("stockade: Not running. Save a change, or type /reload, to try again.")
+            await self._next_line()
+
+    def _greet(self, host: Host, name: str) -> None:
+        tools = [each for each, tool in host.agent.all_tools().items() if tool.extension == name]
+        commands = [f"/{each.spec.name}" for each in host.feature(Commands).list() if each.extension == name]
+        offers = one_line(", ".join([*tools, *commands]), 1000) or "no tool or command"
+        _say(f"stockade: {name} is running, and offers {offers}.")
+        _say(f"stockade: {_USAGE}")
+
+    async def _next_line(self) -> str | None:
+        """None when it is time to reload, or to end."""
+        line = None
+        async with anyio.create_task_group() as tasks:
+
+            async def unless_saved() -> None:
+                await self._saved.wait()
+                tasks.cancel_scope.cancel()
+
+            if not self._saved.is_set():
+                tasks.start_soon(unless_saved)
+                line = await self._author.lines.receive()
+                tasks.cancel_scope.cancel()
+        if line and line.strip() in ("/quit", "/reload"):
+            self._quitting = line.strip() == "/quit"
+            self._saved.set()
+            return None
+        return line
+
+    async def _try(self, host: Host, line: str) -> None:
+        """Ctrl-C stops this line alone."""
+
+        def stop() -> None:
+            host.feature(Commands).interrupt()
+            host.agent.interrupt()
+            scope.cancel()
+
+        try:
+            with anyio.CancelScope() as scope:
+                self._interrupts.gently = stop
+                await self._enter(host, line)
+        except StockadeError as error:
+            _say(inert(f"stockade: {error}"))
+        finally:
+            self._interrupts.gently = None
+        if scope.cancel_called:
+            self._quitting = self._interrupts.signal != signal.SIGINT
+            if self._quitting:
+                self._saved.set()
+            else:
+                self._interrupts.signal = 0
+                _say("stockade: Stopped.")
+
+    async def _enter(self, host: Host, line: str) -> None:
+        found = _CALL.fullmatch(line.strip())
+        if found and (found[2] or found[1] in host.agent.all_tools()):
+            return await self._call(host, found[1], found[2] or "{}")
+        if isinstance(entered := await host.feature(Commands).enter(host.agent, line), ShellResult):
+            print(inert(entered.output), end="", flush=True)
+        await host.agent.wait_idle(settled=True)
+
+    async def _call(self, host: Host, name: str, arguments: str) -> None:
+        """Typing a call approves it, as with `stockade call`."""
+        env, usual = host.env, host.env.approvals
+        call = pb.ToolCall(id="typed", name=name, arguments=arguments)
+        env.approvals = Approvals(env.settings, [*host.options.allow, name], host.asker, host.paths)
+        try:
+            result = (await ToolCall(host.agent, call, host.agent.all_tools(), caller="user").run()).result
+        finally:
+            env.approvals = usual
+        print(f"{'✗ ' * result.is_error}{inert(text_of(result.content))}", flush=True)
+
+    def _draw(self, event: Event, session_id: str) -> None:
+        match event:
+            case Notice(level="debug"):
+                self._logged.add(event.text)
+                # A traceback should name the file that the author edits, not its snapshot.
+                folder = self._path if self._path.is_dir() else self._path.parent
+                text = event.text.replace(str(self._source.code), str(folder)) if self._source else event.text
+                notices(sys.stderr, Notice(f"| {text}", extension=event.extension))
+            case Surface(lines=lines) if lines:
+                notices(sys.stderr, Notice("\n".join(lines), extension=event.extension))
+            case RunResult(error=error):
+                print(inert(f"✗ {error}" if error else event.text), flush=True)
+            case pb.ToolExecutionUpdateEvent():
+                _say(f"… {one_line(event.text)}")
+            case pb.ToolExecutionStartEvent() | pb.ToolExecutionEndEvent() if event.tool_call_id == "typed":
+                pass
+            case _:
+                activity(sys.stderr, event)
+
+    async def _listen(self, end: Callable[[], None]) -> None:
+        await read_lines(self._author.hear)
+        # With no terminal it goes on watching, so that it can run in the background.
+        if self._author.interactive:
+            end()
+
+    async def _watch(self) -> None:
+        try:
+            await self._follow(polling=None)
+        except (OSError, RuntimeError):
+            await self._follow(polling=True)  # the system has run out of watches
+
+    async def _follow(self, polling: bool | None) -> None:
+        # Editors save by renaming, so a lone file is watched through its folder.
+        whole = self._path.is_dir()
+        folder = self._path if whole else self._path.parent
+        async for _ in awatch(folder, watch_filter=None, recursive=whole, step=100, force_polling=polling):
+            if (digest := await anyio.to_thread.run_sync(self._digest_now)) != self._digest:
+                self._digest = digest
+                self._saved.set()
+
+    def _digest_now(self) -> str:
+        try:
+            return snapshot.digest_of(self._path, self._paths)
+        except UsageError as error:
+            return str(error)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
