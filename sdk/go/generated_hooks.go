@@ -462,3 +462,90 @@ func (e *Extension) OnAfterCommit(hook func(context.Context, *Host, *AfterCommit
 		return nil, hook(ctx, host, event.AfterCommit)
 	})
 }
+
+// OnNativeDescribe adds a hook on native_describe. The host is looking for adapters. Needs agents.
+func (e *Extension) OnNativeDescribe(hook func(context.Context, *Host, *NativeDescribeEvent) (*NativeDescribeChange, error)) *Registration {
+	return e.subscribe("native_describe", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeDescribe)
+		return &wireEventResult{NativeDescribe: change}, err
+	})
+}
+
+// OnNativeDetect adds a hook on native_detect. The host has run the program with --version. Needs
+// agents.
+func (e *Extension) OnNativeDetect(hook func(context.Context, *Host, *NativeDetectEvent) (*NativeDetectChange, error)) *Registration {
+	return e.subscribe("native_detect", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeDetect)
+		return &wireEventResult{NativeDetect: change}, err
+	})
+}
+
+// OnNativeMap adds a hook on native_map. The host needs the arguments that keep the program inside a
+// policy. Needs agents.
+func (e *Extension) OnNativeMap(hook func(context.Context, *Host, *NativeMapEvent) (*NativeMapChange, error)) *Registration {
+	return e.subscribe("native_map", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeMap)
+		return &wireEventResult{NativeMap: change}, err
+	})
+}
+
+// OnNativePlan adds a hook on native_plan. The host needs the command that launches or resumes the
+// program. Needs agents.
+func (e *Extension) OnNativePlan(hook func(context.Context, *Host, *NativePlanEvent) (*NativePlanChange, error)) *Registration {
+	return e.subscribe("native_plan", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativePlan)
+		return &wireEventResult{NativePlan: change}, err
+	})
+}
+
+// OnNativeOutput adds a hook on native_output. The program has printed something. Needs agents.
+func (e *Extension) OnNativeOutput(hook func(context.Context, *Host, *NativeOutputEvent) (*NativeOutputChange, error)) *Registration {
+	return e.subscribe("native_output", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeOutput)
+		return &wireEventResult{NativeOutput: change}, err
+	})
+}
+
+// OnNativeStop adds a hook on native_stop. The host is about to stop the program. Needs agents.
+func (e *Extension) OnNativeStop(hook func(context.Context, *Host, *NativeStopEvent) (*NativeStopChange, error)) *Registration {
+	return e.subscribe("native_stop", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeStop)
+		return &wireEventResult{NativeStop: change}, err
+	})
+}
+
+// OnNativeCapture adds a hook on native_capture. The program has ended, and the host would like its
+// session's id. Needs agents.
+func (e *Extension) OnNativeCapture(hook func(context.Context, *Host, *NativeCaptureEvent) (*NativeCaptureChange, error)) *Registration {
+	return e.subscribe("native_capture", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeCapture)
+		return &wireEventResult{NativeCapture: change}, err
+	})
+}
+
+// OnNativeHandoff adds a hook on native_handoff. The host would like the run's context, for whichever
+// agent carries on. Needs agents.
+func (e *Extension) OnNativeHandoff(hook func(context.Context, *Host, *NativeHandoffEvent) (*NativeHandoffChange, error)) *Registration {
+	return e.subscribe("native_handoff", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.NativeHandoff)
+		return &wireEventResult{NativeHandoff: change}, err
+	})
+}
+
+// OnComponentData adds a hook on component_data. One of this extension's components needs its data. It
+// goes to that extension alone. Needs components.
+func (e *Extension) OnComponentData(hook func(context.Context, *Host, *ComponentDataEvent) (*ComponentDataChange, error)) *Registration {
+	return e.subscribe("component_data", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.ComponentData)
+		return &wireEventResult{ComponentData: change}, err
+	})
+}
+
+// OnComponentAction adds a hook on component_action. One of this extension's components called
+// `executeExtensionAction`. It goes to that extension alone. Needs components.
+func (e *Extension) OnComponentAction(hook func(context.Context, *Host, *ComponentActionEvent) (*ComponentActionChange, error)) *Registration {
+	return e.subscribe("component_action", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		change, err := hook(ctx, host, event.ComponentAction)
+		return &wireEventResult{ComponentAction: change}, err
+	})
+}

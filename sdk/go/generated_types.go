@@ -522,6 +522,181 @@ type CallRequest struct {
 	Input JSON   `pb:"2"`
 }
 
+// The host is looking for adapters.
+type NativeDescribeEvent struct{}
+
+type NativeDescribeChange struct {
+	// The contract that the adapter was written for: 0.2.
+	Contract string `pb:"1"`
+	ID       string `pb:"2"`
+	Name     string `pb:"3"`
+	// A name on PATH. Running it needs agents:run:PROGRAM.
+	Program string `pb:"4"`
+	// What the program can do. What is absent is unknown.
+	Prompt         *bool    `pb:"5"`
+	SessionID      *bool    `pb:"6"`
+	Resume         *bool    `pb:"7"`
+	ContinueLatest *bool    `pb:"8"`
+	LimitPhrases   []string `pb:"9"`
+}
+
+// The host has run the program with --version.
+type NativeDetectEvent struct {
+	Output string `pb:"1"`
+}
+
+type NativeDetectChange struct {
+	Version string `pb:"1"`
+	// Why this is not a program that the adapter can drive.
+	Problem string `pb:"2"`
+}
+
+type NativePolicy struct {
+	// ask_every_action, ask_for_risky or never_ask.
+	Approval string `pb:"1"`
+	// read_only, workspace_write or unrestricted.
+	Filesystem string `pb:"2"`
+	// denied or allowed.
+	Network string `pb:"3"`
+}
+
+// The host needs the arguments that keep the program inside a policy.
+type NativeMapEvent struct {
+	Requested *NativePolicy `pb:"1"`
+	// The sandbox will enforce the file system and the network.
+	Confined bool `pb:"2"`
+}
+
+type NativeMapChange struct {
+	// What those arguments really enforce. The host refuses more than was requested.
+	Effective *NativePolicy `pb:"1"`
+	Args      []string      `pb:"2"`
+	Note      string        `pb:"3"`
+}
+
+// The host needs the command that launches or resumes the program.
+type NativePlanEvent struct {
+	// new, chosen, resume or continue. For chosen and resume, write {session} for the id.
+	Session string `pb:"1"`
+	// If so, write {prompt} for it.
+	HasPrompt bool `pb:"2"`
+	// From the mapping. The plan must hold them.
+	ModeArgs []string `pb:"3"`
+}
+
+type NativePlanChange struct {
+	Program string   `pb:"1"`
+	Args    []string `pb:"2"`
+}
+
+// The program has printed something.
+type NativeOutputEvent struct {
+	// Without escape sequences, and split anywhere. Needs session:read.
+	Text string `pb:"1"`
+}
+
+type NativeOutputChange struct {
+	LimitReached bool `pb:"1"`
+	// The id of the program's session, if the text shows it.
+	SessionID string `pb:"2"`
+}
+
+// The host is about to stop the program.
+type NativeStopEvent struct{}
+
+type NativeStopChange struct {
+	// Presses of Ctrl-C, from 1 to 3.
+	Interrupts uint32 `pb:"1"`
+	// How long it then has before it is killed, from 1 to 300.
+	GraceSeconds uint32 `pb:"2"`
+}
+
+// The program has ended, and the host would like its session's id.
+type NativeCaptureEvent struct {
+	// The last one known; empty if none is.
+	SessionID string `pb:"1"`
+}
+
+type NativeCaptureChange struct {
+	SessionID string `pb:"1"`
+}
+
+// The host would like the run's context, for whichever agent carries on.
+type NativeHandoffEvent struct {
+	SessionID string `pb:"1"`
+}
+
+type NativeHandoffChange struct {
+	// Needs session:write.
+	Text string `pb:"1"`
+	// transcript or summary. Anything else is reported as unknown.
+	Fidelity string `pb:"2"`
+}
+
+type SetComponentsRequest struct {
+	// Up to 64.
+	Components []WebComponent `pb:"1"`
+	// Up to 16 npm packages, such as `chart: "recharts@^3"`. A component finds each under its key in
+	// `props.libraries`.
+	Libraries map[string]string `pb:"2"`
+}
+
+type WebComponent struct {
+	ID string `pb:"1"`
+	// One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
+	// data as `props.config`, and `props.updateConfig`; saving sends the action `save` with the new value.
+	Placement string `pb:"2"`
+	// A function of its props, in JSX or TSX, with React in scope.
+	Jsx string `pb:"3"`
+	// The title of a floating panel.
+	Name string `pb:"4"`
+	// Sends `component_data` for `props.data`.
+	LoadData bool `pb:"5"`
+	// Sends it each time that the component appears, not once for each session.
+	NoDataCache bool `pb:"6"`
+	// Which messages it is drawn for. task-message needs one.
+	MessageFilter *MessageFilter `pb:"7"`
+}
+
+// A message must match all that is set.
+type MessageFilter struct {
+	// user, response, tool or log.
+	Types []string `pb:"1"`
+	// `power` for a built-in tool, else `extensions`.
+	ServerName string `pb:"2"`
+	// A built-in tool also matches by AiderDesk's name for it, such as file_read.
+	ToolName string `pb:"3"`
+}
+
+type wireRefreshDataRequest struct {
+	// Empty for all of them.
+	ComponentID string `pb:"1"`
+}
+
+// One of this extension's components needs its data. It goes to that extension alone.
+type ComponentDataEvent struct {
+	ComponentID string `pb:"1"`
+}
+
+type ComponentDataChange struct {
+	Data JSON `pb:"1"`
+}
+
+// One of this extension's components called `executeExtensionAction`. It goes to that extension alone.
+type ComponentActionEvent struct {
+	ComponentID string `pb:"1"`
+	Action      string `pb:"2"`
+	// An array.
+	Args JSON `pb:"3"`
+}
+
+type ComponentActionChange struct {
+	// What the call resolves to.
+	Result JSON `pb:"1"`
+	// Rejects it instead.
+	Error string `pb:"2"`
+}
+
 type wireEvent struct {
 	ToolCall              *ToolCallEvent              `pb:"1"`
 	ToolApproval          *ToolApprovalEvent          `pb:"2"`
@@ -578,6 +753,16 @@ type wireEvent struct {
 	QuestionAnswered      *QuestionAnsweredEvent      `pb:"77"`
 	BeforeCommit          *BeforeCommitEvent          `pb:"78"`
 	AfterCommit           *AfterCommitEvent           `pb:"79"`
+	NativeDescribe        *NativeDescribeEvent        `pb:"90"`
+	NativeDetect          *NativeDetectEvent          `pb:"91"`
+	NativeMap             *NativeMapEvent             `pb:"92"`
+	NativePlan            *NativePlanEvent            `pb:"93"`
+	NativeOutput          *NativeOutputEvent          `pb:"94"`
+	NativeStop            *NativeStopEvent            `pb:"95"`
+	NativeCapture         *NativeCaptureEvent         `pb:"96"`
+	NativeHandoff         *NativeHandoffEvent         `pb:"97"`
+	ComponentData         *ComponentDataEvent         `pb:"100"`
+	ComponentAction       *ComponentActionEvent       `pb:"101"`
 }
 
 // A hook's result has the name and number of its event. What it leaves unset stays as it was.
@@ -642,6 +827,26 @@ type wireEventResult struct {
 	QuestionAnswered *QuestionAnsweredChange `pb:"77"`
 	// Needs session:write.
 	BeforeCommit *BeforeCommitChange `pb:"78"`
+	// Needs agents.
+	NativeDescribe *NativeDescribeChange `pb:"90"`
+	// Needs agents.
+	NativeDetect *NativeDetectChange `pb:"91"`
+	// Needs agents.
+	NativeMap *NativeMapChange `pb:"92"`
+	// Needs agents.
+	NativePlan *NativePlanChange `pb:"93"`
+	// Needs agents.
+	NativeOutput *NativeOutputChange `pb:"94"`
+	// Needs agents.
+	NativeStop *NativeStopChange `pb:"95"`
+	// Needs agents.
+	NativeCapture *NativeCaptureChange `pb:"96"`
+	// Needs agents.
+	NativeHandoff *NativeHandoffChange `pb:"97"`
+	// Needs components.
+	ComponentData *ComponentDataChange `pb:"100"`
+	// Needs components.
+	ComponentAction *ComponentActionChange `pb:"101"`
 }
 
 type Veto struct {

@@ -53,6 +53,10 @@ _KINDS = {
     "memory:write": _Kind("read and change the agent's memories", way_out=True, includes="memory:read"),
     "bus": _Kind("exchange messages with other extensions", way_out=True),
     "open": _Kind("ask you to open a URL or a path", way_out=True),
+    "components": _Kind(
+        "draw in the web interface, in frames that a browser cannot wholly keep off the network",
+        way_out=True,
+    ),
 }
 
 _NAMES = {"TOOL": r"[\w.-]+", "NAME": r"[A-Za-z_]\w*", "KEY": r"\*|[\w-]+(\.[\w-]+)*"}

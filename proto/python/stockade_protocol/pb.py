@@ -8,6 +8,7 @@ from stockade_protocol.v1 import (
     content_pb2,
     events_pb2,
     host_services_pb2,
+    native_pb2,
     options_pb2,
     provider_pb2,
     session_pb2,
@@ -15,6 +16,7 @@ from stockade_protocol.v1 import (
     terminal_services_pb2,
     ui_services_pb2,
     values_pb2,
+    web_services_pb2,
     workspace_services_pb2,
 )
 from stockade_protocol.v1.agent_services_pb2 import *
@@ -22,6 +24,7 @@ from stockade_protocol.v1.attach_pb2 import *
 from stockade_protocol.v1.content_pb2 import *
 from stockade_protocol.v1.events_pb2 import *
 from stockade_protocol.v1.host_services_pb2 import *
+from stockade_protocol.v1.native_pb2 import *
 from stockade_protocol.v1.options_pb2 import *
 from stockade_protocol.v1.provider_pb2 import *
 from stockade_protocol.v1.session_pb2 import *
@@ -29,6 +32,7 @@ from stockade_protocol.v1.session_services_pb2 import *
 from stockade_protocol.v1.terminal_services_pb2 import *
 from stockade_protocol.v1.ui_services_pb2 import *
 from stockade_protocol.v1.values_pb2 import *
+from stockade_protocol.v1.web_services_pb2 import *
 from stockade_protocol.v1.workspace_services_pb2 import *
 
 FILES = (
@@ -37,6 +41,7 @@ FILES = (
     content_pb2.DESCRIPTOR,
     events_pb2.DESCRIPTOR,
     host_services_pb2.DESCRIPTOR,
+    native_pb2.DESCRIPTOR,
     options_pb2.DESCRIPTOR,
     provider_pb2.DESCRIPTOR,
     session_pb2.DESCRIPTOR,
@@ -44,5 +49,6 @@ FILES = (
     terminal_services_pb2.DESCRIPTOR,
     ui_services_pb2.DESCRIPTOR,
     values_pb2.DESCRIPTOR,
+    web_services_pb2.DESCRIPTOR,
     workspace_services_pb2.DESCRIPTOR,
 )

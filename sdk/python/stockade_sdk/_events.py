@@ -311,6 +311,68 @@ class Events:
     def on(self, event: Literal["after_commit"]) -> Subscribe[types.AfterCommitEvent, None]:
         """The host has committed."""
 
+    @overload
+    def on(
+        self, event: Literal["native_describe"]
+    ) -> Subscribe[types.NativeDescribeEvent, types.NativeDescribeChange | Rewrite]:
+        """The host is looking for adapters."""
+
+    @overload
+    def on(
+        self, event: Literal["native_detect"]
+    ) -> Subscribe[types.NativeDetectEvent, types.NativeDetectChange | Rewrite]:
+        """The host has run the program with --version."""
+
+    @overload
+    def on(
+        self, event: Literal["native_map"]
+    ) -> Subscribe[types.NativeMapEvent, types.NativeMapChange | Rewrite]:
+        """The host needs the arguments that keep the program inside a policy."""
+
+    @overload
+    def on(
+        self, event: Literal["native_plan"]
+    ) -> Subscribe[types.NativePlanEvent, types.NativePlanChange | Rewrite]:
+        """The host needs the command that launches or resumes the program."""
+
+    @overload
+    def on(
+        self, event: Literal["native_output"]
+    ) -> Subscribe[types.NativeOutputEvent, types.NativeOutputChange | Rewrite]:
+        """The program has printed something."""
+
+    @overload
+    def on(
+        self, event: Literal["native_stop"]
+    ) -> Subscribe[types.NativeStopEvent, types.NativeStopChange | Rewrite]:
+        """The host is about to stop the program."""
+
+    @overload
+    def on(
+        self, event: Literal["native_capture"]
+    ) -> Subscribe[types.NativeCaptureEvent, types.NativeCaptureChange | Rewrite]:
+        """The program has ended, and the host would like its session's id."""
+
+    @overload
+    def on(
+        self, event: Literal["native_handoff"]
+    ) -> Subscribe[types.NativeHandoffEvent, types.NativeHandoffChange | Rewrite]:
+        """The host would like the run's context, for whichever agent carries on."""
+
+    @overload
+    def on(
+        self, event: Literal["component_data"]
+    ) -> Subscribe[types.ComponentDataEvent, types.ComponentDataChange | Rewrite]:
+        """One of this extension's components needs its data. It goes to that extension alone."""
+
+    @overload
+    def on(
+        self, event: Literal["component_action"]
+    ) -> Subscribe[types.ComponentActionEvent, types.ComponentActionChange | Rewrite]:
+        """One of this extension's components called `executeExtensionAction`. It goes to that extension
+        alone.
+        """
+
     def on(self, event: str, *, tools: Sequence[str] = ()) -> Subscribe[Any, Any]:
         """Hooks an event. With `tools`, only when it concerns one of those."""
         return self._subscribe(event, tools)

@@ -36,6 +36,10 @@ __all__ = [
     "CommandSpec",
     "Compacted",
     "Completion",
+    "ComponentActionChange",
+    "ComponentActionEvent",
+    "ComponentDataChange",
+    "ComponentDataEvent",
     "ComponentEvent",
     "Content",
     "Contents",
@@ -66,6 +70,7 @@ __all__ = [
     "Message",
     "MessageEndChange",
     "MessageEndEvent",
+    "MessageFilter",
     "MessageStartEvent",
     "MessageUpdateEvent",
     "Mode",
@@ -74,6 +79,23 @@ __all__ = [
     "ModelInfo",
     "ModelRetryEvent",
     "ModelSelectEvent",
+    "NativeCaptureChange",
+    "NativeCaptureEvent",
+    "NativeDescribeChange",
+    "NativeDescribeEvent",
+    "NativeDetectChange",
+    "NativeDetectEvent",
+    "NativeHandoffChange",
+    "NativeHandoffEvent",
+    "NativeMapChange",
+    "NativeMapEvent",
+    "NativeOutputChange",
+    "NativeOutputEvent",
+    "NativePlanChange",
+    "NativePlanEvent",
+    "NativePolicy",
+    "NativeStopChange",
+    "NativeStopEvent",
     "Note",
     "Place",
     "Profile",
@@ -151,6 +173,7 @@ __all__ = [
     "UserBashChange",
     "UserBashEvent",
     "Veto",
+    "WebComponent",
 ]
 Delivery = Literal["steer", "follow_up", "next_turn"]
 Level = Literal["debug", "info", "warning", "error"]
@@ -356,6 +379,32 @@ class Compacted(Record):
 class Completion(Record):
     value: str = ""
     description: str = ""
+
+
+class ComponentActionChange(Record):
+    result: Any = None
+    """What the call resolves to."""
+    error: str = ""
+    """Rejects it instead."""
+
+
+class ComponentActionEvent(Record):
+    """One of this extension's components called `executeExtensionAction`. It goes to that extension alone."""
+
+    component_id: str = ""
+    action: str = ""
+    args: Any = None
+    """An array."""
+
+
+class ComponentDataChange(Record):
+    data: Any = None
+
+
+class ComponentDataEvent(Record):
+    """One of this extension's components needs its data. It goes to that extension alone."""
+
+    component_id: str = ""
 
 
 class ComponentEvent(Record):
@@ -594,6 +643,17 @@ class MessageEndEvent(Record):
     message: Message = field(default_factory=lambda: Message())
 
 
+class MessageFilter(Record):
+    """A message must match all that is set."""
+
+    types: list[str] = field(default_factory=list)
+    """user, response, tool or log."""
+    server_name: str = ""
+    """`power` for a built-in tool, else `extensions`."""
+    tool_name: str = ""
+    """A built-in tool also matches by AiderDesk's name for it, such as file_read."""
+
+
 class MessageStartEvent(Record):
     """A message has begun. An assistant's is still empty."""
 
@@ -675,6 +735,125 @@ class ModelSelectEvent(Record):
 
     model: str = ""
     previous: str = ""
+
+
+class NativeCaptureChange(Record):
+    session_id: str = ""
+
+
+class NativeCaptureEvent(Record):
+    """The program has ended, and the host would like its session's id."""
+
+    session_id: str = ""
+    """The last one known; empty if none is."""
+
+
+class NativeDescribeChange(Record):
+    contract: str = ""
+    """The contract that the adapter was written for: 0.2."""
+    id: str = ""
+    name: str = ""
+    program: str = ""
+    """A name on PATH. Running it needs agents:run:PROGRAM."""
+    prompt: bool | None = None
+    """What the program can do. What is absent is unknown."""
+    session_id: bool | None = None
+    resume: bool | None = None
+    continue_latest: bool | None = None
+    limit_phrases: Sequence[str] | None = None
+
+
+class NativeDescribeEvent(Record):
+    """The host is looking for adapters."""
+
+
+class NativeDetectChange(Record):
+    version: str = ""
+    problem: str = ""
+    """Why this is not a program that the adapter can drive."""
+
+
+class NativeDetectEvent(Record):
+    """The host has run the program with --version."""
+
+    output: str = ""
+
+
+class NativeHandoffChange(Record):
+    text: str = ""
+    """Needs `session:write`."""
+    fidelity: str = ""
+    """transcript or summary. Anything else is reported as unknown."""
+
+
+class NativeHandoffEvent(Record):
+    """The host would like the run's context, for whichever agent carries on."""
+
+    session_id: str = ""
+
+
+class NativeMapChange(Record):
+    effective: NativePolicy | None = None
+    """What those arguments really enforce. The host refuses more than was requested."""
+    args: Sequence[str] | None = None
+    note: str = ""
+
+
+class NativeMapEvent(Record):
+    """The host needs the arguments that keep the program inside a policy."""
+
+    requested: NativePolicy = field(default_factory=lambda: NativePolicy())
+    confined: bool = False
+    """The sandbox will enforce the file system and the network."""
+
+
+class NativeOutputChange(Record):
+    limit_reached: bool = False
+    session_id: str = ""
+    """The id of the program's session, if the text shows it."""
+
+
+class NativeOutputEvent(Record):
+    """The program has printed something."""
+
+    text: str = ""
+    """Without escape sequences, and split anywhere. Needs `session:read`."""
+
+
+class NativePlanChange(Record):
+    program: str = ""
+    args: Sequence[str] | None = None
+
+
+class NativePlanEvent(Record):
+    """The host needs the command that launches or resumes the program."""
+
+    session: str = ""
+    """new, chosen, resume or continue. For chosen and resume, write {session} for the id."""
+    has_prompt: bool = False
+    """If so, write {prompt} for it."""
+    mode_args: list[str] = field(default_factory=list)
+    """From the mapping. The plan must hold them."""
+
+
+class NativePolicy(Record):
+    approval: str = ""
+    """ask_every_action, ask_for_risky or never_ask."""
+    filesystem: str = ""
+    """read_only, workspace_write or unrestricted."""
+    network: str = ""
+    """denied or allowed."""
+
+
+class NativeStopChange(Record):
+    interrupts: int = 0
+    """Presses of Ctrl-C, from 1 to 3."""
+    grace_seconds: int = 0
+    """How long it then has before it is killed, from 1 to 300."""
+
+
+class NativeStopEvent(Record):
+    """The host is about to stop the program."""
 
 
 class Note(Record):
@@ -1312,6 +1491,24 @@ class UserBashEvent(Record):
 
 class Veto(Record):
     block: str | None = None
+
+
+class WebComponent(Record):
+    id: str = ""
+    placement: str = ""
+    """One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
+    data as `props.config`, and `props.updateConfig`; saving sends the action `save` with the new value.
+    """
+    jsx: str = ""
+    """A function of its props, in JSX or TSX, with React in scope."""
+    name: str = ""
+    """The title of a floating panel."""
+    load_data: bool = False
+    """Sends `component_data` for `props.data`."""
+    no_data_cache: bool = False
+    """Sends it each time that the component appears, not once for each session."""
+    message_filter: MessageFilter | None = None
+    """Which messages it is drawn for. task-message needs one."""
 
 
 Contents = str | Image | Sequence[str | Image | Content]

@@ -524,6 +524,22 @@ export interface UiService {
   /** Shows lines beside the editor. Needs `ui`. */
   setWidget(request?: Init<t.SetWidgetRequest>): Promise<void>;
 }
+export interface WebService {
+  /** Replaces all of this extension's components. They last until its process ends. Needs `components`. */
+  setComponents(components: Init<t.WebComponent[]>, more?: Omit<Init<t.SetComponentsRequest>, "components">): Promise<boolean>;
+  /** Replaces all of this extension's components. They last until its process ends. Needs `components`. */
+  setComponents(request?: Init<t.SetComponentsRequest>): Promise<boolean>;
+  /**
+   * Drops the cached data, so that `component_data` is sent again for what is on screen. Needs
+   * `components`.
+   */
+  refreshData(componentId: string): Promise<boolean>;
+  /**
+   * Drops the cached data, so that `component_data` is sent again for what is on screen. Needs
+   * `components`.
+   */
+  refreshData(request?: Init<t.RefreshDataRequest>): Promise<boolean>;
+}
 export interface Services {
   /** The agent that runs in a session. */
   readonly agent: AgentService;
@@ -573,6 +589,8 @@ export interface Services {
    * call closes it.
    */
   readonly ui: UiService;
+  /** The web interface. In any other front end, each call checks its request and answers false. */
+  readonly web: WebService;
 }
 /** For each event: what a hook is given, and what it may return. */
 export interface Events {
@@ -695,4 +713,24 @@ export interface Events {
   before_commit: { event: t.BeforeCommitEvent; change: Init<t.BeforeCommitChange> };
   /** The host has committed. */
   after_commit: { event: t.AfterCommitEvent; change: never };
+  /** The host is looking for adapters. */
+  native_describe: { event: t.NativeDescribeEvent; change: Init<t.NativeDescribeChange> };
+  /** The host has run the program with --version. */
+  native_detect: { event: t.NativeDetectEvent; change: Init<t.NativeDetectChange> };
+  /** The host needs the arguments that keep the program inside a policy. */
+  native_map: { event: t.NativeMapEvent; change: Init<t.NativeMapChange> };
+  /** The host needs the command that launches or resumes the program. */
+  native_plan: { event: t.NativePlanEvent; change: Init<t.NativePlanChange> };
+  /** The program has printed something. */
+  native_output: { event: t.NativeOutputEvent; change: Init<t.NativeOutputChange> };
+  /** The host is about to stop the program. */
+  native_stop: { event: t.NativeStopEvent; change: Init<t.NativeStopChange> };
+  /** The program has ended, and the host would like its session's id. */
+  native_capture: { event: t.NativeCaptureEvent; change: Init<t.NativeCaptureChange> };
+  /** The host would like the run's context, for whichever agent carries on. */
+  native_handoff: { event: t.NativeHandoffEvent; change: Init<t.NativeHandoffChange> };
+  /** One of this extension's components needs its data. It goes to that extension alone. */
+  component_data: { event: t.ComponentDataEvent; change: Init<t.ComponentDataChange> };
+  /** One of this extension's components called `executeExtensionAction`. It goes to that extension alone. */
+  component_action: { event: t.ComponentActionEvent; change: Init<t.ComponentActionChange> };
 }

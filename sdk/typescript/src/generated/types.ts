@@ -230,6 +230,26 @@ export interface Completion {
 export interface Completions {
   items: Completion[];
 }
+export interface ComponentActionChange {
+  /** What the call resolves to. */
+  result: Json;
+  /** Rejects it instead. */
+  error: string;
+}
+/** One of this extension's components called `executeExtensionAction`. It goes to that extension alone. */
+export interface ComponentActionEvent {
+  componentId: string;
+  action: string;
+  /** An array. */
+  args: Json;
+}
+export interface ComponentDataChange {
+  data: Json;
+}
+/** One of this extension's components needs its data. It goes to that extension alone. */
+export interface ComponentDataEvent {
+  componentId: string;
+}
 export interface ComponentEvent {
   /** resize, key, paste or closed. Ctrl+C closes a panel or an overlay, and is never sent. */
   kind: string;
@@ -409,6 +429,16 @@ export type Event = {
   questionAnswered: QuestionAnsweredEvent;
   beforeCommit: BeforeCommitEvent;
   afterCommit: AfterCommitEvent;
+  nativeDescribe: NativeDescribeEvent;
+  nativeDetect: NativeDetectEvent;
+  nativeMap: NativeMapEvent;
+  nativePlan: NativePlanEvent;
+  nativeOutput: NativeOutputEvent;
+  nativeStop: NativeStopEvent;
+  nativeCapture: NativeCaptureEvent;
+  nativeHandoff: NativeHandoffEvent;
+  componentData: ComponentDataEvent;
+  componentAction: ComponentActionEvent;
 }>;
 /** A hook's result has the name and number of its event. What it leaves unset stays as it was. */
 export type EventResult = {
@@ -473,6 +503,26 @@ export type EventResult = {
   questionAnswered: QuestionAnsweredChange;
   /** Needs `session:write`. */
   beforeCommit: BeforeCommitChange;
+  /** Needs `agents`. */
+  nativeDescribe: NativeDescribeChange;
+  /** Needs `agents`. */
+  nativeDetect: NativeDetectChange;
+  /** Needs `agents`. */
+  nativeMap: NativeMapChange;
+  /** Needs `agents`. */
+  nativePlan: NativePlanChange;
+  /** Needs `agents`. */
+  nativeOutput: NativeOutputChange;
+  /** Needs `agents`. */
+  nativeStop: NativeStopChange;
+  /** Needs `agents`. */
+  nativeCapture: NativeCaptureChange;
+  /** Needs `agents`. */
+  nativeHandoff: NativeHandoffChange;
+  /** Needs `components`. */
+  componentData: ComponentDataChange;
+  /** Needs `components`. */
+  componentAction: ComponentActionChange;
 }>;
 export interface EventRule {
   /** Any one of these lets an extension subscribe. With none, the event carries no content. */
@@ -682,6 +732,15 @@ export interface MessageEndChange {
 export interface MessageEndEvent {
   message: Message;
 }
+/** A message must match all that is set. */
+export interface MessageFilter {
+  /** user, response, tool or log. */
+  types: string[];
+  /** `power` for a built-in tool, else `extensions`. */
+  serverName: string;
+  /** A built-in tool also matches by AiderDesk's name for it, such as file_read. */
+  toolName: string;
+}
 export interface MessageList {
   messages: Message[];
 }
@@ -766,6 +825,100 @@ export interface Name {
 export interface Names {
   names: string[];
 }
+export interface NativeCaptureChange {
+  sessionId: string;
+}
+/** The program has ended, and the host would like its session's id. */
+export interface NativeCaptureEvent {
+  /** The last one known; empty if none is. */
+  sessionId: string;
+}
+export interface NativeDescribeChange {
+  /** The contract that the adapter was written for: 0.2. */
+  contract: string;
+  id: string;
+  name: string;
+  /** A name on PATH. Running it needs agents:run:PROGRAM. */
+  program: string;
+  /** What the program can do. What is absent is unknown. */
+  prompt?: boolean;
+  sessionId?: boolean;
+  resume?: boolean;
+  continueLatest?: boolean;
+  limitPhrases: string[];
+}
+/** The host is looking for adapters. */
+export type NativeDescribeEvent = Record<string, never>;
+export interface NativeDetectChange {
+  version: string;
+  /** Why this is not a program that the adapter can drive. */
+  problem: string;
+}
+/** The host has run the program with --version. */
+export interface NativeDetectEvent {
+  output: string;
+}
+export interface NativeHandoffChange {
+  /** Needs `session:write`. */
+  text: string;
+  /** transcript or summary. Anything else is reported as unknown. */
+  fidelity: string;
+}
+/** The host would like the run's context, for whichever agent carries on. */
+export interface NativeHandoffEvent {
+  sessionId: string;
+}
+export interface NativeMapChange {
+  /** What those arguments really enforce. The host refuses more than was requested. */
+  effective?: NativePolicy;
+  args: string[];
+  note: string;
+}
+/** The host needs the arguments that keep the program inside a policy. */
+export interface NativeMapEvent {
+  requested: NativePolicy;
+  /** The sandbox will enforce the file system and the network. */
+  confined: boolean;
+}
+export interface NativeOutputChange {
+  limitReached: boolean;
+  /** The id of the program's session, if the text shows it. */
+  sessionId: string;
+}
+/** The program has printed something. */
+export interface NativeOutputEvent {
+  /** Without escape sequences, and split anywhere. Needs `session:read`. */
+  text: string;
+}
+export interface NativePlanChange {
+  program: string;
+  args: string[];
+}
+/** The host needs the command that launches or resumes the program. */
+export interface NativePlanEvent {
+  /** new, chosen, resume or continue. For chosen and resume, write {session} for the id. */
+  session: string;
+  /** If so, write {prompt} for it. */
+  hasPrompt: boolean;
+  /** From the mapping. The plan must hold them. */
+  modeArgs: string[];
+}
+export interface NativePolicy {
+  /** ask_every_action, ask_for_risky or never_ask. */
+  approval: string;
+  /** read_only, workspace_write or unrestricted. */
+  filesystem: string;
+  /** denied or allowed. */
+  network: string;
+}
+export interface NativeStopChange {
+  /** Presses of Ctrl-C, from 1 to 3. */
+  interrupts: number;
+  /** How long it then has before it is killed, from 1 to 300. */
+  graceSeconds: number;
+}
+/** The host is about to stop the program. */
+export type NativeStopEvent = Record<string, never>;
 export interface NavigateRequest {
   /** Empty for the very start. */
   entryId: string;
@@ -979,6 +1132,10 @@ export interface RedoRequest {
   /** In place of the last one. */
   prompt?: string;
   mode?: string;
+}
+export interface RefreshDataRequest {
+  /** Empty for all of them. */
+  componentId: string;
 }
 /**
  * The answer to each Registration. Before Ready, an invalid one, or a guard that is refused, stops the
@@ -1213,6 +1370,15 @@ export interface SessionTreeEvent {
 /** A session's name, or whether it is archived, is about to change to this. */
 export interface SessionUpdateEvent {
   session: SessionInfo;
+}
+export interface SetComponentsRequest {
+  /** Up to 64. */
+  components: WebComponent[];
+  /**
+   * Up to 16 npm packages, such as `chart: "recharts@^3"`. A component finds each under its key in
+   * `props.libraries`.
+   */
+  libraries: Record<string, string>;
 }
 export interface SetEditorTextRequest {
   text: string;
@@ -1552,6 +1718,24 @@ export interface Veto {
 export interface WatchRequest {
   /** 0 to answer at once. */
   revision: number;
+}
+export interface WebComponent {
+  id: string;
+  /**
+   * One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
+   * data as `props.config`, and `props.updateConfig`; saving sends the action `save` with the new value.
+   */
+  placement: string;
+  /** A function of its props, in JSX or TSX, with React in scope. */
+  jsx: string;
+  /** The title of a floating panel. */
+  name: string;
+  /** Sends `component_data` for `props.data`. */
+  loadData: boolean;
+  /** Sends it each time that the component appears, not once for each session. */
+  noDataCache: boolean;
+  /** Which messages it is drawn for. task-message needs one. */
+  messageFilter?: MessageFilter;
 }
 export interface Welcome {
   protocol: number;
