@@ -1,0 +1,123 @@
+"""`stockade agent`."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import anyio
+
+from stockade.errors import Refused, StockadeError, UsageError
+from stockade.frontends.activity import notices
+from stockade.frontends.interrupts import Interrupts
+from stockade.frontends.line_asker import LineAsker
+from stockade.host import Host, Options, open_host
+from stockade.native import catalogue
+from stockade.native.adapter import Adapter, Detection, Start
+from stockade.native.policy import Request
+from stockade.native.run import NativeRun, handoff_prompt, under_team_policy
+from stockade.text import did_you_mean, one_line
+
+
+@dataclass(frozen=True)
+class Relay:
+    """The agents to run, each taking over when the one before it reaches its limit."""
+
+    ids: Sequence[str]
+    request: Request
+    start: Start
+    handoff: bool  # the session that the options name goes to the first of them
+    approved: bool
+
+
+async def list_agents(options: Options, as_json: bool) -> int:
+    async with open_host(
+        options, asker=LineAsker(), listener=partial(notices, sys.stderr), preload=False
+    ) as host:
+        adapters, found = await _adapters(host), dict[str, Detection]()
+
+        async def detect(adapter: Adapter) -> None:
+            try:
+                found[adapter.id] = await adapter.detect()
+            except Refused as error:
+                found[adapter.id] = Detection(None, problem=str(error))
+
+        async with anyio.create_task_group() as tasks:
+            for adapter in adapters.values():
+                tasks.start_soon(detect, adapter)
+    rows = [
+        {
+            "id": adapter.id,
+            "name": adapter.name,
+            "extension": adapter.extension or None,
+            "program": found[adapter.id].program and str(found[adapter.id].program),
+            "version": found[adapter.id].version or None,
+            "problem": found[adapter.id].problem or None,
+            "supports": adapter.supports,
+        }
+        for adapter in adapters.values()
+    ]
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    for row in () if as_json else rows:
+        state = row["problem"] or f"{row['version'] or 'version unknown'}, at {row['program']}"
+        print(f"{row['id']:14} {one_line(str(row['name']), 30):16} {one_line(str(state), 400)}")
+    return 0
+
+
+def run(options: Options, relay: Relay) -> int:
+    interrupts, continued = Interrupts(), list[str]()
+    status = interrupts.run(partial(_run, options, relay, interrupts, continued))
+    if not continued or interrupts.signal:
+        return status
+    # The host is opened afresh, because the front end that takes over owns its host.
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from stockade.frontends import terminal
+
+        return terminal.run(session=continued[0], extensions=options.extensions, grants=options.grants)
+    from stockade.frontends import one_shot
+
+    return one_shot.run(
+        replace(options, session=continued[0], continue_last=False, front_end="print"), "Carry on.", []
+    )
+
+
+async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued: list[str]) -> int:
+    async with open_host(
+        options, asker=LineAsker(), listener=partial(notices, sys.stderr), preload=False
+    ) as host:
+        request, adapters = under_team_policy(host, relay.request), await _adapters(host)
+        own_loop = len(relay.ids) > 1 and relay.ids[-1] == catalogue.OWN_LOOP
+        chain = [_named(adapters, each) for each in relay.ids[: -1 if own_loop else None]]
+        start, typed = relay.start, relay.start.prompt
+        for place, adapter in enumerate(chain):
+            if place or relay.handoff:
+                start = replace(start, prompt=handoff_prompt(host.agent.session, typed, adapter))
+            last = place == len(relay.ids) - 1
+            native = NativeRun(host, adapter, request, start)
+            interrupts.gently = lambda running=native: running.stop()  # type: ignore[misc]
+            ended = await native.execute(typed, stop_at_limit=not last, approved=relay.approved)
+            if interrupts.signal or (not ended.limit_reached and not ended.status):
+                return 0
+            if last or not ended.limit_reached:
+                session = host.agent.session.id
+                how = "reached its limit" if ended.limit_reached else f"exited with status {ended.status}"
+                raise StockadeError(
+                    f"{adapter.name} {how}. Carry on with `stockade --session {session}`, "
+                    f"or `stockade agent run ID --from {session}`."
+                )
+            start, typed = Start(), None
+        continued.append(host.agent.session.id)
+    return 0
+
+
+async def _adapters(host: Host) -> dict[str, Adapter]:
+    return await catalogue.load(host, lambda text: print(one_line(text, 1000), file=sys.stderr))
+
+
+def _named(adapters: Mapping[str, Adapter], agent_id: str) -> Adapter:
+    if agent_id not in adapters:
+        hint = did_you_mean(agent_id, adapters) or f" There are: {', '.join(adapters)}."
+        raise UsageError(f"There is no agent {one_line(agent_id)}.{hint}")
+    return adapters[agent_id]

@@ -1,0 +1,1 @@
+"""Native agents: other makers' command-line agents, run under a policy."""

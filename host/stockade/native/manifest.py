@@ -1,0 +1,134 @@
+"""An adapter that is a JSON file, in uuldana's format."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from stockade.config import toml_file
+from stockade.content import parse_json
+from stockade.errors import Refused, UsageError
+from stockade.native.adapter import SHIMS, Carried, Detection, Plan, Signs, Start, Stop, ask_version, locate
+from stockade.native.policy import Policy, Request, choose
+from stockade.text import one_line
+
+ID = r"^[a-z0-9][a-z0-9_.-]{0,63}$"
+
+
+def _executable(name: str) -> str:
+    if name.lower().endswith(SHIMS):
+        raise ValueError(f"{one_line(name)} is a script shim. Name the native executable.")
+    if "/" in name and not os.path.isabs(os.path.expanduser(name)):
+        raise ValueError("give a name to look for on PATH, or an absolute path.")
+    return name
+
+
+Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Arguments = list[Argument]
+
+
+class Mode(Policy):
+    args: Arguments = Field(default=[])
+    note: str = ""
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    version: Literal[1]
+    id: str = Field(pattern=ID)
+    name: str = ""
+    executables: list[Annotated[Argument, AfterValidator(_executable)]] = Field(min_length=1)
+    version_args: Arguments = ["--version"]
+    version_contains: str = ""
+    modes: list[Mode] = Field(min_length=1)
+    leading_args: Arguments = []
+    prompt_args: Arguments | None = None
+    resume_args: Arguments | None = None
+    continue_args: Arguments | None = None
+    session_id_args: Arguments | None = None
+    interrupts: int = Field(default=1, ge=1, le=3)
+    grace_seconds: int = Field(default=5, ge=1, le=300)
+    limit_phrases: list[Annotated[str, Field(pattern=r"\S", max_length=500)]] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for number, (before, mode) in enumerate(itertools.pairwise(self.modes), 2):
+            if not mode.within(before):
+                raise ValueError(f"mode {number} allows more than the one before it. List the loosest first.")
+        for key, needed in [
+            ("prompt_args", "{prompt}"),
+            ("resume_args", "{session}"),
+            ("session_id_args", "{session}"),
+        ]:
+            if getattr(self, key) is not None and needed not in "\0".join(getattr(self, key)):
+                raise ValueError(f"{key} must hold {needed}.")
+        return self
+
+
+class ManifestAdapter:
+    extension = ""
+
+    def __init__(self, file: Path) -> None:
+        """Raises UsageError, whose text starts with the file's name."""
+        try:
+            data = parse_json(toml_file.read_text(file, str(file)).removeprefix("\ufeff"))
+        except ValueError as error:
+            raise UsageError(f"{file}: it is not JSON: {error}") from None
+        if not isinstance(data, dict):
+            raise UsageError(f"{file}: it must hold one JSON object")
+        manifest = self._manifest = toml_file.validate(data, Manifest, str(file))
+        self.id, self.name = manifest.id, manifest.name or manifest.id
+        self.limit_phrases: Sequence[str] = manifest.limit_phrases
+        self._ways = {
+            "prompt": manifest.prompt_args,
+            "chosen": manifest.session_id_args,
+            "resume": manifest.resume_args,
+            "continue": manifest.continue_args,
+        }
+        self.supports: dict[str, bool | None] = {way: each is not None for way, each in self._ways.items()}
+
+    async def detect(self) -> Detection:
+        manifest = self._manifest
+        if not (program := locate(manifest.executables)):
+            return Detection(None, problem=f"{' or '.join(manifest.executables)} is not on PATH")
+        try:
+            version = await ask_version(program, manifest.version_args)
+        except UsageError as error:
+            return Detection(None, problem=str(error))
+        if manifest.version_contains.casefold() not in version.casefold():
+            return Detection(
+                None, problem=f"the version that {program} prints lacks {manifest.version_contains!r}"
+            )
+        return Detection(program, version.partition("\n")[0])
+
+    async def plan(self, request: Request, start: Start) -> Plan:
+        manifest = self._manifest
+        if not (mode := choose(manifest.modes, request)):
+            offered = "".join(f"\n  {each}" for each in manifest.modes)
+            raise Refused(
+                f"{self.name} has no mode that stays inside {request}. Ask for more, or add --confine: "
+                f"the sandbox then enforces the file system and the network. Its modes are:{offered}"
+            )
+        session = self._ways.get(start.session) or ()
+        prompt = () if start.prompt is None else manifest.prompt_args or ()
+        return Plan(
+            [*manifest.leading_args, *start.filled(session), *mode.args, *start.filled(prompt)],
+            mode,
+            mode.note,
+        )
+
+    async def decode(self, text: str) -> Signs:
+        return Signs()
+
+    async def stop(self) -> Stop:
+        return Stop(self._manifest.interrupts, self._manifest.grace_seconds)
+
+    async def capture(self, session_id: str) -> str:
+        return ""
+
+    async def carry(self, session_id: str) -> Carried | None:
+        return None
