@@ -130,7 +130,9 @@ def test_json_mode_takes_piped_input_and_prints_only_events(bench):
     }
     [result] = [each for each in events if each["type"] == "result"]
     assert result["text"] == "\x1b[2Jdone"
-    assert result["usage"]["cost"] > 0
+    assert result["usage"]["cost"]["total"] > 0
+    assert events[0]["type"] == "session"
+    assert [each["success"] for each in events if each["type"] == "auto_retry_end"] == [True]
     assert "\x1b" not in done.stdout
 
 

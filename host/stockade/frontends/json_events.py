@@ -1,72 +1,258 @@
-"""Writes events as JSON."""
+"""Turns the host's events into the records of `--mode json`, `--mode rpc` and the library."""
 
-import base64
-import json
-from dataclasses import asdict
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from google.protobuf.message import Message
-
-from stockade.content import from_json
+from stockade.content import text_of
 from stockade.events import Event, Notice, RunResult, Surface
-from stockade.policy.declarations import kind_of
+from stockade.frontends import json_shapes as shapes
+from stockade.frontends.json_shapes import Record
+from stockade.host import Host
+from stockade.text import inert, well_formed
 from stockade_protocol import pb
 
-# The rest tell a client nothing that these do not, or exist for hooks to change.
-_SHOWN = ("agent_", "turn_", "message_", "tool_execution_", "model_", "session_start", "session_compact")
+VERSION = 1
+_PARTIAL_CHARACTERS = 50_000
+_QUEUES = {"steering": pb.DELIVERY_STEER, "followUp": pb.DELIVERY_FOLLOW_UP}
 
 
-def encode(event: Event, session_id: str) -> str | None:
-    """One line of ASCII, so that no terminal acts on it. None for an event that clients are not sent."""
-    if isinstance(event, Notice | Surface):
-        record = {"type": type(event).__name__.lower(), **asdict(event)}
-    elif isinstance(event, RunResult):
-        record = {
-            "type": "result",
-            "text": event.text,
-            "stopReason": _enum(pb.StopReason.Name(event.stop_reason), "StopReason"),
-            "usage": plain(event.usage),
-            "error": event.error and str(event.error),
+class JsonEvents:
+    """A listener. The first record is the session's header, so nothing is sent before `attach`."""
+
+    def __init__(self, send: Callable[[Record], None], behind: Callable[[], bool] = lambda: False) -> None:
+        """While the reader is `behind`, updates are merged, since each repeats all that came before it."""
+        self._send, self._behind = send, behind
+        self._host: Host | None = None
+        self._early: list[tuple[Event, str]] = []
+        self._sessions: defaultdict[str, _Stream] = defaultdict(_Stream)
+        self._queues: Record = {name: [] for name in _QUEUES}
+
+    def attach(self, host: Host) -> None:
+        self._host = host
+        self._send(_header(host))
+        while self._early:
+            self(*self._early.pop(0))
+
+    def __call__(self, event: Event, session_id: str) -> None:
+        if not (host := self._host):
+            if not isinstance(event, pb.SessionStartEvent):
+                self._early.append((event, session_id))
+            return
+        # A client must not take the end of a sub-agent's run for the end of its own.
+        own = session_id in ("", host.agent.session.id)
+        if own and isinstance(event, pb.SessionStartEvent):
+            self._send(_header(host))
+        for record in self._sessions[session_id].records(event, self._behind()):
+            self._send(record if own else {"type": "background", "sessionId": session_id, "event": record})
+        if isinstance(event, RunResult) and not own:
+            del self._sessions[session_id]
+        self.report_queue()
+
+    def report_queue(self) -> None:
+        """Sends it, if it has changed."""
+        assert self._host
+        agent = self._host.agent
+        # Before its run has begun, a prompt is in the queue without waiting for anything.
+        waiting = [each for each in agent.queue if each.message] if agent.current_run else []
+        queues = {
+            name: [
+                text_of(each.message.content) for each in waiting if each.message and each.delivery == kind
+            ]
+            for name, kind in _QUEUES.items()
         }
-    elif (name := kind_of(event).name).startswith(_SHOWN):
-        record = {"type": name, **plain(event)}
-    else:
-        return None
-    if record.get("level") == "debug":
-        return None
-    return json.dumps({**record, "sessionId": session_id} if session_id else record).replace(
-        "\x7f", "\\u007f"
-    )
+        if queues != self._queues:
+            self._queues = queues
+            self._send({"type": "queue_update", **queues})
 
 
-def plain(message: Message) -> Any:
-    """Like protobuf's JSON, but with Json fields inline and short names for enum values."""
-    if isinstance(message, pb.Json):
-        return from_json(message)
-    fields: Any = message.DESCRIPTOR.fields
+class _Stream:
+    """One session's events. The host sends changes, where these records carry the whole so far."""
+
+    def __init__(self) -> None:
+        self._reply = _Reply()
+        self._arguments: dict[str, Any] = {}
+        self._output: dict[str, str] = {}
+        self._attempt = 0
+
+    def records(self, event: Event, behind: bool) -> Iterator[Record]:
+        match event:
+            case pb.MessageStartEvent():
+                self._reply = _Reply()
+                yield {"type": "message_start", "message": _message(event.message)}
+            case pb.MessageUpdateEvent():
+                yield from self._reply.add(event.delta, behind)
+            case pb.MessageEndEvent():
+                yield from self._ended(event.message)
+            case pb.ModelRetryEvent():
+                self._reply, self._attempt = _Reply(), event.attempt
+                delay = {"delayMs": int(event.seconds * 1000), "errorMessage": event.reason}
+                yield {"type": "auto_retry_start", "attempt": event.attempt, **delay}
+            case pb.ToolExecutionStartEvent():
+                arguments = self._arguments[event.tool_call_id] = shapes.value(event.input.text)
+                yield _tool("start", event) | {"args": arguments}
+            case pb.ToolCallEvent():  # as rewritten
+                self._arguments[event.tool_call_id] = shapes.value(event.input.text)
+            case pb.ToolExecutionUpdateEvent():
+                call = event.tool_call_id
+                text = self._output[call] = (self._output.get(call, "") + event.text)[-_PARTIAL_CHARACTERS:]
+                if not behind:
+                    partial = {"content": [{"type": "text", "text": text}]}
+                    yield _tool("update", event) | {
+                        "args": self._arguments.get(call),
+                        "partialResult": partial,
+                    }
+            case pb.ToolExecutionEndEvent():
+                self._arguments.pop(event.tool_call_id, None)
+                self._output.pop(event.tool_call_id, None)
+                result = event.result
+                shape = {
+                    "content": shapes.content(result.content),
+                    "details": shapes.value(result.details.text),
+                }
+                yield _tool("end", event) | {"result": shape, "isError": result.is_error}
+            case _:
+                if record := _plain(event):
+                    yield record
+
+    def _ended(self, message: pb.Message) -> Iterator[Record]:
+        shape = _message(message)
+        if message.role == pb.ROLE_ASSISTANT:
+            yield from self._reply.close()
+            for index, block in enumerate(shape["content"]):
+                if block["type"] == "toolCall":
+                    yield _update(shape, "toolcall_start", index)
+                    yield _update(shape, "toolcall_end", index, toolCall=block)
+            if self._attempt:
+                success = message.stop_reason not in (pb.STOP_REASON_ERROR, pb.STOP_REASON_ABORTED)
+                ending = {"success": success, "attempt": self._attempt}
+                yield {"type": "auto_retry_end", **ending, **shapes.present(finalError=message.error)}
+                self._attempt = 0
+        yield {"type": "message_end", "message": shape}
+
+
+class _Reply:
+    """The assistant's message, as it streams."""
+
+    def __init__(self) -> None:
+        self._blocks: list[Record] = []
+        self._kind = self._unsent = ""
+
+    def add(self, delta: pb.Delta, behind: bool) -> Iterator[Record]:
+        kind = "text" if delta.HasField("text") else "thinking"
+        if kind != self._kind:
+            yield from self.close()
+            self._kind = kind
+            self._blocks.append({"type": kind, kind: ""})
+            yield self._update("start")
+        self._unsent += delta.text or delta.reasoning
+        if not behind:
+            yield from self._flush()
+
+    def close(self) -> Iterator[Record]:
+        if self._kind:
+            yield from self._flush()
+            yield self._update("end", content=self._blocks[-1][self._kind])
+            self._kind = ""
+
+    def _flush(self) -> Iterator[Record]:
+        piece, self._unsent = self._unsent, ""
+        if piece:
+            self._blocks[-1][self._kind] += piece
+            yield self._update("delta", delta=piece)
+
+    def _update(self, step: str, **fields: Any) -> Record:
+        partial = {"role": "assistant", "content": [dict(block) for block in self._blocks]}
+        return _update(partial, f"{self._kind}_{step}", len(self._blocks) - 1, **fields)
+
+
+def ui_request(method: str, extension: str, **fields: Any) -> Record:
+    shape = {"type": "extension_ui_request", "id": secrets.token_hex(8), "method": method}
+    return shape | {"extension": extension, **fields}
+
+
+def _plain(event: Event) -> Record | None:
+    """The events that are left out tell a client nothing more, or exist for hooks to change."""
+    match event:
+        case Notice(level="debug"):
+            return None
+        case Notice(extension=""):
+            return {"type": "notice", "level": event.level, "text": inert(event.text)}
+        case Notice():
+            return ui_request("notify", event.extension, message=inert(event.text), notifyType=event.level)
+        case Surface():
+            return _surface(event)
+        case RunResult():
+            return {
+                "type": "result",
+                "text": event.text,
+                "stopReason": shapes.STOP_REASONS.get(event.stop_reason),
+                "usage": shapes.usage(event.usage),
+                "error": event.error and str(event.error),
+            }
+        case pb.AgentStartEvent():
+            return {"type": "agent_start"}
+        case pb.AgentEndEvent():
+            return {"type": "agent_end", "messages": _messages(event.messages), "willRetry": False}
+        case pb.AgentSettledEvent():
+            return {"type": "agent_settled"}
+        case pb.TurnStartEvent():
+            return {"type": "turn_start"}
+        case pb.TurnEndEvent():
+            results = _messages(event.tool_results)
+            return {"type": "turn_end", "message": _message(event.message), "toolResults": results}
+        case pb.SessionBeforeCompactEvent():
+            return {"type": "compaction_start", "reason": event.reason}
+        case pb.SessionCompactEvent():
+            ending = {"result": shapes.summary(event.entry.summary), "aborted": False}
+            retry = event.reason == "overflow"
+            return {"type": "compaction_end", "reason": event.reason, "willRetry": retry, **ending}
+        case pb.ModelSelectEvent():
+            return {"type": "model_select", "model": event.model}
+        case pb.ThinkingLevelSelectEvent():
+            return {"type": "thinking_level_select", "level": shapes.thinking_level(event.level)}
+        case pb.ModeSelectEvent():
+            return {"type": "mode_select", "mode": event.mode, "profile": event.profile}
+        case pb.EntryAddedEvent() if event.entry.HasField("note") or event.entry.HasField("custom"):
+            return {"type": "entry_appended", "entry": shapes.entry(event.entry)}
+    return None
+
+
+def _surface(event: Surface) -> Record:
+    # Keys are an extension's own, so that it cannot replace what another shows.
+    key, lines = f"{event.extension}:{event.key}", list(event.lines)
+    if event.place == "status":
+        text = shapes.present(statusText=" ".join(lines))
+        return ui_request("setStatus", event.extension, statusKey=key, **text)
+    shown = shapes.present(widgetLines=lines or None, widgetPlacement=f"{event.place}Editor")
+    return ui_request("setWidget", event.extension, widgetKey=key, **shown)
+
+
+def _header(host: Host) -> Record:
+    info = host.agent.session.info
     return {
-        field.json_name: _field(field, getattr(message, field.name))
-        for field in fields
-        if not field.has_presence or message.HasField(field.name)
+        "type": "session",
+        "version": VERSION,
+        "id": info.id,
+        "timestamp": shapes.moment(info.created),
+        "cwd": well_formed(str(host.env.workspace.root)),
     }
 
 
-def _field(field: Any, value: Any) -> Any:
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        return dict(value)
-    return [_value(field, item) for item in value] if field.is_repeated else _value(field, value)
+def _update(message: Record, kind: str, index: int, **fields: Any) -> Record:
+    change = {"type": kind, "contentIndex": index, **fields, "partial": message}
+    return {"type": "message_update", "message": message, "assistantMessageEvent": change}
 
 
-def _value(field: Any, value: Any) -> Any:
-    if field.enum_type:
-        known = field.enum_type.values_by_number.get(value)
-        return _enum(known.name, field.enum_type.name) if known and value else None
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return plain(value) if field.message_type else value
+def _tool(step: str, event: Any) -> Record:
+    return {"type": f"tool_execution_{step}", "toolCallId": event.tool_call_id, "toolName": event.tool_name}
 
 
-def _enum(name: str, type_name: str) -> str:
-    """STOP_REASON_TOOL_USE becomes toolUse."""
-    first, *rest = name.lower().split("_")[sum(map(str.isupper, type_name)) :]
-    return first + "".join(map(str.title, rest))
+def _message(message: pb.Message) -> Record:
+    return shapes.message(message, time.time())
+
+
+def _messages(messages: Iterable[pb.Message]) -> list[Record]:
+    return [_message(each) for each in messages]

@@ -6,46 +6,56 @@ from functools import partial
 
 from stockade.agent import usage
 from stockade.events import Event, RunResult
-from stockade.features.commands import Commands, ShellResult
+from stockade.features.commands import Commands
 from stockade.frontends.activity import activity, describe_usage, notices
 from stockade.frontends.interrupts import Interrupts
-from stockade.frontends.json_events import encode
+from stockade.frontends.json_events import JsonEvents
+from stockade.frontends.stdio import Wire
 from stockade.host import Host, Options, open_host
 from stockade.text import inert
 from stockade_protocol import pb
 
 
 def run(options: Options, prompt: str, images: Sequence[pb.Image], piped: str = "") -> int:
-    """The prompt may be a command. What was piped is only ever text."""
+    """The prompt may be a slash command. What was piped is only ever text."""
     interrupts = Interrupts()
-    return interrupts.run(partial(_run, options, prompt, images, piped, interrupts))
+    work = partial(_run, options, prompt, images, piped, interrupts)
+    if options.front_end != "json":
+        return interrupts.run(work)
+    wire = Wire()
+    return wire.run(partial(work, JsonEvents(wire.send, lambda: wire.behind)), interrupts)
 
 
 async def _run(
-    options: Options, prompt: str, images: Sequence[pb.Image], piped: str, interrupts: Interrupts
+    options: Options,
+    prompt: str,
+    images: Sequence[pb.Image],
+    piped: str,
+    interrupts: Interrupts,
+    records: JsonEvents | None = None,
 ) -> int:
-    as_json = options.front_end == "json"
+    as_json = records is not None
     results: list[tuple[str, RunResult]] = []
 
     def draw(event: Event, session_id: str) -> None:
         if isinstance(event, RunResult):
             results.append((session_id, event))
-        if as_json and (line := encode(event, session_id)):
-            print(line, flush=True)
+        if records:
+            records(event, session_id)
         (notices if as_json else activity)(sys.stderr, event)
 
     async with open_host(options, listener=draw) as host:
+        if records:
+            records.attach(host)
         commands = host.feature(Commands)
         interrupts.gently = lambda: (commands.interrupt(), host.agent.interrupt())
-        entered = await commands.enter(host.agent, prompt, images, attached=piped)
-        if isinstance(entered, ShellResult) and not as_json:
-            print(inert(entered.output), end="", flush=True)
+        # Scripts pass on other people's text, so `!` never reaches the shell from here.
+        await commands.enter(host.agent, prompt, images, attached=piped, literal=prompt.startswith("!"))
         # An extension may have queued more, and then the last answer is the one that counts.
         await host.agent.wait_idle(settled=True)
         interrupts.gently = None
         own = [result for session_id, result in results if session_id == host.agent.session.id]
-        status = _report(host, own, as_json, interrupted=bool(interrupts.signal))
-        return 1 if isinstance(entered, ShellResult) and entered.status != 0 else status
+        return _report(host, own, as_json, interrupted=bool(interrupts.signal))
 
 
 def _report(host: Host, results: list[RunResult], as_json: bool, interrupted: bool) -> int:

@@ -236,11 +236,10 @@ def test_flags_reach_their_extension_and_cannot_shadow_the_hosts(bench):
     assert "Did you mean --autonomy?" in slip.stderr
 
 
-def test_a_prompt_option_may_be_a_command_and_piped_input_never_is(bench):
-    done = bench.command("-p", "!echo out; exit 4")
-    assert (done.returncode, done.stdout) == (1, "out\n")
+@pytest.mark.parametrize(("prompt", "piped"), [("!touch ran", ""), ("", "!touch ran")])
+def test_neither_the_prompt_option_nor_piped_input_runs_a_shell_command(bench, prompt, piped):
     with bench.model("fine") as server:
-        assert bench.command("--model", server.model, "-p", "", input="!touch ran").stdout == "fine\n"
+        assert bench.command("--model", server.model, "-p", prompt, input=piped).stdout == "fine\n"
     assert (server.requests[0].prompt, os.listdir(bench.workspace)) == ("!touch ran", [])
 
 

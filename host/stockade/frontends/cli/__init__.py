@@ -1,8 +1,11 @@
 """The command line. Each module in `commands` is a sub-command, imported only when it is needed."""
 
+import errno
 import importlib
+import os
 import pkgutil
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -29,6 +32,12 @@ class ModuleGroup(click.Group):
         command: click.Command = importlib.import_module(f"{self._package}.{module}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # which click would swallow
+            raise StockadeError(_explained(error)) from None
+
 
 def main() -> None:
     """The one place where errors become exit statuses."""
@@ -36,17 +45,49 @@ def main() -> None:
 
     try:
         status = command.main(prog_name="stockade", standalone_mode=False)
+        if sys.stdout:
+            sys.stdout.flush()
     except* click.ClickException as group:
         error = _first(group)
         error.show()
         status = error.exit_code
     except* StockadeError as group:
         error = _first(group)
-        print(f"stockade: {inert(str(error))}", file=sys.stderr)
+        _say(str(error))
         status = error.exit_status
+    except* OSError as group:
+        _say(_explained(_first(group)))
+        status = 1
     except* (click.Abort, KeyboardInterrupt):
         status = 130
+    _drop_unwritable_output()
     sys.exit(status)
+
+
+def _explained(error: OSError) -> str:
+    if isinstance(error, BrokenPipeError):
+        return "The reader closed the output before the end."
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return "The current folder no longer exists. Change to one that does."
+    where = f": {error.filename}" if error.filename else ""
+    fix = " Free some space, and try again." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+    return f"{error.strerror or str(error) or type(error).__name__}{where}.{fix}"
+
+
+def _say(problem: str) -> None:
+    with suppress(OSError):
+        print(f"stockade: {inert(problem)}", file=sys.stderr)
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python would try it again on the way out, complain, and change the exit status."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _first(error: BaseException) -> Any:

@@ -53,7 +53,12 @@ def _lacks_its_value(word: str, options: dict[str, bool]) -> bool:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.option("-p", "--prompt", metavar="PROMPT", help="Run once, with no questions. Piped input is added.")
-@click.option("--mode", type=click.Choice(["text", "json"]), default="text", help="What -p prints.")
+@click.option(
+    "--mode",
+    type=click.Choice(["text", "json", "rpc"]),
+    default="text",
+    help="What -p prints; or rpc, to take commands as JSON Lines on standard input.",
+)
 @agent_options
 @click.option("-c", "--continue", "continue_last", is_flag=True, help="Continue this folder's last session.")
 @click.option("--session", metavar="ID", help="Continue that session.")
@@ -84,6 +89,13 @@ def command(ctx: click.Context, /, prompt: str | None, mode: str, **given: Any) 
 
 
 def _start(prompt: str | None, mode: str, given: dict[str, Any], options: dict[str, bool]) -> int:
+    if mode == "rpc":
+        if prompt is not None:
+            raise UsageError("--mode rpc takes its prompts on standard input. With -p, use --mode json.")
+        from stockade.frontends import rpc
+        from stockade.host import Options
+
+        return rpc.run(Options(**given, front_end="rpc"))
     if prompt is not None:
         return _run_once(prompt, mode, given)
     if mode == "text" and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):

@@ -1,0 +1,57 @@
+"""The command as a shell meets it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from stockade.config.paths import Paths
+from stockade.policy.audit import AuditLog
+from support.host import STOCKADE
+
+
+def bash(script, **options):
+    path = f"{Path(STOCKADE).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True, text=True, **options
+    )
+
+
+def test_bash_completes_sub_commands_and_choices():
+    done = bash("""
+        eval "$(stockade completion bash)"
+        try() {
+            COMP_WORDS=(stockade "$@") COMP_CWORD=$# COMPREPLY=()
+            _stockade_completion stockade
+            echo "${COMPREPLY[*]}"
+        }
+        try comp; try --mode r; try mcp --runner b
+    """)
+    assert done.stdout.splitlines() == ["completion", "rpc", "bwrap"], done.stderr
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_the_other_shells_get_scripts_that_ask_for_their_own_format(bench, shell):
+    assert f"_STOCKADE_COMPLETE={shell}_complete" in bench.command("completion", shell).stdout
+
+
+def test_a_closed_pipe_ends_with_one_line(bench):
+    AuditLog(Paths.locate().audit, lambda text: text).record("tool", "allow", actor="model", subject="read")
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = bench.command("audit", stdout=writing)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (1, "stockade: The reader closed the output before the end.\n")
+
+
+def test_a_full_disk_ends_with_one_line():
+    done = bash("stockade completion fish > /dev/full")
+    assert done.returncode == 1
+    assert done.stderr == "stockade: No space left on device. Free some space, and try again.\n"
+
+
+def test_a_deleted_working_folder_ends_with_one_line(tmp_path):
+    done = bash("mkdir gone; cd gone; rmdir ../gone; stockade -p hello < /dev/null", cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr == "stockade: The current folder no longer exists. Change to one that does.\n"
