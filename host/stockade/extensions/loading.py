@@ -19,6 +19,7 @@ from stockade.extensions.storage import Storage
 from stockade.packages import plan, resources
 from stockade.packages.fetcher import Fetcher
 from stockade.packages.scope import Listed, Scope, resource_paths
+from stockade.packages.spec import Spec
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.grants import GrantStore, assign, settle
 from stockade.questions import Asker
@@ -304,7 +305,9 @@ class Loader:
         return bool(listed.locked and listed.locked.guard) or storage.get("host", "guard") is not None
 
     def _command_line(self) -> list[str]:
-        return [key for key, each in self.packages.items() if each.listed.level == "command line"]
+        # The team's entry stands in for a source that is also named with -e.
+        named = {Spec.parse(text).id for text in self._named}
+        return [k for k, each in self.packages.items() if each.listed.level == "command line" or k in named]
 
     def _progress(self, text: str) -> None:
         self._host.events.publish(Notice(text))

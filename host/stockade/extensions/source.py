@@ -13,6 +13,7 @@ from stockade.extensions.formats import Found, recognise
 from stockade.extensions.manifest import FILE_NAME, Manifest
 from stockade.packages.lockfile import digest_with
 from stockade.packages.spec import Spec
+from stockade.policy import signatures
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Source:
     def handle(self) -> str:
         """What names it on a command line."""
         return self.manifest.name if self.installed else str(self.spec)
+
+    def unsigned_content(self) -> str:
+        """The hash that is signed, pinned and banned: `content`, less the signature."""
+        if not os.path.lexists(self.code / signatures.FILE_NAME):
+            return self.content
+        return snapshot.digest_of(self.code, Paths.locate(), whole=True, without=signatures.FILE_NAME)
 
     def pinned(self, pins: Mapping[str, Mapping[str, Any]]) -> "Source":
         return replace(self, manifest=self.manifest.settled(pins=pins))

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stockade.config.paths import Paths
-from stockade.errors import UsageError
-from stockade.packages.scope import Listed, Scope
+from stockade.errors import Refused, UsageError
+from stockade.packages import ceiling, plan
+from stockade.packages.scope import Listed, Scope, pinned
 from stockade.packages.spec import Spec
 from stockade.packages.trust import Project, Trust
 from stockade.text import did_you_mean, one_line
@@ -54,6 +55,9 @@ class Catalogue:
     def get(self, text: str, local: bool | None = None) -> Listed:
         if found := self.find(text, local):
             return found
+        for each in pinned(ceiling.current()):
+            if text == each.name or Spec.parse(text).id == each.spec.id:
+                raise Refused(f"The team's policy requires {each.spec}. Ask who maintains the policy.")
         if local is False and self.trusted and self.find(text, True):
             raise UsageError(f"{one_line(text)} is the project's. Add -l.")
         hint = did_you_mean(text, map(self.name_of, self.listed(local))) or " See `stockade ext list`."
@@ -61,8 +65,6 @@ class Catalogue:
 
     async def open(self, text: str, fetcher: "Fetcher") -> "Source":
         """What is installed under that name; or else the source, as `-e` would load it."""
-        from stockade.packages import plan
-
         listed = self.find(text)
         if not listed or text not in (self.name_of(listed), listed.spec.id * (listed.spec.kind != "path")):
             listed = plan.named(text, self.listed(), self.paths)

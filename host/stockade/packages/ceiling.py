@@ -1,28 +1,46 @@
 """Everything that the host asks of the team's policy. With no policy, all is allowed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, Protocol, get_args
 
-from stockade.config.paths import Paths
 from stockade.config.settings import Autonomy, RunnerName, Settings
 from stockade.errors import Refused
 from stockade.packages.spec import Spec
 from stockade.policy import signatures, team
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.endpoints import Endpoint
+from stockade.policy.grant_store import Applicant, Request
 from stockade.policy.grants import decide
 from stockade.policy.source_patterns import matches
 from stockade.policy.team import Layer, NativeAgents
 from stockade.text import one_line
 
-if TYPE_CHECKING:
-    from stockade.extensions.source import Source
-
 _ASK = "Ask who maintains it."
+
+
+class Manifest(Request, Protocol):
+    @property
+    def version(self) -> str: ...
+    @property
+    def pins(self) -> Mapping[str, Mapping[str, Any]]: ...
+
+
+class Source(Applicant, Protocol):
+    """What the policy needs to know of an extension's code."""
+
+    @property
+    def spec(self) -> Spec: ...
+    @property
+    def manifest(self) -> Manifest: ...
+    @property
+    def content(self) -> str: ...
+    @property
+    def code(self) -> Path: ...
+    def unsigned_content(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -88,12 +106,12 @@ class Ceiling:
                 continue
             raise Refused(f"{layer} does not allow the source {spec}. It allows: {_listed(allowed)}.")
 
-    def check_source(self, source: "Source") -> None:
+    def check_source(self, source: Source) -> None:
         """Raises Refused for a version, hash or signature. Asked before an install and each launch."""
         self.check_spec(source.spec)
         if not self.layers:
             return
-        content = _unsigned_hash(source)
+        content = source.unsigned_content()
         for layer in self.layers:
             _check_bans(layer, source.spec, source.manifest.version)
             for dependency in _dependencies(source):
@@ -184,7 +202,7 @@ class Ceiling:
         real = (each for denial in self.denied if denial.path for each in _as_path(denial, Path()))
         return bool(self.forbids(wanted)) or any(map(wanted.touches, real))
 
-    def _check_not_blinded(self, source: "Source") -> None:
+    def _check_not_blinded(self, source: Source) -> None:
         """A second file that denied `tools:guard` would otherwise switch off the first one's guard."""
         first, *later = self.layers
         if pin := first.required(source.id):
@@ -209,7 +227,7 @@ def _check_bans(layer: Layer, spec: Spec, version: str = "", needed_by: Spec | N
             raise Refused(f"{layer} bans {ban}, {use}. {_ASK}")
 
 
-def _check_signature(layer: Layer, source: "Source", content: str) -> None:
+def _check_signature(layer: Layer, source: Source, content: str) -> None:
     if layer.policy.signers is None:
         return
     detached = layer.path.with_name("signatures") / f"{content.removeprefix('sha256:')}.sig"
@@ -230,15 +248,7 @@ def _signature_text(file: Path) -> str:
         raise Refused(f"Cannot read the signature {file}: {error.strerror}.") from None
 
 
-def _unsigned_hash(source: "Source") -> str:
-    from stockade.extensions import snapshot
-
-    if not os.path.lexists(source.code / signatures.FILE_NAME):
-        return source.content
-    return snapshot.digest_of(source.code, Paths.locate(), whole=True, without=signatures.FILE_NAME)
-
-
-def _dependencies(source: "Source") -> Iterator[Spec]:
+def _dependencies(source: Source) -> Iterator[Spec]:
     for key, pin in source.manifest.pins.items():
         _, folder, name = key.rpartition("node_modules/")
         if folder:

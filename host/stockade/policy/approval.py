@@ -122,7 +122,9 @@ def decide(
 
 
 def _team_level(team: ApprovalRules, tool_name: str) -> ToolApproval:
-    levels = {level for pattern, level in team.tools.items() if fnmatchcase(tool_name, pattern)}
+    levels = {
+        level for pattern, level in team.tools.items() if fnmatchcase(tool_name.lower(), pattern.lower())
+    }
     return "never" if "never" in levels else "ask" if levels else "always"
 
 
@@ -208,6 +210,7 @@ class Approvals:
         tighten: ToolApproval | None = None,
         max_autonomy: Autonomy | None = None,
         delegate: Callable[[], Awaitable[str | None]] | None = None,
+        notes: Sequence[str] = (),
     ) -> Verdict:
         """`preview` gives the text to show and its syntax. `delegate` names an extension that approves."""
 
@@ -242,7 +245,7 @@ class Approvals:
                 return _verdict(ruling)
             subject, syntax = await preview()
             question = replace(
-                _question(tool_name, ruling, caller, rewritten_by),
+                _question(tool_name, ruling, caller, rewritten_by, notes),
                 subject=subject,
                 syntax=syntax,
                 tool_call_id=tool_call_id,
@@ -295,8 +298,10 @@ def _verdict(ruling: Ruling) -> Verdict:
     return Verdict(ruling.outcome == "allow", ruling.reason, ruling.rule)
 
 
-def _question(tool_name: str, ruling: Ruling, caller: str, rewritten_by: Sequence[str]) -> Question:
-    notes = [f"Asked by {caller}."]
+def _question(
+    tool_name: str, ruling: Ruling, caller: str, rewritten_by: Sequence[str], more: Sequence[str]
+) -> Question:
+    notes = [f"Asked by {caller}.", *more]
     choices = [Choice("once", "Allow once")]
     if rewritten_by:
         notes.append(f"Rewritten by {', '.join(rewritten_by)}.")

@@ -52,6 +52,8 @@ _KINDS = {
     "memory:read": _Kind("read the agent's memories"),
     "memory:write": _Kind("read and change the agent's memories", way_out=True, includes="memory:read"),
     "bus": _Kind("exchange messages with other extensions", way_out=True),
+    "agents": _Kind("offer an adapter for a native agent, and plan its launches"),
+    "agents:run": _Kind("plan launches of the program {}, which you then approve", "PROGRAM", way_out=True),
     "open": _Kind("ask you to open a URL or a path", way_out=True),
     "components": _Kind(
         "draw in the web interface, in frames that a browser cannot wholly keep off the network",
@@ -59,7 +61,12 @@ _KINDS = {
     ),
 }
 
-_NAMES = {"TOOL": r"[\w.-]+", "NAME": r"[A-Za-z_]\w*", "KEY": r"\*|[\w-]+(\.[\w-]+)*"}
+_NAMES = {
+    "TOOL": r"[\w.-]+",
+    "PROGRAM": r"\w[\w.-]*",
+    "NAME": r"[A-Za-z_]\w*",
+    "KEY": r"\*|[\w-]+(\.[\w-]+)*",
+}
 _ENDPOINT = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[^:\[\]]+))(?::(?P<port>[0-9]{1,5}))?")
 _HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 

@@ -78,7 +78,7 @@ def visible(message: M, allows: Allows) -> M:
 def may_change(event_name: str) -> tuple[str, ...]:
     """The capabilities under which a hook can change the event, as opposed to blocking it."""
     result = pb.EventResult.DESCRIPTOR.fields_by_name.get(event_name)
-    fields: list[Any] = result.message_type.fields if result and result.message_type else []
+    fields: list[Any] = [*result.message_type.fields] if result and result.message_type else []
     return tuple(needs for field in fields if (needs := option(field, pb.needs)))
 
 

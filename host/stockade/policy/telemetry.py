@@ -70,13 +70,22 @@ def address(text: str, where: str) -> str:
         raise UsageError(f"{where} must be a collector's address, such as http://localhost:4318.") from None
 
 
-class _Failures(logging.Handler):
-    """The SDK reports a failed export only by logging it, which would scribble over the terminal."""
+class _Watched:
+    """One of the SDK's exporters, whose failures its batching would swallow."""
 
-    seen = False
+    def __init__(self, exporter: Any) -> None:
+        self._exporter, self.failed = exporter, False
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.seen = True
+    def export(self, batch: Any) -> Any:
+        result = None
+        try:
+            result = self._exporter.export(batch)
+        finally:
+            self.failed |= result is None or result.name != "SUCCESS"
+        return result
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._exporter, name)
 
 
 class Exporter:
@@ -93,18 +102,18 @@ class Exporter:
             raise UsageError("Export over OpenTelemetry needs the extra: install stockade[otel].") from None
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
             raise Refused("OTEL_SDK_DISABLED would switch off the export that is configured. Unset it.")
-        self._scrub, self._failures, self._log = (
-            scrub,
-            _Failures(logging.ERROR),
-            logging.getLogger("opentelemetry"),
-        )
-        self._log.addHandler(self._failures)
+        self._scrub = scrub
+        self._watched: list[_Watched] = []
+        # With no handler, the SDK's complaints would scribble over the terminal.
+        if not (log := logging.getLogger("opentelemetry")).handlers:
+            log.addHandler(logging.NullHandler())
         resource = Resource.create({"service.name": "stockade", "service.version": version("stockade")})
         self._traces = TracerProvider(sampling.ALWAYS_ON, resource, shutdown_on_exit=False)
         self._logs = LoggerProvider(resource, shutdown_on_exit=False)
         for each in endpoints:
-            spans = OTLPSpanExporter(f"{each}/v1/traces", timeout=_PATIENCE_SECONDS)
-            logs = OTLPLogExporter(f"{each}/v1/logs", timeout=_PATIENCE_SECONDS)
+            spans: Any = _Watched(OTLPSpanExporter(f"{each}/v1/traces", timeout=_PATIENCE_SECONDS))
+            logs: Any = _Watched(OTLPLogExporter(f"{each}/v1/logs", timeout=_PATIENCE_SECONDS))
+            self._watched += [spans, logs]
             self._traces.add_span_processor(BatchSpanProcessor(spans))
             self._logs.add_log_record_processor(BatchLogRecordProcessor(logs))
         self._tracer, self._logger = self._traces.get_tracer("stockade"), self._logs.get_logger("stockade")
@@ -141,7 +150,7 @@ class Exporter:
     def flush(self) -> bool:
         """Sends the records that wait. False once anything has been lost."""
         self._logs.force_flush()
-        return not self._failures.seen
+        return not any(each.failed for each in self._watched)
 
     def close(self) -> bool:
         """Sends all that waits. False if anything was lost."""
@@ -149,8 +158,7 @@ class Exporter:
             self._end(key, True, {})
         self._logs.shutdown()
         self._traces.shutdown()
-        self._log.removeHandler(self._failures)
-        return not self._failures.seen
+        return not any(each.failed for each in self._watched)
 
     def _within(self, session: str, call: str | None) -> "Context":
         from opentelemetry.context import Context

@@ -110,6 +110,9 @@ def test_processes_and_threads_share_one_chain_and_a_killed_one_does_not_break_i
         threads = [pool.submit(fill, path, 100) for _ in range(3)]
         verify(path)
         victim.kill()
+        # Leaving the block would close their pipes while they may have yet to print.
+        first.wait()
+        second.wait()
     assert [first.returncode, second.returncode, *(thread.result() for thread in threads)] == [
         0,
         0,

@@ -33,9 +33,9 @@ def command(extension: str, local: bool, purge: bool) -> None:
     audit, store = AuditLog(paths.audit, scrub=str), GrantStore(paths)
     audit.record("extension", "remove", actor=name, subject=source, approver="user")
     _packages.say(f"Removed {name}.")
-    if any(each.entry.autoload for each in others) or source in grant_changes.by_source(
-        ceiling.current().pinned
-    ):
+    if source in grant_changes.by_source(ceiling.current().pinned):
+        return _packages.say("The team's policy requires it, so it still loads.")
+    if any(each.entry.autoload for each in others):
         return _packages.say("It is still installed elsewhere, so its grants and data are kept.")
     gone = grant_changes.revoke(source, name, None, store, audit)
     _packages.say(f"It no longer holds {', '.join(map(str, gone))}." if gone else "It held no lasting grant.")
