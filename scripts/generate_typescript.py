@@ -108,9 +108,11 @@ def call(method: Method) -> Iterator[str]:
         if len(leading) < len(request.fields):
             parameters.append(f"more?: Omit<Init<t.{request.name}>, {' | '.join(map(json.dumps, names))}>")
         forms.append(", ".join(parameters))
+    # Unquoted, a method named `new` would be read as a constructor.
+    member = '"new"' if method.name == "New" else camel(method.name)
     for form in reversed(forms):
         yield from comment(1, method.comment, *method.needs)
-        yield f"  {camel(method.name)}({form}): Promise<{answer}>;"
+        yield f"  {member}({form}): Promise<{answer}>;"
 
 
 def api(protocol: Protocol) -> Iterator[str]:

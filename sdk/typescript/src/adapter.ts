@@ -5,6 +5,7 @@ import type { Registration } from "./generated/types.ts";
 import type { Handle, Handler } from "./registry.ts";
 import type { Init } from "./shapes.ts";
 
+export { handleOf } from "./context.ts";
 export { logStack } from "./errors.ts";
 export { parseJson, stringifyJson } from "./json.ts";
 export { serve } from "./serve.ts";

@@ -10,6 +10,9 @@ import type { Awaitable, MethodRow } from "./shapes.ts";
 
 const WithServices = class {} as new () => Services;
 
+/** The session handle that a context carries. Empty for whichever session is current. */
+export let handleOf: (ctx: Context) => string;
+
 /** The way to the host. It stays usable after the call that brought it has ended. */
 export class Context extends WithServices {
   /** Aborts when the host no longer waits. That also cancels the context calls under way. */
@@ -20,6 +23,7 @@ export class Context extends WithServices {
   readonly #own: AbortSignal[];
 
   static {
+    handleOf = (ctx) => ctx.#handle;
     for (const [service, methods] of Object.entries(SERVICES)) {
       Object.defineProperty(Context.prototype, service, {
         get(this: Context) {

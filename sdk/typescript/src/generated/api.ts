@@ -311,7 +311,7 @@ export interface SessionService {
   /** Continues in a new session, from a prompt that the model writes. Needs `session:write`. */
   handoff(request?: Init<t.HandoffRequest>): Promise<t.Switched>;
   /** Makes a new session the current one. Older handles go stale. Needs `session:write`. */
-  new(): Promise<t.Switched>;
+  "new"(): Promise<t.Switched>;
   /** Makes a copy, up to an entry, the current session. Older handles go stale. Needs `session:write`. */
   fork(entryId: string, more?: Omit<Init<t.ForkRequest>, "entryId">): Promise<t.Switched>;
   /** Makes a copy, up to an entry, the current session. Older handles go stale. Needs `session:write`. */

@@ -1,0 +1,96 @@
+/** Runs the Pi extension files that the command line names, all in this one process. */
+
+import { mkdirSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, join } from "node:path";
+import type { Context, Extension, Json } from "stockade-sdk";
+import { lacking, watchAccess } from "stockade-sdk/access";
+import { connect, flushed, invoked, report } from "stockade-sdk/scope";
+import { watchTerminal } from "./components.ts";
+import { invalidate } from "./context.ts";
+import { watchEditor } from "./editor.ts";
+import { shareMutationQueue } from "./exec.ts";
+import { Instance } from "./instance.ts";
+import { forget, isCurrent, mirror, refresh, watchMirror } from "./mirror.ts";
+import { routeModelCalls } from "./models.ts";
+import { loader } from "./modules.ts";
+import { offerProviders } from "./providers.ts";
+import { offerRenderers } from "./renderers.ts";
+import { resetUi } from "./ui.ts";
+
+async function instantiate(ext: Extension, factories: Json[]): Promise<Instance> {
+  const instance = new Instance(ext);
+  try {
+    for (const factory of factories) await factory(instance.api());
+  } catch (error) {
+    instance.dispose();
+    throw error;
+  }
+  return instance;
+}
+
+async function load(files: string[]): Promise<Json[]> {
+  const read = loader();
+  const factories = [];
+  for (const file of files) {
+    const factory = await read(file);
+    if (typeof factory !== "function") {
+      throw new TypeError(`${basename(file)} is not a Pi extension: its default export must be a function.`);
+    }
+    factories.push(factory);
+  }
+  return factories;
+}
+
+export default async function setUp(ext: Extension, ctx: Context): Promise<void> {
+  const files = process.argv.splice(2);
+  const code = process.cwd();
+  mkdirSync(join(homedir(), ".pi/agent"), { recursive: true });
+  await connect(ctx);
+  watchMirror(ext, code, process.env.STOCKADE_PI_DEPENDENCIES === "1");
+  watchAccess(ctx.workspace);
+  shareMutationQueue();
+  offerRenderers(ext);
+  offerProviders(ext);
+  routeModelCalls();
+  await watchTerminal();
+
+  let factories: Json[];
+  let instance: Instance;
+  try {
+    factories = await load(files);
+    instance = await instantiate(ext, factories);
+  } catch (error) {
+    await flushed();
+    // The end of the log is what the user is shown.
+    const why = lacking();
+    throw why.length ? new Error(why.join(" "), { cause: error }) : error;
+  }
+
+  let used = false;
+  ext.on("session_start", (event, ctx) =>
+    invoked(ctx, async () => {
+      if (!(await isCurrent(ctx))) return;
+      if (used) {
+        // The old hooks stay until the new ones are in place, so that no call passes a guard unseen.
+        const revive = invalidate();
+        const fresh = await instantiate(ext, factories).catch((error) => {
+          revive();
+          throw error;
+        });
+        resetUi();
+        instance.dispose();
+        instance = fresh;
+      }
+      used = true;
+      forget();
+      await refresh();
+      mirror.unreadFlags.clear();
+      watchEditor(false);
+      for (const start of instance.onStart) {
+        await start(event).catch((error) => report("Its session_start handler failed", error));
+      }
+      await ext.registered().catch(() => {});
+    }),
+  );
+}

@@ -1,0 +1,140 @@
+/** `ctx.model`, `ctx.modelRegistry`, and the way of a direct model call to the host. */
+
+import { join } from "node:path";
+import type { Json, types as t } from "stockade-sdk";
+import { ask, unsupported } from "stockade-sdk/scope";
+import { HOST_API, hostMessage, piMessage, piUsage } from "./messages.ts";
+import { mirror, want } from "./mirror.ts";
+import { AI, patch, piAi } from "./modules.ts";
+import { hostModel, hostThinking, piModelName } from "./names.ts";
+import { ownModels, providers } from "./providers.ts";
+
+/** Handed out in place of a key. A call that carries it goes to the host. */
+const STAND_IN_KEY = "stockade-makes-this-call";
+
+export function piModel(name: string): Json {
+  const own = ownModels().find((model) => hostModel(model) === name);
+  if (own) return own;
+  const info: Partial<t.ModelInfo> = mirror.models?.find(({ id }) => id === name) ?? {};
+  const { provider, id } = piModelName(name);
+  return {
+    ...{ provider, id, name: id, api: HOST_API, baseUrl: "" },
+    reasoning: info.reasoning ?? false,
+    input: info.images ? ["text", "image"] : ["text"],
+    cost: {
+      input: (info.inputCost ?? 0) * 1e6,
+      output: (info.outputCost ?? 0) * 1e6,
+      cacheRead: 0,
+      cacheWrite: 0,
+    },
+    contextWindow: info.contextTokens ?? mirror.agent?.contextLimit ?? 0,
+    maxTokens: info.maxOutputTokens ?? 0,
+  };
+}
+
+export function currentModel(): Json {
+  const name = want("agent").agent?.selection?.model;
+  return name ? piModel(name) : undefined;
+}
+
+function names(): string[] {
+  const current = mirror.agent?.selection?.model;
+  const listed = (want("models").models ?? []).map(({ id }) => id);
+  return [...new Set([...listed, ...ownModels().map(hostModel), ...(current ? [current] : [])])];
+}
+
+const isSetUp = (provider: string) => names().some((name) => piModelName(name).provider === provider);
+
+export const modelRegistry = {
+  async refresh(): Promise<void> {
+    mirror.models = await ask((ctx) => ctx.models.list());
+  },
+  getError: () => undefined,
+  getAll: () => names().map(piModel),
+  getAvailable: () => names().map(piModel),
+  find(provider: string, id: string): Json {
+    const name = hostModel({ provider, id });
+    return names().includes(name) ? piModel(name) : undefined;
+  },
+  hasConfiguredAuth: (model: Json) => isSetUp(model.provider),
+  getApiKeyAndHeaders: async (model: Json) =>
+    isSetUp(model.provider)
+      ? { ok: true, apiKey: STAND_IN_KEY, headers: {} }
+      : { ok: false, error: `No API key for ${model.provider} is set up in stockade.` },
+  getApiKeyForProvider: async (provider: string) => (isSetUp(provider) ? STAND_IN_KEY : undefined),
+  getApiKey: async (model: Json) => (isSetUp(model.provider) ? STAND_IN_KEY : undefined),
+  getProviderAuth: async (provider: string) =>
+    isSetUp(provider) ? { auth: { apiKey: STAND_IN_KEY } } : undefined,
+  getProviderAuthStatus: (provider: string) => ({ configured: isSetUp(provider) }),
+  getProviderDisplayName: (provider: string) => provider,
+  getProvider: (id: string) =>
+    isSetUp(id)
+      ? {
+          ...{ id, name: id, stream: throughHost, streamSimple: throughHost },
+          getModels: () => modelRegistry.getAll().filter((model) => model.provider === id),
+        }
+      : undefined,
+  isUsingOAuth: () => false,
+  ...providers,
+};
+
+async function generate(model: Json, { systemPrompt, messages, tools }: Json, options: Json): Promise<Json> {
+  if (tools?.length) unsupported("tools in a direct model call", "the host runs the agent's loop")();
+  const thinking = options.reasoning ?? options.reasoningEffort;
+  const settings = {
+    maxOutputTokens: Math.floor(options.maxTokens) || undefined,
+    temperature: options.temperature,
+    thinking: typeof thinking === "string" ? hostThinking(thinking) : undefined,
+  };
+  const request = {
+    model: hostModel(model),
+    system: systemPrompt,
+    messages: messages.map(hostMessage),
+    settings,
+  };
+  const answer = await ask((ctx) =>
+    (options.signal ? ctx.withSignal(options.signal) : ctx).models.generate(request),
+  );
+  return piMessage(answer.message as t.Message);
+}
+
+/** Like Pi's streams, it reports a failure as its last event. The whole reply comes at once. */
+function throughHost(model: Json, context: Json, options: Json = {}): Json {
+  const stream = piAi.createAssistantMessageEventStream();
+  const succeed = (partial: Json) => {
+    stream.push({ type: "start", partial });
+    for (const [contentIndex, block] of partial.content.entries()) {
+      const text = block.text ?? block.thinking;
+      stream.push({ type: `${block.type}_start`, contentIndex, partial });
+      stream.push({ type: `${block.type}_delta`, contentIndex, delta: text, partial });
+      stream.push({ type: `${block.type}_end`, contentIndex, content: text, partial });
+    }
+    stream.push({ type: "done", reason: partial.stopReason, message: partial });
+  };
+  const fail = ({ message }: Error) => {
+    const reason = options.signal?.aborted ? "aborted" : "error";
+    const about = { role: "assistant", api: model.api, provider: model.provider, model: model.id };
+    const error = {
+      ...about,
+      content: [],
+      usage: piUsage(undefined),
+      stopReason: reason,
+      errorMessage: message,
+    };
+    stream.push({ type: "error", reason, error: { ...error, timestamp: Date.now() } });
+  };
+  generate(model, context, options).then(succeed, fail);
+  return stream;
+}
+
+/** Every call that is made with pi-ai goes to the host, unless it brings a key of the extension's own. */
+export function routeModelCalls(): void {
+  patch(join(AI, "compat.js"), "$(getApiProviders(), registerApiProvider)", (builtIn, register) => {
+    const routed = (direct: Json) => (model: Json, context: Json, options: Json) =>
+      (options?.apiKey && options.apiKey !== STAND_IN_KEY ? direct : throughHost)(model, context, options);
+    for (const { api, stream, streamSimple } of builtIn) {
+      register({ api, stream: routed(stream), streamSimple: routed(streamSimple) });
+    }
+    register({ api: HOST_API, stream: throughHost, streamSimple: throughHost });
+  });
+}
