@@ -96,7 +96,7 @@ async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued
                 start = replace(start, prompt=handoff_prompt(host.agent.session, typed, adapter))
             last = place == len(relay.ids) - 1
             native = NativeRun(host, adapter, request, start)
-            interrupts.gently = lambda running=native: running.stop()  # type: ignore[misc]
+            interrupts.gently = lambda running=native: running.stop()
             ended = await native.execute(typed, stop_at_limit=not last, approved=relay.approved)
             if interrupts.signal or (not ended.limit_reached and not ended.status):
                 return 0

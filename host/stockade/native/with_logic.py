@@ -59,7 +59,7 @@ class ExtensionAdapter:
                 "continue": "continue_latest",
             }
             self.supports: dict[str, bool | None] = {
-                way: getattr(described, name) if described.HasField(name) else None  # type: ignore[arg-type]
+                way: getattr(described, name) if described.HasField(name) else None
                 for way, name in fields.items()
             }
             return

@@ -1,0 +1,16 @@
+PEERS := $(VENV)/peers
+
+.PHONY: bench soak
+
+# sandbox-runtime also needs bubblewrap, socat and ripgrep.
+bench: setup $(PEERS)/.ready
+	$(BIN)/python -m compileall -q host runner proto/python sdk/python
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
+
+$(PEERS)/.ready: mk/bench.mk | $(READY)
+	npm install --prefix $(PEERS) --no-save --ignore-scripts --no-audit --no-fund \
+		@anthropic-ai/sandbox-runtime@0.0.84 @earendil-works/pi-coding-agent@1.10.0
+	touch $@
+
+soak: setup
+	SOAK_CALLS=100000 $(BIN)/pytest -s --timeout 0 tests/load/test_soak.py
