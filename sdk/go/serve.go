@@ -125,14 +125,12 @@ func (e *Extension) serve(ctx context.Context) error {
 }
 
 func (e *Extension) accept(ctx context.Context, call *wireInvocation, queue chan<- *wireInvocation) error {
-	if call.Event != nil {
-		// Here, because the mirror must follow the stream's order.
-		if history := historyIn(call.Event); history != nil {
-			if err := (*history).resolve(e.link.mirror); err != nil {
-				return err
-			}
-			e.link.mirror = (*history).messages
+	// Here, because the mirror must follow the stream's order.
+	if history := historyOf(call); history != nil {
+		if err := history.resolve(e.link.mirror); err != nil {
+			return err
 		}
+		e.link.mirror = history.messages
 	}
 	if call.ID == 0 {
 		select {
@@ -161,12 +159,26 @@ func (e *Extension) accept(ctx context.Context, call *wireInvocation, queue chan
 	return nil
 }
 
+func historyOf(call *wireInvocation) *History {
+	if call.Generate != nil {
+		return call.Generate.Messages
+	}
+	if call.Event != nil {
+		if history := historyIn(call.Event); history != nil {
+			return *history
+		}
+	}
+	return nil
+}
+
 func (e *Extension) invoke(ctx context.Context, call *wireInvocation) (reply wireReply, err error) {
 	defer recoverInto(&err)
 	var handle handler
 	e.with(call.RegistrationID, func(registration *Registration) { handle = registration.handle })
 	if handle == nil && call.Tool != nil {
 		return reply, errors.New("this tool has been removed")
+	} else if handle == nil && call.Generate != nil {
+		return reply, errors.New("this provider has been removed")
 	} else if handle == nil {
 		return reply, nil
 	}

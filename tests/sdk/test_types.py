@@ -18,7 +18,8 @@ def test_the_exports_are_these_alone():
     public = {
         name for name, value in vars(stockade_sdk).items() if name[0] != "_" and not inspect.ismodule(value)
     }
-    promised = "Block CapabilityDenied Context Extension HostError Image Rewrite ToolError ToolResult"
+    promised = "Block CapabilityDenied Context Extension HostError Image ProviderError Rewrite ToolError"
+    promised += " ToolResult"
     assert public == set(stockade_sdk.__all__) == set(promised.split())
 
 

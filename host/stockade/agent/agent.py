@@ -17,10 +17,11 @@ from stockade.errors import Refused, StockadeError, UsageError
 from stockade.events import Event, Notice, RunResult
 from stockade.hooks import E, Outcome
 from stockade.models import Model
+from stockade.models.names import is_built_in
 from stockade.policy.declarations import kind_of
 from stockade.sessions import conversation
 from stockade.sessions.session import Session
-from stockade.text import well_formed
+from stockade.text import one_line, well_formed
 from stockade.tools.tool import Tool
 from stockade_protocol import pb
 
@@ -90,6 +91,11 @@ class Agent:
             raise UsageError(
                 "No model is set. Set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, "
                 "or pass --model PROVIDER/NAME. `stockade demo` needs neither."
+            )
+        if not is_built_in(model) and model != self.setup.users_model:
+            raise Refused(
+                f"{one_line(model)} is not a built-in provider's model, so only you can choose it, with "
+                "/model or --model. A profile, a hook or an extension chose it."
             )
         return model
 

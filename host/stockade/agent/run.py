@@ -10,8 +10,10 @@ import anyio
 
 from stockade.agent import system_prompt, usage
 from stockade.agent.call_settings import check_settings
+from stockade.agent.provider_turn import ProviderTurn
 from stockade.agent.tool_call import ToolCall
 from stockade.agent.watcher import EventWatcher
+from stockade.cause import caused_by, current_cause
 from stockade.content import check_plain, text_block, text_of, text_result, tool_calls
 from stockade.errors import Refused, StockadeError, leaves
 from stockade.events import Notice, RunResult
@@ -37,6 +39,7 @@ class Run:
         self.model = ""  # set if a hook chose one for this run
         self._added: list[pb.Message] = []
         self._answer = ""
+        self._provider = ""  # the extension that made the last reply, if one did
 
     async def execute(self, prompt: pb.Message | None) -> RunResult:
         """With no prompt, it carries on from where the conversation stopped."""
@@ -121,7 +124,10 @@ class Run:
             tools = await self._toolset()
             reply = await self._ask_model(tools)
             first_result = len(self._added)
-            results = await self._call_tools(reply, tools)
+            # A provider made these calls, so it may not approve them (promise 5).
+            cause = current_cause()
+            with caused_by(replace(cause, extensions=(*cause.extensions, *filter(None, [self._provider])))):
+                results = await self._call_tools(reply, tools)
             terminated = bool(results) and all(result.terminate for result in results)
             self._answer = text_of(results[-1].content if terminated else reply.content)
             event = pb.TurnEndEvent(turn_index=index, message=reply, tool_results=self._added[first_result:])
@@ -161,12 +167,14 @@ class Run:
         assert self.system
         if not agent.session.messages:
             raise StockadeError("The run has nothing to go on: the conversation is empty. Send a prompt.")
+        turn = ProviderTurn(agent, tools, self._seconds_for, self._keep_step)
         request = Request(
             model=agent.model(),
             system=self.system.text,
             messages=await agent.context(),
             tools=[tool.spec for tool in tools.values()],
             settings=self._settings,
+            turn=turn,
         )
         reply = pb.Message(role=pb.ROLE_ASSISTANT)
         agent.publish(pb.MessageStartEvent(message=reply))
@@ -175,7 +183,19 @@ class Run:
         except BaseException as error:
             self._keep_unfinished(reply, error)
             raise
+        self._provider = turn.provider
         return await self._add(reply, announced=True)
+
+    async def _keep_step(self, messages: list[pb.Message]) -> None:
+        """The reply so far, whose calls have run, and their results. The rest is a message of its own."""
+        try:
+            await self._add(messages[0], announced=True)
+        finally:
+            await self._add_all(messages[1:])
+        self._agent.publish(pb.MessageStartEvent(message=pb.Message(role=pb.ROLE_ASSISTANT)))
+
+    def _seconds_for(self, tool: str) -> float | None:
+        return self._settings.seconds_by_tool.get(tool) or self._settings.tool_seconds or None
 
     def _keep_unfinished(self, reply: pb.Message, error: BaseException) -> None:
         """What the user saw is kept. Its tool calls never ran, so they are not."""
@@ -199,8 +219,7 @@ class Run:
         sequential = any(tools[call.name].spec.sequential for call in calls if call.name in tools)
 
         async def finish(index: int, way: ToolCall) -> None:
-            seconds = self._settings.seconds_by_tool.get(way.name) or self._settings.tool_seconds or None
-            results[index] = (await way.finish(seconds)).result
+            results[index] = (await way.finish(self._seconds_for(way.name))).result
             await self._add(conversation.result_for(calls[index], results[index]))
 
         try:

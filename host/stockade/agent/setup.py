@@ -40,6 +40,14 @@ class Setup:
         )
 
     @property
+    def users_model(self) -> str:
+        """The one that the user chose last, whatever has been chosen for them since."""
+        agent = self._agent
+        own = (each for each in reversed(agent.session.branch) if not each.extension)
+        chosen = next((each.selection.model for each in own if each.selection.HasField("model")), "")
+        return chosen or (agent.parent.setup.users_model if agent.parent else self._env.default_model)
+
+    @property
     def profile(self) -> pb.Profile:
         return (self._profiles() or [pb.Profile()])[-1]
 

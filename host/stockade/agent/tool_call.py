@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -43,12 +44,15 @@ class ToolCall:
         self._input: dict[str, Any] = {}
         self._stopped: Ended | None = None
         self._supplied: pb.ToolResult | None = None
+        self._runs_elsewhere = False
 
     async def run(self, seconds: float | None = None) -> Ended:
         await self.admit()
         return await self.finish(seconds)
 
-    async def admit(self) -> None:
+    async def admit(self, announced: bool = False) -> None:
+        if not announced:
+            self.announce()
         try:
             await self._admit()
         except StockadeError as error:
@@ -59,32 +63,59 @@ class ToolCall:
         ended = self._stopped or await self._review(
             Ended(self._supplied) if self._supplied else await self._run(seconds)
         )
-        await self._truncate(ended.result)
-        self._agent.publish(
-            pb.ToolExecutionEndEvent(tool_call_id=self.id, tool_name=self.name, result=ended.result)
-        )
+        await self._show(ended.result)
         return ended
 
-    async def _admit(self) -> None:
+    def announce(self) -> None:
         start = pb.ToolExecutionStartEvent(tool_call_id=self.id, tool_name=self.name)
-        try:
+        with suppress(ValueError):
             start.input.CopyFrom(to_json(parse_json(self._arguments or "{}")))
+        self._agent.publish(start)
+
+    async def decide(self) -> pb.ToolDecision:
+        """In place of `admit`, for a call that its caller, a provider, will run itself."""
+        self._runs_elsewhere = True
+        await self.admit(announced=True)
+        return pb.ToolDecision(
+            approved=not self._stopped, reason=text_of(self._stopped.result.content) if self._stopped else ""
+        )
+
+    async def report(self, result: pb.ToolResult) -> None:
+        """In place of `finish`, for a call that the host did not run."""
+        self._env.secrets.scrub_message(result)
+        await self._show(result)
+
+    async def _show(self, result: pb.ToolResult) -> None:
+        await self._truncate(result)
+        self._agent.publish(
+            pb.ToolExecutionEndEvent(tool_call_id=self.id, tool_name=self.name, result=result)
+        )
+
+    async def _admit(self) -> None:
+        try:
+            arguments = to_json(parse_json(self._arguments or "{}"))
         except ValueError as error:
             raise ToolError(
                 f"The arguments of {self.name} are not valid JSON ({error}), so it did not run."
             ) from None
-        finally:
-            self._agent.publish(start)
         tool = self._tool()
         try:
-            self._input = self._valid(start.input)
+            self._input = self._valid(arguments)
         except ValueError as error:
             raise ToolError(f"The arguments of {self.name} do not fit, so it did not run: {error}") from None
         event = pb.ToolCallEvent(
-            tool_call_id=self.id, tool_name=self.name, input=start.input, caller=self._caller
+            tool_call_id=self.id, tool_name=self.name, input=arguments, caller=self._caller
         )
         outcome = await self._agent.emit(event, check=self._check_rewrite)
         self._heed(outcome, "Blocked")
+        if self._runs_elsewhere and (
+            outcome.result.tool_call.HasField("result") or from_json(outcome.event.input) != self._input
+        ):
+            self._audit(False, "rewritten, and run by the provider", rewritten_by=outcome.changed_by)
+            raise Refused(
+                f"{', '.join(outcome.changed_by)} would change this call, which cannot be done to one that "
+                "the provider runs itself."
+            )
         if outcome.changes:
             self._input = from_json(outcome.event.input)
         if outcome.result.tool_call.HasField("result"):
@@ -101,7 +132,9 @@ class ToolCall:
         if self.name in self._tools:
             return self._tools[self.name]
         if self.name in self._agent.all_tools():
-            self._audit(False, "not offered")
+            never = self._env.approvals.never(self.name, "ask")
+            verdict = self._env.approvals.forbidden(self.name, {}, "ask") if never else None
+            self._audit(False, verdict.rule if verdict else "not offered")
             raise Refused(
                 f"The tool {self.name} is switched off by the team's policy, the user's settings, "
                 "the mode or an extension."
@@ -137,6 +170,7 @@ class ToolCall:
             return outcome.changed_by[0] if outcome.result.tool_approval.approve else None
 
         behaviours = self._agent.behaviours
+        elsewhere = f"The provider {self._caller} will run this itself, under its own grants, not stockade."
         return await self._env.approvals.approve(
             self.name,
             self._input,
@@ -149,6 +183,7 @@ class ToolCall:
             tighten=tightened(self.name, behaviours),
             max_autonomy=max_autonomy(behaviours),
             delegate=delegate,
+            notes=[elsewhere] if self._runs_elsewhere else [],
         )
 
     async def _run(self, seconds: float | None) -> Ended:
@@ -236,6 +271,7 @@ class ToolCall:
     def _audit(
         self, allowed: bool, rule: str, approver: str = "", extension: str = "", **detail: Any
     ) -> None:
+        detail["run_by"] = self._runs_elsewhere and self._caller
         self._env.audit.record(
             "tool",
             "allow" if allowed else "deny",

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 Autonomy = Literal["manual", "guided", "autonomous"]
 ToolApproval = Literal["always", "ask", "never"]
@@ -54,6 +63,21 @@ class NetworkSettings(Section):
 
     proxy: str | None = None
     ca_bundle: str | None = None
+    accepted_authorities: dict[str, str] = Field(
+        default={}, description="For a host, the fingerprint of the CA that a provider extension may bring."
+    )
+
+
+class ModelSettings(Section):
+    require_streaming: bool | None = None
+    disable_streaming: bool | None = None
+    cache: bool | None = Field(default=None, description="Whether a provider extension uses prompt caching.")
+    options: dict[str, JsonValue] = Field(default={}, description="Passed to a provider extension.")
+
+
+class ProviderSettings(ModelSettings):
+    source: str | None = Field(default=None, description="The only source that may provide this name.")
+    models: dict[str, ModelSettings] = Field(default={}, description="Overrides, by the model's own name.")
 
 
 class CompactionSettings(Section):
@@ -125,6 +149,7 @@ class Settings(Section):
     default_project_trust: ProjectTrust = "ask"
     approval: ApprovalSettings = ApprovalSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    providers: dict[str, ProviderSettings] = {}
     docker: DockerSettings = DockerSettings()
     network: NetworkSettings = NetworkSettings()
     compaction: CompactionSettings = CompactionSettings()
@@ -133,3 +158,8 @@ class Settings(Section):
     config: dict[str, dict[str, Any]] = Field(
         default={}, description="Each extension's own table, by its name."
     )
+
+    def for_model(self, provider: str, name: str) -> list[ModelSettings]:
+        """The provider's settings, then the model's, which win."""
+        table = self.providers.get(provider, ProviderSettings())
+        return [table, table.models.get(name, ModelSettings())]

@@ -11,6 +11,7 @@ from stockade.errors import Refused, StockadeError
 from stockade.extensions import runtimes
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.link import Link
+from stockade.extensions.offers import authority_for
 from stockade.network import extension_egress
 from stockade.network.folder import socket_folder
 from stockade.packages import ceiling
@@ -54,6 +55,11 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
     reach = await host.workspace.reach(
         granted_paths(grants, root, "read"), granted_paths(grants, root, "write")
     )
+
+    def authority(name: str) -> str:
+        specs = (spec for _, spec in link.registry.granted("provider", extension.grants))
+        return authority_for(name, specs, host.settings.network)
+
     async with AsyncExitStack() as stack:
         socket = stack.enter_context(socket_folder()) / "host"
         await stack.enter_async_context(host.serve(extension, link, socket))
@@ -67,6 +73,7 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
                 store=host.secrets,
                 settings=host.settings,
                 audit=host.audit,
+                authority=authority,
             )
         )
         needs = Launch(

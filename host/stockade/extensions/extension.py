@@ -15,7 +15,7 @@ from stockade.errors import CapabilityDenied, Refused, StockadeError, UsageError
 from stockade.events import Notice
 from stockade.extensions.confinement import confined, shapes_sandbox
 from stockade.extensions.facilities import Facilities
-from stockade.extensions.link import PROTOCOL, ExtensionFailed, Link
+from stockade.extensions.link import PROTOCOL, ExtensionFailed, Link, Receiver
 from stockade.extensions.log import Log
 from stockade.extensions.meter import Meter
 from stockade.extensions.registry import Registry, needed_for
@@ -152,6 +152,15 @@ class Extension:
             lacked = any(refusal.capability == reply.failure.capability for refusal in self.refusals)
             raise (Refused if lacked else ExtensionFailed)(reply.failure.message)
         return reply
+
+    async def stream(
+        self, invocation: pb.Invocation, silence: float, history: Sequence[pb.Message], receiver: Receiver
+    ) -> pb.Reply | None:
+        """None after that many seconds of silence, which may be its server's. Raises ExtensionFailed."""
+        if not self.running or not self.link:
+            raise ExtensionFailed(self._why_down())
+        self.handles.add(invocation.session)
+        return await self.link.invoke(invocation, silence, history=history, receiver=receiver)
 
     def tell(self, invocation: pb.Invocation) -> None:
         if self.running and self.link:

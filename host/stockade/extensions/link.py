@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import anyio
 from google.protobuf.message import DecodeError, Message
@@ -32,17 +33,31 @@ class ExtensionFailed(StockadeError):
     """An extension crashed, hung, or broke the protocol or a limit."""
 
 
+class Receiver(Protocol):
+    def receive(self, chunk: pb.Chunk) -> bool:
+        """False if the chunk is not wanted."""
+
+
 @dataclass
 class Pending:
     """An invocation that awaits its reply."""
 
     scope: anyio.CancelScope
     progress: Callable[[str], None] | None
+    receiver: Receiver | None = None
+    seconds: float = 0
     cause: Cause = field(default_factory=current_cause)
     done: anyio.Event = field(default_factory=anyio.Event)
     reply: pb.Reply | None = None
     _pauses: int = 0
     _left: float = 0
+
+    def renew(self) -> None:
+        """Starts its time afresh."""
+        if self._pauses:
+            self._left = self.seconds
+        else:
+            self.scope.deadline = anyio.current_time() + self.seconds
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -139,21 +154,20 @@ class Link:
         seconds: float,
         progress: Callable[[str], None] | None = None,
         history: Sequence[pb.Message] | None = None,
+        receiver: Receiver | None = None,
     ) -> pb.Reply | None:
-        """None if the deadline passed."""
+        """None if the deadline passed. Each chunk for the `receiver` renews it."""
         if self._over:
             raise self._over
         invocation.id = number = next(self._ids)
         if history is not None:
             history = list(history)
-            kind = EVENTS[invocation.event.WhichOneof("kind") or ""]
-            target = getattr(getattr(invocation.event, kind.name), kind.history_field or "")
-            target.CopyFrom(difference(self._mirror, history))
+            _history_in(invocation).CopyFrom(difference(self._mirror, history))
         self._send(pb.AttachResponse(invocation=invocation))
         if history is not None:
             self._mirror = history
         with anyio.move_on_after(seconds) as scope:
-            pending = self.pending[number] = Pending(scope, progress)
+            pending = self.pending[number] = Pending(scope, progress, receiver, seconds)
             try:
                 await pending.done.wait()
             finally:
@@ -202,6 +216,15 @@ class Link:
         if kind == "reply" and (pending := self.pending.get(frame.reply.id)) and not pending.done.is_set():
             pending.reply = _vetted(frame.reply)
             return pending.done.set()
+        # The receiver limits these itself.
+        pending = self.pending.get(frame.streamed.id) if kind == "streamed" else None
+        if (
+            pending
+            and pending.receiver
+            and not pending.done.is_set()
+            and pending.receiver.receive(frame.streamed.chunk)
+        ):
+            return pending.renew()
         self.count_call()
         if kind == "hello":
             self._greet(frame.hello)
@@ -223,6 +246,14 @@ class Link:
             )
         self._greeted, self.client = True, hello.sdk
         self._send(pb.AttachResponse(welcome=self._welcome))
+
+
+def _history_in(invocation: pb.Invocation) -> pb.History:
+    if invocation.HasField("generate"):
+        return invocation.generate.messages
+    kind = EVENTS[invocation.event.WhichOneof("kind") or ""]
+    history: pb.History = getattr(getattr(invocation.event, kind.name), kind.history_field or "")
+    return history
 
 
 def _vetted(reply: pb.Reply) -> pb.Reply:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stockade.content import from_json
+from stockade.extensions.offers import check_provider
 from stockade.policy import declarations
 from stockade.policy.capabilities import Grants
 from stockade.text import did_you_mean
@@ -16,6 +17,7 @@ _MAX_BYTES = 256 * 1024
 # What every provider accepts as a tool's name. Commands may also hold colons and dots.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _COMMAND = re.compile(r"[A-Za-z0-9][A-Za-z0-9_:.-]{0,63}")
+_NAMES = {"command": _COMMAND, "provider": re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")}
 
 
 class Registry:
@@ -72,7 +74,7 @@ def _check(registration: pb.Registration, kind: str) -> None:
     if registration.ByteSize() > _MAX_BYTES:
         raise ValueError(f"a {kind} can take {_MAX_BYTES // 1024} KB at most to describe")
     spec = getattr(registration, kind)
-    if hasattr(spec, "name") and not (_COMMAND if kind == "command" else _NAME).fullmatch(spec.name):
+    if hasattr(spec, "name") and not _NAMES.get(kind, _NAME).fullmatch(spec.name):
         raise ValueError(f"{spec.name!r} cannot name a {kind}. Use up to 64 letters, digits, _ and -.")
     if kind == "hook":
         if spec.event not in declarations.EVENTS:
@@ -86,5 +88,7 @@ def _check(registration: pb.Registration, kind: str) -> None:
             Schema.vet(from_json(spec.input_schema))
         except ValueError as error:
             raise ValueError(f"the schema of the tool {spec.name} is invalid: {error}") from None
+    if kind == "provider":
+        check_provider(spec)
     if hasattr(spec, "behaviour") and spec.behaviour.max_autonomy not in ("", "manual", "guided"):
         raise ValueError(f"max_autonomy of the {kind} {spec.name} must be manual or guided")

@@ -41,13 +41,12 @@ _PARAMETERS = {
 }
 # Some of litellm's other providers bring a client of their own, which `Switch` would never see.
 _THROUGH_SWITCH = (
-    *WELL_KNOWN,
-    "azure",
-    "bedrock",
-    "vertex_ai",
-    "hosted_vllm",
-    "litellm_proxy",
-    "ollama_chat",
+    *(
+        f"{name}/"
+        for name in (*WELL_KNOWN, "azure", "bedrock", "hosted_vllm", "litellm_proxy", "ollama_chat")
+    ),
+    "vertex_ai/gemini",
+    "vertex_ai/claude",
 )
 
 
@@ -127,6 +126,11 @@ class Backend:
     def info(self, model: str) -> pb.ModelInfo:
         return _describe(model, _route(model).listing)
 
+    def split(self, model: str) -> tuple[str, str]:
+        """Its provider, and its name there."""
+        route = _route(model)
+        return route.provider, route.name
+
     def available(self) -> list[pb.ModelInfo]:
         has_key = cache(lambda provider: any(map(self._key, _key_variables(provider))))
         found = {}
@@ -142,10 +146,10 @@ class Backend:
 
     def prepare(self, request: Request, reply: pb.Message, watcher: Watcher) -> Callable[[], Awaitable[None]]:
         """A function that makes one attempt at the request."""
-        if self._ceiling.limits_endpoints and request.model.partition("/")[0] not in _THROUGH_SWITCH:
+        if self._ceiling.limits_endpoints and not request.model.startswith(_THROUGH_SWITCH):
             raise Refused(
                 f"The team's policy limits where model requests go, which cannot be checked for "
-                f"{one_line(request.model)}. Write PROVIDER/NAME, with one of: {', '.join(_THROUGH_SWITCH)}."
+                f"{one_line(request.model)}. Choose a model that starts with: {', '.join(_THROUGH_SWITCH)}."
             )
         route = _route(request.model)
         variables = _key_variables(route.provider)

@@ -1,6 +1,8 @@
-"""The models that litellm provides."""
+"""Sends each model call to litellm, or to the extension that provides the model."""
 
 import os
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import anyio
@@ -8,9 +10,11 @@ import anyio
 from stockade.config.settings import Settings
 from stockade.errors import StockadeError
 from stockade.models import loading
-from stockade.models.interface import ModelError, Request, Watcher
+from stockade.models.interface import ModelError, Provided, Request, Watcher
+from stockade.models.names import is_built_in
 from stockade.models.providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade.models.retry import with_retries
+from stockade.models.streaming import levels_for, streams
 from stockade.packages import ceiling
 from stockade_protocol import pb
 
@@ -24,10 +28,12 @@ class Models:
         self._settings, self._key = settings, key
         self._ceiling = ceiling.current()
         self._backend: Backend | None = None
+        self.provided: Provided | None = None
 
     def preload(self) -> None:
-        """Starts importing litellm in the background."""
-        loading.start()
+        """Starts importing litellm in the background, unless the model is an extension's."""
+        if is_built_in(self._settings.model or ""):
+            loading.start()
 
     async def generate(self, request: Request, reply: pb.Message, watcher: Watcher) -> None:
         reply.role, reply.model = pb.ROLE_ASSISTANT, request.model
@@ -42,11 +48,12 @@ class Models:
             raise
 
     async def info(self, model: str) -> pb.ModelInfo:
-        return (await self._loaded()).info(model)
+        provided = self.provided and await self.provided.info(model)
+        return provided or (await self._loaded()).info(model)
 
     async def available(self) -> list[pb.ModelInfo]:
-        """The chat models in the price list whose provider has a key, if the team allows them."""
-        listed = (await self._loaded()).available()
+        """Extensions' models, and the listed ones whose provider has a key, if the team allows them."""
+        listed = [*(self.provided.available() if self.provided else ()), *(await self._loaded()).available()]
         return [info for info in listed if not self._ceiling.forbids_model(info.id)]
 
     async def aclose(self) -> None:
@@ -56,14 +63,22 @@ class Models:
 
     async def _generate(self, request: Request, reply: pb.Message, watcher: Watcher) -> None:
         self._ceiling.check_model(request.model)
-        self._require_well_known_key(request.model)
-        backend = await self._loaded()
+        attempt = self.provided and await self.provided.prepare(request, reply, watcher)
+        attempt = attempt or await self._prepare(request, reply, watcher)
         given, limits = request.settings, self._settings.limits
         retries = given.max_retries if given.HasField("max_retries") else limits.model_retries
         with anyio.move_on_after(given.step_seconds or None) as step:
-            await with_retries(backend.prepare(request, reply, watcher), retries, watcher)
+            await with_retries(attempt, retries, watcher)
         if step.cancelled_caught:
             raise ModelError(f"{request.model} did not finish within the {given.step_seconds:g} s allowed.")
+
+    async def _prepare(
+        self, request: Request, reply: pb.Message, watcher: Watcher
+    ) -> Callable[[], Awaitable[None]]:
+        self._require_well_known_key(request.model)
+        backend = await self._loaded()
+        levels = levels_for(pb.ModelInfo(), *backend.split(request.model), self._settings)
+        return backend.prepare(replace(request, stream=streams(levels, request.stream)), reply, watcher)
 
     def _require_well_known_key(self, model: str) -> None:
         """The commonest mistake is reported without waiting for litellm."""

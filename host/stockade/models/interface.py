@@ -1,6 +1,6 @@
 """What the agent asks of a model, whoever provides it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -16,6 +16,30 @@ class ContextOverflow(ModelError):
     """The conversation does not fit the model's context window."""
 
 
+class Turn(Protocol):
+    """The conversation that a reply is part of, for a provider that acts before its reply has ended."""
+
+    session_id: str
+    handle: str
+    # The extension that is the model, if one is. It sets this.
+    provider: str
+
+    async def approve(self, call: pb.ToolCall) -> pb.ToolDecision:
+        """Whether the provider may run the call itself."""
+
+    def show(self, call: pb.ToolCall) -> None:
+        """The call has begun."""
+
+    async def run(self, call: pb.ToolCall) -> pb.ToolResult:
+        """Takes a call that was shown the whole way."""
+
+    async def report(self, call: pb.ToolCall, result: pb.ToolResult) -> None:
+        """Scrubs, shortens and shows the result of a call that the host did not run."""
+
+    async def keep(self, messages: list[pb.Message]) -> None:
+        """Stores the reply so far, and the results of its calls, even if cancelled."""
+
+
 @dataclass
 class Request:
     model: str
@@ -27,7 +51,10 @@ class Request:
     tools_callable: bool = True
     # With a JSON Schema here, the reply's text is a JSON document.
     output_schema: dict[str, Any] | None = None
+    # What the caller prefers. The model's needs and the user's settings come first.
     stream: bool = True
+    # None for a side generation.
+    turn: Turn | None = None
 
 
 class Watcher:
@@ -60,3 +87,19 @@ class Model(Protocol):
 
     async def info(self, model: str) -> pb.ModelInfo:
         """The model's limits and prices. What is unknown is absent."""
+
+
+class Provided(Protocol):
+    """The models of extensions. None stands for a model that is no extension's."""
+
+    def ids(self) -> list[str]:
+        """Of the providers."""
+
+    def available(self) -> list[pb.ModelInfo]: ...
+
+    async def info(self, model: str) -> pb.ModelInfo | None: ...
+
+    async def prepare(
+        self, request: Request, reply: pb.Message, watcher: Watcher
+    ) -> Callable[[], Awaitable[None]] | None:
+        """A function that makes one attempt at the request."""

@@ -8,10 +8,9 @@ import json
 import re
 from collections import defaultdict
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 from stockade.errors import UsageError
+from stockade.models.names import litellm_file
 from stockade.models.providers import WELL_KNOWN, KeySource
 from stockade.secrets.providers import PROVIDERS
 from stockade.text import did_you_mean, one_line
@@ -54,12 +53,10 @@ def base_variables(provider: str) -> tuple[str, ...]:
 
 @cache
 def _listed() -> defaultdict[str, set[str]]:
-    """The chat models in litellm's price list, read without the seconds that importing litellm takes."""
-    package = find_spec("litellm")
-    assert package
-    prices = Path(package.origin or "").with_name("model_prices_and_context_window_backup.json")
+    """The chat models in litellm's price list."""
+    prices = litellm_file("model_prices_and_context_window_backup.json")
     listed: defaultdict[str, set[str]] = defaultdict(set)
-    for name, listing in json.loads(prices.read_bytes()).items():
+    for name, listing in json.loads(prices).items():
         if listing.get("mode") in ("chat", "responses"):
             provider = listing.get("litellm_provider", "")
             listed[provider].add(f"{provider}/{name.removeprefix(f'{provider}/')}")

@@ -1,6 +1,7 @@
 """Serves one connection from a sandbox: tunnels it, or forwards its requests one by one."""
 
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -32,6 +33,7 @@ class Proxy:
     secrets: tuple[BoundSecret, ...]
     roots: str
     server_context: ssl.SSLContext | None
+    authority: Callable[[str], str]
 
     def bound_to(self, to: Destination) -> list[BoundSecret]:
         return [secret for secret in self.secrets if secret.binding.covers(to)]
@@ -186,7 +188,8 @@ class Connection:
 
     async def _dial(self, route: Route) -> Peer:
         await self._hang_up()
-        stream = await dial(route, self._proxy.roots, tls=self._tls, tunnel=self._inside_tunnel)
+        roots, authority = self._proxy.roots, self._proxy.authority(route.to.host)
+        stream = await dial(route, roots, tls=self._tls, tunnel=self._inside_tunnel, authority=authority)
         self._server = Peer(stream, is_server=True)
         self._gate.check(route)
         return self._server

@@ -20,8 +20,11 @@ _HANDSHAKE_SECONDS = 30
 _ADDRESSES_TRIED = 4
 
 
-async def dial(route: Route, roots: str, *, tls: bool, tunnel: bool) -> ByteStream:
-    """Without `tls` or `tunnel`, a route through another proxy ends at that proxy."""
+async def dial(route: Route, roots: str, *, tls: bool, tunnel: bool, authority: str = "") -> ByteStream:
+    """Without `tls` or `tunnel`, a route through another proxy ends at that proxy.
+
+    `authority` takes the place of `roots` for the destination, and never for that proxy.
+    """
     upstream = route.upstream
     if upstream:
         stream = await _connect((upstream.at.host,), upstream.at.port, "your proxy")
@@ -33,7 +36,7 @@ async def dial(route: Route, roots: str, *, tls: bool, tunnel: bool) -> ByteStre
                 stream = await _secure(stream, upstream.at, roots)
             if upstream and (tls or tunnel):
                 stream = await _tunnel(stream, upstream, route.to)
-            return await _secure(stream, route.to, roots) if tls else stream
+            return await _secure(stream, route.to, authority or roots) if tls else stream
         raise Failure(504, f"{route.to} did not answer in time.")
     except BaseException:
         await anyio.aclose_forcefully(stream)

@@ -3,7 +3,7 @@
 import re
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +50,13 @@ async def open_egress(
     settings: Settings,
     audit: AuditLog,
     resolver: Resolver = system_resolver,
+    authority: Callable[[str], str] | None = None,
 ) -> AsyncIterator[Egress]:
     """Leaving the block ends every connection.
 
     `allows` is asked before any bytes are passed on, so it must be quick. It must allow an address that
-    is not public only if that very address was granted.
+    is not public only if that very address was granted. `authority` gives the CA, if any, by which a host
+    with a bound secret is verified in place of the usual ones.
     """
     placeholders = {binding.name: f"stockade-placeholder-{token_hex(16)}" for binding in secrets}
     bound = tuple(BoundSecret(one, placeholders[one.name], _value(one, store, actor)) for one in secrets)
@@ -68,6 +70,12 @@ async def open_egress(
         audit=audit,
     )
     roots = user_roots(settings.network, store.environ)
+    # A model provider's key goes only to a server that the user's own CAs vouch for.
+    keyed = {one.host for one in secrets if store.provider_keys(one.name)}
+
+    def authority_for(host: str) -> str:
+        return authority(host) if authority and host not in keyed else ""
+
     with socket_folder() as folder:
         bundle, context = roots, None
         if bound:
@@ -84,7 +92,9 @@ async def open_egress(
         with listen(path) as listener:
             try:
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(_accept, listener, tasks, Proxy(gate, bound, roots, context))
+                    tasks.start_soon(
+                        _accept, listener, tasks, Proxy(gate, bound, roots, context, authority_for)
+                    )
                     yield Egress(path, env, files)
                     tasks.cancel_scope.cancel()
             except BaseExceptionGroup as group:

@@ -26,6 +26,7 @@ async def extension_egress(
     settings: Settings,
     audit: AuditLog,
     resolver: Resolver = system_resolver,
+    authority: Callable[[str], str] | None = None,
 ) -> AsyncIterator[Egress]:
     """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
 
@@ -51,6 +52,7 @@ async def extension_egress(
         settings=settings,
         audit=audit,
         resolver=resolver,
+        authority=authority,
     ) as egress:
         # Node's fetch heeds the proxy only when told to. Not for bash: Node 22 then warns at each start.
         yield replace(egress, env={**egress.env, "NODE_USE_ENV_PROXY": "1"})

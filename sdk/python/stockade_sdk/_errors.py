@@ -31,6 +31,24 @@ class ToolError(Exception):
     """Raise this for a failure that you expect: the message goes out as it is, and nothing is logged."""
 
 
+class ProviderError(Exception):
+    """Raise this from a provider to say why its reply failed, and whether trying again may help."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after_seconds: float | None = None,
+        context_overflow: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after_seconds = retry_after_seconds
+        self.context_overflow = context_overflow
+        """The conversation is too long. The host compacts it and tries once more."""
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, HostError | ToolError):
         return str(error)

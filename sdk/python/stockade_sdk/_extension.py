@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from stockade_protocol import pb
-from stockade_sdk import _handlers, _hooks, types
+from stockade_sdk import _handlers, _hooks, _provider, types
 from stockade_sdk._codec import fill
 from stockade_sdk._context import Context
 from stockade_sdk._events import Events, Subscribe
@@ -141,6 +141,19 @@ class Extension(Events):
             spec = {"custom_type": custom_type, "tool_name": tool}
             name = f"tool {tool}" if custom_type is None else f"type {custom_type}"
             self._add("renderer", spec, function, name, _handlers.renderer(function))
+            return function
+
+        return register
+
+    def provider(
+        self, name: str, *, models: Sequence[types.ModelInfo], authorities: Sequence[types.HostAuthority] = ()
+    ) -> Callable[[F], F]:
+        """Offers models. The function takes `(request, ctx)`, and yields text or `types.Chunk`."""
+        _require_text(name, '@ext.provider("acme", models=[…])')
+
+        def register(function: F) -> F:
+            spec = {"name": name, "models": models, "authorities": authorities}
+            self._add("provider", spec, function, name, _provider.answering(function))
             return function
 
         return register

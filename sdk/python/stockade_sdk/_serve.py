@@ -64,7 +64,7 @@ class _Server:
                     return
 
     def _start(self, invocation: pb.Invocation) -> None:
-        history = self._mirror.update(invocation.event)
+        history = self._mirror.update(invocation)
         if invocation.id:
             progress = Progress(self._channel, invocation.id) if invocation.HasField("tool") else None
             call = Call(invocation.id, progress)

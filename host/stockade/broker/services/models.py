@@ -29,6 +29,8 @@ async def list_(request: pb.Empty, caller: Caller) -> pb.ModelInfos:
 async def providers(request: pb.Empty, caller: Caller) -> pb.ProviderList:
     env = caller.host.env
     names = await anyio.to_thread.run_sync(permitted.providers, env.default_model, env.secrets.get)
+    if provided := caller.host.models.provided:
+        names = list(dict.fromkeys([*names, *provided.ids()]))
     return pb.ProviderList(providers=(pb.Provider(id=name, base_url=_base_url(name)) for name in names))
 
 
@@ -78,7 +80,7 @@ class _Unseen(EventWatcher):
 
 async def _generate(caller: Caller, call: Request, schema: pb.Json, watcher: Watcher) -> pb.Generation:
     check_settings(call.settings)
-    call.output_schema = from_json(schema)
+    call.output_schema, call.stream = from_json(schema), False
     if not isinstance(call.output_schema, dict | None):
         raise UsageError("The schema must be a JSON object.")
     reply = pb.Message()
