@@ -31,7 +31,7 @@ class ProviderTurn:
         ToolCall(self._agent, call, self._tools).announce()
 
     async def run(self, call: pb.ToolCall) -> pb.ToolResult:
-        way = ToolCall(self._agent, call, self._tools)
+        way = ToolCall(self._agent, call, self._tools, provider=self.provider)
         await way.admit(announced=True)
         return (await way.finish(self._seconds_for(call.name))).result
 

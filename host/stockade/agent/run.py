@@ -13,7 +13,6 @@ from stockade.agent.call_settings import check_settings
 from stockade.agent.provider_turn import ProviderTurn
 from stockade.agent.tool_call import ToolCall
 from stockade.agent.watcher import EventWatcher
-from stockade.cause import caused_by, current_cause
 from stockade.content import check_plain, text_block, text_of, text_result, tool_calls
 from stockade.errors import Refused, StockadeError, leaves
 from stockade.events import Notice, RunResult
@@ -124,10 +123,7 @@ class Run:
             tools = await self._toolset()
             reply = await self._ask_model(tools)
             first_result = len(self._added)
-            # A provider made these calls, so it may not approve them (promise 5).
-            cause = current_cause()
-            with caused_by(replace(cause, extensions=(*cause.extensions, *filter(None, [self._provider])))):
-                results = await self._call_tools(reply, tools)
+            results = await self._call_tools(reply, tools)
             terminated = bool(results) and all(result.terminate for result in results)
             self._answer = text_of(results[-1].content if terminated else reply.content)
             event = pb.TurnEndEvent(turn_index=index, message=reply, tool_results=self._added[first_result:])
@@ -228,7 +224,7 @@ class Run:
                     if reply.stop_reason == pb.STOP_REASON_LENGTH and call is calls[-1]:
                         await self._add(conversation.result_for(call, results[index]))
                         continue
-                    way = ToolCall(self._agent, call, tools)
+                    way = ToolCall(self._agent, call, tools, provider=self._provider)
                     await way.admit()
                     if sequential:
                         await finish(index, way)

@@ -37,9 +37,15 @@ class ToolCall:
     """`admit`, then `finish`. They are apart so that parallel calls are decided in the order written."""
 
     def __init__(
-        self, agent: "Agent", call: pb.ToolCall, tools: Mapping[str, Tool], caller: str = ""
+        self,
+        agent: "Agent",
+        call: pb.ToolCall,
+        tools: Mapping[str, Tool],
+        caller: str = "",
+        provider: str = "",
     ) -> None:
-        self._agent, self._env, self._tools = agent, agent.env, tools
+        """`provider` is the extension that made the call as the model, and so may not approve it."""
+        self._agent, self._env, self._tools, self._provider = agent, agent.env, tools, provider
         self.id, self.name, self._arguments, self._caller = call.id, call.name, call.arguments, caller
         self._input: dict[str, Any] = {}
         self._stopped: Ended | None = None
@@ -164,7 +170,7 @@ class ToolCall:
             event = pb.ToolApprovalEvent(
                 tool_call_id=self.id, tool_name=self.name, input=to_json(self._input)
             )
-            involved = {self._caller, *rewritten_by, *current_cause().extensions}
+            involved = {self._caller, self._provider, *rewritten_by, *current_cause().extensions}
             outcome = await self._agent.emit(event, skip=involved)
             self._heed(outcome, "Blocked")
             return outcome.changed_by[0] if outcome.result.tool_approval.approve else None

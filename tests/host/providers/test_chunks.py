@@ -83,6 +83,7 @@ async def test_a_retryable_failure_is_tried_again_from_the_start(bench):
 BROKEN = {
     "yield Chunk()": "no known kind",
     'yield call("x", "")': "needs a name",
+    'yield call("x", "!", executed=True)': "needs a name",
     'yield result("nobody", "text")': "follows no such call",
     "yield Chunk(usage=Usage(cost=-1))": "0 or more",
     'yield Chunk(stop_reason="aborted")': "a stop reason is",

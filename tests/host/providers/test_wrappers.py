@@ -12,6 +12,7 @@ from stockade.sessions import conversation
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
 from support.providers import provider, run, transcript, value
+from support.terminal import terminal
 
 GUARD = """
     @ext.on("tool_call", tools=["write"])
@@ -68,6 +69,7 @@ async def test_approve_tool_decides_under_our_policy_and_runs_nothing(bench):
         # Nor can it approve the calls that it makes as the model.
         asker.answers.append("no")
         assert "declined" in (await run(agent, 'yield call("w", "write", path="a", content="")')).text
+        assert not (await call_tool(host, "write", path="control", content="")).is_error
     records = [json.loads(line) for line in (bench.home / "audit.jsonl").read_text().splitlines()]
     decided = [each for each in records if each["action"] == "tool" and "run_by" in json.dumps(each)]
     assert [each["decision"] for each in decided[:4]] == ["allow", "allow", "deny", "deny"]
@@ -207,3 +209,17 @@ async def test_a_native_session_lasts_only_while_its_own_history_does(bench):
         assert (await step(await host.feature(Sessions).fork(agent, agent.session.info.leaf_id, False)))[
             0
         ] is None
+
+
+async def test_the_terminal_draws_a_native_call_once(bench):
+    more = """
+        @ext.provider("native", models=MODELS)
+        async def native():
+            yield call("n", "deploy_site", executed=True)
+            yield result("n", "deployed")
+            yield "All done."
+    """
+    async with terminal(bench, provider(bench, more=more), model="native/one") as screen:
+        await screen.enter("Go")
+        await screen.until("All done.")
+        assert (screen.text.count("deploy_site"), screen.text.count("deployed")) == (1, 1)

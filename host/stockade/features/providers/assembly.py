@@ -10,7 +10,9 @@ from stockade.content import text_block, tool_calls
 from stockade.sessions import conversation
 from stockade_protocol import pb
 
-_WORD = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,512}")
+_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,512}")
+# Front ends draw a call named ! as the user's own command.
+_NAME = re.compile(r"\w[ -~]{0,199}", re.ASCII)
 
 
 @dataclass
@@ -55,9 +57,9 @@ class Assembly:
 
     def add(self, call: pb.ToolCall) -> Call:
         """The call that has this id: the first of them, with its own arguments."""
-        if not _WORD.fullmatch(call.name):
-            raise ValueError("a tool call needs a name, on one line")
-        if not _WORD.fullmatch(given := call.id or _new_id()):
+        if not _NAME.fullmatch(call.name):
+            raise ValueError("a tool call needs a name that starts with a letter, on one line")
+        if not _ID.fullmatch(given := call.id or _new_id()):
             raise ValueError("a tool call's id must be one short line")
         if given not in self.calls:
             kept = pb.ToolCall()

@@ -67,7 +67,7 @@ class Providers(Feature):
 
     async def info(self, model: str) -> pb.ModelInfo | None:
         route = await self._route(model)
-        return route and route.info
+        return route.info if route else None
 
     async def prepare(
         self, request: Request, reply: pb.Message, watcher: Watcher

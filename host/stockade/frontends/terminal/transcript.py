@@ -180,7 +180,8 @@ class Transcript:
         reply.reasoning = "".join(block.reasoning.text for block in message.content)
         reply.changed()
         for call in tool_calls(message):
-            self._open(call.id, Call(call.name, pb.Json(text=call.arguments)))
+            if not (call.provider_executed and call.id in self._calls):  # it was drawn as it ran
+                self._open(call.id, Call(call.name, pb.Json(text=call.arguments)))
 
     def _shell(self, message: pb.Message) -> None:
         # A hook on the message may have changed its details.
