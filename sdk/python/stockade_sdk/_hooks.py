@@ -57,18 +57,15 @@ class Mirror:
     def __init__(self) -> None:
         self._messages: list[types.Message] = []
 
-    def update(self, invocation: pb.Invocation) -> list[types.Message]:
-        """Takes every invocation in stream order. Returns its history, which is never altered later."""
-        if invocation.HasField("generate"):
-            return self._apply(invocation.generate.messages)
-        event = invocation.event
+    def update(self, event: pb.Event) -> list[types.Message]:
+        """Takes every event in stream order. Returns the event's history, which is never altered later."""
         name = event.WhichOneof("kind") or ""
         field = _HISTORY_FIELDS.get(name)
         if field is None or not getattr(event, name).HasField(field):
             return []
-        return self._apply(getattr(getattr(event, name), field))
+        return self.apply(getattr(getattr(event, name), field))
 
-    def _apply(self, change: pb.History) -> list[types.Message]:
+    def apply(self, change: pb.History) -> list[types.Message]:
         self._messages = self._messages[: change.keep] + [decode(message) for message in change.append]
         return self._messages
 

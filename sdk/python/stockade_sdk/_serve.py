@@ -64,7 +64,10 @@ class _Server:
                     return
 
     def _start(self, invocation: pb.Invocation) -> None:
-        history = self._mirror.update(invocation)
+        if invocation.HasField("generate"):
+            history = self._mirror.apply(invocation.generate.messages)
+        else:
+            history = self._mirror.update(invocation.event)
         if invocation.id:
             progress = Progress(self._channel, invocation.id) if invocation.HasField("tool") else None
             call = Call(invocation.id, progress)
