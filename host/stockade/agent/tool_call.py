@@ -2,8 +2,8 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -194,8 +194,8 @@ class ToolCall:
 
     async def _run(self, seconds: float | None) -> Ended:
         try:
-            with anyio.move_on_after(seconds):
-                return Ended(await self._tools[self.name].run(self._call()))
+            with anyio.move_on_after(seconds), self._progress() as progress:
+                return Ended(await self._tools[self.name].run(self._call(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
         except StockadeError as error:
             if isinstance(error, Refused):
@@ -206,11 +206,15 @@ class ToolCall:
             logging.getLogger("stockade").debug("%s failed", self.name, exc_info=True)
             return Ended(text_result(f"{self.name} failed unexpectedly: {error!r}", is_error=True))
 
-    def _call(self) -> Call:
+    def _call(self, progress: Callable[[str], None] = lambda text: None) -> Call:
+        return Call(self.id, self._input, self._agent.session.id, progress, handle=self._agent.handle)
+
+    @contextmanager
+    def _progress(self) -> Iterator[Callable[[str], None]]:
         scrubber = self._env.secrets.scrub_stream()
 
-        def progress(text: str) -> None:
-            if text := scrubber.feed(text):
+        def show(text: str) -> None:
+            if text:
                 event = pb.ToolExecutionUpdateEvent(
                     tool_call_id=self.id, tool_name=self.name, text=text_block(text).text
                 )
@@ -219,7 +223,13 @@ class ToolCall:
                     event, to_extensions=not self._env.hooks.listens(pb.ToolResultEvent, self.name)
                 )
 
-        return Call(self.id, self._input, self._agent.session.id, progress, handle=self._agent.handle)
+        # The scrubber holds back the last word. After a cancel, that may be half of a secret.
+        try:
+            yield lambda text: show(scrubber.feed(text))
+        except Exception:
+            show(scrubber.flush())
+            raise
+        show(scrubber.flush())
 
     async def _review(self, ended: Ended) -> Ended:
         result = ended.result

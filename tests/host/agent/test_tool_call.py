@@ -255,3 +255,22 @@ def test_a_schema_can_neither_stall_the_host_nor_make_it_fetch():
         with pytest.raises(ValueError, match=reason):
             Schema(schema).check({"a": "a" * 60 + "!"})
     Schema({"properties": {"a": {"pattern": "^a+!$"}}}).check({"a": "aa!"})
+
+
+async def test_the_last_word_of_a_tools_progress_is_shown_and_still_scrubbed(bench, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-decoy-progress-51c7e0a94b")
+    code = """
+        @ext.tool
+        async def talk(words: str, fail: bool, ctx: Context):
+            ctx.progress(words[::-1])
+            if fail:
+                raise ToolError("no")
+    """
+    async with bench.host(bench.extension("talker", code)) as host:
+        for fail in (False, True):
+            for words in ("almost done", f"the key is {key}"):
+                bench.events.clear()
+                await call_tool(host, "talk", words=words[::-1], fail=fail)
+                shown = "".join(event.text for event in bench.seen(pb.ToolExecutionUpdateEvent))
+                assert shown == host.secrets.scrub(words)
+                assert key not in shown
