@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 
 import anyio
 import tomlkit
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from stockade.agent.tool_call import ToolCall
 from stockade.authoring.script import MODEL, Asked, Reply, ScriptedModel, ScriptedUser, SentRequest
@@ -51,6 +51,17 @@ class Setup(BaseModel):
     env: dict[str, str] = {}
     flags: list[str] = []
     runner: RunnerName | None = None
+
+    @field_validator("model", mode="wrap")
+    @classmethod
+    def _one_problem(cls, replies: object, validate: Callable[[object], list[Reply]]) -> list[Reply]:
+        """pydantic would list a problem for each form of reply."""
+        try:
+            return validate(replies)
+        except ValidationError:
+            raise ValueError(
+                'give a list of replies, each a text, {"tool": NAME, "input": {…}} or a list of those.'
+            ) from None
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> "Setup":

@@ -52,7 +52,7 @@ class _Observed:
 class RunningExtension(_Observed):
     def call(self, tool: str, /, **input: Any) -> Result:
         """Takes a call the whole way, hooks included, as if the model had made it."""
-        return self._portal.call(self._harness.call, tool, input)
+        return self._portal.call(lambda: self._harness.call(tool, input))
 
     def prompt(self, text: str) -> str:
         """Enters a prompt or a /command, waits until the agent is idle, and gives its last answer."""

@@ -1,30 +1,32 @@
 """Standard input, a line at a time, whether it is a terminal, a pipe or a file."""
 
-import os
-import sys
+import asyncio
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 import anyio
 
 
 async def read_lines(deliver: Callable[[str], None]) -> None:
     """Returns at the end of input."""
-    pending = b""
-    while sys.stdin and (chunk := await anyio.to_thread.run_sync(_read, abandon_on_cancel=True)):
-        *lines, pending = (pending + chunk).split(b"\n")
-        for line in lines:
-            deliver(_decoded(line))
-    if pending:
-        deliver(_decoded(pending))
+    loop, ended = asyncio.get_running_loop(), anyio.Event()
 
+    def pass_on(line: str) -> None:
+        if not ended.is_set():
+            deliver(line)
 
-def _read() -> bytes:
-    """Not through sys.stdin, whose lock would keep Python from exiting."""
+    def read() -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            # Not sys.stdin, whose lock would keep Python from exiting.
+            with suppress(OSError), open(0, encoding="utf-8-sig", errors="replace", closefd=False) as lines:
+                for line in lines:
+                    loop.call_soon_threadsafe(pass_on, line.removesuffix("\n"))
+            loop.call_soon_threadsafe(ended.set)
+
+    # A read cannot be cancelled, and Python would wait at exit for a worker of anyio's.
+    threading.Thread(target=read, daemon=True).start()
     try:
-        return os.read(sys.stdin.fileno(), 1 << 20)
-    except OSError:
-        return b""
-
-
-def _decoded(line: bytes) -> str:
-    return line.decode("utf-8-sig", "replace").removesuffix("\r")
+        await ended.wait()
+    finally:
+        ended.set()

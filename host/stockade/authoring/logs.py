@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import watchfiles
 
@@ -38,28 +39,47 @@ def find(text: str, known: Catalogue) -> dict[str, Path]:
 
 
 def read(log: Path, follow: bool) -> Iterator[str]:
-    """Whole lines, oldest first."""
-    read_up_to: dict[int, int] = {}  # by inode, since a full log is renamed
-
-    def news() -> Iterator[str]:
-        before = dict(read_up_to)
-        read_up_to.clear()
-        for path in (_older(log), log):
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                inode = os.fstat(file.fileno()).st_ino
-                start = file.seek(read_up_to.get(inode, before.get(inode, 0)))
-                whole, newline, _ = file.read().rpartition(b"\n")
-                read_up_to[inode] = start + len(whole + newline)
-                yield from (whole + newline).decode(errors="replace").splitlines()
-
-    yield from news()
+    """Oldest first."""
+    for path in (_older(log),) if follow else (_older(log), log):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            yield from map(_decoded, file)
     if follow:
-        folder = private_folder(log.parent)
-        # The time-out catches what was written before the watch began.
-        for _ in watchfiles.watch(
-            folder, recursive=False, debounce=200, rust_timeout=1000, yield_on_timeout=True
-        ):
-            yield from news()
+        # The time-out catches what was written before the watch began. Polling needs no system watch.
+        changes = watchfiles.watch(
+            private_folder(log.parent),
+            recursive=False,
+            force_polling=True,
+            debounce=200,
+            rust_timeout=500,
+            yield_on_timeout=True,
+        )
+        while True:
+            with log.open("a+b") as file:
+                file.seek(0)
+                yield from _until_renamed(file, log, changes)
+
+
+def _until_renamed(file: BinaryIO, log: Path, changes: Iterator[object]) -> Iterator[str]:
+    """A full log is renamed, and by then its last line is written."""
+    unfinished = b""
+    while True:
+        renamed = not _is_at(file, log)
+        *lines, unfinished = (unfinished + file.read()).split(b"\n")
+        yield from map(_decoded, lines)
+        if renamed:
+            return
+        next(changes)
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _decoded(line: bytes) -> str:
+    return line.decode(errors="replace").rstrip("\r\n")
 
 
 def _older(log: Path) -> Path:

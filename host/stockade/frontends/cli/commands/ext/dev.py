@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from stockade.frontends.cli import options
+from stockade.frontends.cli.commands.ext import _packages
 
 
 @click.command("dev")
@@ -22,4 +23,5 @@ def command(path: str, **given: Any) -> int:
     from stockade.frontends import dev
     from stockade.host import Options
 
+    _packages.capabilities(given["grants"])  # no save could mend a wrong one
     return dev.run(Options(**given, extensions=[path], trust_project=False, front_end="dev"))
