@@ -11,8 +11,10 @@ from typing import Literal
 import anyio
 
 from stockade.config.paths import Paths
+from stockade.content import text_block, text_of
 from stockade.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
 from stockade.events import Notice
+from stockade.extensions import hidden_workspace
 from stockade.extensions.confinement import confined, shapes_sandbox
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.link import PROTOCOL, ExtensionFailed, Link, Receiver
@@ -21,6 +23,7 @@ from stockade.extensions.meter import Meter
 from stockade.extensions.registry import Registry, needed_for
 from stockade.extensions.source import Source
 from stockade.extensions.storage import Storage
+from stockade.extensions.variables import Variables
 from stockade.extensions.watch import watch
 from stockade.policy.capabilities import Grants
 from stockade.policy.declarations import EVENTS
@@ -35,6 +38,7 @@ _FORGIVEN_AFTER_SECONDS = 600
 _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
+_MOST_WANTS = 20
 
 
 def folder_for(paths: Paths, source_id: str) -> Path:
@@ -45,9 +49,10 @@ def folder_for(paths: Paths, source_id: str) -> Path:
 class Extension:
     def __init__(self, source: Source, grants: Grants, host: Facilities) -> None:
         self.source, self.name, self.facilities = source, source.manifest.name, host
+        self._ever_held: set[str] = set()
         self._set_grants(grants)
         folder, limits = folder_for(host.paths, source.id), host.settings.limits
-        self.home = folder / "home"
+        self.home, self.variables = folder / "home", Variables(folder)
         flood = f"it flooded its log with over {limits.log_mb} MB in a minute (limits.log_mb)"
         self.log = Log(
             folder / "log.txt",
@@ -66,6 +71,9 @@ class Extension:
         # The session handles that it has been given.
         self.handles: set[str] = set()
         self.refusals: deque[CapabilityDenied] = deque(maxlen=20)
+        # Each capability that it was seen to lack, once. None that the user took back in this run is here.
+        self.wants: list[str] = []
+        self.on_want: Callable[[Extension], None] = lambda extension: None
         self.hook_seconds, self.hook_calls = 0.0, 0
         self.link: Link | None = None
         self._changed = anyio.Event()
@@ -87,6 +95,13 @@ class Extension:
     def remedy(self, capability: str) -> str:
         return remedy(self.source, capability)
 
+    def want(self, capability: str) -> str:
+        """Notes that it was seen to lack the capability, and gives the remedy."""
+        if capability not in {*self.wants, *self._ever_held} and len(self.wants) < _MOST_WANTS:
+            self.wants.append(capability)
+            self.on_want(self)
+        return self.remedy(capability)
+
     def require(self, capability: str) -> None:
         if not self.allows(capability):
             raise self.refuse(capability)
@@ -94,7 +109,7 @@ class Extension:
     def refuse(self, capability: str) -> CapabilityDenied:
         """Records that it lacks the capability, and gives the error that says so."""
         capability = one_line(capability, 300)
-        error = CapabilityDenied(self.name, capability, self.remedy(capability))
+        error = CapabilityDenied(self.name, capability, self.want(capability))
         self.count_refusal()
         self.facilities.audit.record(
             "capability", "deny", actor=self.name, subject=capability, rule="not granted"
@@ -150,7 +165,14 @@ class Extension:
             raise ExtensionFailed(problem)
         if reply.HasField("failure"):
             lacked = any(refusal.capability == reply.failure.capability for refusal in self.refusals)
-            raise (Refused if lacked else ExtensionFailed)(reply.failure.message)
+            message = reply.failure.message
+            if invocation.HasField("tool") and not lacked:
+                message += self._workspace_hint(message, invocation.tool.input.text)
+            raise (Refused if lacked else ExtensionFailed)(message)
+        if reply.tool.is_error and (
+            hint := self._workspace_hint(text_of(reply.tool.content), invocation.tool.input.text)
+        ):
+            reply.tool.content.append(text_block(hint.lstrip()))
         return reply
 
     async def stream(
@@ -258,7 +280,9 @@ class Extension:
         self.log.note(f"[failure] {problem}")
         if not self._has_run:
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), ExtensionFailed)
-            self.error = kind(f"The extension {self.name} could not start: {problem}.{tail}")
+            self.error = kind(
+                f"The extension {self.name} could not start: {problem}.{tail}{self._workspace_hint(tail)}"
+            )
             return self._enter("off")
         self.error = ExtensionFailed(problem)
         if len(self._failures) > self.facilities.settings.limits.restarts:
@@ -283,6 +307,8 @@ class Extension:
         else:
             if guards and not self.known_guard:
                 self.storage.set("host", "guard", "true")
+            if link.ready.is_set():
+                self._announce_change()
             if not (capability := needed_for(registration, self.grants)):
                 return None
             error, fatal = self.refuse(capability), guards
@@ -314,12 +340,24 @@ class Extension:
         )
         return f"it is switched off after repeated failures; the last time, {self.error}.{blocks}"
 
+    def _workspace_hint(self, failure: str, arguments: str = "") -> str:
+        needed, root = hidden_workspace.NEEDED, self.facilities.workspace.root
+        if self.allows(needed) or not hidden_workspace.suspected(failure, arguments, root):
+            return ""
+        return f"\n{self.name} cannot see the project's files without {needed}. {self.want(needed)}"
+
+    def _announce_change(self) -> None:
+        """So that a front end which lists its tools looks again."""
+        self.notify("its registrations changed", "debug")
+
     def _stop_for(self, problem: str) -> None:
         if self.link:
             self.link.fail(problem)
 
     def _set_grants(self, grants: Grants) -> None:
         self.grants, self._held = grants, frozenset(map(str, grants))
+        self._ever_held |= self._held
+        self._announce_change()
 
     def _retire(self, state: State) -> None:
         self._enter(state)
@@ -328,5 +366,6 @@ class Extension:
 
     def _enter(self, state: State) -> None:
         self.state = state
+        self._announce_change()
         self._changed.set()
         self._changed = anyio.Event()

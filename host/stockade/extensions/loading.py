@@ -62,6 +62,8 @@ class Loader:
         self._scopes: list[Scope] = []
         self.packages: dict[str, Package] = {}  # by source
         self._failed: dict[str, StockadeError] = {}
+        # Called when an extension's `wants` have grown.
+        self.on_want: Callable[[Extension], None] = lambda extension: None
 
     @property
     def failed(self) -> dict[str, StockadeError]:
@@ -264,6 +266,7 @@ class Loader:
 
     def _supervised(self, source: Source, grants: Grants) -> Extension:
         extension = Extension(source, grants, self._host)
+        extension.on_want = lambda wanting: self.on_want(wanting)
         self._loaded.all.append(extension)
         self._tasks.start_soon(extension.supervise, self._on_restart)
         return extension

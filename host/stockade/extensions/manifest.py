@@ -60,6 +60,9 @@ class Manifest(BaseModel):
     runtime: Runtime
     entry: str | None = None
     command: _Texts = ()
+    url: str | None = Field(None, description="A remote MCP server, in place of command.")
+    headers: dict[str, str] = Field({}, description="Sent to url. ${NAME} is a granted secret or variable.")
+    env: dict[str, str] = Field({}, description="Plain values for an MCP server's command. Never a key.")
     image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
     dependencies: _Texts = ()
     capabilities: CapabilityList = Grants()
@@ -95,6 +98,36 @@ class Manifest(BaseModel):
     def declared(self) -> bool:
         """If not, it requests the basic capabilities and may be granted any other."""
         return not self.model_fields_set.isdisjoint({"capabilities", "optional"})
+
+    def packages(self, registry: Literal["npm", "pypi"]) -> list[str]:
+        """Its dependencies from one registry, for a runtime that takes them from either."""
+        prefix = f"{registry}:"
+        return [each.removeprefix(prefix) for each in self.dependencies if each.startswith(prefix)]
+
+    @field_validator("url")
+    @classmethod
+    def _web_address(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+([/?][!-~]*)?", url, re.ASCII):
+            raise ValueError('write it like "https://example.com/mcp", with no space, user or password.')
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or not re.fullmatch(r"[ -~]*", value):
+                raise ValueError(f"{one_line(name)} needs a plain name, and one line of ASCII as its value.")
+        return headers
+
+    @field_validator("env")
+    @classmethod
+    def _variables(cls, env: dict[str, str]) -> dict[str, str]:
+        for name, value in env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+                raise ValueError(
+                    f"{one_line(name)} needs letters, digits and _ as its name, and text as its value."
+                )
+        return env
 
     @field_validator("name")
     @classmethod
@@ -136,6 +169,10 @@ class Manifest(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.runtime != "mcp" and (self.url or self.env or self.headers):
+            raise ValueError("url, headers and env are for the mcp runtime.")
+        if self.headers and not self.url:
+            raise ValueError("headers go with a url.")
         if self.runtime == "none":
             if (
                 self.entry
@@ -144,6 +181,9 @@ class Manifest(BaseModel):
                 or self.capabilities | self.optional != RESOURCES_NEED
             ):
                 raise ValueError("the none runtime runs no code: it takes no entry, command or capability.")
+        elif self.url:
+            if self.entry or self.command or self.env or self.dependencies:
+                raise ValueError("a server at a url takes no command, entry, env or dependencies.")
         elif self.runtime in ("exec", "mcp"):
             if self.entry or not self.command or not self.command[0] or "\0" in "".join(self.command):
                 raise ValueError(
@@ -153,6 +193,15 @@ class Manifest(BaseModel):
             raise ValueError(f'the {self.runtime} runtime takes entry = "FILE", and no command.')
         if self.runtime == "python":
             for dependency in self.dependencies:
+                _check_requirement(dependency)
+        if self.runtime == "mcp":
+            for dependency in self.dependencies:
+                if not dependency.startswith(("npm:", "pypi:")):
+                    raise ValueError(
+                        f"dependencies: say where '{one_line(dependency)}' comes from, "
+                        'as in "npm:name@1.2.3" or "pypi:name==1.2.3".'
+                    )
+            for dependency in self.packages("pypi"):
                 _check_requirement(dependency)
         bound = [c.name for c in self.capabilities | self.optional if c.kind == "secret"]
         for name in self.secrets:

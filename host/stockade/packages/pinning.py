@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +18,32 @@ _ON_NODE = ("node", "pi", "aiderdesk")
 
 
 async def pin(source: Source, fetcher: Fetcher) -> dict[str, dict[str, Any]]:
-    manifest, name = source.manifest, source.manifest.name
-    with tempfile.TemporaryDirectory(dir=private_folder(fetcher.paths.cache / "downloads")) as scratch:
-        folder = private_folder(Path(scratch, "project"))
-        if manifest.runtime == "python" and manifest.dependencies:
-            fetcher.progress(f"Locking the dependencies of {name}")
-            installer = wheels.Installer(name, fetcher.settings.network, None, folder)
-            return await installer.resolve(wheels.requirements(name, manifest.dependencies))
-        if manifest.runtime not in _ON_NODE:
-            return {}
-        needs = npm_project.read_needs(name, source.code, manifest.dependencies)
-        if not needs.names:
-            return {}
-        fetcher.progress(f"Locking the dependencies of {name}")
+    manifest = source.manifest
+    if manifest.runtime == "python":
+        return await _from_pypi(source, manifest.dependencies, fetcher)
+    if manifest.runtime in _ON_NODE:
+        return await _from_npm(source, manifest.dependencies, fetcher)
+    if manifest.runtime == "mcp" and manifest.command:
+        from_npm = await _from_npm(source, manifest.packages("npm"), fetcher)
+        return from_npm | await _from_pypi(source, manifest.packages("pypi"), fetcher)
+    return {}
+
+
+async def _from_pypi(source: Source, listed: Sequence[str], fetcher: Fetcher) -> dict[str, dict[str, Any]]:
+    name = source.manifest.name
+    if not listed:
+        return {}
+    with _project(name, fetcher) as folder:
+        installer = wheels.Installer(name, fetcher.settings.network, None, folder)
+        return await installer.resolve(wheels.requirements(name, listed))
+
+
+async def _from_npm(source: Source, listed: Sequence[str], fetcher: Fetcher) -> dict[str, dict[str, Any]]:
+    name = source.manifest.name
+    needs = npm_project.read_needs(name, source.code, listed)
+    if not needs.names:
+        return {}
+    with _project(name, fetcher) as folder:
         (folder / "package.json").write_text(json.dumps(needs.package))
         lock = {"lockfileVersion": 3, "packages": {"": needs.package, **needs.locked}}
         (folder / "package-lock.json").write_text(json.dumps(lock))
@@ -36,6 +51,13 @@ async def pin(source: Source, fetcher: Fetcher) -> dict[str, dict[str, Any]]:
         await npm.run(f"the dependencies of {name}", folder, "install", "--package-lock-only")
         npm_project.check_installed(name, folder)
         return npm_project.read_needs(name, folder).locked
+
+
+@contextmanager
+def _project(name: str, fetcher: Fetcher) -> Iterator[Path]:
+    fetcher.progress(f"Locking the dependencies of {name}")
+    with tempfile.TemporaryDirectory(dir=private_folder(fetcher.paths.cache / "downloads")) as scratch:
+        yield private_folder(Path(scratch, "project"))
 
 
 async def npm_for(what: str, fetcher: Fetcher) -> Npm:

@@ -1,6 +1,7 @@
 import re
 from functools import partial
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 
 import anyio
@@ -10,11 +11,13 @@ from stockade.broker.caller import Caller
 from stockade.broker.paths import granted_path
 from stockade.broker.waiting import unless_cancelled
 from stockade.content import to_json
+from stockade.extensions.manifest import Manifest
 from stockade.features.budget import Budget
 from stockade.features.flags import Flags
 from stockade.features.lifetime import Lifetime
-from stockade.policy.settings_access import readable
+from stockade.packages.importing.keys import holds_key, option_name
 from stockade.questions import Choice, Question
+from stockade.secrets.scrubber import REDACTED
 from stockade.text import well_formed
 from stockade.tools import overflow
 from stockade.workspace import descriptors
@@ -90,7 +93,8 @@ async def open_projects(request: pb.Empty, caller: Caller) -> pb.Paths:
 
 
 async def mcp_servers(request: pb.Empty, caller: Caller) -> pb.Value:
-    return pb.Value(value=to_json(readable(caller.host.env.settings, "*").get("mcp_servers", {})))
+    manifests = (package.source.manifest for package in caller.host.loader.packages.values())
+    return pb.Value(value=to_json({each.name: _server(each) for each in manifests if each.runtime == "mcp"}))
 
 
 async def reload(request: pb.Empty, caller: Caller) -> None:
@@ -99,6 +103,18 @@ async def reload(request: pb.Empty, caller: Caller) -> None:
 
 async def shutdown(request: pb.Empty, caller: Caller) -> None:
     caller.host.feature(Lifetime).end_when_idle()
+
+
+def _server(manifest: Manifest) -> dict[str, object]:
+    """In the shape of an `mcpServers` file. Someone may have written a key into the manifest by hand."""
+    if manifest.url:
+        url = "/".join(REDACTED if holds_key("", part) else part for part in manifest.url.split("/"))
+        return {"url": url, "headers": dict.fromkeys(manifest.headers, REDACTED)}
+    program, *words = manifest.command
+    arguments = [
+        REDACTED if holds_key(option_name(before), word) else word for before, word in pairwise(["", *words])
+    ]
+    return {"command": program, "args": arguments, "env": dict.fromkeys(manifest.env, REDACTED)}
 
 
 async def _agrees(caller: Caller, what: str, subject: str, note: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stockade.errors import UsageError
-from stockade.extensions.formats import native, pi, resources_only, wheel
+from stockade.extensions.formats import aiderdesk, native, pi, resources_only, wheel
 from stockade.extensions.formats.found import Found
 from stockade.extensions.manifest import FILE_NAME, Manifest
 
@@ -14,6 +14,7 @@ FORMATS: tuple[Callable[[Found], Manifest | None], ...] = (
     wheel.recognise,
     native.folder,
     native.python_file,
+    aiderdesk.recognise,
     pi.recognise,
     native.node_file,
     resources_only.recognise,

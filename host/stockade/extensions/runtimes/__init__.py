@@ -7,7 +7,7 @@ from stockade.config.paths import Paths
 from stockade.config.settings import Settings
 from stockade.errors import UsageError
 from stockade.extensions.manifest import Manifest
-from stockade.extensions.runtimes import executable, node, pi, python
+from stockade.extensions.runtimes import aiderdesk, executable, mcp, node, pi, python
 from stockade.extensions.runtimes.request import Request
 from stockade_runner import Launch, Runner
 
@@ -17,7 +17,9 @@ _RUNTIMES: dict[str, Callable[[Request], Awaitable[Launch]]] = {
     "python": python.prepare,
     "node": node.prepare,
     "pi": pi.prepare,
+    "aiderdesk": aiderdesk.prepare,
     "exec": executable.prepare,
+    "mcp": mcp.prepare,
 }
 
 

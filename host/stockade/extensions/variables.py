@@ -1,0 +1,25 @@
+"""Values that are kept for one extension's `env:` grants, such as a database's password."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from stockade.secrets.vault import Vault
+
+
+class Variables:
+    """Apart from the stored secrets, which no grant hands over."""
+
+    def __init__(self, folder: Path) -> None:
+        """`folder` is the extension's own, of which the sandbox sees only `home`."""
+        self._vault = Vault(folder / "variables.json")
+
+    def keep(self, name: str, value: str) -> None:
+        self._vault.set(name, value)
+
+    def values(self, names: Iterable[str]) -> dict[str, str]:
+        """Those of them that are kept."""
+        return {name: value for name in names if (value := self._vault.get(name))}
+
+    def forget(self, names: Iterable[str]) -> None:
+        for name in self._vault.places().keys() & set(names):
+            self._vault.remove(name)

@@ -1,0 +1,151 @@
+"""An extension with no manifest cannot ask for a grant, so a refusal asks on its behalf."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import TaskStatus
+
+from stockade.agent.environment import Feature
+from stockade.cause import Cause, caused_by
+from stockade.content import text_of
+from stockade.errors import StockadeError, UsageError
+from stockade.events import Event, Notice
+from stockade.extensions.extension import Extension
+from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.grants import Decision, GrantStore, question
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.host import Host
+
+# For each extension in one run. Past this, or after a no, the command is printed instead.
+_QUESTIONS = 5
+
+
+@dataclass
+class _Case:
+    questions_left: int
+    seen: set[str] = field(default_factory=set)
+    waiting: list[str] = field(default_factory=list)
+    asking: bool = False
+
+
+class GrantOffers(Feature):
+    def __init__(self, host: "Host") -> None:
+        self._host, self._store = host, GrantStore(host.paths)
+        self._cases: dict[str, _Case] = {}
+        # By the remedy in it: a notice that is due, unless an error shows the user that remedy first.
+        self._unsaid: dict[str, str] = {}
+        self._tools_running: set[str] = set()
+        self._shown: list[str] = []
+
+    async def start(self) -> None:
+        await self._host.env.tasks.start(self._listen)
+        self._host.loader.on_want = self._consider
+        for extension in self._host.extensions.all:
+            self._consider(extension)
+
+    def _consider(self, extension: Extension) -> None:
+        host = self._host
+        if extension.source.manifest.declared or host.options.only is not None:
+            return
+        asks = host.asker.interactive and host.options.front_end == "tui"
+        case = self._cases.setdefault(extension.source.id, _Case(_QUESTIONS * asks))
+        fresh = [each for each in extension.wants if each not in case.seen]
+        case.seen.update(fresh)
+        case.waiting += fresh
+        if fresh and not case.asking:
+            case.asking = True
+            host.env.tasks.start_soon(self._attend, extension, case)
+
+    async def _attend(self, extension: Extension, case: _Case) -> None:
+        try:
+            with caused_by(Cause()):
+                while case.waiting:
+                    wanted, case.waiting = self._grantable(extension, case.waiting), []
+                    if wanted and case.questions_left:
+                        agreed = await self._offer(extension, wanted)
+                        case.questions_left = case.questions_left - 1 if agreed else 0
+                    elif wanted:
+                        self._tell(extension, wanted)
+        except StockadeError as error:
+            self._host.notify(f"Nothing was granted to {extension.name}. {error}")
+        finally:
+            case.asking = False
+
+    def _grantable(self, extension: Extension, texts: list[str]) -> Grants:
+        denied, found = self._store.get(extension.source.id).deny, []
+        for text in texts:
+            try:
+                capability = Capability.parse(text)
+            except UsageError:
+                continue
+            if reason := self._host.ceiling.forbids(capability):
+                self._host.notify(f"{extension.name} was refused {capability}. {reason}")
+            elif not extension.allows(text) and not any(map(capability.touches, denied)):
+                found.append(capability)
+        return Grants(found)
+
+    async def _offer(self, extension: Extension, wanted: Grants) -> bool:
+        host, source = self._host, extension.source
+        asked = question(source, Decision(extension.grants, wanted, wanted), changed=False)
+        # One that was left out can only be started by a grant that is stored.
+        choices = tuple(c for c in asked.choices if c.id != "run" or extension.name not in host.loader.failed)
+        why = "It has no manifest, and was just refused this. If you allow it, try again."
+        answer = await host.asker.ask(replace(asked, notes=(why, *asked.notes), choices=choices))
+        choice = answer.choice if answer else "no"
+        if choice in ("run", "always"):
+            # The answer is for the code that the question was about.
+            if extension.source.digest != source.digest:
+                raise UsageError("Its code changed while the question was open.")
+            await host.loader.grant(extension.name, wanted, lasting=choice == "always")
+            return True
+        if choice == "never":
+            self._store.deny(source, wanted)
+        for capability in wanted:
+            host.env.audit.record(
+                "grant", "deny", actor=extension.name, subject=str(capability), rule="question", approver="user"
+            )
+        return False
+
+    def _tell(self, extension: Extension, wanted: Grants) -> None:
+        for capability in map(str, wanted):
+            remedy = extension.remedy(capability)
+            if not any(remedy in text for text in self._shown):
+                self._unsaid[remedy] = f"{extension.name} was refused {capability}. {remedy}"
+        self._flush()
+
+    async def _listen(self, task_status: TaskStatus[None]) -> None:
+        with self._host.events.listening(self._heard):
+            task_status.started()
+            try:
+                await anyio.sleep_forever()
+            finally:
+                self._tools_running.clear()
+                self._flush()
+
+    def _heard(self, event: Event, session_id: str) -> None:
+        if isinstance(event, pb.ToolExecutionStartEvent):
+            self._tools_running.add(event.tool_call_id)
+        elif isinstance(event, pb.ToolExecutionEndEvent):
+            self._tools_running.discard(event.tool_call_id)
+            if event.result.is_error:
+                self._saw(text_of(event.result.content))
+            self._flush()
+        elif isinstance(event, Notice) and event.level != "debug":
+            self._saw(event.text)
+
+    def _saw(self, text: str) -> None:
+        if "stockade ext grant" in text:
+            self._shown = [*self._shown[-20:], text]
+            self._unsaid = {remedy: due for remedy, due in self._unsaid.items() if remedy not in text}
+
+    def _flush(self) -> None:
+        """Waits for the running tools, whose errors may say it."""
+        while self._unsaid and not self._tools_running:
+            self._host.notify(self._unsaid.pop(next(iter(self._unsaid))))
+
+
+def create(host: "Host") -> GrantOffers:
+    return GrantOffers(host)

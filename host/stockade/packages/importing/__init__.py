@@ -1,0 +1,1 @@
+"""Brings over what the user already has in Pi, in AiderDesk and in `mcpServers` files."""
