@@ -96,10 +96,11 @@ class Gate(grpc.aio.ServerInterceptor):
     async def _call(self, method: Method, data: bytes, metadata: dict[str, Any]) -> bytes:
         extension, link = self._extension, self._link
         request = method.request_type.FromString(data)
-        self._authorise(method, request)
-        check_json(request)
         number = str(metadata.get("stockade-invocation", ""))
         pending = link.pending.get(int(number)) if number.isdecimal() else None
+        link.acted_alone |= not pending
+        self._authorise(method, request)
+        check_json(request)
         caller = Caller(self._host, extension, link, str(metadata.get("stockade-session", "")), pending)
         with (
             caused_by(self._cause(caller)),

@@ -97,6 +97,7 @@ class LimitSettings(Section):
     start_seconds: PositiveFloat = 10
     hook_seconds: PositiveFloat = 10
     tool_seconds: PositiveFloat = 600
+    idle_seconds: PositiveFloat = 900
     message_mb: PositiveInt = Field(default=64, le=1024)
     memory_mb: PositiveInt = 1024
     processes: PositiveInt = 256

@@ -14,7 +14,7 @@ from stockade.config.paths import Paths
 from stockade.content import text_block, text_of
 from stockade.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
 from stockade.events import Notice
-from stockade.extensions import hidden_workspace
+from stockade.extensions import dormancy, hidden_workspace
 from stockade.extensions.confinement import confined, shapes_sandbox
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.link import PROTOCOL, ExtensionFailed, Link, Receiver
@@ -33,7 +33,8 @@ from stockade_protocol import pb
 from stockade_runner import Process
 
 # `off` follows repeated failures, and its guards go on blocking. `disabled` is the user's word.
-State = Literal["starting", "running", "off", "disabled"]
+# `idle` has no process until one of its tools is called.
+State = Literal["idle", "starting", "running", "off", "disabled"]
 _FORGIVEN_AFTER_SECONDS = 600
 _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
@@ -47,7 +48,7 @@ def folder_for(paths: Paths, source_id: str) -> Path:
 
 
 class Extension:
-    def __init__(self, source: Source, grants: Grants, host: Facilities) -> None:
+    def __init__(self, source: Source, grants: Grants, host: Facilities, may_idle: bool = False) -> None:
         self.source, self.name, self.facilities = source, source.manifest.name, host
         self._ever_held: set[str] = set()
         self._set_grants(grants)
@@ -79,11 +80,18 @@ class Extension:
         self._changed = anyio.Event()
         self._failures: list[float] = []
         self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
-        self._has_run = self._closing = False
+        self._has_run = self._closing = self._deferred = False
+        self._may_idle = may_idle
+        if may_idle and (remembered := dormancy.recall(self)):
+            self.registry, self.state, self._deferred = remembered, "idle", True
 
     @property
     def running(self) -> bool:
         return self.state == "running"
+
+    @property
+    def available(self) -> bool:
+        return self.state in ("idle", "running")
 
     @property
     def known_guard(self) -> bool:
@@ -136,6 +144,12 @@ class Extension:
         """Waits while it is on its way up."""
         while self.state == "starting" or (self.running and self.link and self.link.ending.is_set()):
             await self._changed.wait()
+
+    async def wake(self) -> None:
+        """Starts it if it is idle, and waits while it is on its way up."""
+        if self.state == "idle":
+            self.restart("startup")
+        await self.restarted()
 
     async def invoke(
         self,
@@ -193,7 +207,9 @@ class Extension:
         """Takes effect at once."""
         reshaped = shapes_sandbox(grants) != shapes_sandbox(self.grants)
         self._set_grants(grants)
-        if reshaped and self.state in ("starting", "running"):
+        if self.state == "idle":
+            self.restart()  # it may offer other tools now
+        elif reshaped and self.state in ("starting", "running"):
             self.restart()
             if self.link:
                 self.link.cut_short()  # its sandbox may hold what was just revoked
@@ -245,14 +261,21 @@ class Extension:
         def on_ready() -> None:
             self.registry, self.error = link.registry, None
             self._enter("running")
-            if self._has_run:
+            if self._has_run or self._deferred:
                 on_restart(self)
             self._has_run = True
 
+        async def rest() -> None:
+            if await dormancy.until_idle(self, link) and self.running:
+                self._retire("idle")
+
+        launched_as = dormancy.key(self)
         self.log.begin()
         self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
         try:
-            async with confined(self, link, host) as self.process:
+            async with confined(self, link, host) as self.process, anyio.create_task_group() as tasks:
+                if self._may_idle:
+                    tasks.start_soon(rest)
                 await watch(
                     self.process,
                     link,
@@ -262,6 +285,7 @@ class Extension:
                     secrets=host.secrets,
                     on_ready=on_ready,
                 )
+                tasks.cancel_scope.cancel()
         except* Exception as group:
             # Whatever it provokes here must cost it alone.
             error = leaves(group)[0]
@@ -270,6 +294,8 @@ class Extension:
         finally:
             self.process = None
             link.close(ExtensionFailed(str(link.error or "it was stopped")))
+        if self._may_idle:
+            dormancy.remember(self, link, launched_as)
         return link.error if self.state in ("starting", "running") else None
 
     async def _after_failure(self, error: StockadeError) -> None:

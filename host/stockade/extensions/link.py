@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -88,6 +89,9 @@ class Link:
         self.ending = anyio.Event()
         self.error: StockadeError | None = None
         self.retired = False
+        # It has made a call that no invocation asked for, or changed its registrations once ready.
+        self.acted_alone = False
+        self.last_active = time.monotonic()
         self.client = ""  # the name and version that it gave in Hello
         # The time that the process gets to go by itself.
         self.grace = anyio.CancelScope()
@@ -172,6 +176,7 @@ class Link:
                 await pending.done.wait()
             finally:
                 del self.pending[number]
+                self.last_active = time.monotonic()
                 if not pending.done.is_set():
                     self._send(pb.AttachResponse(cancel=pb.Cancel(id=number)))
                     pending.done.set()
@@ -229,9 +234,11 @@ class Link:
         if kind == "hello":
             self._greet(frame.hello)
         elif kind == "registration":
+            self.acted_alone |= self.ready.is_set()
             failure = self._register(self, frame.registration)
             self._send(pb.AttachResponse(registered=pb.Registered(id=frame.registration.id, failure=failure)))
         elif kind == "ready":
+            self.last_active = time.monotonic()
             self.ready.set()
         elif kind == "progress":
             if (pending := self.pending.get(frame.progress.id)) and pending.progress:

@@ -97,7 +97,7 @@ def unclaimed(name: str, extension: str, taken: Collection[str]) -> str:
 
 
 async def _run_tool(extension: Extension, name: str, call: Call) -> pb.ToolResult:
-    await extension.restarted()
+    await extension.wake()
     # By name, because a new process may have numbered its registrations differently.
     numbers = [
         number for number, spec in extension.registry.granted("tool", extension.grants) if spec.name == name

@@ -68,7 +68,7 @@ class Loader:
     @property
     def failed(self) -> dict[str, StockadeError]:
         """By name: those that were left out, and why."""
-        up = {each.name for each in self._loaded.all if each.running}
+        up = {each.name for each in self._loaded.all if each.available}
         return {name: error for name, error in self._failed.items() if name not in up}
 
     @asynccontextmanager
@@ -246,7 +246,9 @@ class Loader:
                 elif source.id in running:
                     tasks.start_soon(self._grants.replace, running[source.id], source, grants)
                 else:
-                    new.append((package, self._supervised(source, grants)))
+                    # Promise 6: what the run cannot do without must show now that it starts.
+                    may_idle = not package.listed.required and not source.manifest.guard
+                    new.append((package, self._supervised(source, grants, may_idle)))
         for package, extension in new:
             await extension.restarted()
             if extension.error:
@@ -264,8 +266,8 @@ class Loader:
             extension.close()
             self._loaded.all.remove(extension)
 
-    def _supervised(self, source: Source, grants: Grants) -> Extension:
-        extension = Extension(source, grants, self._host)
+    def _supervised(self, source: Source, grants: Grants, may_idle: bool = False) -> Extension:
+        extension = Extension(source, grants, self._host, may_idle)
         extension.on_want = lambda wanting: self.on_want(wanting)
         self._loaded.all.append(extension)
         self._tasks.start_soon(extension.supervise, self._on_restart)
@@ -298,7 +300,7 @@ class Loader:
                 f"{error}\n{name} is a guard, so nothing runs without it. "
                 f"To do without, run `stockade ext disable {'-l ' * (listed.level == 'project')}{name}`."
             )
-        if any(each.source.id == listed.spec.id and each.running for each in self._loaded.all):
+        if any(each.source.id == listed.spec.id and each.available for each in self._loaded.all):
             return self._warn(f"{name} keeps its old code. {error}")
         self._failed[name] = error
         self._warn(f"{name} was not loaded. {error}")

@@ -25,6 +25,9 @@ class Registry:
         self._all: dict[int, pb.Registration] = {}
         self._hooks: dict[str, dict[int, frozenset[str]]] = {}
 
+    def __iter__(self) -> Iterator[pb.Registration]:
+        return iter(self._all.values())
+
     def put(self, registration: pb.Registration) -> None:
         """Raises ValueError if it is invalid."""
         if kind := registration.WhichOneof("kind"):
@@ -48,6 +51,10 @@ class Registry:
         for registration in self._all.values():
             if registration.HasField(kind) and not declarations.lacking(registration, grants.allows):  # type: ignore[arg-type]
                 yield registration.id, getattr(registration, kind)
+
+    @property
+    def tools_only(self) -> bool:
+        return bool(self._all) and all(each.HasField("tool") for each in self)
 
     @property
     def guards(self) -> bool:

@@ -19,7 +19,7 @@ from stockade.policy.capabilities import Grants
 from stockade.questions import Answer, Choice, Question
 
 _ACTIONS = {"g": "grant", "r": "revoke", "s": "restart", "d": "disable"}
-_TONES = {"running": "success", "starting": "warning", "disabled": "muted"}
+_TONES = {"idle": "muted", "running": "success", "starting": "warning", "disabled": "muted"}
 _COLUMNS = (("NAME", 24), ("STATE", 10), ("RUNNER", 10), ("MEMORY", 9), ("MEAN HOOK TIME", 21))
 _LIST_ROWS, _REFUSALS = 5, 3
 _ANOTHER = "another…"

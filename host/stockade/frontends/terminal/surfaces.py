@@ -94,7 +94,7 @@ class Widgets:
 
     def sweep(self, host: "Host") -> None:
         entitled = {
-            e.name for e in host.extensions.all if e.state in ("starting", "running") and e.allows("ui")
+            e.name for e in host.extensions.all if e.state not in ("off", "disabled") and e.allows("ui")
         }
         self._all = {key: each for key, each in self._all.items() if each.extension in entitled}
 
