@@ -1,0 +1,200 @@
+/** The events of tasks, files, commands, questions, sub-agents and commits. */
+
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import type { Json, types } from "stockade-sdk";
+import { host, report } from "stockade-sdk/scope";
+import { extensionContext } from "./context.ts";
+import { blockOf, fire, has, hook, instance } from "./instance.ts";
+import { own, ownName, project, refreshProject, Task, taskOf, tasks } from "./mirror.ts";
+import { hostProfile, showProfile } from "./profiles.ts";
+import { updateTask } from "./task.ts";
+
+const TEMPLATES = new Map([
+  ["system", "system-prompt"],
+  ["compaction", "compact-conversation"],
+  ["commit", "commit-message"],
+]);
+
+const question = (task: Task, text: string, options: readonly string[] = []) => ({
+  baseDir: host().workspace,
+  taskId: task.info.id,
+  text,
+  answers: options.map((option) => ({ text: option, shortkey: option })),
+  defaultAnswer: options[0] ?? "",
+});
+
+function profileNamed(task: Task, profile: Partial<types.Profile> = {}): Json {
+  const agent = own.agents.get(ownName(profile.name ?? "", own.agents.keys()) ?? "");
+  return structuredClone(agent) ?? showProfile(profile, task.state?.selection?.model);
+}
+
+/** The profile that the host sent, with what the extension changed. Its limits stay. */
+function changedProfile(original: types.Profile | undefined, changed: Json): Json {
+  const { behaviour, model, ...rest } = hostProfile(
+    changed,
+    project.providers.map(({ id }) => id),
+  );
+  const limits = (key: "never" | "ask") => [
+    ...(original?.behaviour?.[key] ?? []),
+    ...(behaviour?.[key] ?? []),
+  ];
+  const inherited = !original?.model && model === project.current?.state?.selection?.model;
+  return {
+    ...rest,
+    name: original?.name,
+    model: inherited ? undefined : model,
+    behaviour: { ...original?.behaviour, ...behaviour, never: limits("never"), ask: limits("ask") },
+  };
+}
+
+/** Gives the new name, which the host must set itself, and keeps the other changes. */
+async function taskEvent(member: string, info: types.SessionInfo | undefined): Promise<Json> {
+  const task = taskOf(info as types.SessionInfo);
+  await task.recall();
+  const { name, archived, ...rest } = (await fire(member, task, { task: task.data }, "task")).task ?? {};
+  const before = task.data;
+  const changed = Object.entries(rest).filter(
+    ([key, value]) => JSON.stringify(value) !== JSON.stringify(before[key]),
+  );
+  await updateTask(task, Object.fromEntries(changed));
+  return { name: name === before.name ? undefined : name };
+}
+
+export function hookEvents(): void {
+  hook("session_create", ["onTaskCreated"], ({ session }) => taskEvent("onTaskCreated", session));
+  hook("session_update", ["onTaskUpdated"], ({ session }) => taskEvent("onTaskUpdated", session));
+  hook(
+    "session_shutdown",
+    ["onTaskClosed"],
+    async (_, task) => void (await fire("onTaskClosed", task, { task: task.data })),
+  );
+  hook("session_before_delete", ["onTaskDeleted"], async ({ session }) => {
+    const task = tasks.get(session?.id ?? "") ?? new Task(session as types.SessionInfo);
+    await task.recall();
+    return blockOf("onTaskDeleted", await fire("onTaskDeleted", task, { task: task.data }, "blocked"));
+  });
+
+  hook("prompt_template", ["onPromptTemplate"], async ({ name, prompt }, task) => {
+    const folder = host().workspace;
+    const data = {
+      projectDir: folder,
+      taskDir: folder,
+      osName: "Linux",
+      currentDate: new Date().toDateString(),
+    };
+    const shown = { name: TEMPLATES.get(name) ?? name, data, prompt };
+    return { prompt: (await fire("onPromptTemplate", task, shown, "prompt")).prompt };
+  });
+  hook("rule_files", ["onRuleFilesRetrieved"], async ({ files }, task) => {
+    const shown = files.map(({ path }) => ({ path, readOnly: true, source: "project-rule" }));
+    const chosen: Json[] = (await fire("onRuleFilesRetrieved", task, { files: shown }, "files")).files;
+    if (!chosen) return;
+    const read = async ({ path }: Json) =>
+      files.find((file) => file.path === path) ?? {
+        path,
+        text: new TextDecoder().decode(await readFile(resolve(host().workspace, path))),
+      };
+    return { files: await Promise.all(chosen.map(read)) };
+  });
+  for (const [name, member] of [
+    ["files_add", "onFilesAdded"],
+    ["files_drop", "onFilesDropped"],
+  ] as const) {
+    hook(name, [member], async ({ files }, task) => {
+      const chosen: Json[] | undefined = (await fire(member, task, { files }, "files")).files;
+      return { files: chosen?.map(({ path, readOnly }) => ({ path, readOnly })) };
+    });
+  }
+
+  hook(
+    "command",
+    ["onCommandExecuted", "onCustomCommandExecuted"],
+    async ({ name, arguments: rest }, task) => {
+      await refreshProject();
+      const known = project.commands.find(({ spec }) => spec?.name === name);
+      if (known?.kind === "template") {
+        const shown = { command: { ...known.spec, template: "" }, mode: task.mode };
+        return blockOf(
+          "onCustomCommandExecuted",
+          await fire("onCustomCommandExecuted", task, shown, "blocked"),
+        );
+      }
+      const change = await fire("onCommandExecuted", task, { command: `${name} ${rest}`.trim() }, "blocked");
+      return blockOf("onCommandExecuted", change);
+    },
+  );
+
+  hook("question_asked", ["onQuestionAsked"], async ({ text, options }, task) => ({
+    answer: (await fire("onQuestionAsked", task, { question: question(task, text, options) }, "answer"))
+      .answer,
+  }));
+  hook("question_answered", ["onQuestionAnswered"], async ({ text, answer }, task) => ({
+    answer: (await fire("onQuestionAnswered", task, { question: question(task, text), answer }, "answer"))
+      .answer,
+  }));
+
+  hook("subagent_start", ["onSubagentStarted"], async ({ profile, prompt }, task) => {
+    const subagentProfile = profileNamed(task, profile);
+    const shown = {
+      subagentProfile,
+      prompt,
+      contextMessages: [],
+      contextFiles: [],
+      systemPrompt: profile?.systemPrompt,
+    };
+    const change = await fire(
+      "onSubagentStarted",
+      task,
+      shown,
+      "blocked",
+      "prompt",
+      "systemPrompt",
+      "subagentProfile",
+    );
+    const base = change.subagentProfile ? changedProfile(profile, change.subagentProfile) : profile;
+    const next = change.systemPrompt ? { ...base, systemPrompt: change.systemPrompt } : base;
+    return {
+      ...blockOf("onSubagentStarted", change),
+      prompt: change.prompt,
+      profile: next === profile ? undefined : next,
+    };
+  });
+  hook("subagent_end", ["onSubagentFinished"], async ({ profile, sessionId, text }, task) => {
+    const resultMessages = [{ id: sessionId, role: "assistant", content: text }];
+    const shown = { subagentProfile: profileNamed(task, { name: profile }), resultMessages };
+    const content = (await fire("onSubagentFinished", task, shown, "resultMessages")).resultMessages?.at(
+      -1,
+    )?.content;
+    return { text: Array.isArray(content) ? content.map((part) => part.text ?? "").join("") : content };
+  });
+  hook("profile_update", ["onAgentProfileUpdated"], async ({ profile }, task) => {
+    const name = ownName(profile?.name ?? "", own.agents.keys());
+    if (!name) return;
+    const agent = own.agents.get(name);
+    const { customInstructions, subagent, maxIterations } = showProfile(profile ?? {}, undefined);
+    const updated = {
+      ...agent,
+      customInstructions,
+      maxIterations,
+      subagent: { ...agent.subagent, enabled: subagent.enabled },
+    };
+    const saved = await instance.onAgentProfileUpdated(extensionContext(task), agent.id, updated);
+    return { profile: changedProfile(profile, saved ?? updated) };
+  });
+
+  hook("before_commit", ["onBeforeCommit"], async ({ message, amend }, task) => {
+    const change = await fire("onBeforeCommit", task, { message, amend }, "message", "blocked");
+    return { ...blockOf("onBeforeCommit", change), message: change.message };
+  });
+  hook("after_commit", ["onAfterCommit"], async ({ message, amend }, task) => {
+    await fire("onAfterCommit", task, { message, amend });
+  });
+
+  for (const member of ["onAiderPromptStarted", "onAiderPromptFinished"].filter((each) => has(each))) {
+    report(
+      "A handler will never run",
+      new Error(`stockade does not support ${member}: it has no Aider process.`),
+    );
+  }
+}
