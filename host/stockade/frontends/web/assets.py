@@ -1,0 +1,60 @@
+"""Prepares the page's files in the cache."""
+
+import hashlib
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from stockade.config.paths import Paths
+from stockade.config.settings import Settings
+from stockade.errors import StockadeError
+from stockade.extensions.runtimes.cache import cached
+from stockade.extensions.runtimes.node_installation import find_node
+from stockade.extensions.runtimes.npm import Npm
+
+PAGE = Path(__file__).with_name("page")
+_BUILD_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Assets:
+    npm: Npm
+    tools: Path  # holds node_modules
+
+    @classmethod
+    async def open(cls, paths: Paths, settings: Settings, progress: Callable[[str], None]) -> "Assets":
+        node = await find_node("The web interface")
+        npm = Npm(node, paths.cache, settings.network, progress, command=settings.npm_command)
+        return cls(npm, await npm.locked(PAGE, "the web interface's libraries"))
+
+    async def page(self) -> Path:
+        """The folder that is served."""
+
+        async def build(folder: Path) -> None:
+            self.npm.progress("Building the web interface; this happens once")
+            await self.run("the web interface", "build.cjs", folder)
+
+        files = sorted(each for each in (*PAGE.glob("*.cjs"), *PAGE.glob("src/**/*")) if each.is_file())
+        return await cached(self.npm.cache, "web-page", [self.tools.name, *map(digest, files)], build)
+
+    async def run(self, what: str, script: str, folder: Path, *arguments: object) -> None:
+        """Runs one of the page's build scripts, which fills `folder`."""
+        command = [str(each) for each in (self.npm.node.program, PAGE / script, folder, *arguments)]
+        env = {"NODE_PATH": str(self.tools / "node_modules")}
+        with anyio.move_on_after(_BUILD_SECONDS):
+            done = await anyio.run_process(
+                command, cwd=folder, env=env, stdin=subprocess.DEVNULL, check=False
+            )
+            if not done.returncode:
+                return
+            raise StockadeError(
+                f"Cannot build {what}.\n{done.stderr.decode(errors='replace').strip()[:2000]}"
+            )
+        raise StockadeError(f"Building {what} took over {_BUILD_SECONDS} s.")
+
+
+def digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
