@@ -31,6 +31,13 @@ class Surface:
 
 
 @dataclass(frozen=True)
+class RegistrationsChanged:
+    """What the extension offers may be different now, so a front end that lists it should look again."""
+
+    extension: str
+
+
+@dataclass(frozen=True)
 class RunResult:
     """How a run ended. One is published for every run, whoever asked for it."""
 
@@ -41,7 +48,7 @@ class RunResult:
 
 
 # A Message is one of the protocol's events, as it stands after the hooks. All text is untrusted.
-Event = Message | Notice | Surface | RunResult
+Event = Message | Notice | Surface | RegistrationsChanged | RunResult
 # Called with the id of the session concerned, if there is one. It must not block or raise.
 Listener = Callable[[Event, str], None]
 

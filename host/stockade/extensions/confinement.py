@@ -49,7 +49,8 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
     """Leaving the block ends the process and all that it started."""
     grants, source, limits = extension.grants, extension.source, host.settings.limits
     host.secrets.check_grants(grants)
-    granted = host.secrets.environment(each.name for each in grants.of_kind("env"))
+    variables = [each.name for each in grants.of_kind("env")]
+    granted = host.secrets.environment(variables, extension.variables.values(variables))
     root = host.workspace.root
     ceiling.current().check_paths(extension.name, grants, root)
     reach = await host.workspace.reach(
@@ -69,7 +70,7 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
                 extension.name,
                 lambda: extension.grants,
                 source.manifest.secrets,
-                extension.remedy,
+                extension.want,
                 store=host.secrets,
                 settings=host.settings,
                 audit=host.audit,

@@ -20,6 +20,6 @@ class Variables:
         """Those of them that are kept."""
         return {name: value for name in names if (value := self._vault.get(name))}
 
-    def forget(self, names: Iterable[str]) -> None:
-        for name in self._vault.places().keys() & set(names):
+    def forget(self) -> None:
+        for name in self._vault.places():
             self._vault.remove(name)

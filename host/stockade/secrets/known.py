@@ -85,7 +85,7 @@ class Secrets:
         for secret in grants.of_kind("secret"):
             self.bind(secret.name, secret.host, secret.port)
         for variable in grants.of_kind("env"):
-            self._check_variable(variable.name)
+            self._check_variable(variable.name, self.environ.get(variable.name))
 
     def bind(self, name: str, host: str, port: int | None) -> None:
         """Raises Refused unless this secret may be sent to that host."""
@@ -111,33 +111,38 @@ class Secrets:
                 )
         self._bound.add(name)
 
-    def provider_keys(self, name: str) -> list[str]:
+    def provider_keys(self, name: str, value: str | None = None) -> list[str]:
         """The providers' keys that this variable is, by its name or else by its value."""
         if is_provider_key(name):
             return [name.upper()]
-        value = self._value(name)
+        value = value or self._value(name)
         present = [*self._stored().items(), *self.environ.items()]
         return sorted({key.upper() for key, text in present if is_provider_key(key) and _holds(value, text)})
 
-    def environment(self, names: Iterable[str]) -> dict[str, str]:
-        """The values for `env:` grants or `sandbox.env`. One that is not set is left out."""
-        names = list(names)
+    def environment(self, names: Iterable[str], kept: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The values for `env:` grants or `sandbox.env`. One that is not set is left out.
+
+        `kept` are one extension's own values. They come before the user's variables, under the same rules.
+        """
+        names, given = list(names), {**self.environ, **(kept or {})}
         for name in names:
-            self._check_variable(name)
-        values = {name: self.environ[name] for name in names if name in self.environ}
+            self._check_variable(name, given.get(name))
+        for value in (kept or {}).values():
+            self.remember(value)
+        values = {name: given[name] for name in names if name in given}
         self._handed_out |= values
         return values
 
-    def _check_variable(self, name: str) -> None:
+    def _check_variable(self, name: str, value: str | None) -> None:
         refused = f"env:{name} is refused"
         if _RESERVED.fullmatch(name):
             raise Refused(f"{refused}: the sandbox sets that variable itself. Take it out.")
-        if keys := self.provider_keys(name):
+        if keys := self.provider_keys(name, value):
             raise Refused(
                 f"{refused}: {_is(name, keys[0])} a model provider's key, and no grant hands over a key. "
                 "Grant `model` to let an extension call models."
             )
-        stored, value = self._stored(), self.environ.get(name)
+        stored = self._stored()
         for other in sorted(self._bound | self.names().keys()):
             if other == name or _holds(value, stored.get(other)) or _holds(value, self.environ.get(other)):
                 kind = "bound" if other in self._bound else "stored"

@@ -55,7 +55,7 @@ async def _sdk(request: Request) -> Path:
     files = installation.sdk_files()
     stats = {name: path.stat() for name, path in files.items()}
     key = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
-    return await _copied(request, "python-sdk", key, lambda: files)
+    return await copied(request, "python-sdk", key, lambda: files)
 
 
 async def _locked(request: Request, target: Platform | None) -> Path:
@@ -64,7 +64,7 @@ async def _locked(request: Request, target: Platform | None) -> Path:
     async def build(folder: Path) -> None:
         request.progress(f"Installing the dependencies of {name}")
         await wheels.Installer(name, request.settings.network, target, folder).locked(pins)
-        await _compile(folder)
+        await compile_all(folder)
 
     key = [sys.version, pins, target and astuple(target)]
     return await cached(request.cache, "python-locked", key, build)
@@ -76,7 +76,7 @@ async def _libraries(request: Request, needs: list[str], target: Platform | None
     host = installation.installed()
     folders = []
     if borrow:
-        folders.append(await _copied(request, "python-libraries", host, installation.library_files))
+        folders.append(await copied(request, "python-libraries", host, installation.library_files))
     if needs or not borrow:
 
         async def build(folder: Path) -> None:
@@ -92,22 +92,22 @@ async def _libraries(request: Request, needs: list[str], target: Platform | None
                 if not any(name in pinned.detail for name in installation.library_versions()):
                     raise
                 await install.run(whole, [])
-            await _compile(folder)
+            await compile_all(folder)
 
         key = [sys.version, host, needs, target and astuple(target)]
         folders.insert(0, await cached(request.cache, "python-dependencies", key, build))
     return folders
 
 
-async def _copied(request: Request, kind: str, key: object, files: Callable[[], dict[str, Path]]) -> Path:
+async def copied(request: Request, kind: str, key: object, files: Callable[[], dict[str, Path]]) -> Path:
     async def build(folder: Path) -> None:
         await anyio.to_thread.run_sync(lambda: installation.copy(files(), folder))
-        await _compile(folder)
+        await compile_all(folder)
 
     return await cached(request.cache, kind, [sys.version, platform.machine(), key], build)
 
 
-async def _compile(folder: Path) -> None:
+async def compile_all(folder: Path) -> None:
     """The sandbox cannot write bytecode. Compiling runs none of the code, and a bad file is no failure."""
     command = [str(installation.interpreter()), "-I", "-S", "-m", "compileall", "-qq", str(folder)]
     await anyio.run_process(command, env={}, cwd=folder.parent, check=False)

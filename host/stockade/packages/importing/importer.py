@@ -233,7 +233,7 @@ class Importer:
         except BaseException:
             for variable in stored:
                 self._secrets.remove(variable)
-            Variables(data).forget(key.variable for key in chosen)
+            Variables(data).forget()
             if fresh:
                 shutil.rmtree(folder, ignore_errors=True)
             raise

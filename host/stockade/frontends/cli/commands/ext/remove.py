@@ -14,6 +14,7 @@ def command(extension: str, local: bool, purge: bool) -> None:
 
     from stockade.errors import UsageError
     from stockade.extensions.extension import folder_for
+    from stockade.extensions.variables import Variables
     from stockade.packages import ceiling
     from stockade.packages.editor import Editor
     from stockade.policy import grant_changes
@@ -44,6 +45,7 @@ def command(extension: str, local: bool, purge: bool) -> None:
         return _packages.say(
             f"Its data is kept for a later install, in {folder}; --purge would have deleted it."
         )
+    Variables(folder).forget()  # some may be in the keyring
     shutil.rmtree(folder, ignore_errors=True)
     with closing(Database(paths.database)) as database:
         database.query("DELETE FROM extension_storage WHERE source = ?", source)
