@@ -48,11 +48,10 @@ def main() -> int:
         return 1
     try:
         # Not asyncio.run, which would wait for the extension's own tasks to agree to stop.
-        asyncio.new_event_loop().run_until_complete(serve(extension, socket))
+        return asyncio.new_event_loop().run_until_complete(serve(extension, socket))
     except HostError as error:
         log(f"The connection to the host ended: {error}")
         return 1
-    return 0
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ class Extension(Events):
     def __init__(self) -> None:
         self._registry = Registry()
         self._clean_ups: list[Callable[[], object]] = []
+        self._starts: list[Callable[[Context], Awaitable[object]]] = []
 
     @overload
     def tool(self, function: F, /, **options: Unpack[_ToolOptions]) -> F: ...
@@ -168,10 +169,18 @@ class Extension(Events):
 
         return register
 
+    def on_start(self, function: F) -> F:
+        """Runs a function that takes `(ctx)` before the host counts the extension as started.
+
+        What it registers is there for the first turn. If it raises, the extension does not start.
+        """
+        self._starts.append(_handlers.taking(function, "ctx"))
+        return function
+
     def disposable(self, set_up: F) -> F:
         """Runs `set_up` now. The function that it returns, plain or async, runs at shutdown, last first."""
         if inspect.iscoroutinefunction(set_up):
-            raise TypeError("A set-up runs at once, so it cannot be async. Await in a project_start hook.")
+            raise TypeError("A set-up runs at once, so it cannot be async. Await in ext.on_start.")
         clean_up = set_up()
         if callable(clean_up):
             self._clean_ups.append(clean_up)

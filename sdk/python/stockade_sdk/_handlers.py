@@ -20,7 +20,7 @@ def name_of(function: Function) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _taking(function: Function, *offered: str) -> Callable[..., Awaitable[Any]]:
+def taking(function: Function, *offered: str) -> Callable[..., Awaitable[Any]]:
     """The function, which may leave off the last of the parameters that it is offered."""
     signature, run = inspect.signature(function), asynchronous(function)
     for count in range(len(offered), -1, -1):
@@ -79,7 +79,7 @@ def _tool_result(value: object) -> Mapping[str, Any]:
 
 
 def hook(function: Function, name: str) -> Handler:
-    run = _taking(function, "event", "ctx")
+    run = taking(function, "event", "ctx")
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: list[types.Message]) -> pb.Reply:
         result = await run(_hooks.read_event(name, invocation.event, history), ctx)
@@ -100,8 +100,8 @@ def _nothing(result: object, what: str) -> pb.Reply:
 
 
 def command(function: Function, completer: Function | None) -> Handler:
-    run = _taking(function, "command", "ctx")
-    complete = _taking(completer or (lambda: None), "command", "ctx")
+    run = taking(function, "command", "ctx")
+    complete = taking(completer or (lambda: None), "command", "ctx")
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
         if not invocation.HasField("completion"):
@@ -116,7 +116,7 @@ def command(function: Function, completer: Function | None) -> Handler:
 
 
 def shortcut(function: Function) -> Handler:
-    run = _taking(function, "ctx")
+    run = taking(function, "ctx")
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
         return _nothing(await run(ctx), "A shortcut")
@@ -125,7 +125,7 @@ def shortcut(function: Function) -> Handler:
 
 
 def renderer(function: Function) -> Handler:
-    run = _taking(function, "render", "ctx")
+    run = taking(function, "render", "ctx")
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
         drawn = await run(decode(invocation.render), ctx)
@@ -138,7 +138,7 @@ def renderer(function: Function) -> Handler:
 
 
 def bus(function: Function) -> Handler:
-    run = _taking(function, "message", "ctx")
+    run = taking(function, "message", "ctx")
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
         return _nothing(await run(decode(invocation.bus), ctx), "A bus subscriber")

@@ -20,27 +20,35 @@ _CLEAN_UP_SECONDS = 5
 _FAILURE_CHARACTERS = 16_000
 
 
-async def serve(extension: Extension, socket: str) -> None:
-    """Raises HostError if the stream ends in an error."""
-    await _Server(extension, Channel(socket)).run()
+async def serve(extension: Extension, socket: str) -> int:
+    """Gives the exit status. Raises HostError if the stream ends in an error."""
+    return await _Server(extension, Channel(socket)).run()
 
 
 class _Server:
     def __init__(self, extension: Extension, channel: Channel) -> None:
         self._registry = extension._registry
         self._clean_ups = extension._clean_ups
+        self._starts = extension._starts
         self._channel = channel
         self._mirror = Mirror()
         self._running: dict[int, tuple[Call, asyncio.Task[None]]] = {}
         self._backlog: asyncio.Queue[tuple[pb.Invocation, list[types.Message]]] = asyncio.Queue(_BACKLOG)
         self._dropping = False
 
-    async def run(self) -> None:
+    async def run(self) -> int:
         workers = [asyncio.create_task(self._channel.write()), asyncio.create_task(self._work_off_backlog())]
         try:
             await self._channel.greet()
+            try:
+                for start in self._starts:
+                    await start(Context(self._channel, Call(0), ""))
+            except Exception as error:
+                log_traceback(error)
+                return 1
             self._registry.connect(self._channel.send)
             await self._read()
+            return 0
         finally:
             for id in list(self._running):
                 self._cancel(id)

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -59,7 +60,7 @@ async def prepare(request: Request) -> Launch:
         await _add_python(request, launch.argv[0], target, server)
     programs = await _on_path(request, server.programs)
     config = manifest.model_dump(include={"command", "env", "url", "headers"})
-    config |= {"programs": str(programs), "runtime": server.env}
+    config |= {"programs": str(programs), "runtime": server.env, "version": version("stockade")}
     return replace(
         launch,
         argv=(*launch.argv[:-1], str(adapter / "main.py")),

@@ -44,7 +44,7 @@ class Bridge:
             give_up(str(error))
 
     async def _greet(self, transport: Transport) -> None:
-        client = {"name": "stockade", "version": (await self._ctx.host.info()).version}
+        client = {"name": "stockade", "version": self._config["version"]}
         hello = {"protocolVersion": _VERSIONS[0], "capabilities": asked.CAPABILITIES, "clientInfo": client}
         supported = f"stockade speaks MCP {_VERSIONS[-1]} to {_VERSIONS[0]}."
         try:
