@@ -1,7 +1,9 @@
 """Gets the code that a source names, within the team's ceiling."""
 
+import hashlib
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -51,7 +53,7 @@ class Fetcher:
         if spec.kind == "path":
             return await self.fetch(spec)
         if spec.exact and (seen := lockfile.read(self._seen).get(str(spec))):
-            return await self.restore(Spec.parse(seen.resolved), seen)
+            return await self.restore(spec, seen)
         source = await self.fetch(spec)
         if seen := lockfile.read(self._seen).get(str(source.spec)):
             return await self.restore(source.spec, seen)
@@ -82,6 +84,11 @@ class Fetcher:
             self.progress(f"Fetching {spec}")
             source = await self._download(spec)
         self.ceiling.check_source(source)
+        # Losing this costs one more fetch.
+        with suppress(OSError):
+            receipt = self._receipt(source.spec, source.content, source.file)
+            private_folder(receipt.parent)
+            receipt.touch()
         return source
 
     async def pin(self, source: Source) -> Source:
@@ -93,9 +100,10 @@ class Fetcher:
         return source
 
     async def restore(self, spec: Spec, lock: Locked) -> Source:
-        """The locked content and no other: from the cache if that is intact, else from where it came."""
+        """The locked content and no other: from the cache if this source put it there, else afresh."""
         self.ceiling.check_spec(spec)
-        if code := await anyio.to_thread.run_sync(snapshot.stored, lock.content, self.paths):
+        fetched = self._receipt(spec, lock.content, lock.file).exists()
+        if fetched and (code := await anyio.to_thread.run_sync(snapshot.stored, lock.content, self.paths)):
             source = read_source(spec, lock.content, code, lock.file)
         else:
             source = await self.fetch(spec)
@@ -107,6 +115,15 @@ class Fetcher:
         source = source.pinned(lock.dependencies)
         self.ceiling.check_source(source)
         return source
+
+    def _receipt(self, spec: Spec, content: str, file: str) -> Path:
+        """Exists once the source has given this content.
+
+        The cache also holds a project's own files, which its lock file could otherwise pass off as any
+        package: one that the team allows, or whose data folder holds a login.
+        """
+        name = hashlib.sha256(ascii((str(spec), content, file)).encode()).hexdigest()
+        return self.paths.cache / "receipts" / name
 
     async def _download(self, spec: Spec) -> Source:
         origin = import_module(f"stockade.packages.origins.{spec.kind}")

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from stockade.config.paths import Paths
 from stockade.errors import StockadeError
 from stockade.frontends.cli.root import command
+from support.policy import policy  # noqa: F401
 from support.registries import registry  # noqa: F401
 
 
