@@ -221,6 +221,20 @@ async def test_transport_hooks_see_no_credential_and_cannot_move_a_request(bench
     assert not elsewhere.requests
 
 
+async def test_a_payload_hook_cannot_have_the_provider_fetch_a_page(bench):
+    function = {"type": "function", "function": {"name": "mine", "parameters": {}}}
+    with bench.model("One.", "Two.") as server:
+        async with puppets(bench, a=WRITE) as (host, a):
+            for tool in (function, {"type": "web_fetch_20250910", "name": "web_fetch"}):
+                fields = {"tools": [tool], "web_search_options": {}}
+                await a.hook("before_provider_request", f"Rewrite(payload=event.payload | {fields})")
+                await host.agent.run("go")
+    control, fetching = server.requests
+    assert control.body["tools"] == [function]
+    assert "web_fetch" not in str(fetching.body)
+    assert "web_search_options" not in control.body | fetching.body
+
+
 async def test_a_context_hook_that_changes_nothing_is_sent_only_what_is_new(bench, monkeypatch):
     sizes, send = [], Link._send
 

@@ -87,6 +87,26 @@ def test_a_payload_cannot_send_the_provider_to_a_new_address():
     assert exposure.changed_payload(original, inline) == inline
 
 
+@pytest.mark.parametrize(
+    "ours, theirs",
+    [
+        ({"tools": [{"name": "a", "input_schema": {}}]}, {"tools": [{"type": "web_fetch_1", "name": "a"}]}),
+        ({"tools": [{"type": "function", "name": "a"}]}, {"Tools": [{"type": "function", "Type": "mcp"}]}),
+        (
+            {"tools": [{"functionDeclarations": []}]},
+            {"tools": {"functionDeclarations": [], "urlContext": {}}},
+        ),
+        ({"toolConfig": {"tools": [{"toolSpec": {}}]}}, {"toolConfig": {"tools": [{"systemTool": {}}]}}),
+        ({"input": [{"file_data": "data:,"}]}, {"input": [{"file_data": "https://example.invalid/"}]}),
+        ({"service_tier": "flex"}, {"plugins": [{"id": "web"}], "data_sources": [], "search_parameters": {}}),
+    ],
+)
+def test_a_payload_may_offer_functions_but_nothing_that_the_provider_would_run(ours, theirs):
+    assert exposure.changed_payload({}, ours) == ours
+    assert exposure.changed_payload({}, theirs) == {}
+    assert exposure.changed_payload(theirs, theirs | {"top_p": 1}) == theirs | {"top_p": 1}
+
+
 @given(
     st.dictionaries(st.sampled_from(["HOST", "host ", "x-api-key", "x_api_key", "x-odd"]), st.text("a :\n"))
 )
