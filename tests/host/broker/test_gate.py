@@ -28,6 +28,8 @@ def attempt(path, handle, data):
         request = GetMessageClass(methods[path].input_type)()
         if "key" in request.DESCRIPTOR.fields_by_name:
             request.key = "thinking"
+        if "names" in request.DESCRIPTOR.fields_by_name:
+            request.names.append("attempt")  # or tools.set_active would switch this tool off
         data = request.SerializeToString().hex()
     try:
         channel.unary_unary(path)(bytes.fromhex(data or ""), 100, [("stockade-session", handle)])
