@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -253,8 +254,19 @@ def _dependencies(source: Source) -> Iterator[Spec]:
         _, folder, name = key.rpartition("node_modules/")
         if folder:
             yield Spec("npm", pin.get("name", name), pin.get("version", ""))
-        elif name:
-            yield Spec("pypi", name, f"=={pin.get('version', '')}")
+        else:
+            yield from _python_dependency(key)
+
+
+def _python_dependency(pin: str) -> Iterator[Spec]:
+    """It is locked as name==version, perhaps with a marker. The installer refuses what does not parse."""
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    with suppress(InvalidRequirement):
+        wanted = Requirement(pin)
+        for version in [each.version for each in wanted.specifier] or [""]:
+            yield Spec("pypi", canonicalize_name(wanted.name), f"=={version}")
 
 
 def _as_path(capability: Capability, workspace: Path) -> Iterator[Capability]:

@@ -88,7 +88,7 @@ def test_a_payload_cannot_send_the_provider_to_a_new_address():
 
 
 @pytest.mark.parametrize(
-    "ours, theirs",
+    ("ours", "theirs"),
     [
         ({"tools": [{"name": "a", "input_schema": {}}]}, {"tools": [{"type": "web_fetch_1", "name": "a"}]}),
         ({"tools": [{"type": "function", "name": "a"}]}, {"Tools": [{"type": "function", "Type": "mcp"}]}),

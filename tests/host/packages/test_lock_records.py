@@ -50,3 +50,28 @@ async def test_a_record_chooses_neither_another_package_nor_another_file(bench, 
 
     registry.files.clear()
     assert await fetcher.restore(Spec.parse(GREETER), record(real)) == real
+
+
+async def test_a_record_adds_no_package_to_an_extension_that_needs_none(cli, bench, registry, tmp_path):
+    registry.wheel("extra", "1.0", {"extra.py": ""})
+    finds = {"says": "str(bool(find_spec('extra')))", "more": "from importlib.util import find_spec"}
+    plain = write(tmp_path / "plain", extension_files(**finds))
+    needy = write(tmp_path / "needy", extension_files("needy", dependencies=["extra"], **finds))
+    for folder in (plain, needy):
+        await cli("ext install", folder)
+    lock = json.loads((bench.home / "extensions.lock").read_text())
+    lock["packages"][str(plain)]["dependencies"] = lock["packages"][str(needy)]["dependencies"]
+    write(bench.home, {"extensions.lock": json.dumps(lock)})
+    async with bench.host() as host:
+        assert [(await call_tool(host, name)).text for name in ("greet", "needy_greet")] == ["False", "True"]
+
+
+async def test_a_ban_covers_a_python_dependency_as_it_is_really_locked(bench, registry, policy, tmp_path):
+    registry.wheel("word", "1.0", {"word.py": ""})
+    folder = write(tmp_path / "greeter", extension_files(dependencies=["word; python_version > '3'"]))
+    policy.machine('banned = ["pypi:word==1.1"]')
+    fetcher = Fetcher(Paths.locate(), Settings())
+    source = await fetcher.pin(await fetcher.open(str(folder)))
+    for ban in ("pypi:Word==1.0.0", "pypi:word"):
+        with pytest.raises(Refused, match="depends"):
+            policy.machine(f'banned = ["{ban}"]').check_source(source)

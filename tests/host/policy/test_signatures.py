@@ -99,11 +99,8 @@ def test_adding_a_signature_neither_lifts_a_ban_nor_breaks_a_pin(policy, folder)
         held.check_source(opened(folder))
 
 
-@pytest.mark.parametrize(
-    ("key", "ban"), [("node_modules/a/node_modules/@x/b", "npm:@x/b@1.2.3"), ("b-c", "pypi:B_C==1.2.3")]
-)
-def test_a_ban_reaches_locked_dependencies(policy, folder, key, ban):
-    held = policy.machine(f"banned = ['{ban}']")
+def test_a_ban_reaches_locked_npm_dependencies(policy, folder):
+    held, key = policy.machine("banned = ['npm:@x/b@1.2.3']"), "node_modules/a/node_modules/@x/b"
     held.check_source(opened(folder).pinned({key: {"version": "1.2.4"}}))
     with pytest.raises(Refused, match="depends"):
         held.check_source(opened(folder).pinned({key: {"version": "1.2.3"}}))

@@ -34,7 +34,8 @@ async def prepare(request: Request) -> Launch:
             f"{manifest.name} needs Python {_OLDEST} or later, but {image.name} has {target.python}. "
             "Name a newer image."
         )
-    locked = [await _locked(request, target)] if manifest.pins else []
+    # No signature covers a lock file, so it must not add code to an extension that needs none.
+    locked = [await _locked(request, target)] if needs and manifest.pins else []
     folders = [await _sdk(request), *locked, *await _libraries(request, [] if locked else needs, target)]
     # An unpacked wheel imports itself by its package's name.
     search = [*folders, *([request.code] if any(request.code.glob("*.dist-info")) else [])]
