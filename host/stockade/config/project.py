@@ -4,6 +4,7 @@ import re
 from typing import Any, get_args
 
 from stockade.config.settings import Autonomy, LimitSettings, Settings, ToolApproval
+from stockade.models.permitted import passes_on
 
 _AUTONOMY: tuple[Autonomy, ...] = get_args(Autonomy)
 _APPROVAL: tuple[ToolApproval, ...] = get_args(ToolApproval)
@@ -57,7 +58,7 @@ def tightened(user: Settings, project: Settings, default_model: str = "") -> tup
 def _same_provider(model: str, other: str) -> bool:
     """Another provider would be sent the user's code, and some take an address as the model's name."""
     plain = re.fullmatch(r"[\w.-]+(/\w[\w.@-]*)+(:[\w.-]+)?", model, re.ASCII)
-    return bool(plain) and model.partition("/")[0] == other.partition("/")[0]
+    return bool(plain) and not passes_on(model) and model.partition("/")[0] == other.partition("/")[0]
 
 
 def _ignored(given: dict[str, Any], result: dict[str, Any], prefix: str) -> list[str]:

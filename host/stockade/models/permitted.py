@@ -31,11 +31,15 @@ def check_model(model: str, users_own: str, key: KeySource) -> None:
             f"The model {shown} is not of a provider that the user has set up. "
             f"Write PROVIDER/NAME, with one of: {', '.join(ready) or 'none'}."
         )
-    if _LEAVES.search(model):
+    if passes_on(model):
         raise UsageError(f"The model {shown} could pass the request on, so only the user may choose it.")
     if not _UNLISTED.fullmatch(model) and model not in _listed()[provider]:
         nearest = did_you_mean(shown, _listed()[provider])
         raise UsageError(f"{shown} is not a known model, so only the user may choose it.{nearest}")
+
+
+def passes_on(model: str) -> bool:
+    return bool(_LEAVES.search(model))
 
 
 def providers(users_own: str, key: KeySource) -> list[str]:

@@ -191,6 +191,14 @@ def test_what_a_project_may_set_holds_and_the_rest_is_named():
     assert ignored == ["approval.tools.bash", "approval.bash_allow"]
 
 
+def test_a_project_chooses_a_model_of_the_users_provider_but_none_that_passes_the_request_on():
+    user = Settings(model="anthropic/claude-sonnet-4-5")
+    assert tightened(user, Settings(model="anthropic/claude-haiku-4-5"))[0].model.endswith("haiku-4-5")
+    for model in ("openai/gpt-5", "anthropic/replicate"):
+        result, ignored = tightened(user, Settings(model=model))
+        assert (result.model, ignored) == (user.model, ["model"])
+
+
 CAPABILITIES = st.sets(
     st.sampled_from(["tools", "session:read", "bus", "net:*.a.example", "net:x.a.example", "net:y.a.example"])
 ).map(Grants)
