@@ -134,6 +134,8 @@ def _explain_syntax(message: str, text: str) -> str:
         culprit = "".join(lines[int(place[1]) - 1 :][:1])[int(place[2]) - 1 :][:1]
         if culprit == "\r":
             fix = "Save the file with LF or CRLF line ends."
+        elif culprit == "`":
+            fix = "Remove the backticks, which are Markdown."
         elif not culprit.isascii():
             fix = f"Retype the {unicodedata.name(culprit, 'character').lower()} there in plain ASCII."
     return f"{place[0] if place else f'line {len(lines)}'}: not valid TOML: {problem}. {fix}"

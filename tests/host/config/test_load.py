@@ -25,6 +25,7 @@ def test_no_file_means_the_defaults(paths):
         (b'\n\nmodel = "\xe9"', "line 3: this is not UTF-8"),
         ('model =\u00a0"a"'.encode(), "Retype the no-break space"),
         (b'# x\rmodel = "a"\r', "LF or CRLF"),
+        (b'```toml\nmodel = "a"\n```', "Remove the backticks"),
         (b'modle = "a"', "unknown key modle. Did you mean model?"),
         (b"[limits]\nhook_secs = 1", "unknown key limits.hook_secs. Did you mean hook_seconds?"),
         (b'autonomy = "manual"', "It belongs under [approval]."),
