@@ -19,6 +19,7 @@ import { TRANSLATIONS, type Translation } from "./events.ts";
 import { exec } from "./exec.ts";
 import { hostContent, plain, textAndImages } from "./messages.ts";
 import { forget, isCurrent, listTools, mirror, refresh, toolAdded, want } from "./mirror.ts";
+import { explain } from "./modules.ts";
 import { hostModel, hostThinking, piThinking, swapTool } from "./names.ts";
 import { providers } from "./providers.ts";
 import { renderTool, setRenderer } from "./renderers.ts";
@@ -126,8 +127,7 @@ export class Instance {
           if (error instanceof CapabilityDenied) throw error;
           logStack(error);
           await flushed();
-          const message = error instanceof Error ? error.message : String(error);
-          return new ToolResult({ content: [message, ...lacking()].join("\n"), isError: true });
+          return new ToolResult({ content: [explain(error), ...lacking()].join("\n"), isError: true });
         }
       });
     const options = {

@@ -3,8 +3,9 @@
 import { mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, join } from "node:path";
-import type { Context, Extension, Json } from "stockade-sdk";
+import { type Context, type Extension, HostError, type Json } from "stockade-sdk";
 import { lacking, watchAccess } from "stockade-sdk/access";
+import { logStack } from "stockade-sdk/adapter";
 import { connect, flushed, invoked, report } from "stockade-sdk/scope";
 import { watchTerminal } from "./components.ts";
 import { invalidate } from "./context.ts";
@@ -13,7 +14,7 @@ import { shareMutationQueue } from "./exec.ts";
 import { Instance } from "./instance.ts";
 import { forget, isCurrent, mirror, refresh, watchMirror } from "./mirror.ts";
 import { routeModelCalls } from "./models.ts";
-import { loader } from "./modules.ts";
+import { explain, loader } from "./modules.ts";
 import { offerProviders } from "./providers.ts";
 import { offerRenderers } from "./renderers.ts";
 import { resetUi } from "./ui.ts";
@@ -61,10 +62,11 @@ export default async function setUp(ext: Extension, ctx: Context): Promise<void>
     factories = await load(files);
     instance = await instantiate(ext, factories);
   } catch (error) {
+    logStack(error);
     await flushed();
     // The end of the log is what the user is shown.
-    const why = lacking();
-    throw why.length ? new Error(why.join(" "), { cause: error }) : error;
+    const also = lacking().map((refusal) => `This may be why: ${refusal}`);
+    throw new HostError([explain(error), ...also].join("\n"));
   }
 
   let used = false;

@@ -5,8 +5,8 @@ import module, { createRequire, isBuiltin } from "node:module";
 import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { createJiti } from "jiti";
 import type { Json } from "stockade-sdk";
+import { transpiler } from "./transpile.ts";
 
 const require = createRequire(import.meta.url);
 const fileOf = (specifier: string) => fileURLToPath(import.meta.resolve(specifier));
@@ -14,14 +14,17 @@ const fileOf = (specifier: string) => fileURLToPath(import.meta.resolve(specifie
 export const AGENT = dirname(fileOf("@earendil-works/pi-coding-agent"));
 export const AI = dirname(fileOf("@earendil-works/pi-ai"));
 const TUI = dirname(fileOf("@earendil-works/pi-tui"));
+const TYPEBOX = fileOf("typebox");
 const PACKAGES = pathToFileURL(join(AGENT, "../../..")).href;
 const BARRELS = [join(AGENT, "index.js"), join(AI, "compat.js"), join(TUI, "index.js")];
 const SERVED =
   /^(@(earendil-works|mariozechner)\/pi-(coding-agent|agent-core|ai|tui)|(@sinclair\/)?typebox)(\/|$)/;
+const DEFERRED = ["typebox", "typebox/compile", "highlight.js/lib/index.js"];
 const PATCHES = Symbol.for("stockade.pi.patches");
 
 const patches = new Map<string, { line: string; apply: (...values: Json[]) => unknown }>();
 const sources = new Map<string, string>();
+const missing = new Set<string>();
 const namespaces = new Map<string, Json>();
 
 /** The file that serves one of Pi's packages, under its name of today or an older one. */
@@ -41,7 +44,7 @@ function origin(file: string, name: string): string | undefined {
   sources.set(file, text);
   const beside = (path = "") => (path.startsWith(".") ? join(dirname(file), path) : fileOf(path));
   const lists = (keyword: string) =>
-    [...text.matchAll(new RegExp(`^${keyword} \\{([^}]*)\\}(?: from "([^"]+)")?`, "gm"))].find(([, names]) =>
+    [...text.matchAll(new RegExp(`^${keyword} \\{([^}]*)\\}(?: from ["']([^"']+))?`, "gm"))].find(([, names]) =>
       names?.split(",").some((each) => each.trim() === name),
     );
   const listed = lists("export");
@@ -49,7 +52,7 @@ function origin(file: string, name: string): string | undefined {
   if (from) return origin(beside(from), name) ?? beside(from);
   const defines = new RegExp(`^export (?:(?:async )?function\\*?|const|let|var|class|.* as) ${name}\\b`, "m");
   if (listed || defines.test(text)) return file;
-  for (const [, path] of text.matchAll(/^export \* from "([^"]+)"/gm)) {
+  for (const [, path] of text.matchAll(/^export \* from ["']([^"']+)/gm)) {
     const found = origin(beside(path), name);
     if (found) return found;
   }
@@ -57,12 +60,13 @@ function origin(file: string, name: string): string | undefined {
 }
 
 /** Stands for a package, and loads each of its exports when it is first used. */
-function lazy(barrel: string): Json {
-  const known = new Map<string | symbol, unknown>([["__esModule", true]]);
+function lazy(barrel: string, given: object = {}): Json {
+  const known = new Map<string | symbol, unknown>(Object.entries({ __esModule: true, ...given }));
   const get = (name: string | symbol) => {
     if (!known.has(name)) {
       const file = typeof name === "string" && /^\w+$/.test(name) && origin(barrel, name);
-      known.set(name, file ? require(file)[name] : undefined);
+      known.set(name, file ? (file === barrel ? require(file) : namespace(file))[name] : undefined);
+      if (file === undefined) missing.add(String(name));
     }
     return known.get(name);
   };
@@ -83,8 +87,21 @@ function namespace(file: string): Json {
   return namespaces.get(file);
 }
 
+const Type = lazy(join(dirname(TYPEBOX), "typebox.mjs"));
+namespaces.set(TYPEBOX, lazy(TYPEBOX, { Type, default: Type }));
+
 /** Pi's packages, for the adapter's own use. */
-export const [piAgent, piAi, piTui] = BARRELS.map(namespace);
+export const [piAgent, piAi, piTui, typebox] = [...BARRELS, TYPEBOX].map(namespace);
+
+/** An error's message, and its cause if that is an import which this version of Pi lacks. */
+export function explain(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  const name = [...message.matchAll(/\.(\w+)/g)]
+    .map(([, each]) => each)
+    .find((each) => missing.has(each ?? ""));
+  if (!name) return message;
+  return `${message}. Pi ${piAgent.VERSION} has no ${name}: use a version of the extension that is made for it.`;
+}
 
 export function piFile(path: string): Json {
   return require(path);
@@ -100,6 +117,9 @@ function installHooks(): void {
   Object.assign(globalThis, { [PATCHES]: patches });
   (module as Json).registerHooks({
     resolve(specifier: string, request: { parentURL?: string }, next: Json) {
+      if (request.parentURL?.startsWith(`${PACKAGES}/@earendil-works/`) && DEFERRED.includes(specifier)) {
+        return { url: new URL("./deferred.ts", import.meta.url).href, shortCircuit: true };
+      }
       const ours = request.parentURL === import.meta.url || request.parentURL?.startsWith(PACKAGES);
       const file = ours ? undefined : served(specifier);
       return file ? { url: pathToFileURL(file).href, shortCircuit: true } : next(specifier, request);
@@ -138,8 +158,11 @@ export function loader(): (file: string) => Promise<unknown> {
     },
   );
   const [packages = ""] = (process.env.NODE_PATH ?? "").split(delimiter);
-  const jiti = createJiti(join(dirname(packages), "index.js"), {
+  const { createJiti }: typeof import("jiti") = require("jiti");
+  const parent = join(dirname(packages), "index.js");
+  const jiti = createJiti(parent, {
     virtualModules,
+    transform: transpiler(createJiti(parent, { fsCache: false }), (name) => SERVED.test(name)),
     fsCache: join(homedir(), ".cache/jiti"),
   });
   return (file) => jiti.import(file, { default: true });
