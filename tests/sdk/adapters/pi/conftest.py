@@ -1,0 +1,1 @@
+from support.pi import pi_runtime, shared_node_runtime  # noqa: F401
