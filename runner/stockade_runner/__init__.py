@@ -12,6 +12,7 @@ from stockade_runner.interface import (
 )
 from stockade_runner.launch import Image, Launch, Limits, Platform
 from stockade_runner.loading import NAMES, load
+from stockade_runner.scratch import scratch_folder
 
 __all__ = [
     "NAMES",
@@ -28,4 +29,5 @@ __all__ = [
     "RunnerError",
     "Sandbox",
     "load",
+    "scratch_folder",
 ]

@@ -65,6 +65,7 @@ class Launch:
     # Regular expressions that hide or freeze in `read` and `write` for as long as the launch runs. Each is
     # searched for in a real path, in any letter case, with a slash after a folder's. With any of these,
     # `hidden` and `frozen` last too, every open costs more, and a shared folder is moved only by copying.
+    # `read` and `write` must then be real paths, so that a link swapped in cannot move them.
     hidden_names: tuple[str, ...] = ()
     frozen_names: tuple[str, ...] = ()
     # The real path of a hidden file -> a file to show in its place, read-only, on a runner that can.

@@ -11,8 +11,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from stockade_runner import Exit, Limits, RunnerError
-from stockade_runner.linux import system
+from stockade_runner import Exit, Limits, RunnerError, scratch_folder
 from support.runners import (
     LINUX,
     PYTHON,
@@ -154,7 +153,7 @@ async def test_a_grant_of_the_temporary_folders_parent_does_not_show_a_neighbour
         await finish(await neighbour.start(shell("echo '<theirs>' > $TMPDIR/file")))
         script = f"cat {neighbour.folder}/tmp/file"
         assert subprocess.check_output(["bash", "-c", script]) == b"<theirs>\n"
-        for folder in (Path(system.scratch()).parent, Path("/")):
+        for folder in (Path(scratch_folder()).parent, Path("/")):
             output = (await run(runner, shell(f"echo ran; {script}", read=(folder,)))).output
             assert output.startswith("ran\n")
             assert "<theirs>" not in output

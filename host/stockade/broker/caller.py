@@ -50,4 +50,4 @@ class Caller:
         """The files that the caller's own grants reach."""
         workspace, grants = self.host.env.workspace, self.extension.grants
         read, write = (granted_paths(grants, workspace.root, access) for access in ("read", "write"))
-        return workspace.files.limited_to(read, write)
+        return workspace.files_for(read, write)

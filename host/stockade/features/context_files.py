@@ -177,7 +177,7 @@ class ContextFiles(Feature):
         for extension in self._host.extensions.all:
             if extension.name == name:
                 grants = (granted_paths(extension.grants, self._root, way) for way in ("read", "write"))
-                files = files.limited_to(*grants)
+                files = self._host.env.workspace.files_for(*grants)
         return await files.use(work, abandon_on_cancel=True)
 
     def _expand(

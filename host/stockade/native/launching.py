@@ -70,7 +70,9 @@ async def confined(
     needs = toml_file.read(own if own.exists() else BUNDLED / own.name, Needs)
     hosts = Grants(f"net:{each}" for each in (*needs.hosts, *["*"] * (request.network == "allowed")))
     writable = [] if request.filesystem == "read_only" else [root]
-    tools = await anyio.to_thread.run_sync(toolchains.detect, root, [root], os.environ)
+    tools = await anyio.to_thread.run_sync(
+        toolchains.detect, root, [root], env.workspace.exposure, os.environ
+    )
     reach, protection = await env.workspace.inspect([root], writable, tools.runtime)
 
     def forbidden(to: Destination) -> str | None:

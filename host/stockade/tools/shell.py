@@ -19,7 +19,7 @@ from stockade.tools.capture import Capture
 from stockade.tools.tracked import StandIns
 from stockade.workspace import Workspace, descriptors
 from stockade.workspace.git import ignore_rules, preferences
-from stockade.workspace.protection import Protection
+from stockade.workspace.protection import Protection, within
 from stockade_runner import Exit, Image, Launch, Process, Report, Runner, Sandbox
 
 # By its full path where there is one, since the workspace may be on PATH.
@@ -41,6 +41,8 @@ _DEFAULTS = {
 
 
 class RunnerChoice(Protocol):
+    may_be_unprotected: bool
+
     async def choose(self, launch: Launch) -> Runner: ...
 
 
@@ -69,7 +71,7 @@ class Shell:
     ) -> None:
         self._workspace, self._tasks, self._settings = workspace, tasks, settings
         self._runners, self._proxy, self._env, self._notify = runners, proxy, env, notify
-        self._proxy_files = tuple(proxy_files)
+        self._proxy_files, self._state = tuple(proxy_files), (paths.config, paths.state)
         project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
         self._folder = paths.cache / "bash" / "v1" / project
         self._home = self._folder / "home"
@@ -84,7 +86,9 @@ class Shell:
         """Works out, afresh, what a command may reach. Raises Refused."""
         files, root = self._workspace.files, self._workspace.root
         found = await anyio.to_thread.run_sync(
-            lambda: toolchains.detect(root, (*files.writable, private_folder(self._home)), os.environ)
+            lambda: toolchains.detect(
+                root, (*files.writable, private_folder(self._home)), self._workspace.exposure, os.environ
+            )
         )
         reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
         git_env, git_files = await anyio.to_thread.run_sync(self._for_git, reach.hidden)
@@ -165,6 +169,13 @@ class Shell:
                         self._runner = await self._runners.choose(launch)
                 runner = self._runner or await self._runners.choose(replace(launch, accept_unprotected=True))
                 self._unprotected = not (await runner.probe()).findings["protected_paths"].holds
+                if self._unprotected and any(within(each, launch.write) for each in self._state):
+                    self._runner = None
+                    raise Refused(
+                        f"The {runner.name} runner cannot protect paths inside a writable folder, and "
+                        "stockade's own settings, grants and keys are in one (promises 1 and 2). Start "
+                        "stockade in a project's folder, or run `stockade doctor` to get another runner."
+                    )
                 self._runner = runner
             return self._runner
 

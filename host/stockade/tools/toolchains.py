@@ -3,12 +3,14 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from stockade.errors import Refused
 from stockade.workspace.descriptors import peek, real
+from stockade.workspace.exposure import Exposure
 from stockade.workspace.protection import is_kernel, outermost, within
 
 # The variable that moves each version manager's folder, and where in home it is otherwise.
@@ -42,7 +44,9 @@ class Toolchains:
     env: Mapping[str, str]
 
 
-def detect(root: Path, writable: Sequence[Path], environ: Mapping[str, str]) -> Toolchains:
+def detect(
+    root: Path, writable: Sequence[Path], exposure: Exposure, environ: Mapping[str, str]
+) -> Toolchains:
     """Blocks. A command can plant links in `writable`, so one there leads at most to a real Python."""
     home, temporary = real(Path.home()), real(Path(tempfile.gettempdir()))
 
@@ -73,9 +77,10 @@ def detect(root: Path, writable: Sequence[Path], environ: Mapping[str, str]) -> 
     if venv := next((folder for folder in candidates if os.path.isfile(folder / "pyvenv.cfg")), None):
         env["VIRTUAL_ENV"] = str(venv)
         search.insert(0, venv / "bin")
-        runtime.update(_base_interpreter(venv))
+        chosen = list(_base_interpreter(venv))
         if trusted(target := real(venv)) and os.path.isfile(target / "pyvenv.cfg"):
-            runtime.update(target / part for part in ("pyvenv.cfg", "bin", "lib", "lib64"))
+            chosen += (target / part for part in ("pyvenv.cfg", "bin", "lib", "lib64"))
+        runtime.update(_genuine(chosen, exposure))
 
     def worth_showing(path: Path) -> bool:
         target = real(path)
@@ -85,6 +90,16 @@ def detect(root: Path, writable: Sequence[Path], environ: Mapping[str, str]) -> 
     runtime = set(filter(trusted, runtime))
     shown = outermost(filter(worth_showing, {*runtime, *map(real, runtime)}))
     return Toolchains(shown, tuple(dict.fromkeys(search)), env)
+
+
+def _genuine(parts: Iterable[Path], exposure: Exposure) -> Iterator[Path]:
+    """Of the parts of a Python that the workspace names, those that no sandbox can have made."""
+    for part in parts:
+        with suppress(Refused):
+            prefix = exposure.resolve(part.parent)
+            # A folder that was writable in an earlier run may still hold links that lead out of it.
+            if not exposure.covers(prefix) and exposure.resolve(part).is_relative_to(prefix):
+                yield part
 
 
 def _link_targets(folder: Path) -> Iterator[Path]:

@@ -75,7 +75,8 @@ class Repository:
         if self.top is None or self.folder.is_relative_to(self.top):
             return None
         if _pointer(self.folder / "gitdir") == self.top / ".git":
-            return self.common if self.folder.parent == self.common / "worktrees" else None
+            common = self.common  # read once, so that what is checked is what is returned
+            return common if self.folder.parent == common / "worktrees" else None
         trees = self.config().values("core.worktree")
         return self.folder if trees and real(locate(trees[-1], self.folder)) == self.top else None
 

@@ -1,8 +1,10 @@
 """The folder that the agent works in."""
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -12,11 +14,13 @@ from stockade.config.paths import Paths, private_folder
 from stockade.config.settings import Settings
 from stockade.errors import Refused, UsageError
 from stockade.workspace.descriptors import peek, real
+from stockade.workspace.exposure import Exposure
 from stockade.workspace.files import FileError, Files, View
 from stockade.workspace.git import Repository
 from stockade.workspace.protection import Protection, within
 from stockade.workspace.reach import Reach, lasting, plan, refuse_unsafe
 from stockade.workspace.survey import Surveyor
+from stockade_runner import scratch_folder
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _MAX_INSTRUCTION_BYTES = 256 << 10
@@ -29,15 +33,27 @@ class Workspace:
             raise UsageError(f"The workspace {root} is not a folder. Start stockade in your project.")
         self._paths = paths
         self._surveyor = Surveyor(self.root, paths, settings.sandbox.hidden)
+        # Grows with each launch that is given a folder to write.
+        self.exposure = Exposure().including([self.root, paths.state, paths.cache, Path(scratch_folder())])
+        self._exposing = threading.Lock()
+        try:
+            read, write = self._admit(settings.sandbox.read, settings.sandbox.write)
+        except Refused as refusal:
+            raise UsageError(f"In sandbox.read or sandbox.write: {refusal}") from None
         # What the built-in tools reach: the workspace, and what settings add.
         self.files = Files(
             root=self.root,
-            readable=self._real(settings.sandbox.read),
-            writable=(self.root, *self._real(settings.sandbox.write)),
+            readable=read,
+            writable=(self.root, *write),
             surveyor=self._surveyor,
             staging=real(paths.state) / "staging",
             queues=WeakValueDictionary(),
         )
+
+    def files_for(self, read: Sequence[Path], write: Sequence[Path]) -> Files:
+        """The same files and queues for a caller with these grants. Raises Refused."""
+        readable, writable = self._admit(read, write)
+        return replace(self.files, readable=readable, writable=writable)
 
     async def reach(self, read: Sequence[Path], write: Sequence[Path]) -> Reach:
         """What a long-lived launch with these grants gets. Raises Refused."""
@@ -73,14 +89,24 @@ class Workspace:
                         break
         return [(file, text.replace("\r\n", "\n")) for file, text in found if text.strip()]
 
-    def _real(self, paths: Iterable[str | Path]) -> tuple[Path, ...]:
-        return tuple(real(self.root / os.path.expanduser(path)) for path in paths)
+    def _admit(
+        self, read: Iterable[str | Path], write: Iterable[str | Path]
+    ) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+        """The real paths. Raises Refused for one that a sandbox could have pointed elsewhere."""
+        reads, writes = ([self.root / os.path.expanduser(path) for path in paths] for paths in (read, write))
+        with self._exposing:
+            exposure = self.exposure.including(writes)
+            admitted = tuple(map(exposure.resolve, reads)), tuple(map(exposure.resolve, writes))
+            self.exposure = exposure
+        return admitted
 
     def _inspect(
         self, read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path]
     ) -> tuple[Reach, Protection]:
-        read, write, toolchains = self._real(read), self._real(write), self._real(toolchains)
-        if git_folder := Repository.at(self.root).outside_folder():
+        read, write = self._admit(read, write)
+        toolchains = tuple(map(real, toolchains))
+        repository = Repository.at(self.root)
+        if not self.exposure.covers(repository.folder) and (git_folder := repository.outside_folder()):
             if self.root in write:
                 write = (*write, git_folder)
             elif self.root in read:

@@ -18,8 +18,8 @@ from anyio.abc import ByteReceiveStream
 
 from stockade_runner.interface import Exit, RunnerError
 from stockade_runner.launch import Launch
-from stockade_runner.linux import system
 from stockade_runner.linux.supervisor.plan import HEADER_BYTES, Plan
+from stockade_runner.scratch import scratch_folder
 
 # The supervisor is imported as a package of its own, so that nothing above it is.
 _BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from supervisor.main import main; main()"
@@ -190,7 +190,7 @@ async def supervise(planner: Planner, *arguments: str) -> AsyncIterator[Supervis
                     "-c",
                     _BOOT,
                     Path(__file__).parent,
-                    system.scratch(),
+                    scratch_folder(),
                     *arguments,
                 ],
                 stdin=theirs.fileno(),

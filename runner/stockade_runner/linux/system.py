@@ -4,7 +4,6 @@ import functools
 import glob
 import os
 import re
-import tempfile
 
 SEARCH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
@@ -27,7 +26,6 @@ _SECRETS = """
     /etc/ssh /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/pip.conf /etc/npmrc /etc/gitconfig
     /etc/environment /etc/apt/auth.conf /etc/apt/auth.conf.d /etc/NetworkManager/system-connections
 """
-_SHORT_PATH = 48  # leaves room for a socket's name in the temporary folder
 
 
 @functools.cache
@@ -47,11 +45,3 @@ def kernel_mounts() -> list[str]:
     escaped = (point for _, point, kind, *_ in mounts if kind in (b"proc", b"sysfs", b"devtmpfs", b"devpts"))
     points = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point) for point in escaped)
     return [point for point in map(os.fsdecode, points) if f"/{point.split('/')[1]}" not in KERNEL]
-
-
-def scratch() -> str:
-    """The folder that holds the temporary folders of all this user's sandboxes."""
-    base = os.path.realpath(tempfile.gettempdir())
-    if len(os.fsencode(base)) > _SHORT_PATH and os.access("/tmp", os.W_OK):
-        base = os.path.realpath("/tmp")
-    return os.path.join(base, f"stockade-sandboxes-{os.geteuid()}")

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from stockade_runner.interface import RunnerError
 from stockade_runner.launch import Launch
 from stockade_runner.linux import system
+from stockade_runner.scratch import scratch_folder
 
 Access = Literal["hidden", "read", "write"]
 _MAX_LINKS = 40
@@ -58,17 +60,22 @@ def combine(read: Set[str], write: Set[str], frozen: Set[str], hidden: Set[str])
 def view(launch: Launch) -> View:
     links: dict[str, str] = {}
     guarded_links: dict[str, str] = {}
-    read = _resolve((*system.visible(), *launch.runtime, *launch.code, *launch.read), links)
-    write = _resolve((*launch.private, *launch.write), links)
+    # Each is resolved once, since a link can be swapped in between two looks.
+    given_read, given_write = _resolve(launch.read, links), _resolve(launch.write, links)
+    shared = given_read | given_write
+    moved = shared - set(map(str, (*launch.read, *launch.write)))
+    if moved and (launch.hidden_names or launch.frozen_names):
+        raise RunnerError(f"{min(moved)} is reached through a symlink. Name it by that path.")
+    read = given_read | _resolve((*system.visible(), *launch.runtime, *launch.code), links)
+    write = given_write | _resolve(launch.private, links)
     _resolve([launch.cwd], links)
     frozen = _resolve((*launch.code, *launch.frozen), guarded_links)
     hidden = _resolve(launch.hidden, guarded_links)
 
-    shared = _resolve((*launch.read, *launch.write), {})
     hidden |= _other_names(hidden, shared)
     frozen |= _other_names(frozen, shared & write)
     hidden |= _resolve(system.secrets(), {}) - read - write
-    hidden |= {*system.KERNEL, *(system.kernel_mounts() if shared else ()), system.scratch()}
+    hidden |= {*system.KERNEL, *(system.kernel_mounts() if shared else ()), scratch_folder()}
     read, write = ({path for path in paths if not path.startswith("/proc/")} for paths in (read, write))
 
     rules = combine(read, write, frozen, hidden)
