@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from stockade.agent import usage
+from stockade.errors import UsageError
 from stockade.events import Event, RunResult
 from stockade.features.commands import Commands
 from stockade.frontends.activity import activity, describe_usage, notices
@@ -17,7 +18,7 @@ from stockade_protocol import pb
 
 
 def run(options: Options, prompt: str, images: Sequence[pb.Image], piped: str = "") -> int:
-    """The prompt may be a slash command. What was piped is only ever text."""
+    """The prompt may name a template, a skill or an extension's command. What was piped is only ever text."""
     interrupts = Interrupts()
     work = partial(_run, options, prompt, images, piped, interrupts)
     if options.front_end != "json":
@@ -49,13 +50,23 @@ async def _run(
             records.attach(host)
         commands = host.feature(Commands)
         interrupts.gently = lambda: (commands.interrupt(), host.agent.interrupt())
-        # Scripts pass on other people's text, so `!` never reaches the shell from here.
+        # Scripts pass on other people's text, and `!` and built-in commands act with no approval.
+        _refuse_built_in(prompt, commands)
         await commands.enter(host.agent, prompt, images, attached=piped, literal=prompt.startswith("!"))
         # An extension may have queued more, and then the last answer is the one that counts.
         await host.agent.wait_idle(settled=True)
         interrupts.gently = None
         own = [result for session_id, result in results if session_id == host.agent.session.id]
         return _report(host, own, as_json, interrupted=bool(interrupts.signal))
+
+
+def _refuse_built_in(prompt: str, commands: Commands) -> None:
+    built_in = {f"/{each.spec.name}" for each in commands.list() if each.kind == "builtin"}
+    if prompt.startswith("/") and (name := prompt.split()[0]) in built_in:
+        raise UsageError(
+            f"-p does not run built-in commands such as {name}. Type it in the terminal, or use "
+            "`--mode rpc`. To send it as a prompt, start with a space."
+        )
 
 
 def _report(host: Host, results: list[RunResult], as_json: bool, interrupted: bool) -> int:

@@ -301,3 +301,10 @@ def test_only_text_styling_survives_in_a_line(line):
 
 def test_colours_are_kept_and_concealing_is_not():
     assert styled("\x1b[38;5;8;8;1mx\x1b[48;2;5;8;0my") == "\x1b[38;5;8;1mx\x1b[48;2;5;8;0my\x1b[0m"
+
+
+def test_the_prompt_option_runs_no_built_in_command(bench):
+    with bench.model() as server:
+        refused = bench.command("--model", server.model, "-p", "/commit\nall of it")
+    assert (refused.returncode, server.requests) == (2, [])
+    assert "does not run built-in commands such as /commit" in refused.stderr
