@@ -163,7 +163,8 @@ class ToolCall:
         async def preview() -> tuple[str, str]:
             if not tool.preview:
                 return json.dumps(self._input, indent=2, ensure_ascii=False), "json"
-            shown = await tool.preview(self._call())
+            with self._refusal_audited():
+                shown = await tool.preview(self._call())
             return shown.text, shown.syntax
 
         async def delegate() -> str | None:
@@ -175,6 +176,8 @@ class ToolCall:
             self._heed(outcome, "Blocked")
             return outcome.changed_by[0] if outcome.result.tool_approval.approve else None
 
+        with self._refusal_audited():
+            must_ask = await tool.must_ask() if tool.must_ask else None
         behaviours = self._agent.behaviours
         elsewhere = f"The provider {self._caller} will run this itself, under its own grants, not stockade."
         return await self._env.approvals.approve(
@@ -183,7 +186,7 @@ class ToolCall:
             default=tool.approval,
             caller=self._actor,
             rewritten_by=rewritten_by,
-            must_ask=await tool.must_ask() if tool.must_ask else None,
+            must_ask=must_ask,
             preview=preview,
             tool_call_id=self.id,
             tighten=tightened(self.name, behaviours),
@@ -194,17 +197,23 @@ class ToolCall:
 
     async def _run(self, seconds: float | None) -> Ended:
         try:
-            with anyio.move_on_after(seconds), self._progress() as progress:
+            with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
                 return Ended(await self._tools[self.name].run(self._call(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
         except StockadeError as error:
-            if isinstance(error, Refused):
-                self._audit(False, one_line(str(error)))
             return Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
         except Exception as error:
             # One tool's defect must not cost the run its other calls.
             logging.getLogger("stockade").debug("%s failed", self.name, exc_info=True)
             return Ended(text_result(f"{self.name} failed unexpectedly: {error!r}", is_error=True))
+
+    @contextmanager
+    def _refusal_audited(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            self._audit(False, one_line(str(refusal)))
+            raise
 
     def _call(self, progress: Callable[[str], None] = lambda text: None) -> Call:
         return Call(self.id, self._input, self._agent.session.id, progress, handle=self._agent.handle)

@@ -9,8 +9,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from stockade.config.settings import ToolApproval
 from stockade.content import text_result, to_json
-from stockade.errors import StockadeError
-from stockade.tools.tool import Call, Preview, Tool, ToolError
+from stockade.errors import Refused, StockadeError
+from stockade.tools.tool import Call, Preview, Tool, ToolError, ToolRefused
 from stockade_protocol import pb
 
 A = TypeVar("A", bound=BaseModel)
@@ -70,7 +70,7 @@ def declare(
         try:
             return await action(parsed)
         except StockadeError as error:
-            raise ToolError(str(error)) from None
+            raise (ToolRefused if isinstance(error, Refused) else ToolError)(str(error)) from None
 
     async def run_call(call: Call) -> pb.ToolResult:
         result = await attempt(call, lambda parsed: run(parsed, call))

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from stockade.config.settings import ToolApproval
-from stockade.errors import StockadeError
+from stockade.errors import Refused, StockadeError
 from stockade_protocol import pb
 
 
 class ToolError(StockadeError):
     """The tool failed. The message goes back to the model."""
+
+
+class ToolRefused(ToolError, Refused):
+    """The call reaches for what policy keeps from tools, which the audit log records."""
 
 
 @dataclass(frozen=True)
