@@ -5,7 +5,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
 
@@ -58,6 +58,10 @@ async def open_egress(
     is not public only if that very address was granted. `authority` gives the CA, if any, by which a host
     with a bound secret is verified in place of the usual ones.
     """
+    # A provider's key belongs to one port, and a grant that names none was checked against that of HTTPS.
+    secrets = [
+        replace(one, port=one.port or 443) if store.provider_keys(one.name) else one for one in secrets
+    ]
     placeholders = {binding.name: f"stockade-placeholder-{token_hex(16)}" for binding in secrets}
     bound = tuple(BoundSecret(one, placeholders[one.name], _value(one, store, actor)) for one in secrets)
     gate = Gate(

@@ -275,3 +275,11 @@ def test_the_launchs_certificates_pass_strict_verification(bound, api):
     context.verify_flags |= ssl.VERIFY_X509_STRICT
     with httpx.Client(proxy=bound.url, verify=context) as client:
         assert client.get(api.url).status_code == 200
+
+
+def test_a_providers_key_goes_to_no_other_port_of_its_host(plain):
+    provider = {"OPENAI_API_KEY": KEY, "OPENAI_API_BASE": "https://127.0.0.1/v1"}
+    for environ, sent in (({}, True), (provider, False)):
+        with proxied("secret:KEY@127.0.0.1", environ=environ) as proxy:
+            proxy.get(plain.url, headers=proxy.bearer)
+        assert (KEY in plain.requests[-1].text) == sent
