@@ -2,6 +2,7 @@
 
 import configparser
 import re
+import subprocess
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,8 @@ from urllib.parse import quote
 import platformdirs
 
 from stockade.config.settings import NetworkSettings
-from stockade.errors import UsageError
+from stockade.errors import StockadeError, UsageError
+from stockade.extensions.runtimes import installation
 
 _PASSED = {
     *("HOME", "PATH", "TMPDIR", "NETRC", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "SYSTEMROOT", "TEMP"),
@@ -29,7 +31,6 @@ _PIP_TRANSPORT = {
     "client-cert": "SSL_CLIENT_CERT",
     "trusted-host": "UV_INSECURE_HOST",
 }
-_PYPI = "https://pypi.org/simple"
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
@@ -80,12 +81,24 @@ def pages(project: str, options: list[str], env: Mapping[str, str], environ: Map
     indexes = [
         *first,
         *uv.get("extra-index-url", ()),
-        next(filter(None, defaults), uv.get("index-url", _PYPI)),
+        next(filter(None, defaults), None) or uv.get("index-url") or _default_index(),
     ]
     flat = [*filter(None, env.get("UV_FIND_LINKS", "").split(",")), *uv.get("find-links", ())]
     if "--no-index" in options or uv.get("no-index"):
         return flat
     return [*flat, *(f"{_with_login(each, env).rstrip('/')}/{project}/" for each in indexes)]
+
+
+def _default_index() -> str:
+    """The one that uv uses when nothing is configured. Blocks."""
+    from uv import find_uv_bin
+
+    options = ("--no-config", "--offline", "--no-cache", "--no-header", "--emit-index-url")
+    command = [find_uv_bin(), "pip", "compile", *options, f"--python={installation.interpreter()}", "-"]
+    said = subprocess.run(command, input="", capture_output=True, text=True, cwd="/", env={}, check=False)
+    if not (found := re.search(r"^--index-url (\S+)", said.stdout, re.MULTILINE)):
+        raise StockadeError("uv did not name its default package index. Name one in UV_DEFAULT_INDEX.")
+    return found[1]
 
 
 def _with_login(index: str, env: Mapping[str, str]) -> str:

@@ -43,7 +43,7 @@ async def download(spec: Spec, folder: Path, fetcher: Fetcher) -> Spec:
     except InvalidSpecifier:
         raise UsageError(f"{spec} has no valid version. Write pypi:{spec.name}==1.2.3.") from None
     options, env = index.configuration(os.environ, fetcher.settings.network)
-    pages = index.pages(spec.name, options, env, os.environ)
+    pages = await anyio.to_thread.run_sync(index.pages, spec.name, options, env, os.environ)
     try:
         async with _client(env, fetcher.settings.network.proxy) as client:
             page, file = await _choose(client, spec, wanted, pages)

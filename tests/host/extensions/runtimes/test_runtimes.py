@@ -326,3 +326,8 @@ def test_only_the_interpreter_and_its_libraries_are_shown_of_its_prefix(tmp_path
     monkeypatch.setattr(installation.sysconfig, "get_path", folders.get)
     assert set(installation.interpreter_files()) == {Path(sys._base_executable).resolve(), tmp_path / "lib"}
     assert installation.host_packages() == (folders["purelib"],)
+
+
+def test_with_no_index_configured_uv_names_its_own():
+    (page,) = index.pages("tiny", [], {}, {"UV_NO_CONFIG": "1"})
+    assert (page.startswith("https://"), page.endswith("/simple/tiny/")) == (True, True)
