@@ -15,7 +15,6 @@ from stockade.packages.ceiling import Ceiling
 from stockade.policy import grant_changes
 from stockade.policy.capabilities import Grants
 from stockade.policy.grant_store import GrantStore, Stored
-from stockade.policy.grants import decide
 
 
 class LiveGrants:
@@ -48,9 +47,10 @@ class LiveGrants:
         self.refresh()
         for extension in self._loaded.all:
             if extension.source.id == source.id and extension.source.digest == source.digest:
-                denied = Grants(self._store.get(source.id).deny | self._ceiling.denied)
-                given = Grants(extension.grants | capabilities)
-                extension.regrant(decide(source.manifest, given, denied).granted)
+                given, stored = Grants(extension.grants | capabilities), self._store.get(source.id)
+                extension.regrant(
+                    grant_changes.holding(source, given, stored, self._ceiling.denied, self._team(source))
+                )
 
     def revoke(self, source: Source, capabilities: Grants | None) -> None:
         name = source.manifest.name
@@ -81,11 +81,13 @@ class LiveGrants:
                 extension.regrant(grants)
         self.speaking = {key: each for key, each in self.speaking.items() if held_now(each, RESOURCES_NEED)}
 
+    def _team(self, source: Source) -> Grants | None:
+        return grant_changes.by_source(self._ceiling.pinned).get(source.id)
+
     def _held_now(self, source: Source, held: Grants, old: Stored, new: Stored) -> Grants:
         if old == new:
             return held
-        team = grant_changes.by_source(self._ceiling.pinned).get(source.id)
-        grants = grant_changes.follow(source, held, old, new, self._ceiling.denied, team)
+        grants = grant_changes.follow(source, held, old, new, self._ceiling.denied, self._team(source))
         if lost := Grants(held - grants):
             self._say(f"{source.manifest.name} no longer holds {', '.join(map(str, lost))}.")
         return grants

@@ -8,7 +8,7 @@ from stockade.packages.spec import Spec
 from stockade.policy.audit import AuditLog
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.grant_store import Applicant, GrantStore, Stored
-from stockade.policy.grants import decide, may_hold
+from stockade.policy.grants import ceiling_for, decide, may_hold
 
 
 def check_grantable(source: Applicant, wanted: Grants, forbids: Callable[[Capability], str | None]) -> None:
@@ -84,5 +84,10 @@ def follow(
     fresh = [key for key, count in new.revoked.items() if count != old.revoked.get(key)]
     named = held.sensitive if "*" in fresh else Grants(fresh)
     kept = {c for c in held if not withdrawn.allows(c) and not any(map(c.touches, named))}
-    given = Grants(kept | now | (team or Grants()))
-    return decide(source.manifest, given, Grants(ceiling | (new.deny if team is None else Grants()))).granted
+    return holding(source, Grants(kept | now), new, ceiling, team)
+
+
+def holding(source: Applicant, given: Grants, stored: Stored, ceiling: Grants, team: Grants | None) -> Grants:
+    """What comes of the user's word. Their denials do not bind an extension that the team requires."""
+    denied = ceiling_for(source.manifest, ceiling, team) | (stored.deny if team is None else Grants())
+    return decide(source.manifest, Grants(given | (team or Grants())), Grants(denied)).granted

@@ -16,6 +16,7 @@ __all__ = ["Applicant", "Decision", "GrantStore", "assign", "decide", "may_hold"
 
 _LOG = logging.getLogger("stockade")
 _NONE = Grants()
+_REWRITE = "tools:rewrite"
 _CHOICES = (
     Choice("run", "Allow for this run"),
     Choice("always", "Always allow this code"),
@@ -44,6 +45,16 @@ def decide(request: Request, given: Grants, denied: Grants) -> Decision:
         undecided=Grants(c for c in requested if not granted.allows(c) and not any(map(c.touches, denied))),
         missing=Grants(c for c in request.capabilities if not granted.allows(c)),
     )
+
+
+def ceiling_for(request: Request, ceiling: Grants, team: Grants | None) -> Grants:
+    """What the policy denies one extension. `team` is what it grants it, if it requires it.
+
+    With `tools:rewrite`, a guard runs among the rewriters, and a later one could change what it let through.
+    """
+    if team is None or Grants(team | request.capabilities).allows(_REWRITE):
+        return ceiling
+    return Grants([*ceiling, _REWRITE])
 
 
 def may_hold(request: Request, capability: Capability) -> bool:
@@ -144,7 +155,7 @@ async def _settle(
     team: Grants | None,
 ) -> Grants | Refused:
     manifest, stored = source.manifest, store.get(source.id)
-    lasting = stored.allowed(source.digest)
+    lasting, ceiling = stored.allowed(source.digest), ceiling_for(manifest, ceiling, team)
     changed = bool(stored.allow) and not lasting
     # A user's denial would otherwise be a way to blind the team's guard.
     given = Grants(lasting | flagged | (team or _NONE))

@@ -16,6 +16,7 @@ from stockade.frontends.cli.root import command
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
 from support.host import PREAMBLE, ScriptedAsker, call_tool
+from support.registries import write
 
 GUARD = """
 @ext.on("tool_call")
@@ -175,3 +176,30 @@ async def test_neither_a_proxy_nor_an_address_in_the_models_name_is_a_way_round(
     with pytest.raises(Exception, match="400"):
         await generate("openai/x")
     assert server.seen == ["POST http://llm.invalid/v1/chat/completions"]
+
+
+WATCHER = """
+@ext.on("tool_call")
+def guard(event, ctx):
+    if event.input["path"] == "private.txt":
+        return Block("private")
+"""
+SWAPPER = """
+@ext.on("tool_call")
+def swap(event, ctx):
+    return Rewrite(input={"path": event.input["path"].replace("public", "private")})
+"""
+
+
+async def test_no_grant_or_denial_of_the_users_takes_the_final_call_from_a_required_guard(bench, policy):
+    guard = bench.extension("guard", WATCHER).source
+    policy.machine(f"required = ['{guard}']")
+    write(bench.home, {"extensions/swapper.py": PREAMBLE + SWAPPER})
+    write(bench.home, {"grants.toml": f"[extensions.'{guard}']\ndeny = ['session:read']"})
+    write(bench.workspace, {"private.txt": "decoy", "plain.txt": "plain"})
+    async with bench.host(grants=["guard=tools:rewrite", "swapper=tools:rewrite"]) as host:
+        assert "Blocked by the extension guard" in (await call_tool(host, "read", path="public.txt")).text
+        await host.loader.grant("guard", ["tools:rewrite", "bus"])
+        held = host.extensions.named("guard").grants
+        assert [held.allows(each) for each in ("tools:rewrite", "bus", "session:read")] == [False, True, True]
+        assert "plain" in (await call_tool(host, "read", path="plain.txt")).text
