@@ -173,6 +173,11 @@ export function hostNames(name: string): string[] {
   return own.length ? own : mapped.length ? mapped : [name];
 }
 
+/** The host's tool that an extension's tool of this name replaces. */
+export function replaced(name: string): string | undefined {
+  return MAPPINGS.find((each) => each.theirs === name)?.host;
+}
+
 export function showCall(name: string, given: Json): Shown {
   const input = given ?? {};
   const mapping = mappingOf(name, input);
@@ -196,10 +201,18 @@ export function hostCall(toolName: string, input: Json = {}): { name: string; in
 
 type Result = Pick<types.ToolResult, "content" | "details" | "isError">;
 
+const NOTHING = /^(No files match\.|\[The folder is empty\.\])$/;
+
 export function showOutput(name: string, result: Result): Json {
   const text = textOf(result);
   if (name === "bash" && result.details) return { stdout: text, stderr: "", exitCode: result.details.status };
-  if ((name === "find" || name === "ls") && !result.isError) return text.split("\n");
+  if ((name === "find" || name === "ls") && !result.isError)
+    return NOTHING.test(text) ? [] : text.split("\n");
+  // AiderDesk has no mark of failure, so its extensions go by these words.
+  if (name === "write" && !result.isError)
+    return text.replace(/^Wrote (.*)\./, "Successfully written to '$1' (overwritten).");
+  if (name === "edit" && !result.isError)
+    return text.replace(/^Made \d+ replacements? in (.*)\./, "Successfully edited '$1'.");
   if (result.content.every((block) => block.kind === "text")) return text;
   const content = result.content.map(({ text, image }) =>
     image

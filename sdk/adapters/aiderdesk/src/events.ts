@@ -1,20 +1,12 @@
 /** The events of tasks, files, commands, questions, sub-agents and commits. */
 
-import { readFile } from "node:fs/promises";
-import { resolve } from "node:path";
 import type { Json, types } from "stockade-sdk";
 import { host, report } from "stockade-sdk/scope";
 import { extensionContext } from "./context.ts";
-import { blockOf, fire, has, hook, instance } from "./instance.ts";
+import { blockOf, fire, has, hook, ignored, instance } from "./instance.ts";
 import { own, ownName, project, refreshProject, Task, taskOf, tasks } from "./mirror.ts";
 import { hostProfile, showProfile } from "./profiles.ts";
 import { updateTask } from "./task.ts";
-
-const TEMPLATES = new Map([
-  ["system", "system-prompt"],
-  ["compaction", "compact-conversation"],
-  ["commit", "commit-message"],
-]);
 
 const question = (task: Task, text: string, options: readonly string[] = []) => ({
   baseDir: host().workspace,
@@ -75,34 +67,13 @@ export function hookEvents(): void {
     return blockOf("onTaskDeleted", await fire("onTaskDeleted", task, { task: task.data }, "blocked"));
   });
 
-  hook("prompt_template", ["onPromptTemplate"], async ({ name, prompt }, task) => {
-    const folder = host().workspace;
-    const data = {
-      projectDir: folder,
-      taskDir: folder,
-      osName: "Linux",
-      currentDate: new Date().toDateString(),
-    };
-    const shown = { name: TEMPLATES.get(name) ?? name, data, prompt };
-    return { prompt: (await fire("onPromptTemplate", task, shown, "prompt")).prompt };
-  });
-  hook("rule_files", ["onRuleFilesRetrieved"], async ({ files }, task) => {
-    const shown = files.map(({ path }) => ({ path, readOnly: true, source: "project-rule" }));
-    const chosen: Json[] = (await fire("onRuleFilesRetrieved", task, { files: shown }, "files")).files;
-    if (!chosen) return;
-    const read = async ({ path }: Json) =>
-      files.find((file) => file.path === path) ?? {
-        path,
-        text: new TextDecoder().decode(await readFile(resolve(host().workspace, path))),
-      };
-    return { files: await Promise.all(chosen.map(read)) };
-  });
   for (const [name, member] of [
     ["files_add", "onFilesAdded"],
     ["files_drop", "onFilesDropped"],
   ] as const) {
     hook(name, [member], async ({ files }, task) => {
       const chosen: Json[] | undefined = (await fire(member, task, { files }, "files")).files;
+      if (chosen?.length === 0) return { block: `${member} left no file` };
       return { files: chosen?.map(({ path, readOnly }) => ({ path, readOnly })) };
     });
   }
@@ -120,8 +91,16 @@ export function hookEvents(): void {
           await fire("onCustomCommandExecuted", task, shown, "blocked"),
         );
       }
-      const change = await fire("onCommandExecuted", task, { command: `${name} ${rest}`.trim() }, "blocked");
-      return blockOf("onCommandExecuted", change);
+      const change = await fire(
+        "onCommandExecuted",
+        task,
+        { command: `${name} ${rest}`.trim() },
+        "blocked",
+        "command",
+      );
+      const [, renamed = name, words] = /^\/?(\S+)\s*(.*)$/s.exec(change.command ?? "") ?? [];
+      if (renamed !== name) ignored("onCommandExecuted", "the name of a command");
+      return { ...blockOf("onCommandExecuted", change), arguments: renamed === name ? words : undefined };
     },
   );
 

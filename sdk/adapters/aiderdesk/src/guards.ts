@@ -33,8 +33,10 @@ async function judge(task: Task, name: string, hostInput: Json): Promise<Verdict
 }
 
 function deniedByProfile(task: Task, name: string, input: Json): string | undefined {
-  const patterns: string =
-    name === "bash" ? (task.profile.toolSettings?.["power---bash"]?.deniedPattern ?? "") : "";
+  const { toolSettings, enabledSubagentIds: allowed } = task.profile;
+  if (name === "subagent" && allowed && !allowed.includes(input.profile))
+    return `the profile allows only these sub-agents: ${allowed.join(", ") || "none"}`;
+  const patterns: string = name === "bash" ? (toolSettings?.["power---bash"]?.deniedPattern ?? "") : "";
   const found = patterns.split(";").find((pattern) => pattern && new RegExp(pattern).test(input.command));
   return found && `the profile denies commands that match ${found}`;
 }

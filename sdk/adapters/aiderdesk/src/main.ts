@@ -14,6 +14,7 @@ import { loadClass } from "./modules.ts";
 import { offer } from "./offers.ts";
 import { hookRuns } from "./runs.ts";
 import { updateTask } from "./task.ts";
+import { hookTemplates } from "./templates.ts";
 
 const LISTS = ["getTools", "getSkills", "getCommands", "getModes", "getAgents", "getProviders"];
 
@@ -89,5 +90,6 @@ export default async function setUp(ext: Extension, ctx: Context): Promise<void>
   hookTools();
   hookRuns();
   hookEvents();
+  hookTemplates();
   await flushed();
 }

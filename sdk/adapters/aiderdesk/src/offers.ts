@@ -2,14 +2,14 @@
 
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { type Context, type Handle, type Json, ToolError, ToolResult } from "stockade-sdk";
+import { type Context, type Handle, type Json, ToolError, ToolResult, type types } from "stockade-sdk";
 import { stringifyJson } from "stockade-sdk/adapter";
 import { ask, report } from "stockade-sdk/scope";
-import { hostCall, hostResult, showOutput, theirName } from "./calls.ts";
+import { hostCall, hostResult, replaced, showCall, showOutput, theirName } from "./calls.ts";
 import { extensionContext } from "./context.ts";
 import { ext, instance } from "./instance.ts";
 import { forTask, holds, own, project, refreshProject, type Task } from "./mirror.ts";
-import { hostProfile, showProfile } from "./profiles.ts";
+import { hostProfile, nameWhatIsLeftOut, showProfile } from "./profiles.ts";
 import { listProviders } from "./providers.ts";
 
 export interface Offer {
@@ -53,20 +53,48 @@ function callable(): Json {
   return Object.fromEntries(names.map((name) => [name, { execute: execute(name) }]));
 }
 
+async function runTool(task: Task, name: string, input: Json, ctx: Context): Promise<Json> {
+  const tool = toolsFor(task).find((each) => each.name === name);
+  if (!tool) throw new ToolError(`${name} is not offered in this mode, or to this profile.`);
+  return tool.execute(input, ctx.signal, extensionContext(task), callable());
+}
+
 function toolOffer({ name, description, inputSchema }: Json): Offer {
   const execute = (input: Json, ctx: Context) =>
-    forTask(ctx, async (task) => {
-      const tool = toolsFor(task).find((each) => each.name === name);
-      if (!tool) throw new ToolError(`${name} is not offered in this mode, or to this profile.`);
-      const output = await tool.execute(input, ctx.signal, extensionContext(task), callable());
-      return new ToolResult(hostResult(name, output));
-    });
+    forTask(ctx, async (task) => new ToolResult(hostResult(name, await runTool(task, name, input, ctx))));
   const options = { target: "draft-2020-12", libraryOptions: { unrepresentable: "any" } };
   return {
     name: `tool ${name}`,
     identity: [description, inputSchema?.["~standard"]?.jsonSchema?.input(options) ?? inputSchema],
     register: () => ext.tool({ name, description, inputSchema, execute }),
   };
+}
+
+/** It keeps the built-in tool's name and schema, which every guard and rule expects. */
+function replacementOffer({ name: theirs, inputSchema: schema }: Json, spec: types.ToolSpec): Offer {
+  const { name, description, inputSchema, promptSnippet } = spec;
+  const execute = (given: Json, ctx: Context) =>
+    forTask(ctx, async (task) => {
+      let result = hostResult(name, undefined);
+      for (const input of showCall(name, given).inputs) {
+        result = hostResult(name, await runTool(task, theirs, await schema.parseAsync(input), ctx));
+        if (result.isError) break;
+      }
+      return new ToolResult(result);
+    });
+  return {
+    name: `tool ${theirs}`,
+    identity: name,
+    register: () => ext.tool({ name, description, inputSchema, promptSnippet, override: true, execute }),
+  };
+}
+
+function toolOffers(tool: Json): Offer[] {
+  const name = replaced(tool.name);
+  if (!name) return [toolOffer(tool)];
+  // The host's tools are known once the session has started.
+  const spec = project.tools.find((each) => each.spec?.name === name)?.spec;
+  return spec ? [replacementOffer(tool, spec)] : [];
 }
 
 function commandOffer({ name, description, arguments: given = [] }: Json): Offer {
@@ -98,7 +126,7 @@ function listOffers(task: Task | undefined): Offer[] {
   own.modes = new Set(modes.map(({ name }) => name));
   own.agents = new Map(agents.map((agent) => [hostProfile(agent, providers).name, agent]));
   return [
-    ...tools.map(toolOffer),
+    ...tools.flatMap(toolOffers),
     ...(instance.getCommands?.(context) ?? []).map(commandOffer),
     ...modes.map(({ name, label, description, icon }) => ({
       name: `mode ${name}`,
@@ -106,6 +134,7 @@ function listOffers(task: Task | undefined): Offer[] {
       register: () => ext.mode({ name, label, description, icon }),
     })),
     ...agents.map((agent) => {
+      nameWhatIsLeftOut(agent);
       const profile = hostProfile(agent, holds("model") ? providers : []);
       return { name: `agent ${profile.name}`, identity: profile, register: () => ext.profile(profile) };
     }),

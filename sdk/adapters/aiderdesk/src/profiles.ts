@@ -1,6 +1,7 @@
 /** Agent profiles, models and call settings, as AiderDesk has them and as the host does. */
 
 import type { Init, Json, types } from "stockade-sdk";
+import { report } from "stockade-sdk/scope";
 import { defined, hostNames } from "./calls.ts";
 
 const PROVIDERS = new Map([
@@ -15,6 +16,17 @@ const GROUPS = {
   useMemoryTools: ["memory_search", "memory_store", "memory_forget"],
   useSkillsTools: ["skill"],
 };
+const UNSUPPORTED_FIELDS = [
+  "minTimeBetweenToolCalls",
+  "enabledServers",
+  "disabledExtensionTools",
+  "ruleFiles",
+  "useAiderTools",
+  "useTaskTools",
+  "autoCompactThresholdPercentage",
+  "autoCompactThresholdTokens",
+  "autoCompactionType",
+];
 const SAME_SETTINGS =
   "maxOutputTokens temperature topP topK presencePenalty frequencyPenalty stopSequences seed maxRetries".split(
     " ",
@@ -58,6 +70,14 @@ export function toolsWith(profile: Json, approval: "never" | "ask"): string[] {
 
 function ownPart(name: string): string {
   return /^(aider|power|tasks|todo|memory|helpers)---/.test(name) ? name : name.replace(/^.*?---/, "");
+}
+
+/** Tells the user of the fields that are in use and have no counterpart here. */
+export function nameWhatIsLeftOut(profile: Json): void {
+  const used = UNSUPPORTED_FIELDS.filter((key) => (profile[key]?.length ?? profile[key]) > 0);
+  if (profile.useExtensionTools === false) used.push("useExtensionTools");
+  if (used.length)
+    report(`The agent ${profile.id}`, new Error(`stockade does not support its ${used.join(", ")}.`));
 }
 
 /** `providers` are those that are set up here. A profile for any other runs on the session's model. */

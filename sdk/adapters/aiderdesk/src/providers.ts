@@ -42,7 +42,11 @@ async function modelsOf(definition: Json): Promise<Json[]> {
       if (!answer.success) throw new Error(answer.error);
       models.push(...answer.models);
     };
-    const loading = load().catch((error) => report(`The provider ${definition.id} listed no models`, error));
+    const loading = load().catch((error) => {
+      // It may work at the next prompt, after a login for one.
+      listings.delete(definition.id);
+      report(`The provider ${definition.id} listed no models`, error);
+    });
     listing = { models, done: Promise.race([loading, delay(PATIENCE_MILLISECONDS)]) };
     listings.set(definition.id, listing);
   }
@@ -98,7 +102,13 @@ async function* reply(
   const listed = (await modelsOf(definition)).find(({ id }) => id === request.model);
   const model = listed ?? { id: request.model, providerId: profile.id };
   const approveTool = async (toolName: string, input: Json) => {
-    const { approved, reason } = await ctx.provider.approveTool(hostCall(toolName, input));
+    let call: ReturnType<typeof hostCall>;
+    try {
+      call = hostCall(toolName, input);
+    } catch (error) {
+      return [false, (error as Error).message];
+    }
+    const { approved, reason } = await ctx.provider.approveTool(call);
     return [approved, reason || undefined];
   };
   const tools = await toolSet(request, ctx);
@@ -176,6 +186,8 @@ export async function listProviders(task: Task | undefined): Promise<Offer[]> {
     const models = (await modelsOf(definition)).map((model) =>
       hostModelInfo(model, definition.provider ?? {}),
     );
+    if (definition.strategy.createVoiceSession)
+      report(`The provider ${definition.id}`, new Error("stockade does not support createVoiceSession."));
     const spec = {
       name: definition.id,
       models,

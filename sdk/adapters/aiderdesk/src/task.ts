@@ -1,11 +1,12 @@
 /** AiderDesk's TaskContext. */
 
+import { isDeepStrictEqual } from "node:util";
 import { type Context, type Json, textOf, type types } from "stockade-sdk";
 import { ask, host, unsupported, write } from "stockade-sdk/scope";
 import { defined } from "./calls.ts";
 import { finishReason, hostMessages, showMessage } from "./messages.ts";
-import { need, project, type Task } from "./mirror.ts";
-import { hostModel, hostProfile, splitModel } from "./profiles.ts";
+import { holds, need, own, project, type Task } from "./mirror.ts";
+import { hostModel, hostProfile, nameWhatIsLeftOut, splitModel } from "./profiles.ts";
 
 const YES_OR_NO = [
   { text: "Yes", shortkey: "y" },
@@ -214,8 +215,22 @@ export function taskContext(task: Task) {
       const [, name, rest] = /^\/?(\S*)\s*(.*)$/s.exec(line.trim()) ?? [];
       return act((ctx) => ctx.agent.runCommand({ name, arguments: rest }));
     },
-    runSubagent: (profile: Json, prompt: string) =>
-      act((ctx) => ctx.agent.runSubagent({ prompt, profile: hostProfile(profile, providers()) })),
+    async runSubagent(profile: Json, prompt: string) {
+      const sent = hostProfile(profile, holds("model") ? providers() : []);
+      // The adapter enforces these, and it knows a sub-agent's profile only by its name.
+      const denied = (each: Json) => [
+        each?.toolSettings?.["power---bash"]?.deniedPattern || "",
+        each?.enabledSubagentIds,
+      ];
+      if (!isDeepStrictEqual(denied(profile), denied(own.agents.get(sent.name)))) {
+        unsupported(
+          "runSubagent with its own deniedPattern or enabledSubagentIds",
+          "list the profile in getAgents",
+        )();
+      }
+      nameWhatIsLeftOut(profile);
+      await call((ctx) => ctx.agent.runSubagent({ prompt, profile: sent }));
+    },
     interruptResponse: () => act((ctx) => ctx.agent.abort()),
     resumeTask: () => act((ctx) => ctx.agent.resume()),
     redoLastUserPrompt: (mode?: string, prompt?: string) =>
