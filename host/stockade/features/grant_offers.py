@@ -43,6 +43,7 @@ class GrantOffers(Feature):
     async def start(self) -> None:
         await self._host.env.tasks.start(self._listen)
         self._host.loader.on_want = self._consider
+        self._shown += map(str, self._host.loader.failed.values())
         for extension in self._host.extensions.all:
             self._consider(extension)
 
@@ -105,7 +106,12 @@ class GrantOffers(Feature):
             self._store.deny(source, wanted)
         for capability in wanted:
             host.env.audit.record(
-                "grant", "deny", actor=extension.name, subject=str(capability), rule="question", approver="user"
+                "grant",
+                "deny",
+                actor=extension.name,
+                subject=str(capability),
+                rule="question",
+                approver="user",
             )
         return False
 

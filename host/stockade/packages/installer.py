@@ -1,7 +1,7 @@
 """Installs, updates and reproduces packages. Nothing is written until the new code is ready and agreed."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from stockade.config.settings import RunnerName
@@ -41,7 +41,10 @@ class Installer:
         self._store, self._secrets = GrantStore(paths), Secrets(paths)
         self._audit = AuditLog(paths.audit, self._secrets.scrub)
 
-    async def install(self, spec: Spec, local: bool, flagged: Grants, agreed: bool = False) -> None:
+    async def install(
+        self, spec: Spec, local: bool, flagged: Grants, agreed: bool = False, withheld: Sequence[str] = ()
+    ) -> None:
+        """`withheld` are basic capabilities that loading it must not grant."""
         listed = next((each for each in self._catalogue.listed(local) if each.spec.id == spec.id), None)
         if listed and listed.locked:
             return await self.update(listed, spec, flagged, agreed)
@@ -58,6 +61,8 @@ class Installer:
                 raise Refused(f"{manifest.name} was not installed.")
             if answer.choice == "always":
                 flagged = Grants(flagged | decision.undecided)
+        if withheld:
+            self._store.deny(source, Grants(withheld))
         self._grant(source, flagged, "ext install")
         self._commit(spec, source, trial, local, "install")
         self._say(
@@ -223,7 +228,8 @@ class Installer:
             self._say(f"It cannot start without {_list(missing)}. Run `{_command(source, missing)}`.{stops}")
         elif wanted := Grants(c for c in smallest_grant(source, trial) if not held.allows(c)):
             self._say(f"It seems to want {_list(wanted)}. To grant that, run `{_command(source, wanted)}`.")
-        if trial.error:
+        # The trial had none of its sensitive grants, so it says little about one that holds some.
+        if trial.error and not held.sensitive:
             self._say(f"With nothing granted, it did not start. {trial.error}")
 
 

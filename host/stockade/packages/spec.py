@@ -43,7 +43,8 @@ class Spec:
         """A relative path starts at `base`, or at the current folder. The source need not exist."""
         if not text or not text.isprintable() or len(text) > 4096:
             raise UsageError(f"'{one_line(text)}' is not a source. Give an extension's folder or file.")
-        kind, _, rest = text.partition(":")
+        # With no colon it is a name or a path, even if that is `git`.
+        kind, rest = text.split(":", 1) if ":" in text else ("", text)
         if rest.startswith("//") and kind in ("https", "http", "ssh", "git"):
             return _git(text, base)
         if kind == "git":

@@ -165,3 +165,38 @@ def test_bad_lines_get_errors_an_answer_covers_only_its_call_and_no_model_librar
         imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in log}
     assert "grpc" in imported
     assert "litellm" not in imported
+
+
+def test_a_tool_that_comes_or_goes_outside_any_call_is_announced(bench):
+    code = """
+    def late() -> str:
+        "Comes and goes."
+
+    async def follow(switch):
+        for wanted, change in ((True, ext.tool), (False, ext.remove)):
+            while switch.exists() != wanted:
+                await asyncio.sleep(0.02)
+            change(late)
+
+    @ext.on_start
+    async def start(ctx):
+        start.task = asyncio.create_task(follow(ctx.workspace / "switch"))
+    """
+
+    def request(method, **params):
+        client.write(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))
+        return client.until(id=method)["result"]
+
+    with bench.popen(
+        "mcp", bench.extension("timer", code, "workspace:read"), stdin=subprocess.PIPE
+    ) as process:
+        client, switch = LineClient(process), bench.workspace / "switch"
+        me = {"name": "test", "version": "1"}
+        request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=me)
+        client.write(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+        assert request("tools/list")["tools"] == []
+        for change, names in ((switch.touch, ["late"]), (switch.unlink, [])):
+            change()
+            client.until(method="notifications/tools/list_changed")
+            assert [tool["name"] for tool in request("tools/list")["tools"]] == names
+        process.stdin.close()

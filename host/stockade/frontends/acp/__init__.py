@@ -22,8 +22,8 @@ from stockade.text import inert, one_line
 _INVALID_PARAMS, _FAILED = -32602, -32603
 _MCP_NOT_LOADED = (
     "The editor's MCP servers ({names}) are not loaded, because they would run outside the sandbox. "
-    'To use one, make it an extension (a stockade.toml with runtime = "mcp" and its command) '
-    "and run `stockade ext install` on its folder."
+    "To use one, run `stockade ext import` on a JSON file that lists it under mcpServers, or "
+    '`stockade ext install` on a folder whose stockade.toml has runtime = "mcp" and its command.'
 )
 
 

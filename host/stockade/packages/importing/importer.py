@@ -13,7 +13,6 @@ from stockade.config.paths import private_folder
 from stockade.errors import Refused, StockadeError, UsageError
 from stockade.extensions.extension import folder_for
 from stockade.extensions.manifest import FILE_NAME, name_from
-from stockade.extensions.source import open_source
 from stockade.extensions.variables import Variables
 from stockade.packages.catalogue import Catalogue
 from stockade.packages.editor import Editor
@@ -30,7 +29,7 @@ from stockade.secrets.providers import is_provider_key
 from stockade.text import did_you_mean, one_line
 
 # The server shares a sandbox with the adapter, which has no use for these.
-_WITHHELD = Grants(["session:read", "tools:guard"])
+_WITHHELD = ("session:read", "tools:guard")
 _WARNING = "Warning: all that it reads, and all that the model tells it, can leave by that host."
 
 
@@ -107,7 +106,7 @@ class Importer:
         await self._install(server, spec, chosen, grants)
         if unread := Grants(each for each in server.paths if not grants.allows(each)):
             command = shlex.join(["stockade", "ext", "grant", name, *map(str, unread)])
-            self._say(f"Its command line names files that it cannot see. To let it read them, run `{command}`.")
+            self._say(f"It cannot see the files that its command names. To allow that, run `{command}`.")
         for key in (key for key in server.keys if key.value is None and not self._secrets.get(key.name)):
             stored = f", or run `stockade secret set {key.name}`" * (chosen[key].kind == "secret")
             self._say(f"{key.name} has no value yet. Export it{stored}.")
@@ -119,7 +118,7 @@ class Importer:
         return bool(listed)
 
     def _variable_for(self, server: str, spec: Spec, name: str, value: str) -> str:
-        """Its own name, unless that would mix it up with another key, or make it stockade's key for a model."""
+        """Its own name, unless that would mix it up with another key, or with stockade's for a model."""
         others = (stored for source, stored in self._store.all().items() if source != spec.id)
         granted = {each.name for stored in others for each in stored.allow if each.kind in ("env", "secret")}
         self._secrets.remember(value)
@@ -131,16 +130,15 @@ class Importer:
 
     def _preview(self, server: Server, file: Path) -> str:
         manifest, name = server.manifest, server.manifest["name"]
-        lines = [f"Would import {name} from {file}:"]
-        lines += [f"  installs {each}" for each in manifest.get("dependencies", ())]
+        lines = [f"installs {each}" for each in manifest.get("dependencies", ())]
         if "url" in manifest:
-            lines.append(f"  connects to {manifest['url']}")
+            lines.append(f"connects to {manifest['url']}")
         else:
-            lines.append(f"  runs {shlex.join(manifest['command'])}")
-        lines += [f"  sets {variable}={value}" for variable, value in manifest.get("env", {}).items()]
-        lines += [f"  needs {flag}" for flag in self._open_needs(name, server)]
-        lines += [f"  may need {each}" for each in server.paths]
-        return "\n".join(one_line(line, 2000) if n == 0 else f"  {one_line(line, 2000)}" for n, line in enumerate(lines))
+            lines.append(f"runs {shlex.join(manifest['command'])}")
+        lines += [f"sets {variable}={value}" for variable, value in manifest.get("env", {}).items()]
+        lines += [f"needs {flag}" for flag in self._open_needs(name, server)]
+        lines += [f"may need {each}" for each in server.paths]
+        return "\n  ".join(one_line(line, 2000) for line in [f"Would import {name} from {file}:", *lines])
 
     def _flag_for(self, name: str, key: Key) -> list[Capability]:
         flagged = self._flagged.get(name, Grants())
@@ -149,7 +147,8 @@ class Importer:
     def _open_needs(self, name: str, server: Server) -> list[str]:
         needs = []
         for key in (key for key in server.keys if not self._flag_for(name, key)):
-            secret, real = f"--grant {name}=secret:{key.name}@{server.host or 'HOST'}", f"--grant {name}=env:{key.name}"
+            secret = f"--grant {name}=secret:{key.name}@{server.host or 'HOST'}"
+            real = f"--grant {name}=env:{key.name}"
             if not key.for_http:
                 needs.append(real)
             else:
@@ -169,7 +168,9 @@ class Importer:
             # As the key that it was: a provider's may go only to that provider, under whatever name.
             environ = {**os.environ, **({key.name: key.value} if key.value else {})}
             checked = [c if is_provider_key(c.name) else replace(c, name=key.variable) for c in given]
-            Secrets(self._paths, environ | {key.variable: environ.get(key.name, "")}).check_grants(Grants(checked))
+            Secrets(self._paths, environ | {key.variable: environ.get(key.name, "")}).check_grants(
+                Grants(checked)
+            )
             if len({each.kind for each in given}) > 1:
                 raise UsageError(f"{key.name} can be a secret or a variable, but not both.")
             grants = grants - set(given) | {replace(each, name=key.variable) for each in given}
@@ -184,15 +185,18 @@ class Importer:
 
     async def _ask_about(self, name: str, key: Key, host: str) -> Capability:
         where = f"to {host}" if host else "to one host, which I will type"
+        kept = Choice("secret", f"Keep it from the server, and add it to requests {where}", not host)
         choices = [
-            *[Choice("secret", f"Keep it from the server, and add it to requests {where}", not host)] * key.for_http,
+            *[kept] * key.for_http,
             Choice("env", "Give the server the real value, since it is not for HTTP"),
             Choice("no", f"Do not import {name}"),
         ]
         notes = (_WARNING,) * key.for_http
         while True:
             title = f"The MCP server {name} uses {key.name}, which may be a key. How should it get it?"
-            answer = await self._asker.ask(Question(kind="grant", title=title, notes=notes, choices=tuple(choices)))
+            answer = await self._asker.ask(
+                Question(kind="grant", title=title, notes=notes, choices=tuple(choices))
+            )
             if not answer or answer.choice == "no":
                 raise Refused("You declined it.")
             if answer.choice == "env":
@@ -215,7 +219,9 @@ class Importer:
         )
         return bool(answer and answer.choice == "always")
 
-    async def _install(self, server: Server, spec: Spec, chosen: dict[Key, Capability], grants: Grants) -> None:
+    async def _install(
+        self, server: Server, spec: Spec, chosen: dict[Key, Capability], grants: Grants
+    ) -> None:
         import tomlkit
 
         folder, data = Path(spec.name), folder_for(self._paths, spec.id)
@@ -228,8 +234,7 @@ class Importer:
                 elif key.value and key.variable not in self._secrets.names():
                     self._secrets.set(key.variable, key.value.strip())
                     stored.append(key.variable)
-            self._store.deny(open_source(spec.name, self._paths), Grants(_WITHHELD - grants))
-            await self._installer(self._catalogue()).install(spec, False, grants)
+            await self._installer(self._catalogue()).install(spec, False, grants, withheld=_WITHHELD)
         except BaseException:
             for variable in stored:
                 self._secrets.remove(variable)

@@ -3,7 +3,7 @@
 import glob
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -98,7 +98,9 @@ def _in_file(file: Path, data: Mapping[str, Any]) -> Iterator[Item]:
             for match in sorted(glob.glob(pattern, root_dir=file.parent)) or [pattern]:
                 place = file.parent / match
                 whole = not place.is_dir() or _is_extension(place)
-                yield from (Package(str(each), file.parent) for each in ([place] if whole else _extensions_in(place)))
+                yield from (
+                    Package(str(each), file.parent) for each in ([place] if whole else _extensions_in(place))
+                )
     servers = _servers(data)
     if not isinstance(servers, dict | None):
         raise UsageError(f"{file}: mcpServers must be an object, with a server under each name.")

@@ -106,7 +106,9 @@ class _Conversion:
         except ValueError:
             host = ""
         if not host or url.scheme not in ("http", "https") or "$" in host:
-            raise UsageError("Its url must start with https:// or http://, and a host. Others are not supported.")
+            raise UsageError(
+                "Its url must start with https:// or http://, and a host. Others are not supported."
+            )
         # The proxy sends a key over plain HTTP only to a literal loopback address.
         host = "127.0.0.1" if host == "localhost" else f"[{host}]" if ":" in host else host
         self._server.host = f"{host}:{port}" if port else host
@@ -127,7 +129,9 @@ class _Conversion:
                 continue
             secret = holds_key(name, unquote(value))
             variable = f"{self._prefix}_{_variable(name)}"
-            query.append(f"{name}={self._placed(name, unquote(value) if secret else value, variable, {'query': name})}")
+            query.append(
+                f"{name}={self._placed(name, unquote(value) if secret else value, variable, {'query': name})}"
+            )
         path = "/".join(map(self._in_path, url.path.split("/")))
         address = f"{url.scheme}://{self._server.host}{path}{'?' * bool(query)}{'&'.join(query)}"
         self._server.manifest |= {"url": address, "headers": headers}
@@ -195,7 +199,12 @@ class _Conversion:
             text = os.path.expanduser(text)
         if "${workspace}" in text:
             self._server.paths = Grants([*self._server.paths, "workspace:read"])
-        elif text.startswith("/") and text.isprintable() and os.path.exists(text) and not text.startswith(_SYSTEM):
+        elif (
+            text.startswith("/")
+            and text.isprintable()
+            and os.path.exists(text)
+            and not text.startswith(_SYSTEM)
+        ):
             needed = _project_of(Path(text)) if code and os.path.isfile(text) else text
             self._server.paths = Grants([*self._server.paths, f"fs:read:{needed}"])
         return text

@@ -169,7 +169,9 @@ class Remote:
                     with contextlib.suppress(OSError):
                         line.shutdown(socket.SHUT_RDWR)  # frees a thread that is still reading
         except (OSError, ValueError, http.client.HTTPException) as error:
-            grant = f" It needs net:{url.hostname}, or a secret for that host." * ("failed: 403" in str(error))
+            grant = f" It needs net:{url.hostname}, or a secret for that host." * (
+                "failed: 403" in str(error)
+            )
             raise RpcError(f"Cannot reach {url.hostname}: {error}.{grant}") from None
 
     @cached_property
