@@ -138,6 +138,11 @@ async def test_a_component_gets_keys_only_while_it_has_the_focus(bench):
             return True
 
         @ext.tool
+        async def uncover(ctx: Context) -> list:
+            "Uncover."
+            return [await ctx.terminal.close("over") for _ in range(2)]
+
+        @ext.tool
         def crash() -> str:
             "Crash."
             os._exit(1)
@@ -161,6 +166,10 @@ async def test_a_component_gets_keys_only_while_it_has_the_focus(bench):
         assert "x='x'" not in t.text
         await t.pilot.resize_terminal(100, 30)
         await t.until("PANEL 96 wide")
+        await call_tool(t.desk.host, "cover")
+        await t.until("OVER 40 wide")
+        assert (await call_tool(t.desk.host, "uncover")).json == [True, False]
+        await t.until(lambda: "OVER 40 wide" not in t.text)
 
         await call_tool(t.desk.host, "crash")
         await t.gone("PANEL 96 wide")
