@@ -1,0 +1,86 @@
+/** What extensions offer, and the code and data that the page fetches for their frames. */
+import { request } from "../connection.ts";
+import { getState, type State } from "../store.ts";
+
+export interface Component {
+  id: string;
+  placement: string;
+  name: string;
+  loadData: boolean;
+  noDataCache: boolean;
+  filter: { types: string[]; serverName: string; toolName: string } | null;
+}
+
+export interface Offer {
+  extension: string;
+  /** Changes with the code. */
+  revision: string;
+  grants: string[];
+  components: Component[];
+}
+
+export interface Code {
+  sources: Record<string, string>;
+  libraries: string;
+}
+
+export type Loaded = { data: unknown } | { error: string };
+
+interface Cached {
+  session: string;
+  /** What `loaded` is, or will be, current for. */
+  stamp: string;
+  loaded?: Loaded;
+  loading: boolean;
+}
+
+type WithOffers = State & { offers?: Offer[]; refreshes?: Record<string, number> };
+
+const NONE: Offer[] = [];
+const codes = new Map<string, { revision: string; code: Promise<Code> }>();
+const cache = new Map<string, Cached>();
+export const onLoaded = new Set<() => void>();
+
+export const offersOf = (state: WithOffers): Offer[] => state.offers ?? NONE;
+
+export function codeOf({ extension, revision }: Offer): Promise<Code> {
+  let known = codes.get(extension);
+  if (known?.revision !== revision) {
+    known = { revision, code: request<Code>("component_code", { extension }) };
+    known.code.catch(() => codes.delete(extension));
+    codes.set(extension, known);
+  }
+  return known.code;
+}
+
+/** The latest that is known. One request is in flight at most, however often the extension refreshes. */
+export function dataOf({ extension, revision }: Offer, component: string): Loaded | undefined {
+  const state: WithOffers = getState();
+  const name = `${extension}/${component}`;
+  const session = state.session?.id ?? "";
+  const stamp = `${revision} ${state.refreshes?.[name]}`;
+  const old = cache.get(name);
+  const cached = old?.session === session ? old : { session, stamp: "", loading: false };
+  cache.set(name, cached);
+  if (cached.stamp !== stamp && !cached.loading && state.connection === "open") {
+    Object.assign(cached, { stamp, loading: true });
+    void load(cached, extension, component);
+  }
+  return cached.loaded;
+}
+
+export function expireData(extension: string, component: string): void {
+  const cached = cache.get(`${extension}/${component}`);
+  if (cached && !cached.loading) cached.stamp = "";
+}
+
+async function load(cached: Cached, extension: string, component: string): Promise<void> {
+  try {
+    cached.loaded = { data: await request("component_data", { extension, component }) };
+  } catch (error) {
+    if (getState().connection === "open") cached.loaded = { error: (error as Error).message };
+    else cached.stamp = "";
+  }
+  cached.loading = false;
+  for (const listener of onLoaded) listener();
+}
