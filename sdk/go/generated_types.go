@@ -490,6 +490,8 @@ type GenerateRequest struct {
 	Settings *ModelCallSettings `pb:"5"`
 	// Go before the prompt.
 	Messages []Message `pb:"6"`
+	// The model may call these. The calls come back in `message`, and the host runs none of them.
+	Tools []ToolSpec `pb:"7"`
 }
 
 type GenerateFromContextRequest struct {

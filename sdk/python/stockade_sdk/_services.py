@@ -398,6 +398,7 @@ class ModelsService(Service):
         schema: Any = None,
         settings: types.ModelCallSettings | None = None,
         messages: Sequence[types.Message] = (),
+        tools: Sequence[types.ToolSpec] = (),
     ) -> types.Generation:
         """One model call, within the extension's budget. Needs `model`.
 
@@ -406,6 +407,9 @@ class ModelsService(Service):
         schema: Asks for an object that fits this JSON Schema.
 
         messages: Go before the prompt.
+
+        tools: The model may call these. The calls come back in `message`, and the host runs none of
+        them.
         """
         return cast(
             "types.Generation",
@@ -418,6 +422,7 @@ class ModelsService(Service):
                     "schema": schema,
                     "settings": settings,
                     "messages": messages,
+                    "tools": tools,
                 },
             ),
         )

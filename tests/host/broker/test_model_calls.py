@@ -122,3 +122,14 @@ def test_the_users_own_model_and_known_models_of_their_providers_may_be_named(mo
 def test_no_other_name_can_send_a_key_or_the_conversation_elsewhere(model):
     with pytest.raises(UsageError):
         check_model(model, "huggingface/mine", KEYS.get)
+
+
+async def test_calls_of_the_tools_that_a_generation_offers_come_back_and_do_not_run(bench):
+    offer = "await ctx.models.generate('Hi', tools=[types.ToolSpec(name='write', input_schema={})])"
+    with bench.model(call("write", path="f", content="x")) as server:
+        async with bench.host(obedient(bench, "a", "model"), autonomy="autonomous") as host:
+            assert "schema of the tool write" in await refusal(host, "a", offer)
+            answer = await do(host, "a", offer.replace("{}", str(SCHEMA)))
+    assert list(server.requests[0].tools) == ["write"]
+    assert answer["message"]["content"][0]["tool_call"]["name"] == "write"
+    assert not (bench.workspace / "f").exists()

@@ -44,7 +44,12 @@ async def generate(request: pb.GenerateRequest, caller: Caller) -> pb.Generation
     messages = [*request.messages, *_asked(request.prompt)]
     if not messages:
         raise UsageError("Give a prompt or messages.")
-    call = Request(request.model or agent.model(), request.system, messages, settings=request.settings)
+    for spec in request.tools:
+        try:
+            Schema.vet(from_json(spec.input_schema))
+        except ValueError as error:
+            raise UsageError(f"The schema of the tool {spec.name} is invalid: {error}.") from None
+    call = Request(request.model or agent.model(), request.system, messages, request.tools, request.settings)
     return await _generate(caller, call, request.schema, Watcher())
 
 
@@ -85,7 +90,7 @@ async def _generate(caller: Caller, call: Request, schema: pb.Json, watcher: Wat
         raise UsageError("The schema must be a JSON object.")
     reply = pb.Message()
     await caller.host.feature(Budget).generate(caller.name, call, reply, watcher)
-    if tool_calls(reply):
+    if tool_calls(reply) and not (call.tools and call.tools_callable):
         raise StockadeError("The model called a tool, which did not run. Tell it to answer without tools.")
     text = text_of(reply.content)
     usage = reply.usage if reply.HasField("usage") else None

@@ -127,20 +127,22 @@ class ProviderList(_message.Message):
     def __init__(self, providers: _Optional[_Iterable[_Union[Provider, _Mapping]]] = ...) -> None: ...
 
 class GenerateRequest(_message.Message):
-    __slots__ = ("prompt", "system", "model", "schema", "settings", "messages")
+    __slots__ = ("prompt", "system", "model", "schema", "settings", "messages", "tools")
     PROMPT_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
     prompt: str
     system: str
     model: str
     schema: _content_pb2.Json
     settings: _content_pb2.ModelCallSettings
     messages: _containers.RepeatedCompositeFieldContainer[_content_pb2.Message]
-    def __init__(self, prompt: _Optional[str] = ..., system: _Optional[str] = ..., model: _Optional[str] = ..., schema: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., settings: _Optional[_Union[_content_pb2.ModelCallSettings, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_content_pb2.Message, _Mapping]]] = ...) -> None: ...
+    tools: _containers.RepeatedCompositeFieldContainer[_content_pb2.ToolSpec]
+    def __init__(self, prompt: _Optional[str] = ..., system: _Optional[str] = ..., model: _Optional[str] = ..., schema: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., settings: _Optional[_Union[_content_pb2.ModelCallSettings, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_content_pb2.Message, _Mapping]]] = ..., tools: _Optional[_Iterable[_Union[_content_pb2.ToolSpec, _Mapping]]] = ...) -> None: ...
 
 class GenerateFromContextRequest(_message.Message):
     __slots__ = ("prompt", "schema", "settings")

@@ -85,7 +85,7 @@ export const MESSAGES: Record<string, FieldRow[]> = {
   ForkRequest: [["entryId",1,"string","always"],["before",2,"bool","always"]],
   ForkSessionRequest: [["sessionId",1,"string","always"],["entryId",2,"string","always"]],
   GenerateFromContextRequest: [["prompt",1,"string","always"],["schema",2,"Json","always"],["settings",3,"ModelCallSettings","optional"]],
-  GenerateRequest: [["prompt",1,"string","always"],["system",2,"string","always"],["model",3,"string","always"],["schema",4,"Json","always"],["settings",5,"ModelCallSettings","optional"],["messages",6,"Message","list"]],
+  GenerateRequest: [["prompt",1,"string","always"],["system",2,"string","always"],["model",3,"string","always"],["schema",4,"Json","always"],["settings",5,"ModelCallSettings","optional"],["messages",6,"Message","list"],["tools",7,"ToolSpec","list"]],
   Generation: [["text",1,"string","always"],["object",2,"Json","always"],["usage",3,"Usage","optional"],["stopReason",4,"StopReason","optional"],["message",5,"Message","optional"]],
   HandoffRequest: [["focus",1,"string","always"],["run",2,"bool","always"]],
   Hello: [["protocol",1,"uint32","always"],["sdk",2,"string","always"]],

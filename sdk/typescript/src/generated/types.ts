@@ -580,6 +580,8 @@ export interface GenerateRequest {
   settings?: ModelCallSettings;
   /** Go before the prompt. */
   messages: Message[];
+  /** The model may call these. The calls come back in `message`, and the host runs none of them. */
+  tools: ToolSpec[];
 }
 export interface Generation {
   text: string;
