@@ -13,7 +13,7 @@ import anyio
 from stockade.config.paths import Paths
 from stockade.content import text_block, text_of
 from stockade.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
-from stockade.events import Notice
+from stockade.events import Notice, RegistrationsChanged
 from stockade.extensions import dormancy, hidden_workspace
 from stockade.extensions.confinement import confined, shapes_sandbox
 from stockade.extensions.facilities import Facilities
@@ -40,6 +40,7 @@ _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
 _MOST_WANTS = 20
+_SLOW = ("tool", "command", "shortcut", "component_action")
 
 
 def folder_for(paths: Paths, source_id: str) -> Path:
@@ -162,7 +163,7 @@ class Extension:
         link, limits = self.link, self.facilities.settings.limits
         if not self.running or not link:
             raise ExtensionFailed(self._why_down())
-        slow = invocation.WhichOneof("kind") in ("tool", "command", "shortcut")
+        slow = invocation.WhichOneof("kind") in _SLOW
         seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
         self.handles.add(invocation.session)
         began = time.monotonic()
@@ -323,6 +324,7 @@ class Extension:
 
     def _register(self, link: Link, registration: pb.Registration) -> pb.Failure | None:
         error: StockadeError
+        told = False
         guards = registration.hook.event in EVENTS and EVENTS[registration.hook.event].fails_closed
         try:
             # One that lacks its capability is kept: it counts once granted, and a guard blocks until then.
@@ -337,10 +339,11 @@ class Extension:
                 self._announce_change()
             if not (capability := needed_for(registration, self.grants)):
                 return None
+            told = not guards and any(each.capability == capability for each in self.refusals)
             error, fatal = self.refuse(capability), guards
         if fatal and not link.ready.is_set():
             link.fail(error)
-        else:
+        elif not told:
             self.notify(f"its {registration.WhichOneof('kind')} was refused: {error}", "warning")
         return pb.Failure(message=str(error), capability=getattr(error, "capability", ""))
 
@@ -374,7 +377,7 @@ class Extension:
 
     def _announce_change(self) -> None:
         """So that a front end which lists its tools looks again."""
-        self.notify("its registrations changed", "debug")
+        self.facilities.events.publish(RegistrationsChanged(self.name))
 
     def _stop_for(self, problem: str) -> None:
         if self.link:
