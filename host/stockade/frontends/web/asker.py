@@ -11,6 +11,8 @@ from stockade.frontends.json_shapes import Record
 from stockade.questions import Answer, Question
 from stockade.text import inert
 
+_REFUSALS = ("no", "never", "reason")
+
 
 @dataclass
 class _Open:
@@ -51,13 +53,14 @@ class WebAsker:
             "syntax": question.syntax,
             "notes": [inert(note) for note in question.notes],
             "choices": [
-                {"label": inert(each.label), "takesText": each.takes_text} for each in question.choices
+                {"label": inert(each.label), "takesText": each.takes_text, "refuses": each.id in _REFUSALS}
+                for each in question.choices
             ],
             "text": question.text,
             "extension": question.extension or "",
         }
 
-    def answer(self, key: str, choice: int | None, text: str | None) -> None:
+    def answer(self, key: str, choice: int | None, text: str | None) -> Question:
         """With neither a choice nor a text, it is dismissed."""
         if not (waiting := self._open.get(key)):
             raise UsageError("That question is no longer open.")
@@ -69,3 +72,4 @@ class WebAsker:
         elif text is not None:
             waiting.answer = Answer(text=text)
         self._open.pop(key).done.set()
+        return waiting.question

@@ -1,6 +1,7 @@
 """Prepares the page's files in the cache."""
 
 import hashlib
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,12 +24,24 @@ _BUILD_SECONDS = 300
 class Assets:
     npm: Npm
     tools: Path  # holds node_modules
+    source: Path  # a copy of PAGE
 
     @classmethod
     async def open(cls, paths: Paths, settings: Settings, progress: Callable[[str], None]) -> "Assets":
         node = await find_node("The web interface")
         npm = Npm(node, paths.cache, settings.network, progress, command=settings.npm_command)
-        return cls(npm, await npm.locked(PAGE, "the web interface's libraries"))
+        tools = await npm.locked(PAGE, "the web interface's libraries")
+        found = (*PAGE.glob("*.cjs"), *PAGE.glob("*.json"), *PAGE.glob("src/**/*"))
+        files = {each.relative_to(PAGE).as_posix(): each for each in sorted(found) if each.is_file()}
+
+        async def copy(folder: Path) -> None:
+            for name, file in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, folder / name)
+
+        # Node looks for packages in the folders above a script, and stockade may be installed in a workspace.
+        key = {name: digest(file) for name, file in files.items()}
+        return cls(npm, tools, await cached(tools, "source", key, copy))
 
     async def page(self) -> Path:
         """The folder that is served."""
@@ -37,12 +50,11 @@ class Assets:
             self.npm.progress("Building the web interface; this happens once")
             await self.run("the web interface", "build.cjs", folder)
 
-        files = sorted(each for each in (*PAGE.glob("*.cjs"), *PAGE.glob("src/**/*")) if each.is_file())
-        return await cached(self.npm.cache, "web-page", [self.tools.name, *map(digest, files)], build)
+        return await cached(self.npm.cache, "web-page", self.source.name, build)
 
     async def run(self, what: str, script: str, folder: Path, *arguments: object) -> None:
         """Runs one of the page's build scripts, which fills `folder`."""
-        command = [str(each) for each in (self.npm.node.program, PAGE / script, folder, *arguments)]
+        command = [str(each) for each in (self.npm.node.program, self.source / script, folder, *arguments)]
         env = {"NODE_PATH": str(self.tools / "node_modules")}
         with anyio.move_on_after(_BUILD_SECONDS):
             done = await anyio.run_process(

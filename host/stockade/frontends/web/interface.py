@@ -24,6 +24,7 @@ from stockade.frontends.web import server, state
 from stockade.frontends.web.asker import WebAsker
 from stockade.frontends.web.assets import Assets
 from stockade.frontends.web.components import WebComponents
+from stockade.frontends.web.inspection import Inspection
 from stockade.frontends.web.requests import Handler, Requests, handlers
 from stockade.frontends.web.transcript import Transcript
 from stockade.host import Host, Options, open_host
@@ -56,6 +57,7 @@ class _Answer(BaseModel):
 @dataclass
 class _Running:
     host: Host
+    requests: Requests
     components: WebComponents
     handlers: dict[str, Handler]
     tasks: TaskGroup
@@ -93,8 +95,9 @@ class Interface:
     async def run(self, options: Options, assets: Assets) -> None:
         opening = open_host(options, asker=self._asker, listener=self._take, secrets=self._secrets)
         async with opening as host, anyio.create_task_group() as tasks:
-            components = WebComponents(host, assets, self._changed)
-            self._running = _Running(host, components, handlers(Requests(host), components), tasks)
+            requests, components = Requests(host), WebComponents(host, assets, self._changed)
+            known = handlers(requests, Inspection(host), components)
+            self._running = _Running(host, requests, components, known, tasks)
             tasks.start_soon(self._learn_models, host)
             self._changed()
             try:
@@ -113,9 +116,8 @@ class Interface:
                 except (UsageError, ValueError):
                     break
                 # What the host is doing must not end with the connection.
-                (self._running.tasks if self._running else connection).start_soon(
-                    self._respond, page, request
-                )
+                owner = self._running.tasks if self._running else connection
+                owner.start_soon(self._respond, page, request)
             connection.cancel_scope.cancel()
 
     async def _update(self, page: WebSocket) -> None:
@@ -138,11 +140,11 @@ class Interface:
                 self._sections = None
 
     def _state(self) -> Record:
-        if self._running:
-            host = self._running.host
-            self._transcript.sync(host.agent.session)
+        if running := self._running:
+            self._transcript.sync(running.host.agent.session)
             if self._sections is None:
-                self._sections = state.sections(host, self._limit) | self._running.components.sections()
+                own = state.sections(running.host, running.requests, self._limit)
+                self._sections = own | running.components.sections()
         return (self._sections or {}) | {
             "question": self._asker.first(),
             "live": self._transcript.live(),
@@ -151,6 +153,7 @@ class Interface:
         }
 
     async def _respond(self, page: WebSocket, request: _Request) -> None:
+        self._changed()
         try:
             outcome = {"result": await self._perform(request)}
         except StockadeError as error:
@@ -161,12 +164,20 @@ class Interface:
             logging.getLogger("stockade").debug("a request failed", exc_info=True)
             outcome = {"error": f"It failed with {type(error).__name__}, a defect in stockade."}
         self._changed()
-        await _send(page, {"id": request.id, **outcome})
+        if (
+            not await _send(page, {"id": request.id, **outcome})
+            and "error" in outcome
+            and request.name == "enter"
+        ):
+            self._take(Notice(outcome["error"], "error"), "")
 
     async def _perform(self, request: _Request) -> Any:
         if request.name == "answer":
             given = validated(_Answer, request.fields)
-            return self._asker.answer(given.question, given.choice, given.text)
+            question = self._asker.answer(given.question, given.choice, given.text)
+            if self._running and question.kind == "approval" and given.choice is None:
+                await self._running.requests.interrupt()
+            return None
         if not self._running:
             raise StockadeError("stockade is still starting.")
         if request.name not in self._running.handlers:
@@ -183,11 +194,17 @@ class Interface:
             own = session_id in ("", host.agent.session.id)
             if own and isinstance(event, pb.ModelSelectEvent | pb.SessionStartEvent):
                 tasks.start_soon(self._learn_models, host)
+            elif own and isinstance(event, RunResult):
+                tasks.start_soon(self._show_idle, host)
         if own and isinstance(event, RunResult) and event.error:
             event = Notice(str(event.error), "error")
         if own or isinstance(event, Notice):
             self._transcript.take(event)
         self._changed(only_text=isinstance(event, _STREAMED))
+
+    async def _show_idle(self, host: Host) -> None:
+        await host.agent.wait_idle()
+        self._changed()
 
     async def _learn_models(self, host: Host) -> None:
         with suppress(StockadeError):  # the first prompt will say what is wrong
@@ -202,6 +219,9 @@ class Interface:
         self._change = anyio.Event()
 
 
-async def _send(page: WebSocket, record: Record) -> None:
-    with suppress(WebSocketDisconnect, RuntimeError):  # it has gone
+async def _send(page: WebSocket, record: Record) -> bool:
+    """False if the page has gone."""
+    with suppress(WebSocketDisconnect, RuntimeError):
         await page.send_text(json.dumps(record))
+        return True
+    return False

@@ -1,29 +1,22 @@
 """What the page can ask of a running host."""
 
-from collections import deque
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Literal, TypeVar
 
-import anyio
 from pydantic import ConfigDict, validate_call
 
-from stockade.agent.agent import Agent
+from stockade.agent.agent import Agent, Prompt
 from stockade.content import text_of
-from stockade.errors import StockadeError, UsageError
+from stockade.errors import UsageError
 from stockade.features.commands import Commands
 from stockade.features.context_files import ContextFiles
 from stockade.features.sessions import Sessions
+from stockade.features.todos import Todos
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
-from stockade.frontends.web import state
 from stockade.host import Host
-from stockade.policy import audit, grants
-from stockade.policy.capabilities import Grants
 from stockade_protocol import pb
 
-_AUDIT_RECORDS = 500
 Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)
 
@@ -44,46 +37,85 @@ def handlers(*owners: object) -> dict[str, Handler]:
     }
 
 
-@dataclass
 class Requests:
-    _host: Host
+    def __init__(self, host: Host) -> None:
+        self._host, self._commands, self._sessions = host, host.feature(Commands), host.feature(Sessions)
+        self.entering = 0  # prompts and commands that are under way
+        self.returned: list[str] = []  # prompts that go back into the editor
+        self._sessions.hand_back = self.returned.append
 
     @request
     async def enter(self, text: str, images: list[str], steer: bool) -> None:
         delivery = pb.DELIVERY_STEER if steer else pb.DELIVERY_UNSPECIFIED
         attached = [shapes.image_from(each) for each in images]
-        await self._host.feature(Commands).enter(self._host.agent, text, attached, delivery)
+        if not (self._host.agent.selection.model or text.startswith(("!", "/"))):
+            raise UsageError("There is no model to send that to. Choose one below the prompt.")
+        self.entering += 1
+        try:
+            await self._commands.enter(self._host.agent, text, attached, delivery)
+        finally:
+            self.entering -= 1
+
+    @request
+    async def choose(
+        self, what: Literal["model", "mode", "profile", "thinking", "autonomy"], name: str
+    ) -> None:
+        await self._commands.enter(self._host.agent, f"/{what} {name}")
 
     @request
     async def complete(self, text: str) -> list[Record]:
-        found = await self._host.feature(Commands).complete(self._host.agent, text)
-        return [{"value": each.value, "description": each.description} for each in found]
+        found = await self._commands.complete(self._host.agent, text)
+        return list(
+            {each.value: {"value": each.value, "description": each.description} for each in found}.values()
+        )
 
     @request
-    async def interrupt(self) -> list[str]:
-        """Gives back the user's prompts that were waiting."""
-        self._host.feature(Commands).interrupt()
-        dropped = [each.message for each in self._host.agent.interrupt() if each.message]
-        return [text_of(each.content) for each in dropped if not each.extension]
+    async def interrupt(self) -> None:
+        self._commands.interrupt()
+        self._hand_back(self._host.agent.interrupt())
 
     @request
     async def withdraw(self, prompt: str) -> None:
         for each in [each for each in self._host.agent.queue if each.id == prompt]:
             self._host.agent.withdraw(each)
+            self._hand_back([each])
+
+    @request
+    async def take_returned(self) -> str:
+        text = "\n\n".join(self.returned)
+        self.returned.clear()
+        return text
 
     @request
     async def open_session(self, session: str) -> None:
         """With no id, a new one."""
-        sessions, agent = self._host.feature(Sessions), self._idle()
-        await (sessions.switch(agent, session) if session else sessions.new(agent))
+        if not session:
+            await self._sessions.new(self._idle())
+        elif session != self._host.agent.session.id:
+            await self._sessions.switch(self._idle(), session)
+
+    @request
+    async def rename(self, name: str) -> None:
+        await self._sessions.update(self._host.agent, name)
 
     @request
     async def fork(self, entry: str) -> None:
-        await self._host.feature(Sessions).fork(self._idle(), entry)
+        self._idle()
+        self._host.agent.session.entry(entry)
+        await self._commands.enter(self._host.agent, f"/fork {entry}")
 
     @request
     async def delete_session(self, session: str) -> None:
-        await self._host.feature(Sessions).delete(session)
+        await self._sessions.delete(session)
+
+    @request
+    async def tick(self, todo: int, completed: bool) -> None:
+        feature, session = self._host.feature(Todos), self._host.agent.session.id
+        todos = feature.of(session)
+        if not 0 <= todo < len(todos):
+            raise UsageError("That todo is gone.")
+        todos[todo].completed = completed
+        feature.replace(session, todos)
 
     @request
     async def add_file(self, path: str) -> None:
@@ -93,42 +125,12 @@ class Requests:
     async def drop_file(self, path: str) -> None:
         await self._host.feature(ContextFiles).drop(self._host.agent, [path])
 
-    @request
-    async def extensions(self) -> list[Record]:
-        return state.extensions(self._host)
-
-    @request
-    async def grant(self, extension: str, capability: str) -> None:
-        """Asks first, so that the user sees the same words and warnings as anywhere else."""
-        loaded, chosen = self._host.extensions.named(extension), Grants([capability])
-        decision = grants.Decision(granted=loaded.grants, missing=chosen, undecided=chosen)
-        question = grants.question(loaded.source, decision, False)
-        choices = tuple(each for each in question.choices if each.id in ("run", "always", "no"))
-        answer = await self._host.asker.ask(replace(question, choices=choices))
-        if answer and answer.choice != "no":
-            await self._host.loader.grant(extension, chosen, lasting=answer.choice == "always")
-
-    @request
-    async def revoke(self, extension: str, capability: str) -> None:
-        await self._host.loader.revoke(extension, [capability])
-
-    @request
-    async def switch_extension(self, extension: str, to: Literal["restart", "disable", "enable"]) -> None:
-        getattr(self._host.loader, to)(extension)
-
-    @request
-    async def audit(self) -> Record:
-        return await anyio.to_thread.run_sync(_read_audit, self._host.paths.audit)
+    def _hand_back(self, prompts: Iterable[Prompt]) -> None:
+        for message in (each.message for each in prompts):
+            if message and not (message.extension or message.custom_type):
+                self.returned.append(text_of(message.content))
 
     def _idle(self) -> Agent:
         if not self._host.agent.idle:
             raise UsageError("The agent is working. Stop it, or wait for it to finish.")
         return self._host.agent
-
-
-def _read_audit(path: Path) -> Record:
-    records = deque(audit.read_records(path, lambda _place: None), maxlen=_AUDIT_RECORDS)
-    try:
-        return {"records": list(reversed(records)), "verified": audit.verify(path).records}
-    except StockadeError as error:
-        return {"records": list(reversed(records)), "problem": str(error)}

@@ -46,8 +46,8 @@ class Transcript:
     def live(self) -> Record:
         """What is under way, and so not in the session yet."""
         return {
-            "text": self._text,
-            "reasoning": self._reasoning,
+            "text": self._clean(self._text),
+            "reasoning": self._clean(self._reasoning),
             "output": dict(self._output),
             "shells": dict(self._shells),
         }
@@ -84,7 +84,7 @@ class Transcript:
     def _notice(self, text: str, level: str, extension: str = "") -> None:
         shape = {"id": f"notice-{next(self._numbers)}", "type": "log", "after": len(self.items)}
         self.notices.append(
-            shape | {"text": inert(text[:_LIVE_CHARACTERS]), "level": level, "extension": extension}
+            shape | {"text": self._clean(text)[:_LIVE_CHARACTERS], "level": level, "extension": extension}
         )
 
     def _enter(self, entry: pb.Entry) -> None:

@@ -17,13 +17,12 @@ const options = {
   logLevel: "error",
 };
 
-async function build(part) {
-  const outdir = join(folder, part);
-  await esbuild.build({ ...options, entryPoints: [join(source, part, "main.tsx")], outdir });
-  copyFileSync(join(source, part, "index.html"), join(outdir, "index.html"));
+async function buildPage() {
+  await esbuild.build({ ...options, entryPoints: [join(source, "main.tsx")], outdir: folder });
+  copyFileSync(join(source, "index.html"), join(folder, "index.html"));
 }
 
-Promise.all([build("."), build("frame")]).catch((error) => {
+Promise.all([buildPage(), require("./src/frame/build.cjs")(folder, options)]).catch((error) => {
   if (!error.errors) console.error(error.message); // esbuild has printed its own
   process.exitCode = 1;
 });

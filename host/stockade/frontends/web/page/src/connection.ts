@@ -2,8 +2,7 @@
 import { getState, type Item, type State, setState } from "./store.ts";
 
 type Incoming =
-  | { state: Partial<State>; keep: number; append: Item[] }
-  | { id: number; result?: unknown; error?: string };
+  { state: Partial<State>; keep: number; append: Item[] } | { id: number; result?: unknown; error?: string };
 
 const PROTOCOL = "stockade.1";
 const RETRY_MS = 500;

@@ -1,25 +1,12 @@
 import { createRoot } from "react-dom/client";
-import { Layer, Slot } from "./components/index.tsx";
-import { connect } from "./connection.ts";
-import { useStore } from "./store.ts";
 import "./theme.css";
+import "./controls.css";
+import { App } from "./app.tsx";
+import { connect } from "./connection.ts";
+import { followTheme } from "./theme.ts";
 
-function App() {
-  const items = useStore((state) => state.items);
-  return (
-    <>
-      <Slot placement="header-left" />
-      <Slot placement="task-input-above" />
-      {items.map((item) => (
-        <article key={item.id}>
-          {item.text}
-          <Slot placement="task-message-below" message={item} />
-        </article>
-      ))}
-      <Layer />
-    </>
-  );
-}
-
+// A new address for the same port differs only in its fragment, which loads nothing.
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
+followTheme();
 connect();
 createRoot(document.getElementById("page") as HTMLElement).render(<App />);

@@ -1,4 +1,4 @@
-/** What the page knows: a copy of the host's state, which only the connection changes, and the theme. */
+/** What the page knows: a copy of the host's state, which only the connection changes, and a little of its own. */
 import { useSyncExternalStore } from "react";
 
 export interface Usage {
@@ -39,7 +39,7 @@ export interface Question {
   subject: string;
   syntax: string;
   notes: string[];
-  choices: { label: string; takesText: boolean }[];
+  choices: { label: string; takesText: boolean; refuses: boolean }[];
   text: string;
   extension: string;
 }
@@ -65,6 +65,8 @@ export type Choice = "mode" | "profile" | "thinking" | "autonomy";
 export interface State {
   connection: "connecting" | "open" | "lost" | "refused";
   theme: "light" | "dark";
+  /** Why the user's last request failed. */
+  problem: string;
   /** Missing until the host has started. */
   session?: { id: string; workspace: string; busy: boolean; model: string } & Record<Choice, string>;
   sessions: Listed[];
@@ -75,15 +77,19 @@ export interface State {
   notices: (Item & { after: number })[];
   live: { text: string; reasoning: string; output: Record<string, string>; shells: Record<string, string> };
   question: Question | null;
-  queue: { id: string; text: string }[];
+  queue: { id: string; text: string; steers: boolean }[];
+  /** Whether the host has prompts to put back in the editor. */
+  returned: boolean;
   todos: { name: string; completed: boolean }[];
   files: { path: string; readOnly: boolean }[];
-  surfaces: { extension: string; place: string; text: string }[];
+  surfaces: { extension: string; place: string; key: string; text: string }[];
 }
 
 let state: State = {
   connection: "connecting",
   theme: "light",
+  problem: "",
+  returned: false,
   sessions: [],
   models: [],
   items: [],

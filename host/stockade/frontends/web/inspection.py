@@ -1,0 +1,118 @@
+"""The requests of the extensions page and of the audit log."""
+
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from stockade.errors import StockadeError, UsageError
+from stockade.extensions.extension import Extension
+from stockade.extensions.source import Source
+from stockade.frontends.json_shapes import Record
+from stockade.frontends.web.requests import request
+from stockade.host import Host
+from stockade.policy import audit, grants
+from stockade.policy.capabilities import Capability, Grants
+from stockade.text import inert
+
+_LOG_LINES = 200
+_AUDIT_RECORDS = 500
+
+
+class Inspection:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._audited: tuple[object, Record] = None, {}
+
+    @request
+    async def extensions(self) -> list[Record]:
+        loaded = {each.name: _loaded(each) for each in self._host.extensions.all}
+        left_out = (self._left_out(name) for name in self._host.loader.failed if name not in loaded)
+        return [*loaded.values(), *left_out]
+
+    @request
+    async def grant(self, extension: str, capabilities: list[str]) -> None:
+        """Asks first, so that the user sees the same words and warnings as anywhere else."""
+        loaded = next((each for each in self._host.extensions.all if each.name == extension), None)
+        source, chosen = self._source(extension), Grants(capabilities)
+        decision = grants.Decision(loaded.grants if loaded else Grants(), chosen, chosen)
+        question = grants.question(source, decision, changed=False)
+        # Only a stored grant starts one that was left out.
+        offered = [each for each in question.choices if each.id != "never" and (loaded or each.id != "run")]
+        answer = await self._host.asker.ask(replace(question, choices=tuple(offered)))
+        if not answer or answer.choice == "no":
+            return
+        if self._source(extension).digest != source.digest:
+            raise UsageError(f"The code of {extension} changed while the question was open. Grant it again.")
+        await self._host.loader.grant(extension, chosen, lasting=answer.choice == "always")
+
+    @request
+    async def revoke(self, extension: str, capability: str) -> None:
+        await self._host.loader.revoke(extension, [capability])
+
+    @request
+    async def switch_extension(self, extension: str, to: Literal["restart", "disable", "enable"]) -> None:
+        getattr(self._host.loader, to)(extension)
+
+    @request
+    async def audit(self) -> Record:
+        """The page asks again and again, and verifying reads the whole log."""
+        path = self._host.paths.audit
+        stamp = sorted(
+            (each, each.stat().st_ctime_ns) for each in path.parent.glob(f"{path.stem}*{path.suffix}")
+        )
+        if stamp != self._audited[0]:
+            self._audited = stamp, await anyio.to_thread.run_sync(_read_audit, path)
+        return self._audited[1]
+
+    def _source(self, name: str) -> Source:
+        waiting = self._host.loader.packages.values() if name in self._host.loader.failed else ()
+        found = next((each.source for each in waiting if each.source.manifest.name == name), None)
+        return found or self._host.extensions.named(name).source
+
+    def _left_out(self, name: str) -> Record:
+        needs: list[Record] = []
+        with suppress(UsageError):  # its manifest could not be read
+            needs = [_capability(each) for each in Grants(self._source(name).manifest.capabilities)]
+        problem = inert(str(self._host.loader.failed[name]))
+        blank: Record = {"facts": [], "holds": [], "log": []}
+        return blank | {"name": inert(name), "state": "left out", "problem": problem, "lacks": needs}
+
+
+def _loaded(extension: Extension) -> Record:
+    manifest = extension.source.manifest
+    wanted = [*manifest.capabilities, *manifest.optional]
+    for refusal in extension.refusals:
+        with suppress(StockadeError):  # it may have asked for nonsense
+            wanted.append(Capability.parse(refusal.capability))
+    return {
+        "name": extension.name,
+        "state": extension.state,
+        "facts": [inert(each) for each in (manifest.runtime, extension.runner, extension.source.id) if each],
+        "problem": inert(str(extension.error or "")),
+        "holds": [_capability(each) for each in extension.grants],
+        "lacks": [_capability(each) for each in Grants(wanted) if not extension.grants.allows(each)],
+        "log": [inert(line) for line in list(extension.log.recent)[-_LOG_LINES:]],
+    }
+
+
+def _capability(capability: Capability) -> Record:
+    return {"name": str(capability), "words": inert(capability.describe()), "sensitive": capability.sensitive}
+
+
+def _read_audit(path: Path) -> Record:
+    latest = deque(audit.read_records(path, lambda _place: None), maxlen=_AUDIT_RECORDS)
+    rows = [_row(each) for each in reversed(latest)]
+    try:
+        return {"rows": rows, "verified": audit.verify(path).records}
+    except StockadeError as error:
+        return {"rows": rows, "problem": inert(str(error))}
+
+
+def _row(record: Record) -> Record:
+    row = {key: record.get(key, "") for key in ("time", "decision", "action", "actor", "subject")}
+    row["reason"] = ", ".join(str(record[key]) for key in ("approver", "rule") if record.get(key))
+    return {key: inert(str(value)) for key, value in row.items()}

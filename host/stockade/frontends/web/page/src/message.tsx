@@ -1,0 +1,173 @@
+import { memo, type ReactNode, useState } from "react";
+import {
+  LuCheck,
+  LuChevronRight,
+  LuCircleDashed,
+  LuCopy,
+  LuEllipsis,
+  LuGitBranch,
+  LuX,
+} from "react-icons/lu";
+import { Code, Diff, diffLines } from "./code.tsx";
+import { Slot } from "./components/index.tsx";
+import { act, complain, count, dollars, IconButton, Mark } from "./controls.tsx";
+import { Markdown } from "./markdown.tsx";
+import { type Item, useStore } from "./store.ts";
+import "./message.css";
+
+const OPEN_DIFF_LINES = 80;
+
+export const Message = memo(({ item }: { item: Item }) => (
+  <article className="message" data-type={item.type}>
+    <Slot placement="task-message-above" message={item} />
+    <Slot placement="task-message" message={item}>
+      <Body item={item} />
+    </Slot>
+    <Bar item={item} />
+    <Slot placement="task-message-below" message={item} />
+  </article>
+));
+
+export function Body({ item }: { item: Item }) {
+  switch (item.type) {
+    case "user":
+      return (
+        <div className="prompt verbatim">
+          {item.text}
+          <Images item={item} />
+        </div>
+      );
+    case "response":
+      return (
+        <div className="response">
+          {item.reasoning && (
+            <Fold className="reasoning" open={!item.text && !item.created} summary="Thinking">
+              <Markdown text={item.reasoning} />
+            </Fold>
+          )}
+          <Markdown text={item.text} />
+          {item.error && <div className="log error verbatim">{item.error}</div>}
+        </div>
+      );
+    case "tool":
+      return <Tool item={item} />;
+    case "shell": {
+      const summary = (
+        <>
+          <code className="clipped grow">$ {item.command}</code>
+          <span className="pill warning">unconfined</span>
+        </>
+      );
+      return (
+        <Fold className="card" open summary={summary}>
+          <Code text={item.text} />
+        </Fold>
+      );
+    }
+    case "log":
+      return (
+        <div className={`log ${item.extension ? "foreign" : ""} ${item.level ?? ""}`}>
+          {item.extension && <Mark extension={item.extension} />}
+          <div className={`verbatim ${/ {3}/.test(item.text) ? "aligned" : ""}`}>
+            {item.text}
+            <Images item={item} />
+          </div>
+        </div>
+      );
+  }
+}
+
+function Tool({ item }: { item: Item }) {
+  const output = useStore((state) => state.live.output[item.id]);
+  const lines = item.diff ? diffLines(item.diff) : [];
+  const [Icon, outcome] = item.failed
+    ? [LuX, "failed"]
+    : item.finished
+      ? [LuCheck, "done"]
+      : [LuCircleDashed, "pending"];
+  const summary = (
+    <>
+      <strong>{item.name}</strong>
+      <code className="clipped grow">{item.gist}</code>
+      {item.diff && (
+        <small>
+          <span className="done">+{lines.filter((each) => each.kind === "added").length}</span>{" "}
+          <span className="failed">−{lines.filter((each) => each.kind === "removed").length}</span>
+        </small>
+      )}
+      <Icon className={outcome} role="img" aria-label={outcome} />
+    </>
+  );
+  const open = Boolean(output || item.failed || (item.diff && lines.length <= OPEN_DIFF_LINES));
+  const text = item.finished ? item.text : output;
+  // The summary has said it all, when there is one short argument.
+  const told =
+    Object.values(item.args ?? {}).every((each) => each === item.gist) && (item.gist ?? "").length < 60;
+  return (
+    <Fold className="card" open={open} summary={summary}>
+      {item.diff ? (
+        <Diff text={item.diff} />
+      ) : (
+        !told && <Code text={JSON.stringify(item.args, null, 2)} language="json" />
+      )}
+      {text && <Code text={text} />}
+      <Images item={item} />
+    </Fold>
+  );
+}
+
+/** Follows `open` until the user decides. What is shut is not built. */
+function Fold(props: { className: string; open: boolean; summary: ReactNode; children: ReactNode }) {
+  const [chosen, setChosen] = useState<boolean>();
+  const open = chosen ?? props.open;
+  return (
+    <div className={`fold ${props.className}`}>
+      <button type="button" aria-expanded={open} onClick={() => setChosen(!open)}>
+        <LuChevronRight aria-hidden />
+        {props.summary}
+      </button>
+      {open && <div className="folded">{props.children}</div>}
+    </div>
+  );
+}
+
+function Images({ item }: { item: Item }) {
+  return [...new Set(item.images)].map((source) => <img key={source} src={source} alt="Attached" />);
+}
+
+function Bar({ item }: { item: Item }) {
+  const [open, setOpen] = useState(false);
+  const { usage } = item;
+  const facts = [
+    item.model,
+    usage?.totalTokens && `${count(usage.totalTokens - usage.output)} in, ${count(usage.output)} out`,
+    usage?.cost.total && dollars(usage.cost.total),
+  ];
+  const run = (work: () => Promise<void>) => () => {
+    setOpen(false);
+    work().catch(complain);
+  };
+  return (
+    // biome-ignore lint/a11y/noStaticElementInteractions: Escape comes from the buttons inside
+    <div onKeyDown={(event) => event.key === "Escape" && setOpen(false)}>
+      <div className="row bar">
+        <small className="faint clipped grow">{facts.filter(Boolean).join(" · ")}</small>
+        <Slot placement="task-message-bar" message={item} />
+        <IconButton icon={LuEllipsis} label="More" aria-expanded={open} onClick={() => setOpen(!open)} />
+      </div>
+      {open && (
+        <div className="menu">
+          <button type="button" onClick={run(() => navigator.clipboard.writeText(item.diff ?? item.text))}>
+            <LuCopy aria-hidden /> Copy
+          </button>
+          {item.type !== "tool" && (
+            <button type="button" onClick={run(() => act("fork", { entry: item.id }))}>
+              <LuGitBranch aria-hidden /> Fork here
+            </button>
+          )}
+          <Slot placement="task-message-bar-menu" message={item} />
+        </div>
+      )}
+    </div>
+  );
+}
