@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from stockade.frontends.json_events import plain
+from stockade.frontends import json_shapes
 from stockade.policy.audit import verify
 from stockade.sessions.database import Database
 from stockade.sessions.store import SessionStore
@@ -58,7 +58,8 @@ def forker():
 def stored(bench):
     with closing(Database(bench.home / "stockade.db")) as database:
         session = SessionStore(database, bench.workspace).latest()
-        return [plain(entry.message) for entry in session.entries.values() if entry.HasField("message")]
+        entries = (entry for entry in session.entries.values() if entry.HasField("message"))
+        return [json_shapes.message(entry.message, entry.created) for entry in entries]
 
 
 def gist(message):
