@@ -16,7 +16,7 @@ lint-pi: sdk/typescript/node_modules/.package-lock.json $(PI_READY)
 pi-node: $(READY)
 	@node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)' \
 		|| test -x $(PI_NODE)/bin/node || ! command -v micromamba \
-		|| micromamba create --yes --quiet --prefix $(abspath $(PI_NODE)) --channel conda-forge nodejs=22
+		|| micromamba create --yes --quiet --prefix $(abspath $(PI_NODE)) --channel conda-forge 'nodejs>=22.19,<23'
 
 # For Pi's types.
 $(PI_READY): $(PI)/package-lock.json

@@ -27,6 +27,9 @@ export class Surface {
   /** What takes the keys, which may be a child of the component. */
   focus: Json;
   hidden = false;
+  /** Asked again whenever the terminal changes. */
+  fits = () => true;
+  #fitted = true;
   readonly #name: string;
   readonly #onClose: () => void;
   #key = "";
@@ -77,6 +80,13 @@ export class Surface {
     this.#key = this.#drawn = "";
     this.#width = 0;
     if (key) write("A component", (ctx) => ctx.terminal.close(key));
+  }
+
+  refit(): void {
+    if (this.fits() === this.#fitted) return;
+    this.#fitted = !this.#fitted;
+    if (this.#fitted) this.show();
+    else this.hide();
   }
 
   close(): void {
@@ -133,19 +143,26 @@ async function drawAll(): Promise<void> {
   await Promise.all([...surfaces.values()].map((surface) => surface.draw().catch(failed(surface))));
 }
 
-function overlayPlacement(component: Json, options: Json = {}): Init<t.OpenComponentRequest> {
+function openOverlay(component: Json, options: Json = {}, onClose?: () => void): Surface {
+  const ignored = ["offsetX", "offsetY", "row", "col", "margin"].filter((name) => options[name]);
+  if (ignored.length)
+    console.error(`stockade places an overlay by its anchor, without ${ignored.join(" or ")}.`);
   const size = (value: Json, whole: number) =>
     Math.max(
       0,
       Math.floor(typeof value === "string" ? (Number.parseFloat(value) * whole) / 100 : value) || 0,
     );
-  return {
+  const placement: Placement = {
     place: "overlay",
     passive: Boolean(options.nonCapturing),
     anchor: (options.anchor ?? "center").replace("-center", ""),
     width: Math.max(size(options.width ?? component.width, terminal.width), options.minWidth ?? 0),
     height: size(options.maxHeight, terminal.height),
   };
+  const surface = new Surface(`overlay ${++opened}`, component, placement, onClose);
+  if (options.visible) surface.fits = () => Boolean(options.visible(terminal.width, terminal.height));
+  surface.refit();
+  return surface;
 }
 
 function handleOf(surface: Surface): Json {
@@ -191,15 +208,17 @@ export const tui = {
     );
   },
   invalidate(): void {
-    for (const surface of surfaces.values()) surface.component.invalidate?.();
+    for (const surface of surfaces.values()) {
+      surface.refit();
+      surface.component.invalidate?.();
+    }
     tui.requestRender();
   },
   setFocus(component: Json): void {
     const surface = focused();
     if (surface && component) surface.focus = component;
   },
-  showOverlay: (component: Json, options?: Json) =>
-    handleOf(new Surface(`overlay ${++opened}`, component, overlayPlacement(component, options))),
+  showOverlay: (component: Json, options?: Json) => handleOf(openOverlay(component, options)),
   hideOverlay: () => overlays().at(-1)?.close(),
   hasOverlay: () => overlays().some((surface) => !surface.hidden),
   getShowHardwareCursor: () => false,
@@ -234,9 +253,10 @@ export function custom(factory: Json, { overlay, overlayOptions, onHandle }: Jso
       const component = await factory(tui, theme, keybindings(), done);
       if (ended) return component.dispose?.();
       const options = typeof overlayOptions === "function" ? overlayOptions() : overlayOptions;
-      const placement = overlay ? overlayPlacement(component, options) : { place: "panel" as const };
-      const name = `${placement.place} ${++opened}`;
-      surface = new Surface(name, component, placement, () => resolve(undefined));
+      const closed = () => resolve(undefined);
+      surface = overlay
+        ? openOverlay(component, options, closed)
+        : new Surface(`panel ${++opened}`, component, { place: "panel" }, closed);
       if (overlay) onHandle?.(handleOf(surface));
     }).catch(reject);
   });

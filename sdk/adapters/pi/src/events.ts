@@ -50,6 +50,8 @@ function observe<Name extends keyof Events>(
 
 const changed = (before: unknown, after: unknown) => !isDeepStrictEqual(plain(before), plain(after));
 const cancelled = (result: Json) => (result?.cancel ? { block: "it cancelled this" } : undefined);
+const ignored = (part: string) =>
+  report("Part of a result was left out", `stockade does not support ${part}.`);
 const images = (list: Json[]) => (list.length ? list.map(piImage) : undefined);
 const named = ({ toolCallId, toolName }: Json) => ({ toolCallId, toolName: swapTool(toolName) });
 
@@ -81,7 +83,8 @@ function followReply(ext: Extension): void {
 
 export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
   project_trust: on("project_trust", async ({ workspace }, run) => {
-    const { trusted } = (await run({ cwd: workspace })) ?? {};
+    const { trusted, remember } = (await run({ cwd: workspace })) ?? {};
+    if (remember && trusted === "no") ignored("the remember of project_trust");
     if (trusted === "yes")
       report("project_trust", new Error("an extension can decline a project, never trust it."));
     return trusted === "no" ? { block: "it declined the project" } : undefined;
@@ -137,6 +140,9 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
     };
     const result = await run({ preparation, signal: host().signal });
     if (!result || result.cancel) return cancelled(result);
+    for (const name of ["label", "replaceInstructions"]) {
+      if (result[name]) ignored(`the ${name} of session_before_tree`);
+    }
     const summary = result.summary && {
       text: result.summary.summary,
       details: plain(result.summary.details),
@@ -244,6 +250,7 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
     };
     const given = { ...named(event), input: event.input, ...structuredClone(before) };
     const result = await run(given);
+    if (result?.usage) ignored("the usage of a tool_result");
     const edited = (field: keyof typeof before) => {
       const value = result?.[field] ?? given[field];
       return changed(before[field], value) ? plain(value) : undefined;

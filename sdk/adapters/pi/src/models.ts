@@ -2,11 +2,11 @@
 
 import { join } from "node:path";
 import type { Json, types as t } from "stockade-sdk";
-import { ask, unsupported } from "stockade-sdk/scope";
-import { HOST_API, hostMessage, piMessage, piUsage } from "./messages.ts";
+import { ask } from "stockade-sdk/scope";
+import { HOST_API, hostMessage, piMessage, piUsage, plain } from "./messages.ts";
 import { mirror, want } from "./mirror.ts";
-import { AI, patch, piAi } from "./modules.ts";
-import { hostModel, hostThinking, piModelName } from "./names.ts";
+import { AGENT, AI, patch, piAi } from "./modules.ts";
+import { hostModel, hostThinking, piModelName, swapTool } from "./names.ts";
 import { ownModels, providers } from "./providers.ts";
 
 /** Handed out in place of a key. A call that carries it goes to the host. */
@@ -79,7 +79,6 @@ export const modelRegistry = {
 };
 
 async function generate(model: Json, { systemPrompt, messages, tools }: Json, options: Json): Promise<Json> {
-  if (tools?.length) unsupported("tools in a direct model call", "the host runs the agent's loop")();
   const thinking = options.reasoning ?? options.reasoningEffort;
   const settings = {
     maxOutputTokens: Math.floor(options.maxTokens) || undefined,
@@ -90,6 +89,11 @@ async function generate(model: Json, { systemPrompt, messages, tools }: Json, op
     model: hostModel(model),
     system: systemPrompt,
     messages: messages.map(hostMessage),
+    tools: tools?.map(({ name, description, parameters }: Json) => ({
+      name: swapTool(name),
+      description,
+      inputSchema: { type: "object", ...plain(parameters) },
+    })),
     settings,
   };
   const answer = await ask((ctx) =>
@@ -104,10 +108,12 @@ function throughHost(model: Json, context: Json, options: Json = {}): Json {
   const succeed = (partial: Json) => {
     stream.push({ type: "start", partial });
     for (const [contentIndex, block] of partial.content.entries()) {
-      const text = block.text ?? block.thinking;
-      stream.push({ type: `${block.type}_start`, contentIndex, partial });
-      stream.push({ type: `${block.type}_delta`, contentIndex, delta: text, partial });
-      stream.push({ type: `${block.type}_end`, contentIndex, content: text, partial });
+      const kind = block.type.toLowerCase();
+      const text = block.text ?? block.thinking ?? JSON.stringify(block.arguments);
+      const whole = kind === "toolcall" ? { toolCall: block } : { content: text };
+      stream.push({ type: `${kind}_start`, contentIndex, partial });
+      stream.push({ type: `${kind}_delta`, contentIndex, delta: text, partial });
+      stream.push({ type: `${kind}_end`, contentIndex, ...whole, partial });
     }
     stream.push({ type: "done", reason: partial.stopReason, message: partial });
   };
@@ -127,8 +133,28 @@ function throughHost(model: Json, context: Json, options: Json = {}): Json {
   return stream;
 }
 
+/** An agent that the extension runs itself, as with `createAgentSession`, asks this class for its model. */
+function routeRuntime({ prototype }: Json): void {
+  const { hasConfiguredAuth, getAuth, prepareRequest } = prototype;
+  Object.assign(prototype, {
+    hasConfiguredAuth(provider: string) {
+      return hasConfiguredAuth.call(this, provider) || isSetUp(provider);
+    },
+    async getAuth(model: Json, overrides: Json) {
+      const own = await getAuth.call(this, model, overrides);
+      return own ?? modelRegistry.getProviderAuth(model.provider ?? model);
+    },
+    async prepareRequest(model: Json, options: Json) {
+      const own = model.api === HOST_API ? undefined : await prepareRequest.call(this, model, options);
+      if (own && own.options.apiKey !== STAND_IN_KEY) return own;
+      return { model, options, provider: { stream: throughHost, streamSimple: throughHost } };
+    },
+  });
+}
+
 /** Every call that is made with pi-ai goes to the host, unless it brings a key of the extension's own. */
 export function routeModelCalls(): void {
+  patch(join(AGENT, "core/model-runtime.js"), "$(ModelRuntime)", routeRuntime);
   patch(join(AI, "compat.js"), "$(getApiProviders(), registerApiProvider)", (builtIn, register) => {
     const routed = (direct: Json) => (model: Json, context: Json, options: Json) =>
       (options?.apiKey && options.apiKey !== STAND_IN_KEY ? direct : throughHost)(model, context, options);

@@ -20,7 +20,9 @@ const BARRELS = [join(AGENT, "index.js"), join(AI, "compat.js"), join(TUI, "inde
 const SERVED =
   /^(@(earendil-works|mariozechner)\/pi-(coding-agent|agent-core|ai|tui)|(@sinclair\/)?typebox)(\/|$)/;
 const DEFERRED = ["typebox", "typebox/compile", "highlight.js/lib/index.js"];
-const PATCHES = Symbol.for("stockade.pi.patches");
+const BRIDGE = Symbol.for("stockade.pi");
+const BRIDGED = `globalThis[Symbol.for("${BRIDGE.description}")]`;
+const WANTED = "?stockade-imports=";
 
 const patches = new Map<string, { line: string; apply: (...values: Json[]) => unknown }>();
 const sources = new Map<string, string>();
@@ -44,8 +46,8 @@ function origin(file: string, name: string): string | undefined {
   sources.set(file, text);
   const beside = (path = "") => (path.startsWith(".") ? join(dirname(file), path) : fileOf(path));
   const lists = (keyword: string) =>
-    [...text.matchAll(new RegExp(`^${keyword} \\{([^}]*)\\}(?: from ["']([^"']+))?`, "gm"))].find(([, names]) =>
-      names?.split(",").some((each) => each.trim() === name),
+    [...text.matchAll(new RegExp(`^${keyword} \\{([^}]*)\\}(?: from ["']([^"']+))?`, "gm"))].find(
+      ([, names]) => names?.split(",").some((each) => each.trim() === name),
     );
   const listed = lists("export");
   const from = listed?.[2] ?? (listed && lists("import")?.[2]);
@@ -59,15 +61,12 @@ function origin(file: string, name: string): string | undefined {
   return undefined;
 }
 
-/** Stands for a package, and loads each of its exports when it is first used. */
-function lazy(barrel: string, given: object = {}): Json {
-  const known = new Map<string | symbol, unknown>(Object.entries({ __esModule: true, ...given }));
+/** Stands for `whole()`, and gets each of its members from `find` when it is first used. */
+function lazy(whole: () => object, find: (name: string) => unknown): Json {
+  const known = new Map<string | symbol, unknown>([["__esModule", true]]);
   const get = (name: string | symbol) => {
-    if (!known.has(name)) {
-      const file = typeof name === "string" && /^\w+$/.test(name) && origin(barrel, name);
-      known.set(name, file ? (file === barrel ? require(file) : namespace(file))[name] : undefined);
-      if (file === undefined) missing.add(String(name));
-    }
+    if (!known.has(name))
+      known.set(name, typeof name === "string" && /^\w+$/.test(name) ? find(name) : undefined);
     return known.get(name);
   };
   return new Proxy(
@@ -75,20 +74,45 @@ function lazy(barrel: string, given: object = {}): Json {
     {
       get: (_, name) => get(name),
       has: (_, name) => get(name) !== undefined,
-      ownKeys: () => Object.keys(require(barrel)),
+      ownKeys: () => Object.keys(whole()),
       getOwnPropertyDescriptor: (_, name) =>
         get(name) === undefined ? undefined : { value: get(name), enumerable: true, configurable: true },
     },
   );
 }
 
+function exported(barrel: string, name: string): unknown {
+  const file = origin(barrel, name);
+  if (!file) return void missing.add(name);
+  return (file === barrel ? require(file) : namespace(file))[name];
+}
+
 function namespace(file: string): Json {
-  if (!namespaces.has(file)) namespaces.set(file, BARRELS.includes(file) ? lazy(file) : require(file));
+  const whole = () => require(file);
+  if (!namespaces.has(file)) {
+    namespaces.set(file, BARRELS.includes(file) ? lazy(whole, (name) => exported(file, name)) : whole());
+  }
   return namespaces.get(file);
 }
 
-const Type = lazy(join(dirname(TYPEBOX), "typebox.mjs"));
-namespaces.set(TYPEBOX, lazy(TYPEBOX, { Type, default: Type }));
+// These take 20 of TypeBox's 360 files. The others import each other, and work only in the package's own order.
+const SIMPLE_TYPES =
+  /^(Any|Array|Boolean|Integer|Literal|Null|Number|Object|Optional|String|Union|Unknown|Unsafe)$/;
+const Type = lazy(
+  () => require(TYPEBOX).Type,
+  (name) =>
+    SIMPLE_TYPES.test(name)
+      ? exported(join(dirname(TYPEBOX), "typebox.mjs"), name)
+      : require(TYPEBOX).Type[name],
+);
+namespaces.set(
+  TYPEBOX,
+  lazy(
+    () => require(TYPEBOX),
+    (name) =>
+      name === "Type" || name === "default" ? Type : name === "then" ? undefined : require(TYPEBOX)[name],
+  ),
+);
 
 /** Pi's packages, for the adapter's own use. */
 export const [piAgent, piAi, piTui, typebox] = [...BARRELS, TYPEBOX].map(namespace);
@@ -112,23 +136,47 @@ export function patch(file: string, line: string, apply: (...values: Json[]) => 
   patches.set(pathToFileURL(file).href, { line, apply });
 }
 
+/** The names that a module imports from a package, with `*` if it takes more than it names. */
+function imported(parentURL: string, specifier: string): string[] {
+  const text = parentURL.startsWith("file:") ? readFileSync(new URL(parentURL), "utf8") : "";
+  const lists = [...text.matchAll(/\b(?:import|export)\s*\{([\w$\s,]*)\}\s*from\s*["']([^"']+)/g)]
+    .filter(([, , from]) => from === specifier)
+    .map(([, names = ""]) => names.split(",").flatMap((each) => /[\w$]+/.exec(each) ?? []));
+  const uses = [...text.matchAll(/\b(?:from|import\s*\()\s*["'`]([^"'`\n]+)/g)].filter(
+    ([, from]) => from === specifier,
+  );
+  return [...lists.flat(), ...(lists.length && lists.length === uses.length ? [] : ["*"])];
+}
+
+/** A module of just those names. As under jiti, one that Pi lacks is undefined, and the rest still loads. */
+function standIn(file: string, wanted: string[]): string {
+  const names = new Set(wanted.flatMap((name) => (name === "*" ? Object.keys(namespace(file)) : name)));
+  const lines = [...names].map((name, at) => `const $${at} = all.${name}; export { $${at} as ${name} };`);
+  return [`const all = ${BRIDGED}.namespace(${JSON.stringify(file)});`, ...lines].join("\n");
+}
+
 /** jiti leaves plain JavaScript to Node, which must then find the same packages. */
 function installHooks(): void {
-  Object.assign(globalThis, { [PATCHES]: patches });
+  Object.assign(globalThis, { [BRIDGE]: { patches, namespace } });
   (module as Json).registerHooks({
-    resolve(specifier: string, request: { parentURL?: string }, next: Json) {
+    resolve(specifier: string, request: { parentURL?: string; conditions: string[] }, next: Json) {
       if (request.parentURL?.startsWith(`${PACKAGES}/@earendil-works/`) && DEFERRED.includes(specifier)) {
         return { url: new URL("./deferred.ts", import.meta.url).href, shortCircuit: true };
       }
       const ours = request.parentURL === import.meta.url || request.parentURL?.startsWith(PACKAGES);
       const file = ours ? undefined : served(specifier);
-      return file ? { url: pathToFileURL(file).href, shortCircuit: true } : next(specifier, request);
+      if (!file) return next(specifier, request);
+      const required = [...request.conditions].includes("require");
+      const query = required ? "" : WANTED + imported(request.parentURL ?? "", specifier).join();
+      return { url: pathToFileURL(file).href + query, shortCircuit: true };
     },
     load(url: string, request: object, next: Json) {
+      const names = url.split(WANTED)[1]?.split(",").filter(Boolean);
+      if (names) return { format: "module", source: standIn(fileURLToPath(url), names), shortCircuit: true };
       const loaded = next(url, request);
       const line = patches.get(url)?.line;
       if (!line) return loaded;
-      const apply = `globalThis[Symbol.for("${PATCHES.description}")].get(import.meta.url).apply`;
+      const apply = `${BRIDGED}.patches.get(import.meta.url).apply`;
       return { ...loaded, source: `${Buffer.from(loaded.source)}\n{ const $ = ${apply}; ${line}; }` };
     },
   });

@@ -81,10 +81,11 @@ async def test_a_packages_files_share_a_process_and_import_pi_by_any_name(bench)
               },
             });""",
         "b.js": """
-            import { visibleWidth } from "@mariozechner/pi-tui";
+            import { visibleWidth, OfALaterPi } from "@mariozechner/pi-tui";
+            import * as all from "typebox/value";
             export default (pi) => {
               pi.on("session_switch", () => {});
-              pi.events.on("measure", (answer) => answer(visibleWidth("日本")));
+              pi.events.on("measure", (answer) => answer(all.Check({}, 1) && visibleWidth("日本")));
             };""",
     }
     async with bench.host(write(bench.folder / "my packagé", files)) as host:
@@ -123,7 +124,8 @@ async def test_a_guard_that_throws_or_rewrites_without_the_grant_blocks(bench):
 async def test_events_come_in_pis_order_and_shapes(bench):
     code = """
         const seen: string[] = [];
-        const note = (type, more = () => "") => pi.on(type, (e, ctx) => void seen.push(`${e.type} ${more(e, ctx)}`.trim()));
+        const note = (type, more = () => "") =>
+          pi.on(type, (e, ctx) => void seen.push(`${e.type} ${more(e, ctx)}`.trim()));
         note("session_start", (e) => e.reason);
         note("input", (e, ctx) => `${e.source} ${ctx.isIdle()}`);
         note("agent_start", (_, ctx) => ctx.isIdle());
@@ -158,7 +160,8 @@ async def test_synchronous_writes_show_at_once_and_reach_the_host_before_the_rep
           pi.setThinkingLevel("high");
           pi.setActiveTools(["change", "ls", "no_such_tool"]);
           const counts = ctx.sessionManager.getBranch().map((entry) => entry.data);
-          return [counts, pi.getSessionName(), pi.getThinkingLevel(), pi.getActiveTools().sort(), pi.getFlag("colour")];
+          const active = pi.getActiveTools().sort();
+          return [counts, pi.getSessionName(), pi.getThinkingLevel(), active, pi.getFlag("colour")];
         });
     """
     async with staged(bench, pi_extension(bench, code, "session:write"), flags=["--colour=blue"]) as s:
@@ -174,7 +177,7 @@ async def test_a_new_session_runs_the_factory_again_and_the_old_context_goes_sta
     code = """
         let count = 0;
         tool("count", () => ++count);
-        pi.on("tool_call", (event) => (event.toolName === "ls" ? { block: true, reason: "no listing" } : undefined));
+        pi.on("tool_call", ({ toolName }) => ({ block: toolName === "ls", reason: "no listing" }));
         pi.registerCommand("afresh", { async handler(_, ctx) {
           await ctx.newSession({
             setup: async (session) => session.appendMessage({ role: "user", content: "Carried over" }),
@@ -234,7 +237,8 @@ async def test_a_direct_model_call_goes_through_the_host_and_shows_no_key(bench,
     code = """
         tool("consult", async (ctx) => {
           const { apiKey } = await ctx.modelRegistry.getApiKeyAndHeaders(ctx.model);
-          const reply = await complete(ctx.model, { messages: [{ role: "user", content: "Why?" }] }, { apiKey });
+          const messages = [{ role: "user", content: "Why?" }];
+          const reply = await complete(ctx.model, { messages }, { apiKey });
           return [apiKey, reply.content[0]?.text ?? reply.errorMessage];
         });
     """
@@ -246,8 +250,45 @@ async def test_a_direct_model_call_goes_through_the_host_and_shows_no_key(bench,
     assert [each.prompt for each in s.server.requests] == ["Why?"] * granted
 
 
+async def test_an_agent_of_the_extensions_own_uses_the_hosts_model_and_runs_its_tools_in_the_sandbox(bench):
+    (bench.workspace / "a.txt").write_text("hidden")
+    code = """
+        tool("delegate", async (ctx) => {
+          const sessionManager = SessionManager.inMemory();
+          const { session } = await createAgentSession({ model: ctx.model, tools: ["read"], sessionManager });
+          await session.prompt("Look");
+          return session.getLastAssistantText();
+        });
+    """
+    imports = 'import { createAgentSession, SessionManager } from "@earendil-works/pi-coding-agent";'
+    async with staged(bench, pi_extension(bench, code, "model", imports=imports)) as s:
+        s.server.script(call("read", path="a.txt"))
+        assert await s.tool("delegate") == '"Done."'
+        assert "workspace:read" in s.refused
+    first, second = s.server.requests
+    assert (first.prompt, list(first.tools)) == ("Look", ["read"])
+    assert "ENOENT" in second.result.text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "enum Kind { a } const value = Kind.a + 1;",
+        "namespace Held { export const value = 1; } const { value } = Held;",
+        "const value = await Promise.resolve(Number(Boolean(import.meta.url)));",
+    ],
+)
+async def test_typescript_beyond_plain_types_runs_with_any_of_typebox(bench, line):
+    code = 'tool("show", () => [value, Type.Object({}).type, Type.Record(Type.String(), Type.Any()).type]);'
+    extension = pi_extension(bench, code, imports=f'import Type from "typebox";\n{line}')
+    async with bench.host(extension) as host:
+        assert (await call_tool(host, "show")).json == [1, "object", "object"]
+
+
 async def test_what_is_not_supported_fails_with_its_name_even_if_caught(bench):
-    code = 'tool("listen", (ctx) => { try { ctx.ui.onTerminalInput(() => {}); } catch (e) { return e.message; } });'
+    code = """tool("listen", (ctx) => {
+        try { ctx.ui.onTerminalInput(() => {}); } catch (error) { return error.message; }
+    });"""
     async with staged(bench, pi_extension(bench, code)) as s:
         assert "does not support ui.onTerminalInput" in await s.tool("listen")
         await s.until(lambda: "does not support ui.onTerminalInput" in s.notices)
@@ -268,8 +309,10 @@ async def test_completions_and_compaction_come_from_the_extension(bench):
         pi.on("session_start", (_, ctx) => ctx.ui.addAutocompleteProvider((rest) => ({
           ...rest, getSuggestions: async ([line]) => ({ prefix: line, items: [{ value: `${line}2` }] }),
         })));
-        pi.on("session_before_compact", ({ preparation: { messagesToSummarize: all, firstKeptEntryId } }) => ({
-          compaction: { summary: `It began with ${all[0].content[0].text}`, firstKeptEntryId },
+        pi.on("session_before_compact", ({ preparation: { messagesToSummarize, firstKeptEntryId } }) => ({
+          compaction: {
+            summary: `It began with ${messagesToSummarize[0].content[0].text}`, firstKeptEntryId,
+          },
         }));
     """
     async with staged(bench, pi_extension(bench, code, "session:write")) as s:
@@ -285,7 +328,8 @@ async def test_a_component_takes_keys_in_the_real_terminal(bench):
     code = """
         pi.registerCommand("pick", { async handler(_, ctx) {
           const picked = await ctx.ui.custom((_tui, _theme, _keys, done) => {
-            const list = new SelectList(["tea", "milk"].map((value) => ({ value, label: value })), 5, getSelectListTheme());
+            const items = ["tea", "milk"].map((value) => ({ value, label: value }));
+            const list = new SelectList(items, 5, getSelectListTheme());
             list.onSelect = ({ value }) => done(value);
             return list;
           });

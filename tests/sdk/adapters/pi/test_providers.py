@@ -34,7 +34,7 @@ CODE = """
       const body = await response.json();
       seen.push(model, options, [...response.headers], body);
       if (!response.ok) {
-        const error = { role: "assistant", content: [], stopReason: "error", errorMessage: body.error.message };
+        const error = { content: [], stopReason: "error", errorMessage: body.error.message };
         return stream.push({ type: "error", reason: "error", error });
       }
       const { content: text, tool_calls: calls } = body.choices[0].message;
