@@ -1,6 +1,5 @@
 """Hands an address or a document to the user's desktop, which must never execute it."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -14,8 +13,7 @@ import anyio
 from stockade.config.paths import private_folder
 from stockade.errors import Refused, StockadeError
 from stockade.text import one_line
-from stockade.user_programs import user_environment
-from stockade.workspace.descriptors import real
+from stockade.user_programs import search_path, user_environment
 
 # Plain ASCII with no user name, so that the host which the user reads is the one that is visited.
 _URL = re.compile(r"https?://[A-Za-z0-9.:\[\]-]+(?:[/?#][\w\-.~:/?#\[\]@!$&'()*+,;=%]*)?", re.ASCII)
@@ -58,8 +56,7 @@ def keep_copy(folder: Path, name: Path, data: bytes) -> Path:
 
 async def open_(target: str, workspace: Path) -> None:
     # The opener goes on to run other programs by name, and the workspace may choose none of them.
-    folders = (Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder))
-    search = os.pathsep.join(str(each) for each in folders if not real(each).is_relative_to(workspace))
+    search = search_path(workspace)
     name = "open" if sys.platform == "darwin" else "xdg-open"
     if not (opener := shutil.which(name, path=search)):
         raise StockadeError(f"Nothing was opened, because {name} is not installed.")

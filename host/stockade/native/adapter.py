@@ -11,8 +11,8 @@ from typing import Literal, Protocol
 import anyio
 
 from stockade.errors import UsageError
-from stockade.extensions.runtimes.node_installation import search_path
 from stockade.native.policy import Policy, Request
+from stockade.user_programs import search_path
 
 SHIMS = (".cmd", ".bat", ".ps1")
 _VERSION_SECONDS = 30

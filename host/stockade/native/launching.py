@@ -22,6 +22,7 @@ from stockade.network.gate import reaches
 from stockade.policy.capabilities import Capability, Grants
 from stockade.runners import Runners
 from stockade.tools import toolchains
+from stockade.user_programs import user_environment
 from stockade_runner import Launch, RunnerError
 
 if TYPE_CHECKING:
@@ -47,8 +48,7 @@ class Needs(BaseModel):
 
 @asynccontextmanager
 async def unconfined(argv: Sequence[str], workspace: Path, socket: Path) -> AsyncIterator[Wait]:
-    ours = ("GRPC_ENABLE_FORK_SUPPORT", "GRPC_VERBOSITY")
-    env = {name: value for name, value in os.environ.items() if name not in ours} | {_SOCKET: str(socket)}
+    env = user_environment() | {_SOCKET: str(socket)}
     async with await anyio.open_process(
         _relayed(argv),
         cwd=workspace,
@@ -71,7 +71,7 @@ async def confined(
     hosts = Grants(f"net:{each}" for each in (*needs.hosts, *["*"] * (request.network == "allowed")))
     writable = [] if request.filesystem == "read_only" else [root]
     tools = await anyio.to_thread.run_sync(
-        toolchains.detect, root, [root], env.workspace.exposure, os.environ
+        toolchains.detect, root, [root], env.workspace.exposure, user_environment()
     )
     reach, protection = await env.workspace.inspect([root], writable, tools.runtime)
 

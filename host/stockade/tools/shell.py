@@ -17,6 +17,7 @@ from stockade.errors import Refused
 from stockade.tools import toolchains
 from stockade.tools.capture import Capture
 from stockade.tools.tracked import StandIns
+from stockade.user_programs import user_environment
 from stockade.workspace import Workspace, descriptors
 from stockade.workspace.git import ignore_rules, preferences
 from stockade.workspace.protection import Protection, within
@@ -85,10 +86,9 @@ class Shell:
     async def prepare(self) -> Prepared:
         """Works out, afresh, what a command may reach. Raises Refused."""
         files, root = self._workspace.files, self._workspace.root
+        exposure, environ = self._workspace.exposure, user_environment()
         found = await anyio.to_thread.run_sync(
-            lambda: toolchains.detect(
-                root, (*files.writable, private_folder(self._home)), self._workspace.exposure, os.environ
-            )
+            lambda: toolchains.detect(root, (*files.writable, private_folder(self._home)), exposure, environ)
         )
         reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
         git_env, git_files = await anyio.to_thread.run_sync(self._for_git, reach.hidden)

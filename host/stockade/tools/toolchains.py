@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stockade.errors import Refused
+from stockade.exposure import Exposure
 from stockade.workspace.descriptors import peek, real
-from stockade.workspace.exposure import Exposure
 from stockade.workspace.protection import is_kernel, outermost, within
 
 # The variable that moves each version manager's folder, and where in home it is otherwise.

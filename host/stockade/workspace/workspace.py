@@ -13,14 +13,13 @@ import anyio
 from stockade.config.paths import Paths, private_folder
 from stockade.config.settings import Settings
 from stockade.errors import Refused, UsageError
+from stockade.exposure import Exposure
 from stockade.workspace.descriptors import peek, real
-from stockade.workspace.exposure import Exposure
 from stockade.workspace.files import FileError, Files, View
 from stockade.workspace.git import Repository
 from stockade.workspace.protection import Protection, within
 from stockade.workspace.reach import Reach, lasting, plan, refuse_unsafe
 from stockade.workspace.survey import Surveyor
-from stockade_runner import scratch_folder
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _MAX_INSTRUCTION_BYTES = 256 << 10
@@ -34,7 +33,7 @@ class Workspace:
         self._paths = paths
         self._surveyor = Surveyor(self.root, paths, settings.sandbox.hidden)
         # Grows with each launch that is given a folder to write.
-        self.exposure = Exposure().including([self.root, paths.state, paths.cache, Path(scratch_folder())])
+        self.exposure = Exposure.of(paths).including([self.root])
         self._exposing = threading.Lock()
         try:
             read, write = self._admit(settings.sandbox.read, settings.sandbox.write)

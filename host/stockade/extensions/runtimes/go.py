@@ -13,10 +13,10 @@ import anyio
 from stockade.config.paths import bundled, private_folder
 from stockade.errors import Refused, StockadeError, UsageError
 from stockade.extensions.runtimes.cache import cached
-from stockade.extensions.runtimes.node_installation import search_path
 from stockade.extensions.runtimes.request import Request
 from stockade.runners import Runners
 from stockade.text import inert
+from stockade.user_programs import search_path
 from stockade_runner import Launch, Limits, Platform, Runner
 
 SDK = "stockade/sdk"

@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 
 from stockade.errors import UsageError
+from stockade.user_programs import search_path
 
 OLDEST = (20, 11)
 _ADVICE = "Install the current LTS release of Node, with npm, and put it on PATH."
@@ -37,19 +38,6 @@ class Node:
         if not found:
             raise UsageError(f"npm is needed to install packages, but it is not on PATH. {_ADVICE}")
         return Path(found)
-
-
-def search_path() -> str:
-    """PATH, less the folders that the workspace could fill."""
-    workspace = Path.cwd()
-    is_project = not Path.home().resolve().is_relative_to(workspace)
-    return os.pathsep.join(
-        str(folder)
-        for folder in map(Path, os.get_exec_path())
-        if folder.is_absolute()
-        and "node_modules" not in folder.parts
-        and not (is_project and folder.resolve().is_relative_to(workspace))
-    )
 
 
 async def find_node(needed_by: str, oldest: tuple[int, int] = OLDEST) -> Node:

@@ -19,7 +19,8 @@ from stockade.config.settings import NetworkSettings
 from stockade.errors import StockadeError
 from stockade.extensions.runtimes import npm_project
 from stockade.extensions.runtimes.cache import cached
-from stockade.extensions.runtimes.node_installation import Node, search_path
+from stockade.extensions.runtimes.node_installation import Node
+from stockade.user_programs import search_path
 from stockade_runner import Platform
 
 _PASSED = {

@@ -242,9 +242,11 @@ class Resources(Feature):
             return reading.confined_view(workspace.files, [path])
         extension = host.extensions.named(owner)
         granted = partial(granted_paths, extension.grants, workspace.root)
-        return reading.confined_view(
-            workspace.files, [extension.source.code, *granted("read"), *granted("write")]
-        )
+        try:
+            files = workspace.files_for([extension.source.code, *granted("read"), *granted("write")], [])
+        except Refused:  # a granted path has become a link, which costs only this extension's resources
+            files = workspace.files_for([extension.source.code], [])
+        return View(files, files.surveyor.survey(files.readable))
 
     async def _load_skill(self, arguments: Arguments, call: Call) -> str:
         known = self.skills()

@@ -33,6 +33,9 @@ class ModuleGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        from stockade.user_programs import narrow_path  # not for --help
+
+        narrow_path()
         try:
             return super().invoke(ctx)
         except BrokenPipeError as error:  # which click would swallow

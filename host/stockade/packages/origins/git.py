@@ -12,10 +12,10 @@ import anyio.to_thread
 from stockade.config.settings import NetworkSettings
 from stockade.errors import StockadeError, UsageError
 from stockade.extensions import snapshot
-from stockade.extensions.runtimes.node_installation import search_path
 from stockade.packages import archives, building
 from stockade.packages.fetcher import Fetcher
 from stockade.packages.spec import Spec
+from stockade.user_programs import search_path
 
 _PASSED = (
     *("HOME", "USER", "LOGNAME", "TMPDIR", "DISPLAY", "DBUS_", "XDG_", "SSH_", "SSL_CERT_", "GH_", "GCM_"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from stockade.frontends.cli.commands.ext import _packages
+from stockade.user_programs import user_environment
 
 
 @click.command("new")
@@ -30,10 +31,14 @@ def command(name: str, language: str) -> None:
     _packages.say("\n  ".join([f"Made {name}. Next:\n", *steps]))
 
 
+def _on_path(program: str) -> bool:
+    return shutil.which(program, path=user_environment().get("PATH")) is not None
+
+
 def _reach_stockade() -> list[str]:
     """The test kits look for it on PATH."""
     folder = Path(sys.argv[0]).absolute().parent
-    return [] if shutil.which("stockade") else [f'export PATH={shlex.quote(str(folder))}:"$PATH"']
+    return [] if _on_path("stockade") else [f'export PATH={shlex.quote(str(folder))}:"$PATH"']
 
 
 def _pytest() -> str:
@@ -42,5 +47,5 @@ def _pytest() -> str:
         return shlex.join([sys.executable, "-m", "pytest"])
     from uv import find_uv_bin
 
-    uv = "uv" if shutil.which("uv") else find_uv_bin()
+    uv = "uv" if _on_path("uv") else find_uv_bin()
     return shlex.join([uv, "run", "--no-project", "--python", sys.executable, "--with", "pytest", "pytest"])

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from stockade.config.paths import Paths
 from stockade.errors import Refused
 from stockade.text import one_line
-from stockade.workspace.descriptors import real
-from stockade.workspace.protection import within
+from stockade_runner import scratch_folder
 
 _MAX_LINKS = 40
 
@@ -17,11 +17,16 @@ _MAX_LINKS = 40
 class Exposure:
     folders: frozenset[Path] = frozenset()
 
+    @classmethod
+    def of(cls, paths: Paths) -> "Exposure":
+        """Where sandboxes have their home and temporary folders."""
+        return cls().including([paths.state, paths.cache, Path(scratch_folder())])
+
     def including(self, folders: Iterable[Path]) -> "Exposure":
-        return Exposure(self.folders.union(map(real, folders)))
+        return Exposure(self.folders.union(map(Exposure().resolve, folders)))
 
     def covers(self, path: Path) -> bool:
-        return within(path, self.folders)
+        return any(map(path.is_relative_to, self.folders))
 
     def resolve(self, path: Path) -> Path:
         """The real path. Raises Refused for a link in one of the folders, which is never followed.
