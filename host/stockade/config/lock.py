@@ -10,15 +10,16 @@ from stockade.config.paths import private_folder
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[int]:
-    """Holds the file, made if need be, and yields its descriptor."""
+def locked(path: Path, *, reading: bool = False) -> Iterator[int]:
+    """Holds the file, made if need be, and yields its descriptor. Readers keep out only writers."""
+    flags = os.O_CREAT | (os.O_RDONLY if reading else os.O_RDWR)
     try:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(path, flags, 0o600)
     except FileNotFoundError:
         private_folder(path.parent)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(path, flags, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, fcntl.LOCK_SH if reading else fcntl.LOCK_EX)
         try:
             yield descriptor
         finally:

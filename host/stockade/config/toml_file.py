@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from stockade.config.lock import locked
-from stockade.errors import StockadeError, UsageError
+from stockade.errors import NewerFormat, StockadeError, UsageError, write_remedy
 from stockade.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
@@ -71,6 +71,11 @@ def parse(text: str, where: str) -> dict[str, Any]:
 
 def validate(data: Mapping[str, Any], model: type[Model], where: str, context: object = None) -> Model:
     """Strictly, so that `true` is never read as 1. An array is a list, not a tuple."""
+    # Before all else, or a newer format's keys would be reported as mistakes to remove.
+    known = getattr(model.model_fields.get("version"), "default", None)
+    found = data.get("version") if isinstance(data, Mapping) else None
+    if isinstance(known, int) and isinstance(found, int) and found > known:
+        raise NewerFormat(where)
     try:
         return model.model_validate(data, strict=True, context=context)
     except ValidationError as error:
@@ -104,7 +109,11 @@ def edit(
     except UnicodeEncodeError:
         raise UsageError(f"{path} cannot hold text that is not valid Unicode.") from None
     except OSError as error:
-        raise StockadeError(f"Cannot write {path}: {error.strerror}. It is unchanged.") from None
+        raise unwritable(path, error) from None
+
+
+def unwritable(path: Path, error: OSError) -> StockadeError:
+    return StockadeError(f"Cannot write {path}: {error.strerror}. It is unchanged. {write_remedy(error)}")
 
 
 def replace(path: Path, content: bytes) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from stockade.config import toml_file
-from stockade.errors import StockadeError, UsageError
+from stockade.errors import UsageError
 
 VERSION = 1
 FILE_NAME = "extensions.lock"
@@ -42,15 +42,8 @@ class Locked(BaseModel):
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    version: int = VERSION
+    version: int = Field(VERSION, ge=1)
     packages: dict[str, Locked] = {}
-
-    @field_validator("version")
-    @classmethod
-    def _known(cls, version: int) -> int:
-        if version != VERSION:
-            raise ValueError(f"this stockade reads only version {VERSION}. Upgrade stockade.")
-        return version
 
 
 def digest_with(content: str, pins: Mapping[str, Mapping[str, Any]]) -> str:
@@ -80,4 +73,4 @@ def write(path: Path, packages: Mapping[str, Locked]) -> None:
     try:
         toml_file.replace(path.resolve(), text.encode())
     except OSError as error:
-        raise StockadeError(f"Cannot write {path}: {error.strerror}. It is unchanged.") from None
+        raise toml_file.unwritable(path, error) from None

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stockade.config.lock import locked
-from stockade.errors import StockadeError
+from stockade.errors import NewerFormat, StockadeError, write_remedy
 
 VERSION = 1
 MAX_RECORD_BYTES = 64 << 10
@@ -33,9 +33,12 @@ class _Head(NamedTuple):
     first: int = 1  # the oldest record that rotation has kept
 
     @classmethod
-    def read(cls, descriptor: int) -> "_Head":
+    def read(cls, descriptor: int, log: Path) -> "_Head":
         try:
-            _, seq, digest, size, first = os.pread(descriptor, 160, 0).decode("ascii").split()
+            version, *fields = os.pread(descriptor, 160, 0).decode("ascii").split()
+            if int(version) > VERSION:
+                raise NewerFormat(log)
+            seq, digest, size, first = fields
             return cls(int(seq), digest, int(size), int(first))
         except ValueError:
             return cls()
@@ -86,7 +89,7 @@ class AuditLog:
                 line = self._append(lock, fields)
         except OSError as error:
             raise StockadeError(
-                f"Cannot write the audit log {self.path}: {error.strerror}. Make room or fix its permissions."
+                f"Cannot write the audit log {self.path}: {error.strerror}. {write_remedy(error)}"
             ) from None
         if listener := self.listener:
             listener(json.loads(line))
@@ -112,7 +115,7 @@ class AuditLog:
     def _append(self, lock: int, fields: dict[str, Any]) -> bytes:
         log = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
-            head, size = _Head.read(lock), os.fstat(log).st_size
+            head, size = _Head.read(lock, self.path), os.fstat(log).st_size
             if size != head.size:
                 head = _recover(log, size, head)
             time = datetime.now(UTC).isoformat(timespec="milliseconds")
@@ -188,14 +191,16 @@ def _view(path: Path) -> Iterator[tuple[_Head, Iterator[tuple[str, bytes]]]]:
     """The head, and each line with its place, as they were at one moment. Writers do not wait for it."""
     with ExitStack() as stack:
         try:
-            with locked(_head_path(path)) as lock:
-                head = _Head.read(lock)
+            with locked(_head_path(path), reading=True) as lock:
+                head = _Head.read(lock, path)
                 files = [
                     stack.enter_context(open(file, "rb")) for file in [*_rotated(path), path] if file.exists()
                 ]
                 sizes = [os.fstat(file.fileno()).st_size for file in files]
         except OSError as error:
-            raise StockadeError(f"Cannot read the audit log {path}: {error.strerror}.") from None
+            raise StockadeError(
+                f"Cannot read the audit log {path}: {error.strerror}. Check its permissions."
+            ) from None
 
         def lines() -> Iterator[tuple[str, bytes]]:
             for file, size in zip(files, sizes, strict=True):

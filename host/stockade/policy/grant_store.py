@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Protocol
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, field_validator
 
 from stockade.config import toml_file
 from stockade.config.paths import Paths
@@ -82,15 +82,8 @@ class Stored(BaseModel):
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    version: int = VERSION
+    version: int = Field(VERSION, ge=1)
     extensions: dict[str, Stored] = {}
-
-    @field_validator("version")
-    @classmethod
-    def _known(cls, version: int) -> int:
-        if version != VERSION:
-            raise ValueError(f"this stockade reads only version {VERSION}. Upgrade stockade.")
-        return version
 
 
 class GrantStore:

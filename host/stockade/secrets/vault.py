@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from stockade.config.lock import locked
 from stockade.config.paths import private_folder
-from stockade.errors import StockadeError, UsageError
+from stockade.errors import NewerFormat, StockadeError, UsageError, write_remedy
 
 Place = Literal["keyring", "file"]
 
@@ -81,8 +81,8 @@ class Vault:
                 if sys.platform != "win32" and os.fstat(file.fileno()).st_mode & 0o077:
                     raise UsageError(f"Other users can reach {self.path}. Run chmod 600 on it.")
                 stored = json.load(file)
-            if stored["version"] != _VERSION:
-                raise UsageError(f"{self.path} was written by another version of stockade. Upgrade stockade.")
+            if stored["version"] > _VERSION:
+                raise NewerFormat(self.path)
             entries: _Entries = stored["secrets"]
             for entry in entries.values():
                 ((place, text),) = entry.items()
@@ -113,7 +113,9 @@ class Vault:
                 finally:
                     Path(draft).unlink(missing_ok=True)
         except OSError as error:
-            raise StockadeError(f"Cannot write {self.path}: {error.strerror}.") from None
+            raise StockadeError(
+                f"Cannot write {self.path}: {error.strerror}. It is unchanged. {write_remedy(error)}"
+            ) from None
 
 
 def _discard(name: str, entry: dict[Place, str]) -> None:

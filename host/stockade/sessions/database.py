@@ -1,18 +1,23 @@
 """The SQLite database, which several processes may share."""
 
+import errno
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stockade.config.paths import private_folder
-from stockade.errors import StockadeError
+from stockade.errors import NewerFormat, StockadeError, write_remedy
+from stockade.text import one_line
 
 # The format's version is the number of these that have been applied. A released one never changes.
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
+_NEARLY_FULL_BYTES = 64 << 10
+_UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
 
 class Database:
@@ -71,7 +76,7 @@ class Database:
         with self.transaction():
             version = self._version()
             if version > len(scripts):
-                raise StockadeError(f"{self._path} was written by a newer stockade. Upgrade stockade.")
+                raise NewerFormat(self._path)
             for script in scripts[version:]:
                 statement = ""
                 for line in script.read_text(encoding="utf-8").splitlines(keepends=True):
@@ -88,14 +93,28 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                fix = "Move it aside to start afresh; sqlite3's .recover command can save what it holds."
-            elif getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_FOREIGNKEY":
-                fix = "The session has been deleted; start a new one."
-            elif code == sqlite3.SQLITE_BUSY:
-                fix = "Another program holds it; close that program."
-            else:
-                fix = "Check that the folder is writable and the disk has room, or set STOCKADE_HOME."
-            raise StockadeError(f"Cannot use {self._path}: {error}. {fix}") from error
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            raise StockadeError(f"Cannot use {self._path}: {self._diagnosis(error)}") from error
+
+    def _diagnosis(self, error: Exception) -> str:
+        code = getattr(error, "sqlite_errorcode", 0)
+        if code == sqlite3.SQLITE_CONSTRAINT_FOREIGNKEY:
+            return "the session has been deleted. Start a new one."
+        if code & 0xFF == sqlite3.SQLITE_BUSY:
+            return f"another program has held it for {_BUSY_SECONDS} s. Close that program."
+        if isinstance(error, OSError):
+            return f"{error.strerror}. {write_remedy(error)}"
+        if code & 0xFF in _UNWRITABLE:
+            # A full disk is often reported as no more than an I/O error.
+            full = code == sqlite3.SQLITE_FULL
+            with suppress(OSError):
+                full |= shutil.disk_usage(self._path.parent).free < _NEARLY_FULL_BYTES
+            cause = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) if full else OSError(0, str(error))
+            return f"{cause.strerror}. {write_remedy(cause)}"
+        # Damage to a table's definition or to stored text has no code of its own.
+        if code & 0xFF not in (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return f"{error}."
+        return (
+            f"it is damaged ({one_line(str(error))}). Move it aside, with any -wal and -shm file, to start "
+            "afresh; sqlite3's .recover command can save what it holds."
+        )

@@ -31,9 +31,9 @@ class Session:
         rows = database.query("SELECT body FROM entries WHERE session_id = ? ORDER BY position", info.id)
         try:
             self.entries = {entry.id: entry for entry in (pb.Entry.FromString(row["body"]) for row in rows)}
-        except DecodeError:
+            self._read_branch()
+        except (DecodeError, TypeError, UsageError):
             raise StockadeError(f"Session {info.id} is damaged. Start a new one, or open another.") from None
-        self._read_branch()
 
     @property
     def id(self) -> str:
