@@ -33,5 +33,9 @@ def record(folder: Path, seal: str) -> None:
         _file(folder).write_text(seal)
 
 
+def forget(folder: Path) -> None:
+    _file(folder).unlink(missing_ok=True)
+
+
 def _file(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.seal")

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
 from stockade.errors import UsageError
-from stockade.extensions import seal
+from stockade.extensions import expiry, seal
 
 if TYPE_CHECKING:
     from stockade.workspace.credentials import Credentials
@@ -43,6 +43,7 @@ def take(origin: Path, paths: Paths, bundles: bool = False) -> tuple[str, Path]:
     with _explained(origin):
         store = private_folder(paths.cache / "snapshots")
         digest = _scan(origin, paths, None, bundles=bundles)
+        keep(digest, paths)
         if _is_intact(store, digest, paths):
             return digest, _folder(store, digest)
         with tempfile.TemporaryDirectory(dir=store, prefix=".draft-") as scratch:
@@ -51,6 +52,7 @@ def take(origin: Path, paths: Paths, bundles: bool = False) -> tuple[str, Path]:
             draft.chmod(0o755)
             # The origin may have changed since, so what counts is the hash of what is copied.
             digest = _scan(origin, paths, draft, bundles=bundles)
+            keep(digest, paths)
             with locked(store / ".lock"):
                 if not _is_intact(store, digest, paths):
                     shutil.rmtree(_folder(store, digest), ignore_errors=True)
@@ -62,9 +64,16 @@ def stored(digest: str, paths: Paths) -> Path | None:
     """The snapshot with this digest, if the cache has it and it is intact."""
     store = paths.cache / "snapshots"
     try:
+        keep(digest, paths)
         return _folder(store, digest) if _is_intact(store, digest, paths) else None
     except (OSError, UsageError):
         return None
+
+
+def keep(digest: str, paths: Paths) -> None:
+    """Counts the snapshot as used, so that it does not expire."""
+    if re.fullmatch("sha256:[0-9a-f]{64}", digest):
+        expiry.keep(_folder(paths.cache / "snapshots", digest))
 
 
 @cache
@@ -80,7 +89,11 @@ def _explained(origin: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"Cannot copy the extension {origin}: {error.filename}: {error.strerror}.") from None
+        where = f"{error.filename}: " if error.filename else ""
+        raise UsageError(
+            f"Cannot copy the extension {origin}: {where}{error.strerror}. "
+            "Check its permissions, and those and the free space of the cache folder."
+        ) from None
 
 
 def _folder(store: Path, digest: str) -> Path:

@@ -15,7 +15,7 @@ import anyio
 from stockade.config.lock import locked
 from stockade.config.paths import private_folder
 from stockade.errors import StockadeError
-from stockade.extensions import seal
+from stockade.extensions import expiry, seal
 
 _FORMAT = 1
 # An extension's dependencies: hashed as they are installed, and installed again if a file is touched later.
@@ -31,6 +31,7 @@ async def cached(cache: Path, kind: str, key: object, build: Callable[[Path], Aw
     # The lock only saves work in this process. Between processes, the rename decides.
     lock = _building.setdefault(folder, anyio.Lock())
     async with lock:
+        expiry.keep(folder)
         if not (folder.is_dir() and (kind not in _SEALED or _unchanged(folder))):
             try:
                 await _publish(folder, build, sealed=kind in _SEALED)
