@@ -15,7 +15,16 @@ SCALARS = {"double": "float64", "bytes": "[]byte"} | {
 }
 HANDWRITTEN = {"Json", "History"}
 # What authors pass when they register; the rest of the stream stays private.
-SPECS = ["ToolSpec", "CommandSpec", "ShortcutSpec", "FlagSpec", "RendererSpec", "Mode", "Profile"]
+SPECS = [
+    "ToolSpec",
+    "CommandSpec",
+    "ShortcutSpec",
+    "FlagSpec",
+    "RendererSpec",
+    "Mode",
+    "Profile",
+    "WebComponent",
+]
 INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "ui": "UI", "json": "JSON", "mcp": "MCP", "kb": "KB"}
 
 

@@ -937,24 +937,15 @@ func (s UIService) SetWidget(ctx context.Context, request SetWidgetRequest) erro
 	return s.host.call(ctx, "/stockade.v1.UiService/SetWidget", &request, &wireEmpty{})
 }
 
-// WebService: The web interface. In any other front end, each call checks its request and answers
-// false.
+// WebService: The web interface. In any other front end, a call answers false.
 type WebService struct{ host *Host }
 
 func (h *Host) Web() WebService {
 	return WebService{h}
 }
 
-// SetComponents: Replaces all of this extension's components. They last until its process ends. Needs
+// RefreshData: Drops the cached data, so that it is asked for again for what is on screen. Needs
 // components.
-func (s WebService) SetComponents(ctx context.Context, request SetComponentsRequest) (bool, error) {
-	var response wireTruth
-	err := s.host.call(ctx, "/stockade.v1.WebService/SetComponents", &request, &response)
-	return response.Value, err
-}
-
-// RefreshData: Drops the cached data, so that `component_data` is sent again for what is on screen.
-// Needs components.
 func (s WebService) RefreshData(ctx context.Context, componentId string) (bool, error) {
 	var response wireTruth
 	err := s.host.call(ctx, "/stockade.v1.WebService/RefreshData", &wireRefreshDataRequest{ComponentID: componentId}, &response)

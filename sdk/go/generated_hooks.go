@@ -531,21 +531,3 @@ func (e *Extension) OnNativeHandoff(hook func(context.Context, *Host, *NativeHan
 		return &wireEventResult{NativeHandoff: change}, err
 	})
 }
-
-// OnComponentData adds a hook on component_data. One of this extension's components needs its data. It
-// goes to that extension alone. Needs components.
-func (e *Extension) OnComponentData(hook func(context.Context, *Host, *ComponentDataEvent) (*ComponentDataChange, error)) *Registration {
-	return e.subscribe("component_data", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
-		change, err := hook(ctx, host, event.ComponentData)
-		return &wireEventResult{ComponentData: change}, err
-	})
-}
-
-// OnComponentAction adds a hook on component_action. One of this extension's components called
-// `executeExtensionAction`. It goes to that extension alone. Needs components.
-func (e *Extension) OnComponentAction(hook func(context.Context, *Host, *ComponentActionEvent) (*ComponentActionChange, error)) *Registration {
-	return e.subscribe("component_action", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
-		change, err := hook(ctx, host, event.ComponentAction)
-		return &wireEventResult{ComponentAction: change}, err
-	})
-}

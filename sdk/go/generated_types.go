@@ -635,70 +635,6 @@ type NativeHandoffChange struct {
 	Fidelity string `pb:"2"`
 }
 
-type SetComponentsRequest struct {
-	// Up to 64.
-	Components []WebComponent `pb:"1"`
-	// Up to 16 npm packages, such as `chart: "recharts@^3"`. A component finds each under its key in
-	// `props.libraries`.
-	Libraries map[string]string `pb:"2"`
-}
-
-type WebComponent struct {
-	ID string `pb:"1"`
-	// One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
-	// data as `props.config`, and `props.updateConfig`; saving sends the action `save` with the new value.
-	Placement string `pb:"2"`
-	// A function of its props, in JSX or TSX, with React in scope.
-	Jsx string `pb:"3"`
-	// The title of a floating panel.
-	Name string `pb:"4"`
-	// Sends `component_data` for `props.data`.
-	LoadData bool `pb:"5"`
-	// Sends it each time that the component appears, not once for each session.
-	NoDataCache bool `pb:"6"`
-	// Which messages it is drawn for. task-message needs one.
-	MessageFilter *MessageFilter `pb:"7"`
-}
-
-// A message must match all that is set.
-type MessageFilter struct {
-	// user, response, tool or log.
-	Types []string `pb:"1"`
-	// `power` for a built-in tool, else `extensions`.
-	ServerName string `pb:"2"`
-	// A built-in tool also matches by AiderDesk's name for it, such as file_read.
-	ToolName string `pb:"3"`
-}
-
-type wireRefreshDataRequest struct {
-	// Empty for all of them.
-	ComponentID string `pb:"1"`
-}
-
-// One of this extension's components needs its data. It goes to that extension alone.
-type ComponentDataEvent struct {
-	ComponentID string `pb:"1"`
-}
-
-type ComponentDataChange struct {
-	Data JSON `pb:"1"`
-}
-
-// One of this extension's components called `executeExtensionAction`. It goes to that extension alone.
-type ComponentActionEvent struct {
-	ComponentID string `pb:"1"`
-	Action      string `pb:"2"`
-	// An array.
-	Args JSON `pb:"3"`
-}
-
-type ComponentActionChange struct {
-	// What the call resolves to.
-	Result JSON `pb:"1"`
-	// Rejects it instead.
-	Error string `pb:"2"`
-}
-
 type wireEvent struct {
 	ToolCall              *ToolCallEvent              `pb:"1"`
 	ToolApproval          *ToolApprovalEvent          `pb:"2"`
@@ -763,8 +699,6 @@ type wireEvent struct {
 	NativeStop            *NativeStopEvent            `pb:"95"`
 	NativeCapture         *NativeCaptureEvent         `pb:"96"`
 	NativeHandoff         *NativeHandoffEvent         `pb:"97"`
-	ComponentData         *ComponentDataEvent         `pb:"100"`
-	ComponentAction       *ComponentActionEvent       `pb:"101"`
 }
 
 // A hook's result has the name and number of its event. What it leaves unset stays as it was.
@@ -845,10 +779,6 @@ type wireEventResult struct {
 	NativeCapture *NativeCaptureChange `pb:"96"`
 	// Needs agents.
 	NativeHandoff *NativeHandoffChange `pb:"97"`
-	// Needs components.
-	ComponentData *ComponentDataChange `pb:"100"`
-	// Needs components.
-	ComponentAction *ComponentActionChange `pb:"101"`
 }
 
 type Veto struct {
@@ -1449,6 +1379,49 @@ type wireProviderFailure struct {
 	ContextOverflow bool `pb:"4"`
 }
 
+// An extension can have 64.
+type WebComponent struct {
+	ID string `pb:"1"`
+	// One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
+	// data as `props.config`, and `props.updateConfig`; saving sends the action `save_settings` with the
+	// new value.
+	Placement string `pb:"2"`
+	// A function of its props, in JSX or TSX, with React in scope.
+	Jsx string `pb:"3"`
+	// Of a floating panel.
+	Title string `pb:"4"`
+	// The extension answers `component_data` invocations, for `props.data`.
+	LoadData bool `pb:"5"`
+	// Asks each time that the component appears, not once for each session.
+	NoDataCache bool `pb:"6"`
+	// Which messages it is drawn for. task-message needs one.
+	MessageFilter *MessageFilter `pb:"7"`
+	// npm packages, such as `chart: "recharts@^3"`. Each is under its key in `props.libraries`.
+	Libraries map[string]string `pb:"8"`
+}
+
+// A message must match all that is set.
+type MessageFilter struct {
+	// user, response, tool or log.
+	Types []string `pb:"1"`
+	// `power` for a built-in tool, else `extensions`.
+	ServerName string `pb:"2"`
+	// A built-in tool also matches by AiderDesk's name for it, such as file_read.
+	ToolName string `pb:"3"`
+}
+
+type wireRefreshDataRequest struct {
+	// Empty for all of them.
+	ComponentID string `pb:"1"`
+}
+
+// A component called `props.executeExtensionAction(name, ...args)`.
+type wireComponentAction struct {
+	Name string `pb:"1"`
+	// An array.
+	Args JSON `pb:"2"`
+}
+
 type wireAttachRequest struct {
 	Hello        *wireHello        `pb:"1"`
 	Registration *wireRegistration `pb:"2"`
@@ -1513,6 +1486,8 @@ type wireRegistration struct {
 	Bus *wireBusSubscription `pb:"10"`
 	// Needs provider.
 	Provider *ProviderSpec `pb:"11"`
+	// Needs components.
+	Component *WebComponent `pb:"12"`
 }
 
 // The answer to each Registration. Before Ready, an invalid one, or a guard that is refused, stops the
@@ -1584,7 +1559,9 @@ type wireInvocation struct {
 	Render     *RenderInvocation  `pb:"9"`
 	Bus        *BusMessage        `pb:"10"`
 	// Answered with any number of Streamed frames, then a Reply.
-	Generate *ProviderRequest `pb:"11"`
+	Generate        *ProviderRequest     `pb:"11"`
+	ComponentData   *wireEmpty           `pb:"12"`
+	ComponentAction *wireComponentAction `pb:"13"`
 }
 
 type wireToolInvocation struct {
@@ -1623,6 +1600,8 @@ type wireReply struct {
 	Completion      *wireCompletions     `pb:"5"`
 	Render          *wireRendered        `pb:"6"`
 	ProviderFailure *wireProviderFailure `pb:"7"`
+	// A component's data, or what its action resolves to.
+	Component JSON `pb:"8"`
 }
 
 type wireFailure struct {

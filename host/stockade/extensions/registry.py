@@ -6,6 +6,7 @@ from typing import Any
 
 from stockade.content import from_json
 from stockade.extensions.offers import check_provider
+from stockade.extensions.web_components import check_component
 from stockade.policy import declarations
 from stockade.policy.capabilities import Grants
 from stockade.text import did_you_mean
@@ -34,6 +35,9 @@ class Registry:
             if registration.id not in self._all and len(self._all) >= _MAX_REGISTRATIONS:
                 raise ValueError(f"an extension can have {_MAX_REGISTRATIONS} registrations at most")
             _check(registration, kind)
+        if kind == "component":
+            others = [each.component for each in self if each.HasField(kind) and each.id != registration.id]
+            check_component(registration.component, others)
         if old := self._all.pop(registration.id, None):
             self._hooks.get(old.hook.event, {}).pop(registration.id, None)
         if kind:

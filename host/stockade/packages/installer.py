@@ -7,11 +7,13 @@ from dataclasses import replace
 from stockade.config.settings import RunnerName
 from stockade.errors import Refused, StockadeError, UsageError
 from stockade.extensions import runtimes
+from stockade.extensions.runtimes import web_libraries
 from stockade.extensions.source import Source
 from stockade.packages import changes
 from stockade.packages.catalogue import Catalogue
 from stockade.packages.editor import Editor
 from stockade.packages.fetcher import Fetcher, record
+from stockade.packages.pinning import npm_for
 from stockade.packages.scope import Listed
 from stockade.packages.spec import Spec
 from stockade.packages.trial import Trial, smallest_grant, try_out
@@ -143,7 +145,12 @@ class Installer:
     async def _ready(self, source: Source, flagged: Grants) -> tuple[Source, Trial]:
         self._check(source, flagged)
         await self._prepare(source)
-        return source, await try_out(source, self.fetcher, self._runner)
+        trial = await try_out(source, self.fetcher, self._runner)
+        if libraries := [each for spec in trial.components for each in spec.libraries.values()]:
+            name = source.manifest.name
+            npm = await npm_for(f"The components of {name}", self.fetcher)
+            await web_libraries.install(npm, self.fetcher.paths, name, libraries)
+        return source, trial
 
     def _check(self, source: Source, flagged: Grants) -> None:
         name, ceiling = source.manifest.name, self.fetcher.ceiling

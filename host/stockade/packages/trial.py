@@ -19,6 +19,10 @@ from stockade.policy.capabilities import BASIC, Capability, Grants
 from stockade.policy.declarations import EVENTS
 from stockade.policy.grants import may_hold
 from stockade.secrets import Secrets
+from stockade_protocol import pb
+
+# With no page to draw in, it allows nothing. An adapter lists components only where it is held.
+_COMPONENTS = Capability.parse("components")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Trial:
     commands: dict[str, str] = field(default_factory=dict)
     hooks: list[str] = field(default_factory=list)
     resources: list[str] = field(default_factory=list)
+    components: list[pb.WebComponent] = field(default_factory=list)
     refused: Grants = field(default_factory=Grants)
     guard: bool = False
     error: str = ""  # why it did not start
@@ -54,7 +59,8 @@ async def try_out(source: Source, fetcher: Fetcher, runner: RunnerName | None = 
             fetcher.progress(f"[{manifest.name}] {event.text}")
 
     started = False
-    basic = Grants(c for c in BASIC if not fetcher.ceiling.forbids(c))
+    harmless = [*BASIC, *[_COMPONENTS] * may_hold(manifest, _COMPONENTS)]
+    basic = Grants(c for c in harmless if not fetcher.ceiling.forbids(c))
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
         workspace, own = private_folder(root / "workspace"), Paths(paths.config, root / "state", paths.cache)
@@ -72,6 +78,7 @@ def smallest_grant(source: Source, trial: Trial) -> Grants:
     """The sensitive capabilities that it cannot start without, and those that it was seen to want."""
     manifest = source.manifest
     wanted = {*trial.refused, *(RESOURCES_NEED if trial.resources else ())}
+    wanted |= {_COMPONENTS} if trial.components else set()
     needed = manifest.capabilities
     return Grants(needed | {c for c in wanted if may_hold(manifest, c) and not needed.allows(c)}).sensitive
 
@@ -85,6 +92,7 @@ def _registered(extension: Extension) -> Trial:
         schemas={spec.name: spec.input_schema.text for spec in tools},
         commands={spec.name: spec.description for _, spec in registry.granted("command", everything)},
         hooks=hooks,
+        components=[spec for _, spec in registry.granted("component", everything)],
         guard=extension.known_guard or any(EVENTS[hook].fails_closed for hook in hooks),
         error=str(extension.error or ""),
     )

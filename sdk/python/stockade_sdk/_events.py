@@ -359,20 +359,6 @@ class Events:
     ) -> Subscribe[types.NativeHandoffEvent, types.NativeHandoffChange | Rewrite]:
         """The host would like the run's context, for whichever agent carries on."""
 
-    @overload
-    def on(
-        self, event: Literal["component_data"]
-    ) -> Subscribe[types.ComponentDataEvent, types.ComponentDataChange | Rewrite]:
-        """One of this extension's components needs its data. It goes to that extension alone."""
-
-    @overload
-    def on(
-        self, event: Literal["component_action"]
-    ) -> Subscribe[types.ComponentActionEvent, types.ComponentActionChange | Rewrite]:
-        """One of this extension's components called `executeExtensionAction`. It goes to that extension
-        alone.
-        """
-
     def on(self, event: str, *, tools: Sequence[str] = ()) -> Subscribe[Any, Any]:
         """Hooks an event. With `tools`, only when it concerns one of those."""
         return self._subscribe(event, tools)

@@ -27,6 +27,13 @@ class _ToolOptions(TypedDict, total=False):
     profiles: Sequence[str]
 
 
+class _ComponentOptions(TypedDict, total=False):
+    title: str
+    no_data_cache: bool
+    message_filter: types.MessageFilter
+    libraries: Mapping[str, str]
+
+
 class Extension(Events):
     """Make one in the entry file. Its functions may be async, or plain to run in a thread.
 
@@ -146,6 +153,26 @@ class Extension(Events):
 
         return register
 
+    def component(
+        self,
+        id: str,
+        placement: str,
+        jsx: str,
+        *,
+        data: Callable[..., object] | None = None,
+        actions: Mapping[str, Callable[..., object]] | None = None,
+        **options: Unpack[_ComponentOptions],
+    ) -> types.WebComponent:
+        """Draws a function in JSX in the web interface. The options are the fields of `types.WebComponent`.
+
+        `data` takes `(ctx)` and gives `props.data`. An action takes `(ctx, *args)`, and answers
+        `props.executeExtensionAction(name, ...args)`.
+        """
+        spec = types.WebComponent(id=id, placement=placement, jsx=jsx, load_data=data is not None)
+        handler = _handlers.component(data, actions or {})
+        self._add("component", vars(spec) | options, spec, id, handler)
+        return spec
+
     def provider(
         self, name: str, *, models: Sequence[types.ModelInfo], authorities: Sequence[types.HostAuthority] = ()
     ) -> Callable[[F], F]:
@@ -189,7 +216,7 @@ class Extension(Events):
         return set_up
 
     def remove(self, subject: object) -> None:
-        """Withdraws every registration of a function, a flag, a mode or a profile."""
+        """Withdraws every registration of a function, a flag, a mode, a profile or a component."""
         self._registry.remove(subject)
 
     async def registered(self) -> None:

@@ -9,6 +9,7 @@ from stockade_protocol import pb
 from stockade_sdk import _hooks, _schema, types
 from stockade_sdk._codec import decode, fill, to_json, well_formed
 from stockade_sdk._context import Context
+from stockade_sdk._errors import ToolError, nearest
 from stockade_sdk._threads import asynchronous
 
 Function = Callable[..., Any]
@@ -142,5 +143,21 @@ def bus(function: Function) -> Handler:
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
         return _nothing(await run(decode(invocation.bus), ctx), "A bus subscriber")
+
+    return handle
+
+
+def component(data: Function | None, actions: Mapping[str, Function]) -> Handler:
+    load = taking(data, "ctx") if data else None
+
+    async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
+        if invocation.HasField("component_action"):
+            action = decode(invocation.component_action)
+            if action.name not in actions:
+                raise ToolError(f"There is no action {action.name!r}. {nearest(action.name, actions)}")
+            value = await asynchronous(actions[action.name])(ctx, *action.args)
+        else:
+            value = await load(ctx) if load else None
+        return pb.Reply(component=pb.Json(text=to_json(value)))
 
     return handle

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
 from stockade_sdk import types
@@ -1110,29 +1110,10 @@ class UiService(Service):
 
 
 class WebService(Service):
-    """The web interface. In any other front end, each call checks its request and answers false."""
-
-    async def set_components(
-        self, components: Sequence[types.WebComponent] = (), libraries: Mapping[str, str] | None = None
-    ) -> bool:
-        """Replaces all of this extension's components. They last until its process ends. Needs
-        `components`.
-
-        components: Up to 64.
-
-        libraries: Up to 16 npm packages, such as `chart: \"recharts@^3\"`. A component finds each under
-        its key in `props.libraries`.
-        """
-        return cast(
-            "bool",
-            await self._call(
-                "/stockade.v1.WebService/SetComponents", {"components": components, "libraries": libraries}
-            ),
-        )
+    """The web interface. In any other front end, a call answers false."""
 
     async def refresh_data(self, component_id: str = "") -> bool:
-        """Drops the cached data, so that `component_data` is sent again for what is on screen. Needs
-        `components`.
+        """Drops the cached data, so that it is asked for again for what is on screen. Needs `components`.
 
         component_id: Empty for all of them.
         """
@@ -1247,5 +1228,5 @@ class Services:
 
     @property
     def web(self) -> WebService:
-        """The web interface. In any other front end, each call checks its request and answers false."""
+        """The web interface. In any other front end, a call answers false."""
         return WebService(self._call)

@@ -36,10 +36,6 @@ __all__ = [
     "CommandSpec",
     "Compacted",
     "Completion",
-    "ComponentActionChange",
-    "ComponentActionEvent",
-    "ComponentDataChange",
-    "ComponentDataEvent",
     "ComponentEvent",
     "Content",
     "Contents",
@@ -70,7 +66,6 @@ __all__ = [
     "Message",
     "MessageEndChange",
     "MessageEndEvent",
-    "MessageFilter",
     "MessageStartEvent",
     "MessageUpdateEvent",
     "Mode",
@@ -173,7 +168,6 @@ __all__ = [
     "UserBashChange",
     "UserBashEvent",
     "Veto",
-    "WebComponent",
 ]
 Delivery = Literal["steer", "follow_up", "next_turn"]
 Level = Literal["debug", "info", "warning", "error"]
@@ -379,32 +373,6 @@ class Compacted(Record):
 class Completion(Record):
     value: str = ""
     description: str = ""
-
-
-class ComponentActionChange(Record):
-    result: Any = None
-    """What the call resolves to."""
-    error: str = ""
-    """Rejects it instead."""
-
-
-class ComponentActionEvent(Record):
-    """One of this extension's components called `executeExtensionAction`. It goes to that extension alone."""
-
-    component_id: str = ""
-    action: str = ""
-    args: Any = None
-    """An array."""
-
-
-class ComponentDataChange(Record):
-    data: Any = None
-
-
-class ComponentDataEvent(Record):
-    """One of this extension's components needs its data. It goes to that extension alone."""
-
-    component_id: str = ""
 
 
 class ComponentEvent(Record):
@@ -641,17 +609,6 @@ class MessageEndEvent(Record):
     """A message is whole, and about to be stored."""
 
     message: Message = field(default_factory=lambda: Message())
-
-
-class MessageFilter(Record):
-    """A message must match all that is set."""
-
-    types: list[str] = field(default_factory=list)
-    """user, response, tool or log."""
-    server_name: str = ""
-    """`power` for a built-in tool, else `extensions`."""
-    tool_name: str = ""
-    """A built-in tool also matches by AiderDesk's name for it, such as file_read."""
 
 
 class MessageStartEvent(Record):
@@ -1491,24 +1448,6 @@ class UserBashEvent(Record):
 
 class Veto(Record):
     block: str | None = None
-
-
-class WebComponent(Record):
-    id: str = ""
-    placement: str = ""
-    """One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
-    data as `props.config`, and `props.updateConfig`; saving sends the action `save` with the new value.
-    """
-    jsx: str = ""
-    """A function of its props, in JSX or TSX, with React in scope."""
-    name: str = ""
-    """The title of a floating panel."""
-    load_data: bool = False
-    """Sends `component_data` for `props.data`."""
-    no_data_cache: bool = False
-    """Sends it each time that the component appears, not once for each session."""
-    message_filter: MessageFilter | None = None
-    """Which messages it is drawn for. task-message needs one."""
 
 
 Contents = str | Image | Sequence[str | Image | Content]

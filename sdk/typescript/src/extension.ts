@@ -1,7 +1,7 @@
 /** `Extension`: everything that an extension can offer. */
 
 import type { Context } from "./context.ts";
-import { kindOf } from "./errors.ts";
+import { kindOf, ToolError } from "./errors.ts";
 import type { Events } from "./generated/api.ts";
 import type * as t from "./generated/types.ts";
 import { eventResult, snapshot, subscription } from "./hooks.ts";
@@ -31,6 +31,18 @@ export interface Command extends Omit<Init<t.CommandSpec>, "completes"> {
   execute: Callback<t.CommandInvocation>;
   /** Suggests arguments as the user types. */
   complete?: Callback<t.CommandInvocation, readonly (string | Init<t.Completion>)[] | void>;
+}
+
+type Action = (ctx: Context, ...args: Json[]) => unknown;
+
+export interface Component extends Omit<Init<t.WebComponent>, "loadData"> {
+  id: string;
+  placement: string;
+  jsx: string;
+  /** Gives `props.data`. */
+  data?(ctx: Context): unknown;
+  /** They answer `props.executeExtensionAction(name, ...args)`. A function finds one by its name. */
+  actions?: Record<string, Action> | ((name: string) => Action | undefined);
 }
 
 /** What a tool returns to give more than text: images, details, or an error that it expected. */
@@ -146,6 +158,22 @@ export class Extension {
       };
     };
     return this.#registry.add({ renderer: subject }, handler, `renderer for ${JSON.stringify(subject)}`);
+  }
+
+  /** Draws a function in JSX in the web interface. Registering the id again replaces it. */
+  component({ data, actions = {}, ...spec }: Component): Handle {
+    const name = `component "${spec.id}"`;
+    if (data !== undefined) requireFunction(data, `The data of the ${name} must be`);
+    const handler: Handler = async ({ componentAction: asked }, ctx) => {
+      if (!asked) return { component: (await data?.(ctx)) ?? null };
+      const action =
+        typeof actions === "function"
+          ? actions(asked.name)
+          : Object.hasOwn(actions, asked.name) && actions[asked.name];
+      if (!action) throw new ToolError(`There is no action "${asked.name}".`);
+      return { component: (await action(ctx, ...asked.args)) ?? null };
+    };
+    return this.#registry.add({ component: { ...spec, loadData: Boolean(data) } }, handler, name);
   }
 
   /** Offers models. Registering the name again replaces them. */

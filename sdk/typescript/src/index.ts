@@ -1,6 +1,6 @@
 export type { Context } from "./context.ts";
 export { CapabilityDenied, HostError, ToolError } from "./errors.ts";
-export { type Command, Extension, type Hook, type Tool, ToolResult } from "./extension.ts";
+export { type Command, type Component, Extension, type Hook, type Tool, ToolResult } from "./extension.ts";
 export type { Events } from "./generated/api.ts";
 export type * as types from "./generated/types.ts";
 export { type Provider, ProviderError } from "./provider.ts";

@@ -1,65 +1,94 @@
 """What the page needs to draw extensions' components."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from stockade.errors import UsageError
-from stockade.features.components import Components, Offer
+from stockade.errors import StockadeError, UsageError
+from stockade.extensions.runtimes import web_libraries
+from stockade.extensions.runtimes.cache import cached
+from stockade.extensions.web_components import package_of
+from stockade.features.components import Components
 from stockade.frontends.json_shapes import Record
-from stockade.frontends.web.assets import Assets
+from stockade.frontends.web.assets import PAGE, Assets, digest
 from stockade.frontends.web.requests import request
 from stockade.host import Host
 from stockade.text import one_line
 from stockade_protocol import pb
+
+# Each is a question to the registry, in words that the extension chose.
+_LIBRARY_SETS = 8
+_MAX_BUNDLE_BYTES = 20 << 20
 
 
 class WebComponents:
     def __init__(self, host: Host, assets: Assets, changed: Callable[[], None]) -> None:
         self._host, self._assets, self._changed = host, assets, changed
         self._refreshes: Counter[str] = Counter()
-        components = host.feature(Components)
-        components.on_change, components.on_refresh = changed, self._refresh
+        self._fetched: dict[str, set[str]] = {}
+        self._components = host.feature(Components)
+        self._components.on_refresh = self._refresh
 
     def sections(self) -> Record:
-        offers = self._host.feature(Components).offers()
-        return {"offers": [_offer(each) for each in offers], "refreshes": dict(self._refreshes)}
-
-    def _refresh(self, extension: str, component: str) -> None:
-        with suppress(UsageError):
-            for each in self._host.feature(Components).offer_of(extension).request.components:
-                if component in ("", each.id):
-                    self._refreshes[f"{extension}/{each.id}"] += 1
-            self._changed()
+        offers = [self._offer(*each) for each in self._components.offered().items()]
+        return {"offers": offers, "refreshes": dict(self._refreshes)}
 
     @request
-    async def component_code(self, extension: str) -> dict[str, str]:
-        offer = self._host.feature(Components).offer_of(extension)
-        return {each.id: each.jsx for each in offer.request.components}
+    async def component_code(self, extension: str) -> Record:
+        specs = self._components.offered().get(extension, [])
+        libraries = {key: library for each in specs for key, library in each.libraries.items()}
+        bundle = await self._bundle(extension, libraries) if libraries else ""
+        return {"sources": {each.id: each.jsx for each in specs}, "libraries": bundle}
 
     @request
     async def component_data(self, extension: str, component: str) -> Any:
-        return await self._host.feature(Components).data(extension, component)
+        return await self._components.data(extension, component)
 
     @request
     async def component_action(
         self, extension: str, component: str, action: Annotated[str, Field(max_length=200)], args: list[Any]
     ) -> Any:
-        return await self._host.feature(Components).act(extension, component, action, args)
+        return await self._components.act(extension, component, action, args)
 
+    def _offer(self, name: str, specs: list[pb.WebComponent]) -> Record:
+        """Without the code, which the page asks for once for each revision."""
+        code = b"".join(each.SerializeToString(deterministic=True) for each in specs)
+        return {
+            "extension": name,
+            "revision": hashlib.sha256(code).hexdigest()[:16],
+            "grants": [str(each) for each in self._host.extensions.named(name).grants],
+            "components": [_component(each) for each in specs],
+        }
 
-def _offer(offer: Offer) -> Record:
-    """Without the code, which the page asks for once for each revision."""
-    return {
-        "extension": offer.extension.name,
-        "revision": offer.revision,
-        "grants": [str(each) for each in offer.extension.grants],
-        "hasLibraries": bool(offer.request.libraries),
-        "components": [_component(each) for each in offer.request.components],
-    }
+    def _refresh(self, extension: str, component: str) -> None:
+        for each in self._components.offered().get(extension, []):
+            if component in ("", each.id):
+                self._refreshes[f"{extension}/{each.id}"] += 1
+        self._changed()
+
+    async def _bundle(self, owner: str, libraries: dict[str, str]) -> str:
+        """One CommonJS module that exports each under its key. None of their code runs here."""
+        fetched, listed = self._fetched.setdefault(owner, set()), ", ".join(sorted(libraries.values()))
+        if listed not in fetched:
+            if len(fetched) >= _LIBRARY_SETS:
+                raise UsageError(f"{owner} has changed its libraries too often. Start stockade again.")
+            fetched.add(listed)
+            self._host.env.audit.record("libraries", "allow", actor=owner, subject=listed, rule="components")
+        assets, names = self._assets, json.dumps({key: package_of(each) for key, each in libraries.items()})
+        packages = await web_libraries.install(assets.npm, self._host.paths, owner, libraries.values())
+        folder = await cached(
+            assets.npm.cache,
+            "web-libraries",
+            [assets.tools.name, packages.name, names, digest(PAGE / "bundle.cjs")],
+            lambda folder: assets.run(f"the libraries of {owner}", "bundle.cjs", folder, packages, names),
+        )
+        if (folder / "libraries.js").stat().st_size > _MAX_BUNDLE_BYTES:
+            raise StockadeError(f"Its libraries are over {_MAX_BUNDLE_BYTES >> 20} MiB. Use fewer.")
+        return (folder / "libraries.js").read_text(encoding="utf-8")
 
 
 def _component(component: pb.WebComponent) -> Record:
@@ -68,7 +97,7 @@ def _component(component: pb.WebComponent) -> Record:
     return {
         "id": component.id,
         "placement": component.placement,
-        "name": one_line(component.name, 60),
+        "title": one_line(component.title, 60),
         "loadData": component.load_data,
         "noDataCache": component.no_data_cache,
         "filter": wanted if component.HasField("message_filter") else None,

@@ -3,6 +3,7 @@ from stockade_protocol.v1 import events_pb2 as _events_pb2
 from stockade_protocol.v1 import options_pb2 as _options_pb2
 from stockade_protocol.v1 import provider_pb2 as _provider_pb2
 from stockade_protocol.v1 import session_pb2 as _session_pb2
+from stockade_protocol.v1 import web_services_pb2 as _web_services_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -68,7 +69,7 @@ class Welcome(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., max_message_bytes: _Optional[int] = ..., workspace: _Optional[str] = ..., front_end: _Optional[str] = ..., has_ui: _Optional[bool] = ...) -> None: ...
 
 class Registration(_message.Message):
-    __slots__ = ("id", "tool", "hook", "command", "shortcut", "flag", "mode", "profile", "renderer", "bus", "provider")
+    __slots__ = ("id", "tool", "hook", "command", "shortcut", "flag", "mode", "profile", "renderer", "bus", "provider", "component")
     ID_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     HOOK_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +81,7 @@ class Registration(_message.Message):
     RENDERER_FIELD_NUMBER: _ClassVar[int]
     BUS_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_FIELD_NUMBER: _ClassVar[int]
+    COMPONENT_FIELD_NUMBER: _ClassVar[int]
     id: int
     tool: _content_pb2.ToolSpec
     hook: Subscription
@@ -91,7 +93,8 @@ class Registration(_message.Message):
     renderer: RendererSpec
     bus: BusSubscription
     provider: _provider_pb2.ProviderSpec
-    def __init__(self, id: _Optional[int] = ..., tool: _Optional[_Union[_content_pb2.ToolSpec, _Mapping]] = ..., hook: _Optional[_Union[Subscription, _Mapping]] = ..., command: _Optional[_Union[CommandSpec, _Mapping]] = ..., shortcut: _Optional[_Union[ShortcutSpec, _Mapping]] = ..., flag: _Optional[_Union[FlagSpec, _Mapping]] = ..., mode: _Optional[_Union[_session_pb2.Mode, _Mapping]] = ..., profile: _Optional[_Union[_session_pb2.Profile, _Mapping]] = ..., renderer: _Optional[_Union[RendererSpec, _Mapping]] = ..., bus: _Optional[_Union[BusSubscription, _Mapping]] = ..., provider: _Optional[_Union[_provider_pb2.ProviderSpec, _Mapping]] = ...) -> None: ...
+    component: _web_services_pb2.WebComponent
+    def __init__(self, id: _Optional[int] = ..., tool: _Optional[_Union[_content_pb2.ToolSpec, _Mapping]] = ..., hook: _Optional[_Union[Subscription, _Mapping]] = ..., command: _Optional[_Union[CommandSpec, _Mapping]] = ..., shortcut: _Optional[_Union[ShortcutSpec, _Mapping]] = ..., flag: _Optional[_Union[FlagSpec, _Mapping]] = ..., mode: _Optional[_Union[_session_pb2.Mode, _Mapping]] = ..., profile: _Optional[_Union[_session_pb2.Profile, _Mapping]] = ..., renderer: _Optional[_Union[RendererSpec, _Mapping]] = ..., bus: _Optional[_Union[BusSubscription, _Mapping]] = ..., provider: _Optional[_Union[_provider_pb2.ProviderSpec, _Mapping]] = ..., component: _Optional[_Union[_web_services_pb2.WebComponent, _Mapping]] = ...) -> None: ...
 
 class Registered(_message.Message):
     __slots__ = ("id", "failure")
@@ -166,7 +169,7 @@ class BusSubscription(_message.Message):
     def __init__(self, channel: _Optional[str] = ...) -> None: ...
 
 class Invocation(_message.Message):
-    __slots__ = ("id", "registration_id", "session", "tool", "event", "command", "completion", "shortcut", "render", "bus", "generate")
+    __slots__ = ("id", "registration_id", "session", "tool", "event", "command", "completion", "shortcut", "render", "bus", "generate", "component_data", "component_action")
     ID_FIELD_NUMBER: _ClassVar[int]
     REGISTRATION_ID_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
@@ -178,6 +181,8 @@ class Invocation(_message.Message):
     RENDER_FIELD_NUMBER: _ClassVar[int]
     BUS_FIELD_NUMBER: _ClassVar[int]
     GENERATE_FIELD_NUMBER: _ClassVar[int]
+    COMPONENT_DATA_FIELD_NUMBER: _ClassVar[int]
+    COMPONENT_ACTION_FIELD_NUMBER: _ClassVar[int]
     id: int
     registration_id: int
     session: str
@@ -189,7 +194,9 @@ class Invocation(_message.Message):
     render: RenderInvocation
     bus: BusMessage
     generate: _provider_pb2.ProviderRequest
-    def __init__(self, id: _Optional[int] = ..., registration_id: _Optional[int] = ..., session: _Optional[str] = ..., tool: _Optional[_Union[ToolInvocation, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.Event, _Mapping]] = ..., command: _Optional[_Union[CommandInvocation, _Mapping]] = ..., completion: _Optional[_Union[CommandInvocation, _Mapping]] = ..., shortcut: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., render: _Optional[_Union[RenderInvocation, _Mapping]] = ..., bus: _Optional[_Union[BusMessage, _Mapping]] = ..., generate: _Optional[_Union[_provider_pb2.ProviderRequest, _Mapping]] = ...) -> None: ...
+    component_data: _content_pb2.Empty
+    component_action: _web_services_pb2.ComponentAction
+    def __init__(self, id: _Optional[int] = ..., registration_id: _Optional[int] = ..., session: _Optional[str] = ..., tool: _Optional[_Union[ToolInvocation, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.Event, _Mapping]] = ..., command: _Optional[_Union[CommandInvocation, _Mapping]] = ..., completion: _Optional[_Union[CommandInvocation, _Mapping]] = ..., shortcut: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., render: _Optional[_Union[RenderInvocation, _Mapping]] = ..., bus: _Optional[_Union[BusMessage, _Mapping]] = ..., generate: _Optional[_Union[_provider_pb2.ProviderRequest, _Mapping]] = ..., component_data: _Optional[_Union[_content_pb2.Empty, _Mapping]] = ..., component_action: _Optional[_Union[_web_services_pb2.ComponentAction, _Mapping]] = ...) -> None: ...
 
 class ToolInvocation(_message.Message):
     __slots__ = ("tool_call_id", "input")
@@ -232,7 +239,7 @@ class BusMessage(_message.Message):
     def __init__(self, channel: _Optional[str] = ..., data: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., sender: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("id", "failure", "tool", "event", "completion", "render", "provider_failure")
+    __slots__ = ("id", "failure", "tool", "event", "completion", "render", "provider_failure", "component")
     ID_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
@@ -240,6 +247,7 @@ class Reply(_message.Message):
     COMPLETION_FIELD_NUMBER: _ClassVar[int]
     RENDER_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_FAILURE_FIELD_NUMBER: _ClassVar[int]
+    COMPONENT_FIELD_NUMBER: _ClassVar[int]
     id: int
     failure: Failure
     tool: _content_pb2.ToolResult
@@ -247,7 +255,8 @@ class Reply(_message.Message):
     completion: Completions
     render: Rendered
     provider_failure: _provider_pb2.ProviderFailure
-    def __init__(self, id: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tool: _Optional[_Union[_content_pb2.ToolResult, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.EventResult, _Mapping]] = ..., completion: _Optional[_Union[Completions, _Mapping]] = ..., render: _Optional[_Union[Rendered, _Mapping]] = ..., provider_failure: _Optional[_Union[_provider_pb2.ProviderFailure, _Mapping]] = ...) -> None: ...
+    component: _content_pb2.Json
+    def __init__(self, id: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tool: _Optional[_Union[_content_pb2.ToolResult, _Mapping]] = ..., event: _Optional[_Union[_events_pb2.EventResult, _Mapping]] = ..., completion: _Optional[_Union[Completions, _Mapping]] = ..., render: _Optional[_Union[Rendered, _Mapping]] = ..., provider_failure: _Optional[_Union[_provider_pb2.ProviderFailure, _Mapping]] = ..., component: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("message", "capability")

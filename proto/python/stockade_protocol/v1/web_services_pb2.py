@@ -27,37 +27,27 @@ from stockade_protocol.v1 import options_pb2 as stockade_dot_v1_dot_options__pb2
 from stockade_protocol.v1 import values_pb2 as stockade_dot_v1_dot_values__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1estockade/v1/web_services.proto\x12\x0bstockade.v1\x1a\x19stockade/v1/content.proto\x1a\x19stockade/v1/options.proto\x1a\x18stockade/v1/values.proto\"\xbc\x01\n\x14SetComponentsRequest\x12-\n\ncomponents\x18\x01 \x03(\x0b\x32\x19.stockade.v1.WebComponent\x12\x43\n\tlibraries\x18\x02 \x03(\x0b\x32\x30.stockade.v1.SetComponentsRequest.LibrariesEntry\x1a\x30\n\x0eLibrariesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa6\x01\n\x0cWebComponent\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tplacement\x18\x02 \x01(\t\x12\x0b\n\x03jsx\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x11\n\tload_data\x18\x05 \x01(\x08\x12\x15\n\rno_data_cache\x18\x06 \x01(\x08\x12\x32\n\x0emessage_filter\x18\x07 \x01(\x0b\x32\x1a.stockade.v1.MessageFilter\"F\n\rMessageFilter\x12\r\n\x05types\x18\x01 \x03(\t\x12\x13\n\x0bserver_name\x18\x02 \x01(\t\x12\x11\n\ttool_name\x18\x03 \x01(\t\"*\n\x12RefreshDataRequest\x12\x14\n\x0c\x63omponent_id\x18\x01 \x01(\t\"*\n\x12\x43omponentDataEvent\x12\x14\n\x0c\x63omponent_id\x18\x01 \x01(\t\"6\n\x13\x43omponentDataChange\x12\x1f\n\x04\x64\x61ta\x18\x01 \x01(\x0b\x32\x11.stockade.v1.Json\"]\n\x14\x43omponentActionEvent\x12\x14\n\x0c\x63omponent_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x1f\n\x04\x61rgs\x18\x03 \x01(\x0b\x32\x11.stockade.v1.Json\"I\n\x15\x43omponentActionChange\x12!\n\x06result\x18\x01 \x01(\x0b\x32\x11.stockade.v1.Json\x12\r\n\x05\x65rror\x18\x02 \x01(\t2\xbc\x01\n\nWebService\x12X\n\rSetComponents\x12!.stockade.v1.SetComponentsRequest\x1a\x12.stockade.v1.Truth\"\x10\xb2\xe1\x18\x0c\n\ncomponents\x12T\n\x0bRefreshData\x12\x1f.stockade.v1.RefreshDataRequest\x1a\x12.stockade.v1.Truth\"\x10\xb2\xe1\x18\x0c\n\ncomponentsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1estockade/v1/web_services.proto\x12\x0bstockade.v1\x1a\x19stockade/v1/content.proto\x1a\x19stockade/v1/options.proto\x1a\x18stockade/v1/values.proto\"\x96\x02\n\x0cWebComponent\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tplacement\x18\x02 \x01(\t\x12\x0b\n\x03jsx\x18\x03 \x01(\t\x12\r\n\x05title\x18\x04 \x01(\t\x12\x11\n\tload_data\x18\x05 \x01(\x08\x12\x15\n\rno_data_cache\x18\x06 \x01(\x08\x12\x32\n\x0emessage_filter\x18\x07 \x01(\x0b\x32\x1a.stockade.v1.MessageFilter\x12;\n\tlibraries\x18\x08 \x03(\x0b\x32(.stockade.v1.WebComponent.LibrariesEntry\x1a\x30\n\x0eLibrariesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\rMessageFilter\x12\r\n\x05types\x18\x01 \x03(\t\x12\x13\n\x0bserver_name\x18\x02 \x01(\t\x12\x11\n\ttool_name\x18\x03 \x01(\t\"*\n\x12RefreshDataRequest\x12\x14\n\x0c\x63omponent_id\x18\x01 \x01(\t\"@\n\x0f\x43omponentAction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x04\x61rgs\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json2b\n\nWebService\x12T\n\x0bRefreshData\x12\x1f.stockade.v1.RefreshDataRequest\x1a\x12.stockade.v1.Truth\"\x10\xb2\xe1\x18\x0c\n\ncomponentsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stockade_protocol.v1.web_services_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SETCOMPONENTSREQUEST_LIBRARIESENTRY']._loaded_options = None
-  _globals['_SETCOMPONENTSREQUEST_LIBRARIESENTRY']._serialized_options = b'8\001'
-  _globals['_WEBSERVICE'].methods_by_name['SetComponents']._loaded_options = None
-  _globals['_WEBSERVICE'].methods_by_name['SetComponents']._serialized_options = b'\262\341\030\014\n\ncomponents'
+  _globals['_WEBCOMPONENT_LIBRARIESENTRY']._loaded_options = None
+  _globals['_WEBCOMPONENT_LIBRARIESENTRY']._serialized_options = b'8\001'
   _globals['_WEBSERVICE'].methods_by_name['RefreshData']._loaded_options = None
   _globals['_WEBSERVICE'].methods_by_name['RefreshData']._serialized_options = b'\262\341\030\014\n\ncomponents'
-  _globals['_SETCOMPONENTSREQUEST']._serialized_start=128
-  _globals['_SETCOMPONENTSREQUEST']._serialized_end=316
-  _globals['_SETCOMPONENTSREQUEST_LIBRARIESENTRY']._serialized_start=268
-  _globals['_SETCOMPONENTSREQUEST_LIBRARIESENTRY']._serialized_end=316
-  _globals['_WEBCOMPONENT']._serialized_start=319
-  _globals['_WEBCOMPONENT']._serialized_end=485
-  _globals['_MESSAGEFILTER']._serialized_start=487
-  _globals['_MESSAGEFILTER']._serialized_end=557
-  _globals['_REFRESHDATAREQUEST']._serialized_start=559
-  _globals['_REFRESHDATAREQUEST']._serialized_end=601
-  _globals['_COMPONENTDATAEVENT']._serialized_start=603
-  _globals['_COMPONENTDATAEVENT']._serialized_end=645
-  _globals['_COMPONENTDATACHANGE']._serialized_start=647
-  _globals['_COMPONENTDATACHANGE']._serialized_end=701
-  _globals['_COMPONENTACTIONEVENT']._serialized_start=703
-  _globals['_COMPONENTACTIONEVENT']._serialized_end=796
-  _globals['_COMPONENTACTIONCHANGE']._serialized_start=798
-  _globals['_COMPONENTACTIONCHANGE']._serialized_end=871
-  _globals['_WEBSERVICE']._serialized_start=874
-  _globals['_WEBSERVICE']._serialized_end=1062
+  _globals['_WEBCOMPONENT']._serialized_start=128
+  _globals['_WEBCOMPONENT']._serialized_end=406
+  _globals['_WEBCOMPONENT_LIBRARIESENTRY']._serialized_start=358
+  _globals['_WEBCOMPONENT_LIBRARIESENTRY']._serialized_end=406
+  _globals['_MESSAGEFILTER']._serialized_start=408
+  _globals['_MESSAGEFILTER']._serialized_end=478
+  _globals['_REFRESHDATAREQUEST']._serialized_start=480
+  _globals['_REFRESHDATAREQUEST']._serialized_end=522
+  _globals['_COMPONENTACTION']._serialized_start=524
+  _globals['_COMPONENTACTION']._serialized_end=588
+  _globals['_WEBSERVICE']._serialized_start=590
+  _globals['_WEBSERVICE']._serialized_end=688
 # @@protoc_insertion_point(module_scope)

@@ -9,8 +9,8 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class SetComponentsRequest(_message.Message):
-    __slots__ = ("components", "libraries")
+class WebComponent(_message.Message):
+    __slots__ = ("id", "placement", "jsx", "title", "load_data", "no_data_cache", "message_filter", "libraries")
     class LibrariesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -18,29 +18,23 @@ class SetComponentsRequest(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
-    COMPONENTS_FIELD_NUMBER: _ClassVar[int]
-    LIBRARIES_FIELD_NUMBER: _ClassVar[int]
-    components: _containers.RepeatedCompositeFieldContainer[WebComponent]
-    libraries: _containers.ScalarMap[str, str]
-    def __init__(self, components: _Optional[_Iterable[_Union[WebComponent, _Mapping]]] = ..., libraries: _Optional[_Mapping[str, str]] = ...) -> None: ...
-
-class WebComponent(_message.Message):
-    __slots__ = ("id", "placement", "jsx", "name", "load_data", "no_data_cache", "message_filter")
     ID_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
     JSX_FIELD_NUMBER: _ClassVar[int]
-    NAME_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
     LOAD_DATA_FIELD_NUMBER: _ClassVar[int]
     NO_DATA_CACHE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FILTER_FIELD_NUMBER: _ClassVar[int]
+    LIBRARIES_FIELD_NUMBER: _ClassVar[int]
     id: str
     placement: str
     jsx: str
-    name: str
+    title: str
     load_data: bool
     no_data_cache: bool
     message_filter: MessageFilter
-    def __init__(self, id: _Optional[str] = ..., placement: _Optional[str] = ..., jsx: _Optional[str] = ..., name: _Optional[str] = ..., load_data: _Optional[bool] = ..., no_data_cache: _Optional[bool] = ..., message_filter: _Optional[_Union[MessageFilter, _Mapping]] = ...) -> None: ...
+    libraries: _containers.ScalarMap[str, str]
+    def __init__(self, id: _Optional[str] = ..., placement: _Optional[str] = ..., jsx: _Optional[str] = ..., title: _Optional[str] = ..., load_data: _Optional[bool] = ..., no_data_cache: _Optional[bool] = ..., message_filter: _Optional[_Union[MessageFilter, _Mapping]] = ..., libraries: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class MessageFilter(_message.Message):
     __slots__ = ("types", "server_name", "tool_name")
@@ -58,32 +52,10 @@ class RefreshDataRequest(_message.Message):
     component_id: str
     def __init__(self, component_id: _Optional[str] = ...) -> None: ...
 
-class ComponentDataEvent(_message.Message):
-    __slots__ = ("component_id",)
-    COMPONENT_ID_FIELD_NUMBER: _ClassVar[int]
-    component_id: str
-    def __init__(self, component_id: _Optional[str] = ...) -> None: ...
-
-class ComponentDataChange(_message.Message):
-    __slots__ = ("data",)
-    DATA_FIELD_NUMBER: _ClassVar[int]
-    data: _content_pb2.Json
-    def __init__(self, data: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...
-
-class ComponentActionEvent(_message.Message):
-    __slots__ = ("component_id", "action", "args")
-    COMPONENT_ID_FIELD_NUMBER: _ClassVar[int]
-    ACTION_FIELD_NUMBER: _ClassVar[int]
+class ComponentAction(_message.Message):
+    __slots__ = ("name", "args")
+    NAME_FIELD_NUMBER: _ClassVar[int]
     ARGS_FIELD_NUMBER: _ClassVar[int]
-    component_id: str
-    action: str
+    name: str
     args: _content_pb2.Json
-    def __init__(self, component_id: _Optional[str] = ..., action: _Optional[str] = ..., args: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...
-
-class ComponentActionChange(_message.Message):
-    __slots__ = ("result", "error")
-    RESULT_FIELD_NUMBER: _ClassVar[int]
-    ERROR_FIELD_NUMBER: _ClassVar[int]
-    result: _content_pb2.Json
-    error: str
-    def __init__(self, result: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., error: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., args: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...

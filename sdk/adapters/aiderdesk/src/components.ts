@@ -1,21 +1,20 @@
 /** The extension's JSX components, which the web interface draws. */
 
-import type { Json } from "stockade-sdk";
+import type { Context, Json } from "stockade-sdk";
 import { parseJson } from "stockade-sdk/adapter";
-import { host, write } from "stockade-sdk/scope";
+import { ask, host, write } from "stockade-sdk/scope";
 import { extensionContext } from "./context.ts";
-import { has, hook, instance } from "./instance.ts";
-import { holds, project, refreshProject } from "./mirror.ts";
-import { offer } from "./offers.ts";
+import { ext, has, instance } from "./instance.ts";
+import { forTask, holds, project, refreshProject, type Task } from "./mirror.ts";
+import { type Offer, offer } from "./offers.ts";
 
 const SETTINGS = "stockade-settings";
-const MEMBERS = ["getUIComponents", "getConfigComponent"];
 const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 const MOST_ALIASES = 10_000;
 
 // The page knows a response by the id that it was stored with, and the extension by the one that it streamed with.
 const storedIds = new Map<string, string>();
-let hooked = false;
+let offered = false;
 
 export function aliasId(streamed: string, stored: string): void {
   storedIds.set(streamed, stored);
@@ -32,43 +31,62 @@ function forPage(value: unknown): Json {
 }
 
 export function refreshData(componentId = ""): void {
-  if (hooked && holds("components")) write("triggerUIDataRefresh", (ctx) => ctx.web.refreshData(componentId));
+  if (offered && holds("components")) write("triggerUIDataRefresh", (ctx) => ctx.web.refreshData(componentId));
+}
+
+export const showComponents = (): Promise<void> => offer(project.current);
+
+/** AiderDesk's window does these for a component. Here the extension does, within its grants. */
+const WINDOW = new Map<string, (context: Json, ...args: Json[]) => unknown>([
+  ["activate_task", (_, id) => ask((ctx) => ctx.session.switch(id))],
+  ["resume_task", (context) => context.getTaskContext().resumeTask()],
+  ["run_prompt", (context, prompt) => context.getTaskContext().runPrompt(prompt)],
+]);
+
+function perform(id: string, action: string, args: Json[], context: Json): unknown {
+  const ofWindow = WINDOW.get(action);
+  if (ofWindow) return ofWindow(context, ...args);
+  const saves = id === SETTINGS && action === "save_settings";
+  const member = saves ? "saveConfigData" : "executeUIExtensionAction";
+  if (!has(member)) throw new Error(`The extension has no ${member}.`);
+  if (saves) return instance.saveConfigData(args[0], context);
+  return instance.executeUIExtensionAction(id === SETTINGS ? "config" : id, action, args, context);
+}
+
+function componentOffer(definition: Json, libraries: Json): Offer {
+  const { id, placement, jsx, name: title, loadData, noDataCache, messageFilter } = definition;
+  const spec = { id, placement, jsx, title, noDataCache, messageFilter, libraries };
+  const data = (ctx: Context) =>
+    forTask(ctx, async (task) => {
+      const context = extensionContext(task);
+      return forPage(
+        await (id === SETTINGS ? instance.getConfigData?.(context) : instance.getUIExtensionData?.(id, context)),
+      );
+    });
+  const actions =
+    (action: string) =>
+    (ctx: Context, ...args: Json[]) =>
+      forTask(ctx, async (task) => {
+        await refreshProject();
+        const result = await perform(id, action, args, extensionContext(task));
+        await offer(task);
+        return forPage(result);
+      });
+  return {
+    name: `component ${id}`,
+    identity: [spec, loadData],
+    register: () => ext.component({ ...spec, data: loadData ? data : undefined, actions }),
+  };
 }
 
 /** Where no page could draw them, the user is not asked for the grant. */
-export async function showComponents(): Promise<void> {
-  if (!has(...MEMBERS) || !(holds("components") || host().frontEnd === "web")) return;
-  if (!hooked) hookComponents();
-  const context = extensionContext(project.current);
-  const components = (instance.getUIComponents?.(context) ?? []).map(
-    ({ id, placement, jsx, name, loadData, noDataCache, messageFilter }: Json) => {
-      return { id, placement, jsx, name, loadData, noDataCache, messageFilter };
-    },
-  );
+export function listComponents(task: Task | undefined): Offer[] {
+  if (!holds("components") && host().frontEnd !== "web") return [];
+  const context = extensionContext(task);
+  const definitions: Json[] = [...(instance.getUIComponents?.(context) ?? [])];
   const jsx = instance.getConfigComponent?.(context);
-  if (jsx) components.push({ id: SETTINGS, placement: "settings", jsx, loadData: true, noDataCache: true });
-  await host().web.setComponents({ components, libraries: instance.getUIComponentsLibraries?.() ?? {} });
-}
-
-function hookComponents(): void {
-  hooked = true;
-  hook("component_data", MEMBERS, async ({ componentId }, task) => {
-    const context = extensionContext(task);
-    const data =
-      componentId === SETTINGS
-        ? instance.getConfigData?.(context)
-        : instance.getUIExtensionData?.(componentId, context);
-    return { data: forPage(await data) };
-  });
-  hook("component_action", MEMBERS, async ({ componentId, action, args }, task) => {
-    await refreshProject();
-    const context = extensionContext(task);
-    const member = componentId === SETTINGS ? "saveConfigData" : "executeUIExtensionAction";
-    if (!has(member)) return { error: `The extension has no ${member}.` };
-    const result = await (componentId === SETTINGS
-      ? instance.saveConfigData(args[0], context)
-      : instance.executeUIExtensionAction(componentId, action, args ?? [], context));
-    await offer(task);
-    return { result: forPage(result) };
-  });
+  if (jsx) definitions.push({ id: SETTINGS, placement: "settings", jsx, loadData: true, noDataCache: true });
+  offered = definitions.length > 0;
+  const libraries = instance.getUIComponentsLibraries?.();
+  return definitions.map((each) => componentOffer(each, libraries));
 }

@@ -3,7 +3,6 @@
 import type { Context, Extension } from "stockade-sdk";
 import { lacking, watchAccess } from "stockade-sdk/access";
 import { connect, flushed, invoked, report } from "stockade-sdk/scope";
-import { showComponents } from "./components.ts";
 import { extensionContext, untilProjectStops, untilUnload } from "./context.ts";
 import { hookEvents } from "./events.ts";
 import { prepareView } from "./folder.ts";
@@ -16,7 +15,7 @@ import { hookRuns } from "./runs.ts";
 import { updateTask } from "./task.ts";
 import { hookTemplates } from "./templates.ts";
 
-const LISTS = ["getTools", "getSkills", "getCommands", "getModes", "getAgents", "getProviders"];
+const LISTS = ["getTools", "getSkills", "getCommands", "getModes", "getAgents", "getProviders", "getUIComponents", "getConfigComponent"];
 
 /** One step that fails does not cost the extension the next. */
 async function attempt(what: string, step: () => Promise<unknown>): Promise<void> {
@@ -57,7 +56,6 @@ function hookLifecycle(ext: Extension, baseDir: string): void {
       });
       await attempt("onTaskInitialized", () => fire("onTaskInitialized", task, { task: task.data }));
       await update(task);
-      await attempt("getUIComponents", showComponents);
     }),
   );
   for (const name of ["agent_start", "mode_select"] as const)

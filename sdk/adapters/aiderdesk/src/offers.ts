@@ -6,6 +6,7 @@ import { type Context, type Handle, type Json, ToolError, ToolResult, type types
 import { stringifyJson } from "stockade-sdk/adapter";
 import { ask, report } from "stockade-sdk/scope";
 import { hostCall, hostResult, replaced, showCall, showOutput, theirName } from "./calls.ts";
+import { listComponents } from "./components.ts";
 import { extensionContext } from "./context.ts";
 import { ext, instance } from "./instance.ts";
 import { forTask, holds, own, project, refreshProject, type Task } from "./mirror.ts";
@@ -144,7 +145,7 @@ function listOffers(task: Task | undefined): Offer[] {
 /** Brings the host's registrations into line with what the extension lists now. */
 export async function offer(task?: Task): Promise<void> {
   const offers = new Map(
-    [...listOffers(task), ...(await listProviders(task))].map((each) => [each.name, each]),
+    [...listOffers(task), ...listComponents(task), ...(await listProviders(task))].map((each) => [each.name, each]),
   );
   for (const [name, { handle }] of registered) {
     if (offers.has(name)) continue;

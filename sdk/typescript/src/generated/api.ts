@@ -525,19 +525,9 @@ export interface UiService {
   setWidget(request?: Init<t.SetWidgetRequest>): Promise<void>;
 }
 export interface WebService {
-  /** Replaces all of this extension's components. They last until its process ends. Needs `components`. */
-  setComponents(components: Init<t.WebComponent[]>, more?: Omit<Init<t.SetComponentsRequest>, "components">): Promise<boolean>;
-  /** Replaces all of this extension's components. They last until its process ends. Needs `components`. */
-  setComponents(request?: Init<t.SetComponentsRequest>): Promise<boolean>;
-  /**
-   * Drops the cached data, so that `component_data` is sent again for what is on screen. Needs
-   * `components`.
-   */
+  /** Drops the cached data, so that it is asked for again for what is on screen. Needs `components`. */
   refreshData(componentId: string): Promise<boolean>;
-  /**
-   * Drops the cached data, so that `component_data` is sent again for what is on screen. Needs
-   * `components`.
-   */
+  /** Drops the cached data, so that it is asked for again for what is on screen. Needs `components`. */
   refreshData(request?: Init<t.RefreshDataRequest>): Promise<boolean>;
 }
 export interface Services {
@@ -589,7 +579,7 @@ export interface Services {
    * call closes it.
    */
   readonly ui: UiService;
-  /** The web interface. In any other front end, each call checks its request and answers false. */
+  /** The web interface. In any other front end, a call answers false. */
   readonly web: WebService;
 }
 /** For each event: what a hook is given, and what it may return. */
@@ -729,8 +719,4 @@ export interface Events {
   native_capture: { event: t.NativeCaptureEvent; change: Init<t.NativeCaptureChange> };
   /** The host would like the run's context, for whichever agent carries on. */
   native_handoff: { event: t.NativeHandoffEvent; change: Init<t.NativeHandoffChange> };
-  /** One of this extension's components needs its data. It goes to that extension alone. */
-  component_data: { event: t.ComponentDataEvent; change: Init<t.ComponentDataChange> };
-  /** One of this extension's components called `executeExtensionAction`. It goes to that extension alone. */
-  component_action: { event: t.ComponentActionEvent; change: Init<t.ComponentActionChange> };
 }

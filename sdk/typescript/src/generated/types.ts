@@ -230,25 +230,11 @@ export interface Completion {
 export interface Completions {
   items: Completion[];
 }
-export interface ComponentActionChange {
-  /** What the call resolves to. */
-  result: Json;
-  /** Rejects it instead. */
-  error: string;
-}
-/** One of this extension's components called `executeExtensionAction`. It goes to that extension alone. */
-export interface ComponentActionEvent {
-  componentId: string;
-  action: string;
+/** A component called `props.executeExtensionAction(name, ...args)`. */
+export interface ComponentAction {
+  name: string;
   /** An array. */
   args: Json;
-}
-export interface ComponentDataChange {
-  data: Json;
-}
-/** One of this extension's components needs its data. It goes to that extension alone. */
-export interface ComponentDataEvent {
-  componentId: string;
 }
 export interface ComponentEvent {
   /** resize, key, paste or closed. Ctrl+C closes a panel or an overlay, and is never sent. */
@@ -437,8 +423,6 @@ export type Event = {
   nativeStop: NativeStopEvent;
   nativeCapture: NativeCaptureEvent;
   nativeHandoff: NativeHandoffEvent;
-  componentData: ComponentDataEvent;
-  componentAction: ComponentActionEvent;
 }>;
 /** A hook's result has the name and number of its event. What it leaves unset stays as it was. */
 export type EventResult = {
@@ -519,10 +503,6 @@ export type EventResult = {
   nativeCapture: NativeCaptureChange;
   /** Needs `agents`. */
   nativeHandoff: NativeHandoffChange;
-  /** Needs `components`. */
-  componentData: ComponentDataChange;
-  /** Needs `components`. */
-  componentAction: ComponentActionChange;
 }>;
 export interface EventRule {
   /** Any one of these lets an extension subscribe. With none, the event carries no content. */
@@ -664,6 +644,8 @@ export type Invocation = {
   bus: BusMessage;
   /** Answered with any number of Streamed frames, then a Reply. */
   generate: ProviderRequest;
+  componentData: Empty;
+  componentAction: ComponentAction;
 }>;
 export interface Key {
   key: string;
@@ -1171,6 +1153,8 @@ export type Registration = {
   bus: BusSubscription;
   /** Needs `provider`. */
   provider: ProviderSpec;
+  /** Needs `components`. */
+  component: WebComponent;
 }>;
 export interface RemoveMessagesRequest {
   ids: string[];
@@ -1207,6 +1191,8 @@ export type Reply = {
   completion: Completions;
   render: Rendered;
   providerFailure: ProviderFailure;
+  /** A component's data, or what its action resolves to. */
+  component: Json;
 }>;
 export interface RepoMapRequest {
   maxTokens?: number;
@@ -1372,15 +1358,6 @@ export interface SessionTreeEvent {
 /** A session's name, or whether it is archived, is about to change to this. */
 export interface SessionUpdateEvent {
   session: SessionInfo;
-}
-export interface SetComponentsRequest {
-  /** Up to 64. */
-  components: WebComponent[];
-  /**
-   * Up to 16 npm packages, such as `chart: "recharts@^3"`. A component finds each under its key in
-   * `props.libraries`.
-   */
-  libraries: Record<string, string>;
 }
 export interface SetEditorTextRequest {
   text: string;
@@ -1721,23 +1698,27 @@ export interface WatchRequest {
   /** 0 to answer at once. */
   revision: number;
 }
+/** An extension can have 64. */
 export interface WebComponent {
   id: string;
   /**
    * One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
-   * data as `props.config`, and `props.updateConfig`; saving sends the action `save` with the new value.
+   * data as `props.config`, and `props.updateConfig`; saving sends the action `save_settings` with the
+   * new value.
    */
   placement: string;
   /** A function of its props, in JSX or TSX, with React in scope. */
   jsx: string;
-  /** The title of a floating panel. */
-  name: string;
-  /** Sends `component_data` for `props.data`. */
+  /** Of a floating panel. */
+  title: string;
+  /** The extension answers `component_data` invocations, for `props.data`. */
   loadData: boolean;
-  /** Sends it each time that the component appears, not once for each session. */
+  /** Asks each time that the component appears, not once for each session. */
   noDataCache: boolean;
   /** Which messages it is drawn for. task-message needs one. */
   messageFilter?: MessageFilter;
+  /** npm packages, such as `chart: "recharts@^3"`. Each is under its key in `props.libraries`. */
+  libraries: Record<string, string>;
 }
 export interface Welcome {
   protocol: number;

@@ -53,7 +53,7 @@ export function Layer() {
   return (
     <div className="component-layer" inert={asking}>
       {found.map(({ id, extension, component }) => (
-        <Panel key={id} id={id} title={component.name || component.id} extension={extension}>
+        <Panel key={id} id={id} title={component.title || component.id} extension={extension}>
           <div data-placement={component.placement} key={component.placement === "task-floating" ? session : ""}>
             <Drawing extension={extension} component={component} />
           </div>

@@ -5,7 +5,7 @@ import { getState, type State } from "../store.ts";
 export interface Component {
   id: string;
   placement: string;
-  name: string;
+  title: string;
   loadData: boolean;
   noDataCache: boolean;
   filter: { types: string[]; serverName: string; toolName: string } | null;

@@ -188,7 +188,12 @@ export class Stage {
       }
       if (!told && !this.#failure) place.show({ problem: "" });
       gone.delete(key);
-      const box = element.getBoundingClientRect();
+      const [box] = element.getClientRects();
+      if (!box) {
+        // Hidden by the page. The frame cannot measure it either, so it is told afresh on its return.
+        if (told) told.spot.x = Number.NaN;
+        continue;
+      }
       const [x, y] = [Math.round(box.left - left), Math.round(box.top - top)];
       const width = layout.fills ? Math.round(box.width) : layout.maxWidth;
       if (box.width && box.height) boxes.push(new DOMRect(x, y, box.width, box.height));

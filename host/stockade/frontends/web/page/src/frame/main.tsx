@@ -1,10 +1,11 @@
 /** Runs in a sandboxed frame, and draws one extension's components where the page says. */
 import * as React from "react";
+import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
 import type { Lift, Props, Spot } from "../components/bridge.ts";
 import { loadLibraries } from "./compile.ts";
 import { listen, send } from "./port.ts";
-import { dismiss, observe, touchedKey } from "./room.ts";
+import { dismiss, measure, observe, touchedKey } from "./room.ts";
 import { Placed, wording } from "./spot.tsx";
 import { prepareStyles } from "./styles.ts";
 import { Shared } from "./ui/context.ts";
@@ -34,7 +35,8 @@ function draw() {
     return <Placed key={spot.key} spot={moved ?? spot} {...given} />;
   });
   document.documentElement.toggleAttribute("data-lifted", Boolean(lift));
-  root.render(<Shared value={shared}>{placed}</Shared>);
+  flushSync(() => root.render(<Shared value={shared}>{placed}</Shared>));
+  queueMicrotask(measure);
   if (lift) document.querySelector<HTMLElement>(".ui-dialog:not(:focus-within)")?.focus();
 }
 

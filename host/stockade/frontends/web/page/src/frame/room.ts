@@ -38,13 +38,14 @@ export function dismiss(): void {
   askForRoom();
 }
 
-function measure(changed: Iterable<Element>): void {
+export function measure(changed: Iterable<Element> = boxes.keys()): void {
   const sizes: Size[] = [];
   const tall: [Element, boolean][] = [];
   for (const box of changed) {
     const known = boxes.get(box);
-    if (!known) continue;
-    const { width, height } = box.getBoundingClientRect();
+    const [rectangle] = box.getClientRects();
+    if (!known || !rectangle) continue;
+    const { width, height } = rectangle;
     if (known.told === `${width} ${height}`) continue;
     known.told = `${width} ${height}`;
     sizes.push({ key: known.key, width, height });

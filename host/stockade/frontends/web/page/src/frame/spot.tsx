@@ -1,5 +1,5 @@
 /** One drawing of a component, with its props. */
-import { Component, memo, type ReactNode, useCallback, useEffect, useState } from "react";
+import { Component, memo, type ReactNode, useCallback, useEffect, useMemo, useState } from "react";
 import type { Props, Spot } from "../components/bridge.ts";
 import { compile } from "./compile.ts";
 import { icons } from "./icons.tsx";
@@ -45,13 +45,22 @@ class Boundary extends Component<{ given: Given; children: ReactNode }, { failed
 }
 
 function Content({ spotKey, isSettings, source, libraries, shared, own, data }: Given) {
-  const execute = useCallback((action: string, ...args: unknown[]) => act(spotKey, action, args), [spotKey]);
+  const calls = useMemo(
+    () => ({
+      executeExtensionAction: (action: string, ...args: unknown[]) => act(spotKey, action, args),
+      // What AiderDesk's window does for a component is left to its extension, and so to its grants.
+      activateTask: (id: string) => act(spotKey, "activate_task", [id]),
+      onResumeTask: () => act(spotKey, "resume_task", []),
+      onRunPrompt: (prompt: string) => act(spotKey, "run_prompt", [prompt]),
+    }),
+    [spotKey],
+  );
   if (libraries instanceof Error) throw libraries;
   const Drawn = compile(source);
-  const props = { ...shared, ...own, ui, icons, libraries, data, executeExtensionAction: execute };
+  const props = { ...shared, ...own, ...calls, ui, icons, libraries, data };
   if (!isSettings) return <Drawn {...props} />;
   return (
-    <Settings saved={data} save={(config) => execute("save_settings", config)}>
+    <Settings saved={data} save={(config) => act(spotKey, "save_settings", [config])}>
       {(config, updateConfig) => <Drawn {...props} config={config} updateConfig={updateConfig} />}
     </Settings>
   );
