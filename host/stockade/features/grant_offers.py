@@ -51,7 +51,7 @@ class GrantOffers(Feature):
         host = self._host
         if extension.source.manifest.declared or host.options.only is not None:
             return
-        asks = host.asker.interactive and host.options.front_end == "tui"
+        asks = host.asker.interactive and host.options.front_end in ("tui", "web")
         case = self._cases.setdefault(extension.source.id, _Case(_QUESTIONS * asks))
         fresh = [each for each in extension.wants if each not in case.seen]
         case.seen.update(fresh)

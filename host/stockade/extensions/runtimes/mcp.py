@@ -19,6 +19,8 @@ from stockade_runner import Image, Launch, Platform
 
 _PROGRAM = re.compile(r"\w[\w.+-]*")
 _SCRIPTS = (".js", ".mjs", ".cjs")
+# Not by the server's PATH, where `node` is the script that runs this.
+_IMAGES_NODE = ("/bin/sh", "-c", 'exec "$(PATH=/usr/local/bin:/usr/bin:/bin; command -v node)" "$@"', "node")
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,8 @@ async def prepare(request: Request) -> Launch:
     if manifest.command:
         await _add_node(request, server)
     bare = manifest.model_copy(update={"entry": "main.py", "dependencies": ()}).settled(pins={})
-    launch = await python.prepare(
-        _InImage(**vars(request) | {"manifest": bare, "code": adapter}, chosen=server.image)
-    )
+    for_adapter = replace(request, manifest=bare, code=adapter)
+    launch = await python.prepare(_InImage(**vars(for_adapter), chosen=server.image))
     if manifest.command:
         assert launch.image
         target = await request.runner.prepare(launch.image, request.progress)
@@ -80,7 +81,7 @@ async def _add_node(request: Request, server: _Server) -> None:
     runtime = await node.NodeRuntime.open(request)
     found, local = runtime.npm.node, runtime.npm.platform is None
     heap = f"--max-old-space-size={request.settings.limits.memory_mb * 3 // 4}"
-    command = [str(found.program) if local else "/usr/local/bin/node", heap]
+    command = [str(found.program), heap] if local else [*_IMAGES_NODE, heap]
     server.image = runtime.image
     if local:
         server.runtime, server.env["OPENSSL_CONF"] = found.files, "/dev/null"

@@ -189,7 +189,7 @@ class Importer:
         choices = [
             *[kept] * key.for_http,
             Choice("env", "Give the server the real value, since it is not for HTTP"),
-            Choice("no", f"Do not import {name}"),
+            Choice("no", "Do not import this server"),
         ]
         notes = (_WARNING,) * key.for_http
         while True:
@@ -244,8 +244,9 @@ class Importer:
             raise
         for key, capability in chosen.items():
             if key.value:
-                how = f"the secret {key.variable}" if capability.kind == "secret" else "a value for it alone"
-                self._say(f"{key.name} is stored as {how}.")
+                how = "as a secret" if capability.kind == "secret" else "for this server alone"
+                renamed = f", under the name {key.variable}" * (key.variable != key.name)
+                self._say(f"{key.name} is stored {how}{renamed}. The file that you imported still holds it.")
 
 
 def _by_name(listings: Sequence[Listing]) -> dict[str, Listing]:

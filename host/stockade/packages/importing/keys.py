@@ -10,7 +10,8 @@ _NAME = re.compile(rf"{_WORDS}|(?<![a-z])(pat|jwt|auth|pwd|pass|dsn)(?![a-z])", 
 # Names that only say something about a key.
 _ABOUT = re.compile(r"[_-](mode|type|method|limit|header|name|ur[il]|endpoint|file|path|dir)$", re.IGNORECASE)
 _INSIDE = re.compile(
-    rf"\b(bearer|basic) +[^\s$]|({_WORDS}|pwd)\w*[\"']?\s*[=:]\s*[\"']?(?!(bearer|basic) +\$)[^\s\"'$]|-----BEGIN",
+    r"\b(bearer|basic) +[^\s$]|"
+    rf"({_WORDS}|pwd)\w*[\"']?\s*[=:]\s*[\"']?(?!(bearer|basic) +\$)[^\s\"'$]|-----BEGIN",
     re.IGNORECASE,
 )
 _PATH = re.compile(r"(~|\.{1,2}|/[a-z]{3,}|/Users)(/[^\s=]*( [^\s=]+)*)?")

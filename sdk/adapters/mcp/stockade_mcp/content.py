@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 from stockade_mcp.peer import Json, RpcError
 from stockade_sdk import Image, ToolResult
@@ -37,7 +38,7 @@ def tool_result(result: Json) -> ToolResult:
 
 def parts_of(content: object) -> list[str | Image]:
     """From one block, or a list of them."""
-    blocks = content if isinstance(content, list) else [] if content is None else [content]
+    blocks: list[Any] = content if isinstance(content, list) else [] if content is None else [content]
     try:
         return [_part(block) for block in blocks]
     except (LookupError, TypeError, AttributeError, ValueError) as error:

@@ -1,16 +1,16 @@
 """A server behind the host's proxy: Streamable HTTP, or the older HTTP with server-sent events."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import http.client
 import json
 import os
 import socket
 import ssl
-import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from stockade_mcp.events import Event, EventParser
@@ -48,7 +48,8 @@ class Remote:
                 raise
             endpoint: asyncio.Future[str] = asyncio.get_running_loop().create_future()
             self._listening = asyncio.create_task(self._listen_the_old_way(endpoint))
-            await asyncio.wait([endpoint, self._listening], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [endpoint, self._listening]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not endpoint.done():
                 raise
             self._url = self._near(endpoint.result())
@@ -200,16 +201,8 @@ async def _events(response: http.client.HTTPResponse, parser: EventParser) -> As
 
 async def _in_thread(work: Callable[[], T]) -> T:
     """A thread of its own, since a pool would fill up with streams that stay open."""
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[T] = loop.create_future()
-
-    def run() -> None:
-        try:
-            value = work()
-        except Exception as error:
-            loop.call_soon_threadsafe(lambda error: done.done() or done.set_exception(error), error)
-        else:
-            loop.call_soon_threadsafe(lambda: done.done() or done.set_result(value))
-
-    threading.Thread(target=run, daemon=True).start()
-    return await done
+    thread = concurrent.futures.ThreadPoolExecutor(1)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(thread, work)
+    finally:
+        thread.shutdown(wait=False)
