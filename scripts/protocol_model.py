@@ -100,7 +100,7 @@ class Protocol:
     def exposed(self) -> set[str]:
         """The types that an author meets. An SDK hides the frames, requests and one-field answers."""
         roots = ["BusMessage", "CommandInvocation", "Completion", "RenderInvocation"]
-        roots += ["ProviderSpec", "ProviderRequest", "Chunk"]
+        roots += ["ProviderSpec", "ProviderRequest", "Chunk", "WebComponent"]
         for event in self.events:
             roots += [message.name for message in (event.message, event.change) if message]
         for method in (method for service in self.services for method in service.methods):

@@ -66,6 +66,7 @@ __all__ = [
     "Message",
     "MessageEndChange",
     "MessageEndEvent",
+    "MessageFilter",
     "MessageStartEvent",
     "MessageUpdateEvent",
     "Mode",
@@ -168,6 +169,7 @@ __all__ = [
     "UserBashChange",
     "UserBashEvent",
     "Veto",
+    "WebComponent",
 ]
 Delivery = Literal["steer", "follow_up", "next_turn"]
 Level = Literal["debug", "info", "warning", "error"]
@@ -609,6 +611,17 @@ class MessageEndEvent(Record):
     """A message is whole, and about to be stored."""
 
     message: Message = field(default_factory=lambda: Message())
+
+
+class MessageFilter(Record):
+    """A message must match all that is set."""
+
+    types: list[str] = field(default_factory=list)
+    """user, response, tool or log."""
+    server_name: str = ""
+    """`power` for a built-in tool, else `extensions`."""
+    tool_name: str = ""
+    """A built-in tool also matches by AiderDesk's name for it, such as file_read."""
 
 
 class MessageStartEvent(Record):
@@ -1448,6 +1461,29 @@ class UserBashEvent(Record):
 
 class Veto(Record):
     block: str | None = None
+
+
+class WebComponent(Record):
+    """An extension can have 64."""
+
+    id: str = ""
+    placement: str = ""
+    """One of the 28 placements, such as task-input-above, or `settings`. A settings component gets its
+    data as `props.config`, and `props.updateConfig`; saving sends the action `save_settings` with the
+    new value.
+    """
+    jsx: str = ""
+    """A function of its props, in JSX or TSX, with React in scope."""
+    title: str = ""
+    """Of a floating panel."""
+    load_data: bool = False
+    """The extension answers `component_data` invocations, for `props.data`."""
+    no_data_cache: bool = False
+    """Asks each time that the component appears, not once for each session."""
+    message_filter: MessageFilter | None = None
+    """Which messages it is drawn for. task-message needs one."""
+    libraries: dict[str, str] = field(default_factory=dict)
+    """npm packages, such as `chart: \"recharts@^3\"`. Each is under its key in `props.libraries`."""
 
 
 Contents = str | Image | Sequence[str | Image | Content]
