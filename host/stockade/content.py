@@ -18,8 +18,16 @@ _IMAGES = {
 }
 
 
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder(parse_constant=_refuse).decode
+
+
 def to_json(value: object) -> pb.Json:
-    return pb.Json(text=well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"))))
+    return pb.Json(text=well_formed(_encode(value)))
 
 
 def from_json(value: pb.Json) -> Any:
@@ -29,12 +37,8 @@ def from_json(value: pb.Json) -> Any:
 
 def parse_json(text: str) -> Any:
     """Strict JSON from an untrusted source. Raises ValueError."""
-
-    def refuse(constant: str) -> None:
-        raise ValueError(f"{constant} is not JSON")
-
     try:
-        return json.loads(text, parse_constant=refuse)
+        return _decode(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
 

@@ -8,6 +8,8 @@ from stockade_protocol import pb
 
 
 def tightened(tool: str, behaviours: Sequence[pb.Behaviour]) -> ToolApproval | None:
+    if not behaviours:
+        return None
     if any(
         _matches(tool, each.never) or (each.tools and not _matches(tool, each.tools)) for each in behaviours
     ):

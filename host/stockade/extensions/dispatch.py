@@ -78,10 +78,9 @@ class Dispatch(Generic[E]):
             return
         invocation = invocation_for(extension, hook, kind, outcome.event, self.handle)
         reply = await extension.invoke(invocation, history=outcome.history if kind.history_field else None)
-        if reply.WhichOneof("kind") not in (None, "event") or reply.event.WhichOneof("kind") not in (
-            None,
-            kind.name,
-        ):
+        if not reply.WhichOneof("kind"):
+            return
+        if not reply.HasField("event") or reply.event.WhichOneof("kind") not in (None, kind.name):
             raise ValueError(f"what it returned is not a result of {kind.name}")
         if not reply.event.WhichOneof("kind") or not getattr(reply.event, kind.name).ListFields():
             return
@@ -113,5 +112,7 @@ def invocation_for(
     extension: Extension, hook: int, kind: EventKind, event: Message, handle: str
 ) -> pb.Invocation:
     invocation = pb.Invocation(registration_id=hook, session=handle)
-    getattr(invocation.event, kind.name).CopyFrom(declarations.visible(event, extension.allows))
+    copy = getattr(invocation.event, kind.name)
+    copy.CopyFrom(event)
+    declarations.withhold(copy, extension.allows)
     return invocation

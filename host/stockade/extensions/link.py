@@ -1,5 +1,6 @@
 """The host's end of one process's Attach stream."""
 
+import asyncio
 import itertools
 import math
 import time
@@ -48,7 +49,8 @@ class Pending:
     receiver: Receiver | None = None
     seconds: float = 0
     cause: Cause = field(default_factory=current_cause)
-    done: anyio.Event = field(default_factory=anyio.Event)
+    # anyio's costs several times as much to make, and every hook needs one.
+    done: asyncio.Event = field(default_factory=asyncio.Event)
     reply: pb.Reply | None = None
     _pauses: int = 0
     _left: float = 0
@@ -101,7 +103,7 @@ class Link:
         self._ids = itertools.count(1)
         self._outbox: deque[bytes] = deque()
         self._outbox_bytes = 0
-        self._outbox_filled = anyio.Event()
+        self._outbox_filled = asyncio.Event()
         self._mirror: list[pb.Message] = []
         self._over: StockadeError | None = None
 
@@ -208,7 +210,7 @@ class Link:
                 data = self._outbox.popleft()
                 self._outbox_bytes -= len(data)
                 await write(data)
-            self._outbox_filled = anyio.Event()
+            self._outbox_filled.clear()
 
     def _receive(self, data: bytes) -> None:
         try:

@@ -107,8 +107,9 @@ class LiveGrants:
         async for _ in awatch(
             *{private_folder(file.parent) for file in files},
             watch_filter=lambda change, path: path.rpartition("/")[2] in names,
-            debounce=50,
-            step=25,
+            # Its thread wakes once a step, and the audit log may be in the same folder.
+            debounce=200,
+            step=100,
             stop_event=self._stopped,
             recursive=False,
             force_polling=polling,

@@ -24,6 +24,8 @@ _NAMES = {"command": _COMMAND, "provider": re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-
 class Registry:
     def __init__(self) -> None:
         self._all: dict[int, pb.Registration] = {}
+        # What is asked for on every call is worked out here, once.
+        self._kinds: dict[str, dict[int, tuple[Any, list[str]]]] = {}
         self._hooks: dict[str, dict[int, frozenset[str]]] = {}
 
     def __iter__(self) -> Iterator[pb.Registration]:
@@ -39,9 +41,12 @@ class Registry:
             others = [each.component for each in self if each.HasField(kind) and each.id != registration.id]
             check_component(registration.component, others)
         if old := self._all.pop(registration.id, None):
+            del self._kinds[old.WhichOneof("kind") or ""][registration.id]
             self._hooks.get(old.hook.event, {}).pop(registration.id, None)
         if kind:
             self._all[registration.id] = registration
+            offer = getattr(registration, kind), declarations.needed(registration)
+            self._kinds.setdefault(kind, {})[registration.id] = offer
         if kind == "hook":
             hook = registration.hook
             self._hooks.setdefault(hook.event, {})[registration.id] = frozenset(hook.tool_names)
@@ -52,9 +57,9 @@ class Registry:
 
     def granted(self, kind: str, grants: Grants) -> Iterator[tuple[int, Any]]:
         """Those of one kind that the grants allow now, with their ids."""
-        for registration in self._all.values():
-            if registration.HasField(kind) and not declarations.lacking(registration, grants.allows):  # type: ignore[arg-type]
-                yield registration.id, getattr(registration, kind)
+        for number, (spec, needed) in self._kinds.get(kind, {}).items():
+            if all(map(grants.allows, needed)):
+                yield number, spec
 
     @property
     def tools_only(self) -> bool:

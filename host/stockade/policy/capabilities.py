@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -81,11 +82,11 @@ class Capability:
 
     @classmethod
     def parse(cls, text: str) -> "Capability":
+        if text in _KINDS and not _KINDS[text].scope:
+            return cls(text)
         kind = max((k for k in _KINDS if text == k or text.startswith(k + ":")), key=len, default="")
         form = _KINDS[kind].scope if kind else ""
         if not form:
-            if kind and text == kind:
-                return cls(kind)
             raise UsageError(f"Unknown capability '{one_line(text)}'.{_nearest(text)}")
         try:
             return cls._scoped(kind, form, text[len(kind) + 1 :])
@@ -207,7 +208,7 @@ class Grants(frozenset[Capability]):
         """Exactly that kind: `net` leaves out the hosts of `secret`, and `fs:read` the paths of writes."""
         return tuple(held for held in self if held.kind == kind)
 
-    @property
+    @cached_property
     def sensitive(self) -> "Grants":
         return Grants(held for held in self if held.sensitive)
 

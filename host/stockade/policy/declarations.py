@@ -58,20 +58,29 @@ def fill(template: str, subject: Message | None) -> str:
     )
 
 
+def needed(message: Message, subject: Message | None = None) -> list[str]:
+    """The capabilities that setting the message's fields needs."""
+    return [fill(needs, subject) for _, _, needs in _restricted(message)]
+
+
 def lacking(message: Message, allows: Allows, subject: Message | None = None) -> str | None:
     """A capability that setting the message's fields needs, and that is not allowed."""
-    needed = (fill(needs, subject) for _, _, needs in _restricted(message))
-    return next((capability for capability in needed if not allows(capability)), None)
+    return next((capability for capability in needed(message, subject) if not allows(capability)), None)
 
 
 def visible(message: M, allows: Allows) -> M:
     """A copy without the fields that need more than is allowed."""
     copy = type(message)()
     copy.CopyFrom(message)
-    for holder, name, needs in list(_restricted(copy)):
+    withhold(copy, allows)
+    return copy
+
+
+def withhold(message: Message, allows: Allows) -> None:
+    """`visible`, in place."""
+    for holder, name, needs in list(_restricted(message)) if _plan(message.DESCRIPTOR) else ():
         if not allows(needs):
             holder.ClearField(name)
-    return copy
 
 
 @cache

@@ -74,6 +74,8 @@ class Secrets:
 
     @property
     def scrubber(self) -> Scrubber:
+        if current := self._scrubber:
+            return current
         with self._lock:
             if self._scrubber is None:
                 self._seen.update(credentials_in(self.environ), self._stored().values())

@@ -34,6 +34,8 @@ class Scrubber:
         self._shortest = min(map(len, self._text), default=0)
 
     def text(self, text: str) -> str:
+        if not self._text or len(text) < self._shortest:
+            return text
         return _replace(text, _matches(text, self._text))
 
     def data(self, data: bytes) -> bytes:

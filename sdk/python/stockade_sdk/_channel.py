@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -29,6 +30,8 @@ class Channel:
         self._grpc = grpc.aio.insecure_channel(f"unix:{socket}", _OPTIONS)
         self._stream: Any = self._grpc.stream_stream("/stockade.v1.ExtensionService/Attach")()
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        # gRPC ends a stream when a write is cancelled or overlaps another.
+        self._writing = asyncio.Lock()
         self._methods: dict[str, tuple[Any, Any, Any]] = {}
 
     async def greet(self) -> None:
@@ -54,13 +57,23 @@ class Channel:
         else:
             self.loop.call_soon_threadsafe(self._outbox.put_nowait, data)
 
+    async def send_now(self, frame: pb.AttachRequest) -> None:
+        """`send`, less the queue if that is empty. Only for a task that will not be cancelled."""
+        if self._outbox.empty() and not self._writing.locked():
+            await self._write(self._serialised(frame))
+        else:
+            self.send(frame)
+
     async def write(self) -> None:
-        """The only writer, because gRPC ends a stream when a write is cancelled or overlaps another."""
-        try:
-            while True:
-                await self._stream.write(await self._outbox.get())
-        except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            return  # The stream has ended, and `receive` says why.
+        """Works off the queue."""
+        while True:
+            await self._write(await self._outbox.get())
+
+    async def _write(self, data: bytes) -> None:
+        async with self._writing:
+            # Either means that the stream has ended, and `receive` says why.
+            with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                await self._stream.write(data)
 
     async def call(self, path: str, arguments: dict[str, Any], session: str, invocation: int) -> Any:
         if path not in self._methods:

@@ -35,6 +35,7 @@ class _Server:
         self._running: dict[int, tuple[Call, asyncio.Task[None]]] = {}
         self._backlog: asyncio.Queue[tuple[pb.Invocation, list[types.Message]]] = asyncio.Queue(_BACKLOG)
         self._dropping = False
+        self._ended: asyncio.Future[None] = channel.loop.create_future()
 
     async def run(self) -> int:
         workers = [asyncio.create_task(self._channel.write()), asyncio.create_task(self._work_off_backlog())]
@@ -47,7 +48,8 @@ class _Server:
                 log_traceback(error)
                 return 1
             self._registry.connect(self._channel.send)
-            await self._read()
+            self._reader = asyncio.create_task(self._read())
+            await self._ended
             return 0
         finally:
             for id in list(self._running):
@@ -60,27 +62,43 @@ class _Server:
                 worker.cancel()
 
     async def _read(self) -> None:
+        """The task that reads a call answers it, and hands the reading on, which saves a turn of the loop."""
+        try:
+            asked = await self._next_call()
+        except Exception as error:
+            return self._ended.set_exception(error)
+        if not asked:
+            return self._ended.set_result(None)
+        task, self._reader = self._reader, asyncio.create_task(self._read())
+        invocation, history = asked
+        progress = Progress(self._channel, invocation.id) if invocation.HasField("tool") else None
+        call = Call(invocation.id, progress)
+        self._running[call.id] = call, task
+        await self._answer(invocation, call, history)
+
+    async def _next_call(self) -> tuple[pb.Invocation, list[types.Message]] | None:
+        """Deals with the frames that take no reply. None at the end."""
         while (frame := await self._channel.receive()) is not None:
             match frame.WhichOneof("frame"):
                 case "invocation":
-                    self._start(frame.invocation)
+                    invocation = frame.invocation
+                    if invocation.HasField("generate"):
+                        history = self._mirror.apply(invocation.generate.messages)
+                    else:
+                        history = self._mirror.update(invocation.event)
+                    if invocation.id:
+                        return invocation, history
+                    self._queue(invocation, history)
                 case "cancel":
                     self._cancel(frame.cancel.id)
                 case "registered":
                     self._registry.answer(frame.registered)
                 case "shutdown":
-                    return
+                    break
+        return None
 
-    def _start(self, invocation: pb.Invocation) -> None:
-        if invocation.HasField("generate"):
-            history = self._mirror.apply(invocation.generate.messages)
-        else:
-            history = self._mirror.update(invocation.event)
-        if invocation.id:
-            progress = Progress(self._channel, invocation.id) if invocation.HasField("tool") else None
-            call = Call(invocation.id, progress)
-            self._running[call.id] = call, asyncio.create_task(self._answer(invocation, call, history))
-        elif not self._backlog.full():
+    def _queue(self, invocation: pb.Invocation, history: list[types.Message]) -> None:
+        if not self._backlog.full():
             self._backlog.put_nowait((invocation, history))
         elif not self._dropping:
             self._dropping = True
@@ -104,7 +122,7 @@ class _Server:
             progress.flush()
         reply.id = call.id
         try:
-            self._channel.send(pb.AttachRequest(reply=reply))
+            await self._channel.send_now(pb.AttachRequest(reply=reply))
         except HostError as error:
             self._channel.send(pb.AttachRequest(reply=pb.Reply(id=call.id, failure=_failure(error))))
 

@@ -1,6 +1,7 @@
 """The command line. Each module in `commands` is a sub-command, imported only when it is needed."""
 
 import errno
+import gc
 import importlib
 import os
 import pkgutil
@@ -44,6 +45,8 @@ class ModuleGroup(click.Group):
 
 def main() -> None:
     """The one place where errors become exit statuses."""
+    # Start-up makes a great many lasting objects, which the default of 700 would walk again and again.
+    gc.set_threshold(50_000)
     from stockade.frontends.cli.root import command
 
     try:
