@@ -1,6 +1,6 @@
 PEERS := $(VENV)/peers
 
-.PHONY: bench soak
+.PHONY: bench fuzz soak
 
 # sandbox-runtime also needs bubblewrap, socat and ripgrep.
 bench: setup $(PEERS)/.ready
@@ -14,3 +14,10 @@ $(PEERS)/.ready: mk/bench.mk | $(READY)
 
 soak: setup
 	SOAK_CALLS=100000 $(BIN)/pytest -s --timeout 0 tests/load/test_soak.py
+
+FUZZ_ROUNDS ?= 10000
+FUZZ_SEED ?= $(shell date +%s)
+
+fuzz: $(READY)
+	FUZZ_ROUNDS=$(FUZZ_ROUNDS) FUZZ_SEED=$(FUZZ_SEED) $(BIN)/pytest --timeout 0 \
+		tests/load/test_fuzz.py tests/host/policy/test_shell_against_bash.py

@@ -23,7 +23,7 @@ class CacheExpiry(Feature):
 
     async def start(self) -> None:
         # A trial or a test harness shares the cache, but does not know what is installed.
-        if self._host.options.only is None:
+        if self._host.options.only is None and self._host.options.front_end != "test":
             self._host.env.tasks.start_soon(self._run)
 
     async def _run(self) -> None:

@@ -66,6 +66,6 @@ async def test_a_host_sweeps_but_keeps_the_snapshot_of_what_is_installed(bench, 
     swept, sweep = [], expiry.sweep
     monkeypatch.setattr(expiry, "sweep", lambda cache: swept.append(sweep(cache)))
     async with bench.host():
-        while not swept:  # noqa: ASYNC110
+        while not swept:
             await anyio.sleep(0.02)
     assert (installed.exists(), unused.exists()) == (True, False)

@@ -1,5 +1,9 @@
-"""Runs generated lines in real bash, where the only programs are harmless decoys, and compares."""
+"""Runs generated lines in real bash, where the only programs are harmless, and compares.
 
+FUZZ_ROUNDS sets how many, in fours, and FUZZ_SEED which.
+"""
+
+import os
 import random
 import shutil
 import subprocess
@@ -8,6 +12,9 @@ import pytest
 
 from stockade.policy.shell import judge
 
+ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", 500)), int(os.environ.get("FUZZ_SEED", 1))
+# Real ones, which can only start a stand-in. No line has a slash, so none can name another program.
+WRAPPERS = ("bash", "sh", "env", "find", "nice", "timeout", "xargs")
 BASH = shutil.which("bash")
 pytestmark = pytest.mark.skipif(not BASH, reason="needs bash")
 
@@ -25,6 +32,12 @@ COMMANDS = [
         "\\bad x",
     ),
     *("ok > made", "ok >&made", "ok $s", "v=x bad x", "bad >&2 x", "ok 'bad x'", "ok $((e))", "ok ${v:e}"),
+    *(
+        "ok x | xargs bad",
+        "xargs -I{} bad {} <<< x",
+        "find . -exec ok {} \\; -exec bad x \\;",
+        "env -- bad x",
+    ),
 ]
 FORMS = [
     *("@; @", "@ && @", "@ || @", "@ | @", "@\n@", "(@)", "{ @; }", "! @", "time @", "command @", "eval '@'"),
@@ -40,16 +53,17 @@ FORMS = [
     ),
     *("ok <<E\n$(@)\nE", "ok <<E\n`@`\nE", "ok <<'E'\n@\nE\n@", "ok <<-E\n\t$(@)\n\tE", "ok <<E && @\nE\n@"),
     *("ok <<< $(@)", "ok # @", "ok \\\n@", "ok a#; @", "if @; then @; fi", "for i in 1; do @; done"),
+    *("env @", "env A=1 -u B @", "nice -n 1 @", "timeout 60 @", "xargs @", "find . -exec @ \\;", "exec @"),
+    *("sh -c '@'", 'bash -c "@"', "bash -ec '@' ok", "A=$(@) ok", "[ -n a ] && @", "time -p @"),
     *("case a in a) @;; esac", "ok <(@)", "ok \"$(ok <<'E'\n@\nE\n)\""),
 ]
 NOISE = [*"\\\n\t '\"`#$(){};&|<>!=-", "\\\n", "\\ ", "E", "\u00a0", "$'", "<<"]
 
-# PATH is empty, so the functions are all that a line can run. Descriptor 9 closes once every child has ended.
+# Descriptor 9 closes once every child has ended.
 DRIVER = r"""
 ok() { :; }
-bad() { printf '%s\n' "$index bad $*" >&9; }
 command_not_found_handle() { printf '%s\n' "$index other" >&9; }
-v=x n=bad s='; bad x' e='a[$(bad x)]' PATH=$PWD/none index=0
+export v=x n=bad s='; bad x' e='a[$(bad x)]' PATH=$PWD/programs index=0
 while IFS= read -r -d '' line; do
     (cd $index && eval -- "$line") 9>&1 </dev/null >/dev/null 2>&1
     index=$((index + 1))
@@ -73,8 +87,13 @@ def generate(rng):
 
 def run_in_bash(lines, folder):
     """For each line: the calls other than `ok`, and the files made."""
-    for index in range(len(lines)):
-        (folder / str(index)).mkdir()
+    for name in ("programs", *range(len(lines))):
+        (folder / str(name)).mkdir()
+    for name in WRAPPERS:
+        (folder / "programs" / name).symlink_to(shutil.which(name))
+    for name, body in {"ok": ":", "bad": 'printf "%s\\n" "$index bad $*" >&9'}.items():
+        (folder / "programs" / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / "programs" / name).chmod(0o700)
     script = "".join(f"{line}\0" for line in lines).encode()
     done = subprocess.run(
         [BASH, "--norc", "-c", DRIVER], input=script, cwd=folder, env={}, capture_output=True
@@ -91,10 +110,10 @@ def compare(seed, count, folder):
     judged = [
         (line, judge(line, ["ok", "ok *"], ["bad x*"])) for line in (generate(rng) for _ in range(count))
     ]
-    # A line that is denied or doubted is stopped whatever it does, so only a few run, as a control.
+    # A line that is denied or doubted is stopped whatever it does, so it need not run.
     passed = [(line, found) for line, found in judged if not found.denied_by and not found.doubt]
-    stopped = [line for line, found in judged if found.denied_by][:20]
-    effects = run_in_bash([line for line, _ in passed] + stopped, folder)
+    controls = ["bad x", "env nice sh -c 'bad x'", "ok | xargs bad x", "find . -exec bad x \\;"]
+    effects = run_in_bash([line for line, _ in passed] + controls, folder)
     wrong = [
         line
         for (line, found), (calls, files) in zip(passed, effects, strict=False)
@@ -104,7 +123,7 @@ def compare(seed, count, folder):
 
 
 def test_bash_runs_nothing_that_the_rules_did_not_see(tmp_path):
-    wrong, allowed, control = compare(1, 2000, tmp_path)
+    wrong, allowed, control = compare(SEED, 4 * ROUNDS, tmp_path)
     assert wrong == []
-    assert allowed > 200
-    assert any("bad x" in calls for calls, _ in control)
+    assert allowed > ROUNDS // 4
+    assert all("bad x" in calls for calls, _ in control)
