@@ -1,10 +1,6 @@
-"""How soon the installed command takes input, and how long a key takes to show, in a pseudo-terminal.
-
-Run it with `python benchmarks/terminal.py`.
-"""
+"""How soon the installed command takes input, and how long a key takes to show, in a pseudo-terminal."""
 
 import fcntl
-import json
 import os
 import pty
 import select
@@ -100,10 +96,10 @@ def launch(folder: Path, *arguments: str) -> Iterator[Session]:
         os.close(ours)
 
 
-async def fill_a_session(folder: Path) -> None:
+async def fill_a_session(folder: Path, messages: int) -> None:
     paths = Paths(folder / "home", folder / "home", Paths.locate().cache)
     async with open_host(Options(workspace=folder / "project"), paths=paths, preload=False) as host:
-        for number in range(MESSAGES):
+        for number in range(messages):
             role = pb.ROLE_ASSISTANT if number % 2 else pb.ROLE_USER
             text = ANSWER.format(number) if number % 2 else f"What about step {number}?"
             host.agent.record(pb.Entry(message=pb.Message(role=role, content=[pb.Content(text=text)])))
@@ -133,7 +129,7 @@ def measure() -> dict[str, float]:
             loading = session.type_while(
                 lambda _: LITELLM_LOADED not in session.output and time.perf_counter() < deadline
             )
-        anyio.run(fill_a_session, folder)
+        anyio.run(fill_a_session, folder, MESSAGES)
         with launch(folder, "--continue") as session:
             session.wait_for(f"step {MESSAGES - 2}?".encode())
             shown = time.perf_counter() - session.launched
@@ -145,7 +141,3 @@ def measure() -> dict[str, float]:
         f"session_of_{MESSAGES}_shown_ms": round(shown * 1000),
         **summary(f"key_at_{MESSAGES}_messages", long),
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))

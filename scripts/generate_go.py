@@ -25,7 +25,9 @@ SPECS = [
     "Profile",
     "WebComponent",
 ]
-INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "ui": "UI", "json": "JSON", "mcp": "MCP", "kb": "KB"}
+INITIALISMS = {"ids": "IDs"} | {
+    word: word.upper() for word in ("id", "url", "ui", "json", "jsx", "mcp", "kb")
+}
 
 
 def exported(name: str) -> str:

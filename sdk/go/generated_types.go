@@ -1387,7 +1387,7 @@ type WebComponent struct {
 	// new value.
 	Placement string `pb:"2"`
 	// A function of its props, in JSX or TSX, with React in scope.
-	Jsx string `pb:"3"`
+	JSX string `pb:"3"`
 	// Of a floating panel.
 	Title string `pb:"4"`
 	// The extension answers `component_data` invocations, for `props.data`.

@@ -15,6 +15,10 @@ BUILD_CACHE = shutil.which("go") and subprocess.check_output(["go", "env", "GOCA
 
 @pytest.fixture
 def go(bench):
+    return go_writer(bench)
+
+
+def go_writer(bench):
     """Gives a function that writes a module. Builds share Go's own cache, to save a minute."""
     if not BUILD_CACHE:
         pytest.skip("go is not installed")

@@ -10,6 +10,7 @@ import tarfile
 import textwrap
 import threading
 import zipfile
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -134,15 +135,23 @@ class Registry:
         self.files[f"/simple/{name}/"] = "".join(links.values()).encode()
 
 
-@pytest.fixture
-def registry(monkeypatch):
+@contextmanager
+def served_registry():
     served = Registry()
     threading.Thread(target=served.server.serve_forever, args=(0.02,), daemon=True).start()
-    monkeypatch.setenv("npm_config_@acme:registry", served.url)
-    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{served.url}/simple")
-    monkeypatch.setenv("UV_NO_CACHE", "1")
-    for name in ("NO_PROXY", "no_proxy"):
-        monkeypatch.setenv(name, "127.0.0.1")
-    yield served
-    served.server.shutdown()
-    served.server.server_close()
+    with served.server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("npm_config_@acme:registry", served.url)
+        patch.setenv("UV_DEFAULT_INDEX", f"{served.url}/simple")
+        patch.setenv("UV_NO_CACHE", "1")
+        for name in ("NO_PROXY", "no_proxy"):
+            patch.setenv(name, "127.0.0.1")
+        try:
+            yield served
+        finally:
+            served.server.shutdown()
+
+
+@pytest.fixture
+def registry():
+    with served_registry() as served:
+        yield served

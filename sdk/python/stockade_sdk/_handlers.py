@@ -7,7 +7,7 @@ from typing import Any
 
 from stockade_protocol import pb
 from stockade_sdk import _hooks, _schema, types
-from stockade_sdk._codec import decode, fill, to_json, well_formed
+from stockade_sdk._codec import decode, fill, from_json, to_json, well_formed
 from stockade_sdk._context import Context
 from stockade_sdk._errors import ToolError, nearest
 from stockade_sdk._threads import asynchronous
@@ -152,10 +152,10 @@ def component(data: Function | None, actions: Mapping[str, Function]) -> Handler
 
     async def handle(invocation: pb.Invocation, ctx: Context, history: object) -> pb.Reply:
         if invocation.HasField("component_action"):
-            action = decode(invocation.component_action)
+            action = invocation.component_action
             if action.name not in actions:
                 raise ToolError(f"There is no action {action.name!r}. {nearest(action.name, actions)}")
-            value = await asynchronous(actions[action.name])(ctx, *action.args)
+            value = await asynchronous(actions[action.name])(ctx, *from_json(action.args))
         else:
             value = await load(ctx) if load else None
         return pb.Reply(component=pb.Json(text=to_json(value)))

@@ -11,12 +11,13 @@ import anyio
 from stockade.errors import StockadeError, UsageError
 from stockade.extensions.extension import Extension
 from stockade.extensions.source import Source
+from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.requests import request
 from stockade.host import Host
 from stockade.policy import audit, grants
 from stockade.policy.capabilities import Capability, Grants
-from stockade.text import inert
+from stockade.text import inert, one_line
 
 _LOG_LINES = 200
 _AUDIT_RECORDS = 500
@@ -115,4 +116,6 @@ def _read_audit(path: Path) -> Record:
 def _row(record: Record) -> Record:
     row = {key: record.get(key, "") for key in ("time", "decision", "action", "actor", "subject")}
     row["reason"] = ", ".join(str(record[key]) for key in ("approver", "rule") if record.get(key))
+    detail = record.get("detail")
+    row["input"] = one_line(gist(detail.get("input")), 300) if isinstance(detail, dict) else ""
     return {key: inert(str(value)) for key, value in row.items()}

@@ -86,7 +86,9 @@ class Gate:
                 MutableHeaders(scope=message).update(headers_for(scope["path"], origin))
             await send(message)
 
-        if not known_host or headers.get("origin", origin) != origin:
+        # A component's frame has an opaque origin, and loads its own scripts.
+        origins = (origin, "null") if scope["path"].startswith("/frame/") else (origin,)
+        if not known_host or headers.get("origin", origin) not in origins:
             await PlainTextResponse("Use the address that stockade printed.", 403)(scope, receive, send)
         # One spelling for each file, or the frame's document could be had under the page's policy.
         elif scope["method"] not in ("GET", "HEAD") or scope["path"] not in self._paths:

@@ -137,7 +137,9 @@ class Transcript:
 
     def _arguments(self, text: str) -> Record:
         arguments = shapes.value(self._scrub(text))
-        return {"args": arguments, "gist": one_line(gist(arguments), 300)}
+        fields = arguments.items() if isinstance(arguments, dict) else ()
+        simple = {key: value for key, value in fields if not isinstance(value, dict | list)}
+        return {"args": arguments, "gist": one_line(gist(simple), 300)}
 
     def _amend(self, call_id: str, change: Record) -> None:
         if (place := self._places.get(call_id)) is not None:

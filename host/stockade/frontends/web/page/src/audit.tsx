@@ -2,7 +2,7 @@ import { useState } from "react";
 import { usePolled } from "./polled.ts";
 import "./views.css";
 
-type Row = Record<"time" | "decision" | "action" | "actor" | "subject" | "reason", string>;
+type Row = Record<"time" | "decision" | "action" | "actor" | "subject" | "input" | "reason", string>;
 
 const TONES: Record<string, string> = { allow: "success", deny: "error" };
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "short", timeStyle: "medium" });
@@ -51,7 +51,7 @@ export function Audit() {
                 <td>{row.action}</td>
                 <td>{row.actor}</td>
                 <td>
-                  <code>{row.subject}</code>
+                  <code>{row.subject}</code> <code className="faint">{row.input}</code>
                 </td>
                 <td>{row.reason}</td>
               </tr>

@@ -18,25 +18,31 @@ export function Composer({ session }: { session: string }) {
   const [images, setImages] = useKept<string[]>(`images ${session}`, []);
   const busy = useStore((state) => Boolean(state.session?.busy));
   const returned = useStore((state) => state.returned);
+  const asking = useStore((state) => Boolean(state.question));
   const field = useRef<HTMLTextAreaElement>(null);
   const files = useRef<HTMLInputElement>(null);
   const menu = useCompletions(text);
   const restore = (earlier: string) => setText((draft) => [earlier, draft].filter(Boolean).join("\n\n"));
 
+  // biome-ignore lint/correctness/useExhaustiveDependencies: `restore` holds only a setter
   useEffect(() => {
     if (returned) request<string>("take_returned").then((text) => restore(asPrompt(text)), complain);
   }, [returned]);
+  useEffect(() => {
+    if (!asking && document.activeElement === document.body) field.current?.focus();
+  }, [asking]);
   useLayoutEffect(() => {
     const box = field.current as HTMLElement;
     box.style.height = "auto";
-    box.style.height = `${box.scrollHeight}px`;
-  }, [text]);
+    if (box.scrollHeight) box.style.height = `${box.scrollHeight}px`;
+  }, [text, asking]);
 
   function send(steer: boolean) {
     if (!text.trim() && !images.length) return;
     setText(() => "");
     setImages(() => []);
     setState({ problem: "" });
+    field.current?.focus();
     request("enter", { text, images: images.map((each) => each.split(",")[1]), steer }).catch((error) => {
       complain(error);
       restore(text);

@@ -70,7 +70,10 @@ const Finished = memo(() => {
       </Slot>
     ),
     ...noticesAfter(0),
-    ...items.flatMap((item, index) => [<Message key={item.id} item={item} />, ...noticesAfter(index + 1)]),
+    ...items.flatMap((item, index) => [
+      <Message key={`${index} ${item.id}`} item={item} />,
+      ...noticesAfter(index + 1),
+    ]),
   ];
 });
 

@@ -77,7 +77,8 @@ function one(token: MarkedToken, depth: number): ReactNode {
     case "escape":
       return token.text;
     case "text":
-      return token.tokens ? inside() : token.text.replace(/&#?\w{1,32};/g, character);
+      // In `text`, the lexer has already decoded numeric entities.
+      return token.tokens ? inside() : token.raw.replace(/&#?\w{1,32};/g, character);
     default:
       return <span className="verbatim">{token.raw}</span>;
   }

@@ -78,7 +78,7 @@ export function Body({ item }: { item: Item }) {
 }
 
 function Tool({ item }: { item: Item }) {
-  const output = useStore((state) => state.live.output[item.id]);
+  const output = useStore(({ live }) => (Object.hasOwn(live.output, item.id) ? live.output[item.id] : ""));
   const lines = item.diff ? diffLines(item.diff) : [];
   const [Icon, outcome] = item.failed
     ? [LuX, "failed"]
@@ -100,20 +100,21 @@ function Tool({ item }: { item: Item }) {
   );
   const open = Boolean(output || item.failed || (item.diff && lines.length <= OPEN_DIFF_LINES));
   const text = item.finished ? item.text : output;
-  // The summary has said it all, when there is one short argument.
-  const told =
-    Object.values(item.args ?? {}).every((each) => each === item.gist) && (item.gist ?? "").length < 60;
   return (
     <Fold className="card" open={open} summary={summary}>
-      {item.diff ? (
-        <Diff text={item.diff} />
-      ) : (
-        !told && <Code text={JSON.stringify(item.args, null, 2)} language="json" />
-      )}
+      {item.diff ? <Diff text={item.diff} /> : <Arguments item={item} />}
       {text && <Code text={text} />}
       <Images item={item} />
     </Fold>
   );
+}
+
+function Arguments({ item: { args, gist, name } }: { item: Item }) {
+  const [only, ...others] = Object.values(args ?? {});
+  if (typeof only !== "string" || others.length)
+    return <Code text={JSON.stringify(args, null, 2)} language="json" />;
+  const inSummary = only === gist && only.length < 40;
+  return !inSummary && <Code text={only} language={name === "bash" ? "bash" : ""} />;
 }
 
 /** Follows `open` until the user decides. What is shut is not built. */

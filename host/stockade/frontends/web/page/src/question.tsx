@@ -40,15 +40,12 @@ function Modal({ question }: { question: Question }) {
   const [height, setHeight] = useState(0);
   useLayoutEffect(() => {
     const box = dialog.current as HTMLDialogElement;
-    const before = document.activeElement;
     const sizes = new ResizeObserver(() => setHeight(box.offsetHeight));
     box.showModal();
     sizes.observe(box);
     return () => {
       sizes.disconnect();
       box.close();
-      // Once the page is drawn again: what is hidden takes no focus.
-      if (before instanceof HTMLElement) queueMicrotask(() => before.focus());
     };
   }, []);
   const heading = HEADINGS[question.kind] ?? "Question";
@@ -96,10 +93,10 @@ function Form({ question }: { question: Question }) {
     return () => watcher.disconnect();
   }, []);
   useEffect(() => {
-    const typing = document.activeElement instanceof HTMLTextAreaElement && document.activeElement.value;
+    const typing = document.activeElement?.matches("input, textarea:not(:placeholder-shown)");
     if (!(question.extension && typing))
       (form.current?.querySelector<HTMLElement>("input, textarea") ?? form.current)?.focus();
-  }, [writing]);
+  }, [writing, question.extension]);
 
   function answer(fields: { choice?: number; text?: string }) {
     request("answer", { question: id, ...fields }).then(

@@ -14,7 +14,11 @@ function useComponents(wanted: (placement: string) => boolean, subject: Subject 
   return offers.flatMap((offer) =>
     offer.components
       .filter((each) => wanted(each.placement) && isDrawn(offer, each, subject, current))
-      .map((component) => ({ id: `${offer.extension}/${component.id}`, extension: offer.extension, component })),
+      .map((component) => ({
+        id: `${offer.extension}/${component.id}`,
+        extension: offer.extension,
+        component,
+      })),
   );
 }
 
@@ -54,7 +58,10 @@ export function Layer() {
     <div className="component-layer" inert={asking}>
       {found.map(({ id, extension, component }) => (
         <Panel key={id} id={id} title={component.title || component.id} extension={extension}>
-          <div data-placement={component.placement} key={component.placement === "task-floating" ? session : ""}>
+          <div
+            data-placement={component.placement}
+            key={component.placement === "task-floating" ? session : ""}
+          >
             <Drawing extension={extension} component={component} />
           </div>
         </Panel>

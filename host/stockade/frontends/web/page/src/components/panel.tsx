@@ -50,7 +50,13 @@ export function Panel(props: { id: string; title: string; extension: string; chi
     top: `clamp(0px, ${at.top}px, 100vh - 32px)`,
   };
   return (
-    <section ref={panel} className="component-panel" aria-label={props.title} style={style} data-folded={folded}>
+    <section
+      ref={panel}
+      className="component-panel"
+      aria-label={props.title}
+      style={style}
+      data-folded={folded}
+    >
       <header>
         <button type="button" title="Drag, or use the arrow keys" onPointerDown={drag} onKeyDown={step}>
           <span>{props.title}</span>

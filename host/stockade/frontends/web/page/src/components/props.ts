@@ -91,7 +91,11 @@ function shown(offer: Offer, item: Item): Props {
   const bare = { id: item.id, type: typeOf(item), content: "" };
   // A log line may be another extension's, or the output of `!!`, and those are in no conversation.
   if (bare.type === "log")
-    return { ...bare, level: item.level ?? "info", content: item.extension === offer.extension ? item.text : "" };
+    return {
+      ...bare,
+      level: item.level ?? "info",
+      content: item.extension === offer.extension ? item.text : "",
+    };
   if (!reads(offer)) return bare;
   const known = { ...bare, content: item.text, images: item.images, timestamp: (item.created ?? 0) * 1000 };
   if (item.type === "user") return known;

@@ -8,8 +8,16 @@ import { request } from "../connection.ts";
 import { getState, subscribe } from "../store.ts";
 import type { FromFrame, Props, Spot } from "./bridge.ts";
 import { Frame } from "./frame.ts";
-import { type Component, codeOf, dataOf, expireData, type Loaded, type Offer } from "./offers.ts";
-import { offersOf, onLoaded } from "./offers.ts";
+import {
+  type Component,
+  codeOf,
+  dataOf,
+  expireData,
+  type Loaded,
+  type Offer,
+  offersOf,
+  onLoaded,
+} from "./offers.ts";
 import { hideTooltip, lift, showTooltip } from "./overlays.ts";
 import type { Layout } from "./placements.ts";
 import { ownProps, type Subject, sharedProps } from "./props.ts";
@@ -166,7 +174,10 @@ export class Stage {
   #sendSpots(offer: Offer): void {
     const state = getState();
     const props = sharedProps(offer, state);
-    const now = { shared: JSON.stringify([props, state.theme]), view: `${offer.grants} ${state.session?.id}` };
+    const now = {
+      shared: JSON.stringify([props, state.theme]),
+      view: `${offer.grants} ${state.session?.id}`,
+    };
     if (now.shared !== this.#told.shared) this.#frame.send({ type: "shared", props, theme: state.theme });
     const recut = now.view !== this.#told.view;
     Object.assign(this.#told, now);
@@ -251,7 +262,8 @@ export class Stage {
   async #act({ id: component }: Component, { id, action, args }: FromFrame & { type: "action" }) {
     this.#actions += 1;
     try {
-      if (this.#actions > ACTIONS_IN_FLIGHT) throw new Error(`Over ${ACTIONS_IN_FLIGHT} actions are waiting.`);
+      if (this.#actions > ACTIONS_IN_FLIGHT)
+        throw new Error(`Over ${ACTIONS_IN_FLIGHT} actions are waiting.`);
       if (args.length > ACTION_CHARACTERS) throw new Error("The action's arguments are over 4 MiB.");
       const fields = { extension: this.#extension, component, action, args: JSON.parse(args) };
       this.#frame.send({ type: "reply", id, result: await request("component_action", fields) });

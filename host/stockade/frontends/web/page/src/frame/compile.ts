@@ -25,7 +25,10 @@ export function compile(source: string): Drawn {
   try {
     const text = source.replace(/^\uFEFF/, "").replace(/^\s*export\s+default\s/, "");
     const options = { production: true, disableESTransforms: true };
-    code = transform(`(${text.trimEnd().replace(/;$/, "")}\n)`, { ...options, transforms: ["jsx", "typescript"] }).code;
+    code = transform(`(${text.trimEnd().replace(/;$/, "")}\n)`, {
+      ...options,
+      transforms: ["jsx", "typescript"],
+    }).code;
   } catch (error) {
     throw new Error(`The JSX does not compile: ${(error as Error).message}`);
   }

@@ -66,7 +66,9 @@ function overhangs(box: Element): boolean {
     for (let outer = each.parentElement; outer && outer !== box; outer = outer.parentElement)
       if (getComputedStyle(outer).overflow !== "visible") return false;
     const { top, left, bottom, right } = each.getBoundingClientRect();
-    return Math.max(inside.top - top, inside.left - left, bottom - inside.bottom, right - inside.right) > OVERHANG;
+    return (
+      Math.max(inside.top - top, inside.left - left, bottom - inside.bottom, right - inside.right) > OVERHANG
+    );
   });
 }
 
@@ -81,7 +83,9 @@ function askForRoom(): void {
 export function observe(): void {
   // A browser sends no resizes to a frame that is out of sight, so changes are followed too.
   new MutationObserver((records) => {
-    const targets = new Set(records.map(({ target }) => (target instanceof Element ? target : target.parentElement)));
+    const targets = new Set(
+      records.map(({ target }) => (target instanceof Element ? target : target.parentElement)),
+    );
     const changed = new Set<Element>();
     let restyled = false;
     for (const target of targets) {

@@ -11,7 +11,6 @@ function spans(tokens: Token[] = []): ReactNode {
   return tokens.map(
     ({ value, properties, children }, index) =>
       value ?? (
-        // biome-ignore lint/suspicious/noArrayIndexKey: tokens have no identity but their place
         <span key={index} className={[properties?.className].flat().join(" ")}>
           {spans(children)}
         </span>
@@ -38,7 +37,6 @@ export function CodeBlock(props: {
     if (oldValue === undefined && newValue === undefined) return highlighted(String(children), language);
     return diffLines(oldValue ?? "", newValue ?? "").map(({ value, added, removed }, index) => {
       const Part = added ? "ins" : removed ? "del" : "div";
-      // biome-ignore lint/suspicious/noArrayIndexKey: as above
       return <Part key={index}>{highlighted(value, language)}</Part>;
     });
   }, [language, children, oldValue, newValue]);

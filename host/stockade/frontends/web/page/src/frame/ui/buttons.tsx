@@ -39,7 +39,12 @@ export function IconButton(props: Omit<Native, "onClick"> & { icon: ReactNode; o
   );
 }
 
-export function Chip(props: { label: string; onRemove?(): void; removeTooltip?: string; className?: string }) {
+export function Chip(props: {
+  label: string;
+  onRemove?(): void;
+  removeTooltip?: string;
+  className?: string;
+}) {
   const { label, onRemove, removeTooltip = `Remove ${label}`, className = "" } = props;
   return (
     <span className={`ui-chip ${className}`}>

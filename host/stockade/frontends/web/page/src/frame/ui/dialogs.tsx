@@ -85,7 +85,12 @@ export function ConfirmDialog(
   );
 }
 
-export function ModalOverlayLayout({ title, closeOnEscape, onClose, children }: Titled & { onClose?(): void }) {
+export function ModalOverlayLayout({
+  title,
+  closeOnEscape,
+  onClose,
+  children,
+}: Titled & { onClose?(): void }) {
   const corner = onClose && <IconButton icon="✕" aria-label="Close" onClick={onClose} />;
   return (
     <Dialog {...{ title, closeOnEscape, corner }} close={onClose} style={{ width: "100%", height: "100%" }}>

@@ -72,7 +72,9 @@ export function Checkbox(
   );
 }
 
-export function RadioButton(props: Omit<NativeInput, "onChange"> & Labelled & { onChange?(value: string): void }) {
+export function RadioButton(
+  props: Omit<NativeInput, "onChange"> & Labelled & { onChange?(value: string): void },
+) {
   const { label, size = "sm", onChange, className = "", ...rest } = props;
   return (
     <label className={`ui-choice ${className}`} data-size={size}>
@@ -82,7 +84,9 @@ export function RadioButton(props: Omit<NativeInput, "onChange"> & Labelled & { 
   );
 }
 
-export function Select(props: Labelled & { options?: Option[]; value?: string; onChange?(value: string): void }) {
+export function Select(
+  props: Labelled & { options?: Option[]; value?: string; onChange?(value: string): void },
+) {
   const { label, options = [], value, onChange, className, size, disabled } = props;
   // By index, so that a value that is not text comes back as it was.
   const chosen = options.findIndex((each) => each.value === value);
@@ -130,14 +134,21 @@ export function MultiSelect(
         <summary>{chosen.map((each) => each.label).join(", ") || noneSelectedLabel}</summary>
         <div>
           {props.filterInput && (
-            <Input size="sm" placeholder="Filter" value={filter} onChange={(e) => setFilter(e.target.value)} />
+            <Input
+              size="sm"
+              placeholder="Filter"
+              value={filter}
+              onChange={(e) => setFilter(e.target.value)}
+            />
           )}
           {listed.map(({ label, value }) => (
             <Checkbox
               key={value}
               label={label}
               checked={selected.includes(value)}
-              onChange={(on) => onChange(on ? [...selected, value] : selected.filter((each) => each !== value))}
+              onChange={(on) =>
+                onChange(on ? [...selected, value] : selected.filter((each) => each !== value))
+              }
             />
           ))}
         </div>
@@ -190,7 +201,9 @@ export function DatePicker(
   const { startDate = null, endDate = null, showTimeSelect, onChange } = props;
   const local = (date: When) => {
     if (!date || Number.isNaN(+date)) return "";
-    return new Date(+date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, showTimeSelect ? 16 : 10);
+    return new Date(+date - date.getTimezoneOffset() * 60_000)
+      .toISOString()
+      .slice(0, showTimeSelect ? 16 : 10);
   };
   const input = (date: When, chosen: (date: Date | null) => void) => (
     <input
@@ -200,7 +213,9 @@ export function DatePicker(
       min={local(props.minDate)}
       max={local(props.maxDate)}
       disabled={props.disabled}
-      onChange={({ target: { value } }) => chosen(value ? new Date(showTimeSelect ? value : `${value}T00:00`) : null)}
+      onChange={({ target: { value } }) =>
+        chosen(value ? new Date(showTimeSelect ? value : `${value}T00:00`) : null)
+      }
     />
   );
   return (

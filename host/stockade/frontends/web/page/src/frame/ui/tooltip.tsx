@@ -20,6 +20,7 @@ export function Tooltip(props: { content?: ReactNode; children?: ReactNode; dela
     const start = lifted ? 0 : ((target as Element).closest(".spot")?.getBoundingClientRect().left ?? 0);
     clearTimeout(timer.current);
     timer.current = setTimeout(
+      // biome-ignore lint/performance/useDomNodeTextContent: it keeps the line breaks between blocks
       () => send({ type: "tooltip", key, text: text.current?.innerText ?? "", x: left + width / 2 - start }),
       props.delayDuration ?? 200,
     );

@@ -1,0 +1,401 @@
+"""The page, in Chromium, on one host. Each test has a session of its own."""
+
+import base64
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import chromium, module_bench, page_of, serving  # noqa: F401
+from support.model_server import KEY, Call, Hang, Reply, Status, call
+
+pytestmark = pytest.mark.xdist_group("web")
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+HELPER = '''
+print("helper <b>is</b> up")
+
+@ext.command("city")
+async def city(command, ctx: Context):
+    """Choose a city."""
+    await ctx.ui.set_status("where", "nowhere yet")
+    chosen = await ctx.ui.select("Run bash?", ["Oslo", "Lima"])
+    await ctx.ui.notify(f"{chosen}: {await ctx.ui.editor('Describe it', 'It is')}")
+
+@ext.command("peek")
+async def peek(command, ctx: Context):
+    """Read a setting."""
+    await ctx.ui.notify(f"seconds: {await ctx.settings.get('limits.hook_seconds')}")
+
+@ext.on("input")
+def swap(event, ctx):
+    return types.InputChange(text="!touch planted") if event.text == "swap me" else None
+'''
+# Lets a test cut the line, and keep it cut.
+UNPLUGGABLE = """
+window.WebSocket = class extends WebSocket {
+  constructor(address, protocols) {
+    super(address, window.unplugged ? [] : protocols);
+    window.line = this;
+  }
+};
+"""
+
+
+@pytest.fixture(scope="module")
+def model(module_bench):  # noqa: F811
+    with module_bench.model() as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def workspace(module_bench):  # noqa: F811
+    return module_bench.workspace
+
+
+@pytest.fixture(scope="module")
+def web(module_bench, model):  # noqa: F811
+    (module_bench.home / "modes").mkdir()
+    (module_bench.home / "modes/review.md").write_text("---\nnever: [write, edit]\n---\nOnly comment.\n")
+    helper = module_bench.extension("helper", HELPER, "session:write")
+    with serving(module_bench, helper, "--model", model.model, "--runner", "auto") as web:
+        yield web
+
+
+@pytest.fixture(scope="module")
+def tab(chromium, web):  # noqa: F811
+    with page_of(chromium, "about:blank") as tab:
+        tab.add_init_script(UNPLUGGABLE)
+        tab.goto(web.address)
+        yield tab
+
+
+@pytest.fixture
+def page(tab, model):
+    crashes = []
+    tab.on("pageerror", record := lambda error: crashes.append(error))
+    button(tab, "New session").click()
+    expect(tab.get_by_text("What shall we work on?")).to_be_visible()
+    yield tab
+    tab.remove_listener("pageerror", record)
+    model.check()
+    assert not crashes
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def prompt(page):
+    return page.get_by_label("Prompt", exact=True)
+
+
+def conversation(page):
+    return page.get_by_role("region", name="Conversation")
+
+
+def say(page, text, key="Enter"):
+    prompt(page).fill(text)
+    prompt(page).press(key)
+
+
+def settles_on(page, text):
+    expect(conversation(page)).to_contain_text(text)
+    expect(page.get_by_role("status")).to_have_text("Ready")
+
+
+def test_a_whole_run_with_an_approval_needs_only_the_keyboard(page, model, workspace):
+    (workspace / "cart.py").write_text("total = price\n")
+    streaming = Hang("It now counts the **quantity**.", midway=True)
+    plan = [{"name": "Fix the total", "completed": True}, {"name": "Add a test"}]
+    model.script(
+        Reply("Let me look.", [call("read", path="cart.py"), call("todo", todos=plan)], reasoning="Hmm."),
+        call("edit", path="cart.py", edits=[{"oldText": "price", "newText": "price * quantity"}]),
+        streaming,
+    )
+    expect(prompt(page)).to_be_focused()
+    page.keyboard.type("Fix the cart")
+    page.keyboard.press("Enter")
+
+    approval = page.get_by_role("dialog", name="Approval")
+    expect(approval.locator(".added")).to_have_text("+total = price * quantity")
+    expect(button(approval, "Allow once")).to_be_enabled()
+    assert (workspace / "cart.py").read_text() == "total = price\n"
+    page.keyboard.press("1")
+
+    expect(conversation(page).locator(".markdown strong")).to_have_text("quantity")
+    expect(page.get_by_role("status")).to_have_text("Working")
+    streaming.release()
+    settles_on(page, "It now counts")
+    expect(prompt(page)).to_be_focused()
+    assert (workspace / "cart.py").read_text() == "total = price * quantity\n"
+    assert conversation(page).get_by_text("It now counts").count() == 1
+    expect(conversation(page).locator(".removed")).to_have_text("-total = price")
+    button(page, "read cart.py done").click()
+    expect(conversation(page).locator(".folded").first).to_contain_text("total = price")
+    expect(page.get_by_role("region", name="Usage")).to_contain_text("Tokens in300")
+
+    page.get_by_label("Add a test").press("Space")
+    expect(page.get_by_role("region", name="Todos")).to_contain_text("2 of 2")
+    page.get_by_role("link", name="Audit log").press("Enter")
+    expect(page.get_by_text("records verify")).to_be_visible()
+    page.get_by_label("Filter").fill("answer = once")
+    expect(page.locator("tbody tr").first).to_contain_text("allowtoolmodeledit cart.py")
+
+
+def test_a_reload_or_a_dropped_connection_loses_nothing(page, model):
+    streaming, later = Hang("Half an answer", midway=True), Hang("Said while you were away.")
+    model.script(streaming, call("bash", command="echo hi"), later)
+    say(page, "Begin")
+    expect(conversation(page)).to_contain_text("Half an answer")
+    say(page, "Then this", "Alt+Enter")
+    prompt(page).fill("an unsent\ndraft")
+    page.reload()
+    expect(conversation(page)).to_contain_text("Half an answer")
+    expect(page.locator(".queued")).to_contain_text("QueuedThen this")
+    streaming.release()
+
+    button(page, "No, and tell the model why").click()
+    page.get_by_role("dialog").get_by_role("textbox").fill("Not on a Friday")
+    page.reload()
+    expect(page.get_by_role("dialog").get_by_role("textbox")).to_have_value("Not on a Friday")
+    button(page.get_by_role("dialog"), "Send").click()
+    later.wait()
+    assert "Not on a Friday" in model.requests[-1].result.text
+
+    page.evaluate("unplugged = true; line.close()")
+    expect(page.get_by_text("The connection to stockade is lost")).to_be_visible()
+    later.release()
+    prompt(page).press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("stockade is not connected.")
+    page.evaluate("unplugged = false")
+    settles_on(page, "Said while you were away.")
+    expect(prompt(page)).to_have_value("an unsent\ndraft")
+    expect(conversation(page).locator(".prompt")).to_have_text(["Begin", "Then this"])
+
+
+def test_a_run_is_steered_and_stopped(page, model):
+    first, second = Hang(call("ls")), Hang()
+    model.script(first, second)
+    say(page, "Go")
+    first.wait()
+    expect(page.get_by_role("status")).to_have_text("Working")
+    say(page, "Use tabs")
+    expect(page.locator(".queued")).to_contain_text("SteeringUse tabs")
+    first.release()
+    second.wait()
+    assert model.requests[-1].prompt == "Use tabs"
+    say(page, "Never sent", "Alt+Enter")
+    expect(page.locator(".queued")).to_contain_text("Never sent")
+    prompt(page).press("Escape")
+    expect(page.get_by_role("status")).to_have_text("Ready")
+    expect(prompt(page)).to_have_value("Never sent")
+    assert second.abandoned.wait(120)
+
+
+def test_an_approval_cannot_be_covered_rushed_or_padded(page, model, workspace):
+    model.script(call("bash", command="echo a\u200bb" + "\n" * 200 + "touch padded"))
+    # At the instant that it appears, a key that was meant for the prompt, and a frame over everything.
+    page.evaluate("""() => new MutationObserver((_, watcher) => {
+      const form = document.querySelector("dialog form");
+      if (!form) return;
+      watcher.disconnect();
+      window.usableAtOnce = form.querySelectorAll(".choices button:enabled").length;
+      for (const key of "12345") form.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+      window.cover = document.body.appendChild(document.createElement("iframe"));
+      cover.style.cssText = "position: fixed; inset: 0; width: 100%; height: 100%; z-index: 2147483647";
+      cover.style.visibility = "visible";
+    }).observe(document.body, { childList: true, subtree: true })""")
+    say(page, "Go")
+    approval = page.get_by_role("dialog")
+    expect(button(approval, "No")).to_be_enabled()
+    assert page.evaluate("usableAtOnce") == 0
+    expect(approval).to_contain_text(r"echo a\u{200b}b")
+    expect(button(approval, "Allow once")).to_be_disabled()
+    approval.locator(".subject").evaluate("box => box.scrollTo(0, box.scrollHeight)")
+    button(approval, "Allow once").click(trial=True)  # which checks that it is on top
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("status")).to_have_text("Ready")
+    page.evaluate("cover.remove()")
+    assert not (workspace / "padded").exists()
+
+
+@pytest.fixture
+def decoy():
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.paths.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.paths, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_what_a_model_or_a_tool_says_stays_inert(page, model, workspace, decoy):
+    markup = f'<img src="{decoy.url}/tag" onerror="window.ran = 1"><script>window.ran = 1</script>'
+    (workspace / "page.html").write_text(f"{markup} {KEY}")
+    model.script(
+        Call("read", {"path": "page.html"}, id="__proto__"),
+        "> " * 3000 + "deep",
+        f"{markup}\n\n![chart]({decoy.url}/markdown) [run](javascript:ran=1) [docs]({decoy.url}/link)\n\n"
+        "a &amp; b \u202e &#x202e;\n\n- [x] one\n\n| k |\n|---|\n| `<i>` |\n\n```html\n<b>bold</b>\n```",
+    )
+    say(page, "Read it")
+    settles_on(page, "deep")
+    button(page, "read page.html done").click()
+    say(page, "More")
+    settles_on(page, "<b>bold</b>")
+    said = conversation(page)
+    assert said.inner_text().count(markup) == 2
+    assert KEY not in said.inner_text()
+    assert said.locator("img, script, b, i").count() == 0
+    assert said.get_by_role("link").all_inner_texts() == ["[image: chart]", "docs"]
+    expect(said).to_contain_text(r"a & b \u202e &#x202e;")
+    expect(said.get_by_role("cell")).to_have_text("<i>")
+
+    # Should markup ever get through, the policy is a second wall. A page without it is the control.
+    load = """address => new Promise((done) => {
+      document.body.append(Object.assign(document.createElement("script"), { text: "window.ran = 1" }));
+      Object.assign(new Image(), { onerror: () => done(window.ran ?? 0), src: address });
+    })"""
+    assert page.evaluate(load, f"{decoy.url}/forced") == 0
+    assert decoy.paths == []
+    with page.context.new_page() as open_page:
+        open_page.goto(f"{decoy.url}/control")
+        assert open_page.evaluate(load, f"{decoy.url}/forced") == 1
+    assert "/forced" in decoy.paths
+
+
+def test_commands_are_completed_and_an_extensions_dialog_is_no_approval(page):
+    page.keyboard.type("/cit")
+    expect(page.get_by_role("option", name="/city Choose a city.")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(prompt(page)).to_have_value("/city ")
+    page.keyboard.press("Enter")
+    card = page.get_by_role("region", name="A question from helper")
+    expect(button(card, "Lima")).to_be_enabled()
+    assert page.get_by_role("dialog").count() == 0
+    expect(page.locator(".surfaces")).to_have_text("helpernowhere yet")
+    page.keyboard.press("2")
+    expect(card.get_by_role("textbox")).to_have_value("It is")
+    card.get_by_role("textbox").fill("It is\nwarm")
+    button(card, "Send").click()
+    expect(conversation(page).locator(".foreign")).to_have_text("helperLima: It is warm")
+
+    say(page, "/citty now")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean /city?")
+    expect(prompt(page)).to_have_value("/citty now")
+    say(page, "!echo mine$((1 + 1))")
+    settles_on(page, "mine2")
+    expect(conversation(page).get_by_text("unconfined", exact=True)).to_have_count(1)
+
+
+def test_an_extensions_text_is_not_recalled_as_a_command(page, model, workspace):
+    model.script("One.", "Two.")
+    say(page, "swap me")
+    settles_on(page, "One.")
+    prompt(page).press("ArrowUp")
+    expect(prompt(page)).to_have_value(" !touch planted")
+    prompt(page).press("Enter")
+    settles_on(page, "Two.")
+    assert not (workspace / "planted").exists()
+
+
+def test_the_pickers_files_and_images_reach_the_model(page, model, workspace):
+    (workspace / "my notés.txt").write_text("remember the milk")
+    page.get_by_label("Add a file or folder").fill("my notés.txt")
+    page.keyboard.press("Enter")
+    expect(button(page, "Drop my notés.txt")).to_be_visible()
+    for picker, name in (("Model", "openai/gpt-4o"), ("Mode", "review")):
+        page.get_by_label(picker, exact=True).select_option(name)
+        expect(page.get_by_label(picker, exact=True)).to_have_value(name)
+    page.locator("[type=file]").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": PIXEL})
+    expect(page.get_by_alt_text("Remove this attachment")).to_be_visible()
+    model.script(Status(400, "no credit"))
+    say(page, "Look")
+    settles_on(page, "no credit")
+    expect(conversation(page).get_by_alt_text("Attached")).to_have_js_property("naturalWidth", 1)
+    body = model.requests[-1].body
+    assert body["model"] == "gpt-4o"
+    assert all(each in str(body) for each in ("Only comment.", "remember the milk", "data:image/png"))
+    button(page, "Drop my notés.txt").click()
+    expect(button(page, "Drop my notés.txt")).to_have_count(0)
+    page.get_by_label("Mode", exact=True).select_option("default")
+    settles_on(page, "The mode is now default.")
+
+
+def test_sessions_are_named_forked_reopened_and_deleted(page, model):
+    model.script("An answer.")
+    say(page, "A question")
+    settles_on(page, "An answer.")
+    button(page, "Rename").click()
+    page.get_by_label("The session's name").fill("<i>Original</i>")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("<i>Original</i>")
+    prompt(page).fill("its own draft")
+    button(page, "More").first.click()
+    button(page, "Fork here").click()
+    expect(prompt(page)).to_have_value("A question")
+    expect(conversation(page)).not_to_contain_text("An answer.")
+
+    page.get_by_label("Search sessions").fill("original")
+    page.locator(".session[aria-current=false]").click()
+    settles_on(page, "An answer.")
+    expect(prompt(page)).to_have_value("its own draft")
+    button(page, "New session").click()
+    expect(page.get_by_text("What shall we work on?")).to_be_visible()
+    listed = page.locator(".session").count()
+    button(page, "Delete <i>Original</i>").first.click()
+    button(page, "Delete for good").click()
+    expect(page.locator(".session")).to_have_count(listed - 1)
+    page.get_by_label("Search sessions").clear()
+
+
+def test_the_extensions_page_shows_and_changes_state_and_grants(page):
+    capability = "settings:read:limits"
+    card = page.get_by_role("region", name="helper")
+    page.get_by_role("link", name="Extensions").click()
+    card.get_by_text("Log (").click()
+    expect(card).to_contain_text("helper <b>is</b> up")
+    card.get_by_label("Grant another").fill(capability)
+    page.keyboard.press("Enter")
+    button(page.get_by_role("dialog", name="Grant"), "Allow for this run").click()
+    expect(button(card, f"Revoke {capability}")).to_be_visible()
+    page.get_by_role("link", name="Chat").click()
+    say(page, "/peek ")
+    settles_on(page, "seconds: 120")
+
+    page.get_by_role("link", name="Extensions").click()
+    button(card, f"Revoke {capability}").click()
+    expect(button(card, f"Revoke {capability}")).to_have_count(0)
+    for action, state in (("Disable", "disabled"), ("Enable", "running")):
+        button(card, action).click()
+        expect(card.locator(".pill").first).to_have_text(state)
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page):
+    body, dark, light = page.locator("body"), "rgb(21, 24, 23)", "rgb(255, 255, 255)"
+    expect(body).to_have_css("background-color", light)
+    page.emulate_media(color_scheme="dark")
+    expect(body).to_have_css("background-color", dark)
+    button(page, "Light theme").click()
+    page.reload()
+    expect(button(page, "Dark theme")).to_be_visible()
+    expect(body).to_have_css("background-color", light)
+
+
+def test_a_tab_without_the_token_is_told_what_to_do(page, web):
+    assert web.token not in page.url
+    with page.context.new_page() as other:
+        for address in (web.origin, f"{web.origin}/#token=stale"):
+            other.goto(address)
+            expect(other.get_by_text("This page needs its token")).to_be_visible()
+            other.goto("about:blank")
+        other.goto(web.origin)
+        other.goto(web.address)
+        expect(prompt(other)).to_be_visible()
