@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -49,6 +50,10 @@ class _Placed:
     after: str  # a message's id; empty for the start
 
 
+class _Ungranted(Exception):
+    """Paths are judged in a worker thread, and a refusal is recorded on the event loop."""
+
+
 class ContextFiles(Feature):
     def __init__(self, host: "Host") -> None:
         self._host, self._root = host, host.env.workspace.root
@@ -62,7 +67,8 @@ class ContextFiles(Feature):
         _check_count(len(files))
         hooked = (each.name for each in self._host.extensions.all if each.registry.hooks("files_add", ""))
         views = {name: await self._use(name, lambda view: view) for name in hooked}
-        wanted = await self._use(extension, lambda view: list(self._expand(view, files, extension)))
+        with self._refusing():
+            wanted = await self._use(extension, lambda view: list(self._expand(view, files, extension)))
         owners = {file.path: extension for file in wanted}
 
         def check(outcome: Outcome[pb.FilesAddEvent]) -> None:
@@ -71,8 +77,9 @@ class ContextFiles(Feature):
             if author not in views:
                 raise ValueError("it was registered after the files were announced")
             new = [file for file in outcome.event.files if file.path not in owners]
-            for file in new:
-                file.path = self._vetted(views[author], file.path, author)
+            with self._refusing():
+                for file in new:
+                    file.path = self._vetted(views[author], file.path, author)
             owners.update({file.path: author for file in new})
 
         outcome = await agent.emit(pb.FilesAddEvent(files=wanted), check=check)
@@ -208,7 +215,17 @@ class ContextFiles(Feature):
         named = os.path.normpath(view.files.absolute(path))
         if extension and not within(real(self._root / named), (*view.files.readable, *view.files.writable)):
             inside = within(self._root / named, [self._root])
-            self._host.extensions.named(extension).require("workspace:read" if inside else f"fs:read:{named}")
+            capability = "workspace:read" if inside else f"fs:read:{named}"
+            if not self._host.extensions.named(extension).allows(capability):
+                raise _Ungranted(extension, capability)
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except _Ungranted as lack:
+            extension, capability = lack.args
+            raise self._host.extensions.named(extension).refuse(capability) from None
 
     async def _texts(self, held: Sequence[_Held]) -> dict[str, str]:
         def read(files: Sequence[_Held], view: View) -> dict[str, bytes | str]:
