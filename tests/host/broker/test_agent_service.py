@@ -163,3 +163,13 @@ async def test_runaway_recursion_is_stopped_and_blamed_and_the_session_stays_usa
                 await a("ctx.agent.run('counted')")
             await a("ctx.session.new()")
             assert "limits.extension_prompts" in await a.error("ctx.agent.run('a new session is no help')")
+
+
+async def test_a_custom_message_may_hold_only_details_but_a_prompt_needs_text(bench):
+    with bench.model("Seen.") as server:
+        async with puppets(bench, a=WRITE) as (host, a):
+            assert "needs text" in await a.error("ctx.agent.send(' ')")
+            await a("ctx.agent.send('', custom_type='drawing', details={'n': 1})")
+            await host.agent.wait_idle(settled=True)
+            assert host.agent.session.messages[0].custom_type == "drawing"
+    assert all(turn.text for turn in server.requests[0].messages)

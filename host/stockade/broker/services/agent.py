@@ -57,7 +57,8 @@ async def select(request: pb.Selection, caller: Caller) -> None:
 
 async def send(request: pb.SendRequest, caller: Caller) -> pb.Id:
     agent = caller.agent
-    images = _checked(request.text, request)
+    # A custom message may hold only details, for its renderer.
+    images = _checked(request.text or request.custom_type, request)
     if request.delivery not in pb.Delivery.values():
         raise UsageError("A delivery is steer, follow_up or next_turn.")
     if request.custom_type:
