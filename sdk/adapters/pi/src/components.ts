@@ -183,6 +183,15 @@ function handleOf(surface: Surface): Json {
 const focused = () => [...surfaces.values()].findLast((surface) => surface.takesKeys && !surface.hidden);
 const overlays = () =>
   [...surfaces].filter(([name]) => name.startsWith("overlay")).map(([, surface]) => surface);
+
+/** For a member that an extension can do without. The user hears its name, and the extension goes on. */
+export function declined(member: string, why = "an extension gets only the keys of its own components") {
+  return () => {
+    report("A call failed", `stockade does not support ${member}: ${why}.`);
+    return () => {};
+  };
+}
+
 const raw = (member: string) => unsupported(member, "an extension cannot take over the terminal");
 
 export const tui = {
@@ -195,7 +204,7 @@ export const tui = {
     },
     kittyProtocolActive: false,
     setTitle: (title: string) => write("terminal.setTitle", (ctx) => ctx.terminal.setTitle(title)),
-    write: raw("tui.terminal.write"),
+    write: declined("tui.terminal.write", "an extension cannot send control codes"),
   },
   requestRender(): void {
     if (scheduled) return;
@@ -222,10 +231,7 @@ export const tui = {
   hideOverlay: () => overlays().at(-1)?.close(),
   hasOverlay: () => overlays().some((surface) => !surface.hidden),
   getShowHardwareCursor: () => false,
-  addInputListener: unsupported(
-    "tui.addInputListener",
-    "an extension gets only the keys of its own components",
-  ),
+  addInputListener: declined("tui.addInputListener"),
   stop: raw("tui.stop"),
   start: raw("tui.start"),
 };

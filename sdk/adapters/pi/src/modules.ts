@@ -120,9 +120,9 @@ export const [piAgent, piAi, piTui, typebox] = [...BARRELS, TYPEBOX].map(namespa
 /** An error's message, and its cause if that is an import which this version of Pi lacks. */
 export function explain(error: unknown): string {
   const message = error instanceof Error ? error.message : String(error);
-  const name = [...message.matchAll(/\.(\w+)/g)]
-    .map(([, each]) => each)
-    .find((each) => missing.has(each ?? ""));
+  const words = error instanceof TypeError ? message.split(/\W+/) : [];
+  // Whatever awaits or unwraps a module asks it for these two.
+  const name = words.find((each) => missing.has(each) && each !== "then" && each !== "default");
   if (!name) return message;
   return `${message}. Pi ${piAgent.VERSION} has no ${name}: use a version of the extension that is made for it.`;
 }

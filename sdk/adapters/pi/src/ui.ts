@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import type { Context, Init, Json, types as t } from "stockade-sdk";
-import { ask, host, unsupported, write } from "stockade-sdk/scope";
-import { closeSurface, closeSurfaces, custom, Surface, terminal, tui } from "./components.ts";
+import { ask, host, write } from "stockade-sdk/scope";
+import { closeSurface, closeSurfaces, custom, declined, Surface, terminal, tui } from "./components.ts";
 import { editor, resetEditor } from "./editor.ts";
 import { mirror } from "./mirror.ts";
 import { Theme, theme } from "./theme.ts";
@@ -98,11 +98,7 @@ export const ui = {
     setWorking({ frames: frames?.length === 0 ? [""] : frames, intervalMs }),
   setHiddenThinkingLabel: (reasoningLabel?: string) => setWorking({ reasoningLabel }),
   custom: async (factory: Json, options?: Json) => (inTerminal() ? custom(factory, options) : undefined),
-  onTerminalInput(): () => void {
-    if (inTerminal())
-      unsupported("ui.onTerminalInput", "an extension gets only the keys of its own components")();
-    return () => {};
-  },
+  onTerminalInput: () => (inTerminal() ? declined("ui.onTerminalInput")() : () => {}),
   ...editor,
   theme,
   getAllThemes: () => terminal.themes.map((name) => ({ name, path: undefined })),

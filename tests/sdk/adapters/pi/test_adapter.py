@@ -85,6 +85,7 @@ async def test_a_packages_files_share_a_process_and_import_pi_by_any_name(bench)
             import * as all from "typebox/value";
             export default (pi) => {
               pi.on("session_switch", () => {});
+              pi.registerTool({ name: "later", parameters: {}, execute: () => OfALaterPi() });
               pi.events.on("measure", (answer) => answer(all.Check({}, 1) && visibleWidth("日本")));
             };""",
     }
@@ -92,6 +93,7 @@ async def test_a_packages_files_share_a_process_and_import_pi_by_any_name(bench)
         home = host.extensions.all[0].home
         assert (await call_tool(host, "ask")).text == f"2.0KB 4 {home}"
         assert (home / ".pi/agent").is_dir()
+        assert "Pi 0.82.1 has no OfALaterPi" in (await call_tool(host, "later")).text
 
 
 async def test_edits_in_place_count_as_changes(bench):
@@ -287,10 +289,12 @@ async def test_typescript_beyond_plain_types_runs_with_any_of_typebox(bench, lin
 
 async def test_what_is_not_supported_fails_with_its_name_even_if_caught(bench):
     code = """tool("listen", (ctx) => {
-        try { ctx.ui.onTerminalInput(() => {}); } catch (error) { return error.message; }
+        ctx.ui.onTerminalInput(() => {});
+        return ctx.ui.custom((tui) => tui.stop()).catch((error) => error.message);
     });"""
     async with staged(bench, pi_extension(bench, code)) as s:
-        assert "does not support ui.onTerminalInput" in await s.tool("listen")
+        assert "does not support tui.stop" in await s.tool("listen")
+        await s.until(lambda: "does not support tui.stop" in s.notices)
         await s.until(lambda: "does not support ui.onTerminalInput" in s.notices)
 
 

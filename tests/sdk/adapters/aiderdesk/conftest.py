@@ -1,0 +1,1 @@
+from support.node import shared_node_runtime  # noqa: F401
