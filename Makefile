@@ -3,15 +3,19 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test setup lint generate lock wheel
+.PHONY: demo test setup compile lint generate lock wheel
 
 demo: $(READY)
 	$(BIN)/stockade demo
 
-test: $(READY)
+test: compile
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
 setup:: $(READY)
+
+# A sandbox cannot write bytecode, and under PYTHONDONTWRITEBYTECODE nothing else does.
+compile: $(READY)
+	$(BIN)/python -m compileall -q host runner proto/python sdk/python sdk/adapters/mcp
 
 lint:: $(READY)
 	$(BIN)/ruff check .

@@ -3,8 +3,7 @@ PEERS := $(VENV)/peers
 .PHONY: bench fuzz soak
 
 # sandbox-runtime also needs bubblewrap, socat and ripgrep.
-bench: setup $(PEERS)/.ready
-	$(BIN)/python -m compileall -q host runner proto/python sdk/python
+bench: setup compile $(PEERS)/.ready
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
 
 $(PEERS)/.ready: mk/bench.mk | $(READY)
@@ -12,7 +11,7 @@ $(PEERS)/.ready: mk/bench.mk | $(READY)
 		@anthropic-ai/sandbox-runtime@0.0.84 @earendil-works/pi-coding-agent@1.10.0
 	touch $@
 
-soak: setup
+soak: setup compile
 	SOAK_CALLS=100000 $(BIN)/pytest -s --timeout 0 tests/load/test_soak.py
 
 FUZZ_ROUNDS ?= 10000

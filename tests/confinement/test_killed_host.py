@@ -134,10 +134,7 @@ def test_a_killed_host_leaves_nothing_and_loses_nothing(runner, bench, forker):
         before = stored(bench)
         last = run(None)
     assert [each["text"] for each in last["events"] if each["type"] == "result"] == ["Done."]
-    assert (
-        len({event["sessionId"] for event in (*whole["events"], *last["events"]) if "sessionId" in event})
-        == 1
-    )
+    assert whole["events"][0]["id"] == last["events"][0]["id"]
     assert sum(turn.role == "tool" for turn in server.requests[-1].messages) >= 3 + sum(
         "tool" in message["role"] for message in before
     )

@@ -26,7 +26,8 @@ IMAGE = "stockade-test:latest"
 USER = 65534  # an ordinary user, whose group may use the engine
 _PROGRAMS = """bash sh git curl env cat ls mkdir rmdir rm mv cp ln chmod chown touch echo printf sleep
     id pwd head tail wc sort uniq tr cut tee seq yes dd stat readlink dirname basename mktemp date uname
-    timeout nohup setsid kill test printenv truncate mkfifo grep sed find xargs diff unshare true false node"""
+    timeout nohup setsid kill test printenv truncate mkfifo grep sed find xargs diff unshare true false
+    node"""
 _SKIPPED = {"test", "site-packages", "dist-packages", "idlelib", "tkinter", "lib2to3", "ensurepip"}
 
 

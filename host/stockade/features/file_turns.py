@@ -1,6 +1,7 @@
 """Holds an extension's turn in the queue that `write` and `edit` use."""
 
 import secrets
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
@@ -35,16 +36,17 @@ class FileTurns(Feature):
             raise UsageError(f"An extension can lock {_MAX_TURNS} files at most. Unlock some first.")
         key, scope, decided = (extension.name, secrets.token_hex(8)), anyio.CancelScope(), anyio.Event()
 
-        async def end_at(event: anyio.Event) -> None:
-            await event.wait()
+        async def end_at(wait: Callable[[], Awaitable[object]]) -> None:
+            await wait()
             scope.cancel()
 
         async def hold() -> None:
             try:
                 with scope:
                     async with anyio.create_task_group() as tasks:
-                        for event in (link.ending, *([invocation.done] if invocation else [])):
-                            tasks.start_soon(end_at, event)
+                        tasks.start_soon(end_at, link.ending.wait)
+                        if invocation:
+                            tasks.start_soon(end_at, invocation.done.wait)
                         async with queue:
                             decided.set()
                             await anyio.sleep(_MAX_SECONDS)

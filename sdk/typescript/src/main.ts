@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { HostError, logStack } from "./errors.ts";
 import { Extension } from "./extension.ts";
 import * as hooks from "./loader.ts";
-import { useProxy } from "./proxy.ts";
+import { installProxy } from "./proxy.ts";
 import { type SetUp, serve } from "./serve.ts";
 
 function installHooks(): void {
@@ -37,7 +37,7 @@ async function main(entry: string | undefined): Promise<number> {
   process.on("unhandledRejection", logStack);
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   installHooks();
-  useProxy();
+  installProxy();
   try {
     await serve(await load(entry));
     return 0;

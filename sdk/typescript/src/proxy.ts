@@ -9,7 +9,7 @@ import { CapabilityDenied, HostError } from "./errors.ts";
 
 type Connected = (error: Error | null, socket?: Socket) => void;
 
-export function useProxy(): void {
+export function installProxy(): void {
   const address = process.env.HTTPS_PROXY;
   if (!address) return;
   const proxy = new URL(address);

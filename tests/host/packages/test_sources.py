@@ -11,6 +11,12 @@ from support.node import shared_node_runtime  # noqa: F401
 from support.registries import commit, extension_files, git, wheel_files, write
 
 
+@pytest.fixture(autouse=True)
+def own_cache(shared_node_runtime, tmp_path_factory, monkeypatch):  # noqa: F811
+    """These tests inspect and damage the cache, so no other worker may share it."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "sources-cache"))
+
+
 async def greeting(bench, *named):
     async with bench.host(*named) as host:
         return (await call_tool(host, "greet")).text

@@ -88,7 +88,8 @@ async def _add_node(request: Request, server: _Server) -> None:
     if local and (found.version < (22, 21) or found.version[0] == 23):
         # Its `fetch` would ignore the proxy, which is the only way out.
         sdk = await node.program(runtime.npm, bundled("sdk") / "typescript", "the TypeScript SDK's libraries")
-        command += _preload(f"import {{useProxy}} from '{(sdk.code / 'src/proxy.js').as_uri()}'; useProxy()")
+        proxy = (sdk.code / "src/proxy.js").as_uri()
+        command += _preload(f"import {{installProxy}} from '{proxy}'; installProxy()")
         server.code += [sdk.code.parent, sdk.packages]
     server.programs["node"] = command
     if not needs.names:

@@ -31,7 +31,8 @@ function forPage(value: unknown): Json {
 }
 
 export function refreshData(componentId = ""): void {
-  if (offered && holds("components")) write("triggerUIDataRefresh", (ctx) => ctx.web.refreshData(componentId));
+  if (offered && holds("components"))
+    write("triggerUIDataRefresh", (ctx) => ctx.web.refreshData(componentId));
 }
 
 export const showComponents = (): Promise<void> => offer(project.current);
@@ -60,7 +61,9 @@ function componentOffer(definition: Json, libraries: Json): Offer {
     forTask(ctx, async (task) => {
       const context = extensionContext(task);
       return forPage(
-        await (id === SETTINGS ? instance.getConfigData?.(context) : instance.getUIExtensionData?.(id, context)),
+        await (id === SETTINGS
+          ? instance.getConfigData?.(context)
+          : instance.getUIExtensionData?.(id, context)),
       );
     });
   const actions =

@@ -15,7 +15,16 @@ import { hookRuns } from "./runs.ts";
 import { updateTask } from "./task.ts";
 import { hookTemplates } from "./templates.ts";
 
-const LISTS = ["getTools", "getSkills", "getCommands", "getModes", "getAgents", "getProviders", "getUIComponents", "getConfigComponent"];
+const LISTS = [
+  "getTools",
+  "getSkills",
+  "getCommands",
+  "getModes",
+  "getAgents",
+  "getProviders",
+  "getUIComponents",
+  "getConfigComponent",
+];
 
 /** One step that fails does not cost the extension the next. */
 async function attempt(what: string, step: () => Promise<unknown>): Promise<void> {

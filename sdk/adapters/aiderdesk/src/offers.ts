@@ -145,7 +145,10 @@ function listOffers(task: Task | undefined): Offer[] {
 /** Brings the host's registrations into line with what the extension lists now. */
 export async function offer(task?: Task): Promise<void> {
   const offers = new Map(
-    [...listOffers(task), ...listComponents(task), ...(await listProviders(task))].map((each) => [each.name, each]),
+    [...listOffers(task), ...listComponents(task), ...(await listProviders(task))].map((each) => [
+      each.name,
+      each,
+    ]),
   );
   for (const [name, { handle }] of registered) {
     if (offers.has(name)) continue;

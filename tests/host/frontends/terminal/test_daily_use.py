@@ -156,6 +156,7 @@ async def test_errors_are_shown_and_the_interface_goes_on(bench):
             await t.until("the prompt displeases")
             await t.enter("Again")
             await t.until("Fine.")
+            await t.idle()
             await t.enter("/copy")
             await t.until(lambda: t.app.clipboard == "Fine.")
             await t.until("clipboard")

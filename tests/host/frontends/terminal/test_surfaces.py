@@ -343,6 +343,8 @@ async def test_extensions_lists_each_and_grants_revokes_restarts_and_disables_at
     async with terminal(bench, probe, allow=["peek"], size=(100, 30)) as t:
         host, extension = t.desk.host, t.desk.host.extensions.named("probe")
         assert (await call_tool(host, "peek")).is_error
+        await t.answer("was just refused this", "escape")
+        await t.gone("was just refused this")
         await t.enter("/extensions")
         await t.until(" MB ")
         assert t.row("▶ probe").split()[3:5] == ["running", extension.runner]

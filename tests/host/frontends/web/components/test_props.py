@@ -68,8 +68,14 @@ def test_buttons_and_fields_report_what_the_user_does(page):
     body.get_by_role("checkbox", name="Tea").check()
     assert json.loads(body.locator("output").text_content()) == {
         **dict.fromkeys(("button", "icon", "chip", "tick"), True),
-        "pick": "p", "line": "één", "text": "a\nb", "drink": "m", "slid": 2, "many": ["t"],
-        "day": "Wed Jan 02 2030", "model": "openai/gpt-4o",
+        "pick": "p",
+        "line": "één",
+        "text": "a\nb",
+        "drink": "m",
+        "slid": 2,
+        "many": ["t"],
+        "day": "Wed Jan 02 2030",
+        "model": "openai/gpt-4o",
     }
 
 
