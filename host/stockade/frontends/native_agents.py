@@ -96,8 +96,13 @@ async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued
                 start = replace(start, prompt=handoff_prompt(host.agent.session, typed, adapter))
             last = place == len(relay.ids) - 1
             native = NativeRun(host, adapter, request, start)
-            interrupts.gently = lambda running=native: running.stop()
-            ended = await native.execute(typed, stop_at_limit=not last, approved=relay.approved)
+            interrupts.gently = None
+            ended = await native.execute(
+                typed,
+                stop_at_limit=not last,
+                approved=relay.approved,
+                on_launch=partial(setattr, interrupts, "gently"),
+            )
             if interrupts.signal or (not ended.limit_reached and not ended.status):
                 return 0
             if last or not ended.limit_reached:

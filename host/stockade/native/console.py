@@ -55,8 +55,7 @@ class Console:
                 tasks.start_soon(job)
             with suppress(ConnectionError):
                 while output := await _receive(connection):
-                    sys.stdout.buffer.write(output)
-                    sys.stdout.buffer.flush()
+                    self._show(output)
                     await on_output(output)
             drained.set()
 
@@ -79,15 +78,28 @@ class Console:
                     await drained.wait()
                 tasks.cancel_scope.cancel()
         if status and sys.stdout.isatty():
-            os.write(1, _RESET)
+            self._show(_RESET)
         return status
+
+    def _show(self, output: bytes) -> None:
+        try:
+            sys.stdout.buffer.write(output)
+            sys.stdout.buffer.flush()
+        except OSError:
+            # The terminal or the pipe has closed. What the agent still says is kept all the same.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            self.stopping.set()
 
     async def _pass_keys(self) -> None:
         while True:
             # A file is always ready, and cannot be waited on.
             with suppress(PermissionError):
                 await anyio.wait_readable(0)
-            if not (keys := os.read(0, 4096)):
+            try:
+                keys = os.read(0, 4096)
+            except OSError:
+                keys = b""
+            if not keys:
                 return
             await self._send(KEYS, keys)
 
@@ -127,4 +139,5 @@ def _raw() -> Iterator[None]:
         yield
     finally:
         # Whatever the agent made the terminal type must not reach the user's shell.
-        termios.tcsetattr(0, termios.TCSAFLUSH, before)
+        with suppress(termios.error):
+            termios.tcsetattr(0, termios.TCSAFLUSH, before)

@@ -22,7 +22,9 @@ from stockade.network.gate import reaches
 from stockade.policy.capabilities import Capability, Grants
 from stockade.runners import Runners
 from stockade.tools import toolchains
+from stockade.tools.shell import git_stand_in
 from stockade.user_programs import user_environment
+from stockade.workspace.tampering import Baseline, warning
 from stockade_runner import Launch, RunnerError
 
 if TYPE_CHECKING:
@@ -74,6 +76,10 @@ async def confined(
         toolchains.detect, root, [root], env.workspace.exposure, user_environment()
     )
     reach, protection = await env.workspace.inspect([root], writable, tools.runtime)
+    git_env, git_files = await anyio.to_thread.run_sync(
+        git_stand_in, root, reach.hidden, private_folder(host.paths.cache / "native")
+    )
+    before = await anyio.to_thread.run_sync(Baseline.of, protection, writable)
 
     def forbidden(to: Destination) -> str | None:
         return team.forbids(Capability("net", host=to.host, port=to.port))
@@ -93,14 +99,14 @@ async def confined(
         launch = Launch(
             argv=tuple(_relayed(argv)),
             cwd=root,
-            env={**tools.env, **inherited, **egress.env},
+            env={**tools.env, **git_env, **inherited, **egress.env},
             runtime=(
                 *(path for path in tools.runtime if not protection.hides(path.resolve())),
                 *(Path(sys.base_prefix, part) for part in ("bin", "lib")),
                 Path(argv[0]),
             ),
             search=tools.search,
-            code=(_RELAY, *egress.files),
+            code=(_RELAY, *egress.files, *git_files),
             private=_kept(needs),
             read=reach.read,
             write=reach.write,
@@ -126,6 +132,11 @@ async def confined(
                 yield wait
         except RunnerError as error:
             raise StockadeError(str(error)) from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                after = await env.workspace.files.use(lambda view: Baseline.of(view.protection, writable))
+            if changed := after.changed_since(before):
+                host.notify(warning(changed, root))
 
 
 def _relayed(argv: Sequence[str]) -> list[str]:

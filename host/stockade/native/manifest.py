@@ -57,7 +57,7 @@ class Manifest(BaseModel):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for number, (before, mode) in enumerate(itertools.pairwise(self.modes), 2):
-            if not mode.within(before):
+            if before.within(mode) and not mode.within(before):
                 raise ValueError(f"mode {number} allows more than the one before it. List the loosest first.")
         for key, needed in [
             ("prompt_args", "{prompt}"),

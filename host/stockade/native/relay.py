@@ -20,6 +20,8 @@ from typing import BinaryIO
 
 HEADER = struct.Struct("!cI")
 KEYS, SIZE = b"k", b"s"
+# A detached child may hold the terminal open for good.
+_DRAIN_SECONDS = 2
 
 
 def _frame(host: BinaryIO) -> tuple[bytes, bytes]:
@@ -35,6 +37,12 @@ def _obey(host: BinaryIO, terminal: int) -> None:
                 fcntl.ioctl(terminal, termios.TIOCSWINSZ, body)
             while kind == KEYS and body:
                 body = body[os.write(terminal, body) :]
+
+
+def _show(terminal: int, connection: socket.socket) -> None:
+    with suppress(OSError):
+        while output := os.read(terminal, 65536):
+            connection.sendall(output)
 
 
 def _end_group(child: int) -> None:
@@ -66,11 +74,11 @@ def main(argv: list[str]) -> int:
         os._exit(127)
     threading.Thread(target=_obey, args=(host, terminal), daemon=True).start()
     threading.Thread(target=_follow, args=(connection, child), daemon=True).start()
-    with suppress(OSError):
-        while output := os.read(terminal, 65536):
-            connection.sendall(output)
+    showing = threading.Thread(target=_show, args=(terminal, connection), daemon=True)
+    showing.start()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     _end_group(child)
+    showing.join(_DRAIN_SECONDS)
     return status if status >= 0 else 128 - status
 
 

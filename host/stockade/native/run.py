@@ -67,10 +67,16 @@ class NativeRun:
     def __init__(self, host: "Host", adapter: Adapter, request: Request, start: Start) -> None:
         self._host, self._adapter, self._request, self._start = host, adapter, request, start
         self._native_id = ""
-        self.stop: Callable[[], None] = lambda: None
 
-    async def execute(self, typed: str | None, *, stop_at_limit: bool, approved: bool) -> Ended:
-        """`typed` is the user's own part of the prompt."""
+    async def execute(
+        self,
+        typed: str | None,
+        *,
+        stop_at_limit: bool,
+        approved: bool,
+        on_launch: Callable[[Callable[[], None]], None],
+    ) -> Ended:
+        """`typed` is the user's own part of the prompt. `on_launch` is given what stops the agent gently."""
         host, adapter, request = self._host, self._adapter, self._request
         argv, plan = await self._command(approved)
         effective = request.effective(plan.declared)
@@ -84,23 +90,28 @@ class NativeRun:
             host.agent.record(pb.Entry(message=pb.Message(role=pb.ROLE_USER, content=[text_block(typed)])))
         self._note("start", policy=effective.model_dump(), confined=request.confined)
         self._identified(self._start.session_id)
-        screen = Screen(adapter.limit_phrases)
+        screen, scrubber = Screen(adapter.limit_phrases), host.env.secrets.scrub_stream()
         with socket_folder() as folder, closing(Console(folder / "terminal")) as console:
 
             async def on_output(data: bytes) -> None:
-                signs = await adapter.decode(screen.feed(data))
+                signs = await adapter.decode(scrubber.feed(screen.feed(data)))
                 self._identified(signs.session_id)
                 screen.limit_reached |= signs.limit_reached
                 if screen.limit_reached and stop_at_limit:
                     console.stopping.set()
 
-            self.stop, path = console.stopping.set, folder / "terminal"
+            path = folder / "terminal"
             async with (
                 launching.confined(host, adapter.id, argv, request, path)
                 if request.confined
                 else launching.unconfined(argv, host.env.workspace.root, path)
             ) as wait:
-                status = await console.attend(wait, on_output, adapter.stop)
+                on_launch(console.stopping.set)
+                try:
+                    status = await console.attend(wait, on_output, adapter.stop)
+                except BaseException:
+                    self._keep(Carried(screen.transcript(), _SCRAPED))
+                    raise
         self._identified(await adapter.capture(self._native_id))
         self._keep(await adapter.carry(self._native_id) or Carried(screen.transcript(), _SCRAPED))
         self._note("end", status=status, limit_reached=screen.limit_reached)

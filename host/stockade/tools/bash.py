@@ -1,9 +1,7 @@
 """The bash tool: what the model and the user are told about a sandboxed command."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import anyio
 from pydantic import BaseModel, Field
@@ -14,14 +12,14 @@ from stockade.config.settings import Settings
 from stockade.content import text_block, to_json
 from stockade.errors import StockadeError
 from stockade.questions import Asker, Choice, Question
-from stockade.text import one_line, well_formed
+from stockade.text import well_formed
 from stockade.tools.capture import KEPT_BYTES, Capture
 from stockade.tools.hints import hints
 from stockade.tools.native import declare
 from stockade.tools.shell import Prepared, Shell
 from stockade.tools.tool import Call, Preview, Tool, ToolError
 from stockade.workspace import Workspace
-from stockade.workspace.tampering import Baseline
+from stockade.workspace.tampering import Baseline, listed, warning
 from stockade_protocol import pb
 from stockade_runner import RunnerError
 
@@ -164,8 +162,9 @@ class Bash:
         configs = prepared.protection.secret_configs & set(prepared.launch.hidden)
         if configs and not await self._shell.unprotected():
             notes.append(
-                f"{self._names(configs)} holds a password or token, so it is hidden, and git may fail in the "
-                "sandbox. The user can fix this by moving the token to a credential helper."
+                f"{listed(configs, self._workspace.root)} holds a password or token, so it is hidden, and "
+                "git may fail in the sandbox. The user can fix this by moving the token to a credential "
+                "helper."
             )
             if notes[-1] not in self._said:
                 self._notify(notes[-1])
@@ -189,16 +188,8 @@ class Bash:
         before, self._baseline = self._baseline, now
         if not before or not (changed := now.changed_since(before)):
             return []
-        note = (
-            f"New or changed, and of a kind that git or stockade would run or trust: {self._names(changed)}. "
-            "If this was not the user's own doing, it needs review before git is run outside the sandbox."
-        )
-        self._notify(note)
+        self._notify(note := warning(changed, self._workspace.root))
         return [note]
-
-    def _names(self, paths: Iterable[Path]) -> str:
-        names = sorted(one_line(os.path.relpath(path, self._workspace.root)) for path in paths)
-        return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
 
 async def _preview(arguments: Arguments) -> Preview:

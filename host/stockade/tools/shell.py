@@ -91,7 +91,7 @@ class Shell:
             lambda: toolchains.detect(root, (*files.writable, private_folder(self._home)), exposure, environ)
         )
         reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
-        git_env, git_files = await anyio.to_thread.run_sync(self._for_git, reach.hidden)
+        git_env, git_files = await anyio.to_thread.run_sync(git_stand_in, root, reach.hidden, self._folder)
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         image = self._settings.sandbox.image
         launch = Launch(
@@ -144,22 +144,6 @@ class Shell:
         capture.end()
         return outcome
 
-    def _for_git(self, hidden: Sequence[Path]) -> tuple[dict[str, str], tuple[Path, ...]]:
-        """The variables and files that stand in for the user's own git config."""
-        root = self._workspace.root
-        # Inside the sandbox the files may seem to be somebody else's.
-        config = {**preferences(root), "safe.directory": "*"}
-        files: tuple[Path, ...] = ()
-        if rules := os.fsencode(ignore_rules(path for path in hidden if path.is_relative_to(root))):
-            file = self._folder / f"ignore-{hashlib.sha256(rules).hexdigest()[:16]}"
-            if not file.exists():
-                descriptors.replace(descriptors.real(file), rules, ())
-            config["core.excludesFile"], files = str(file), (file,)
-        env = {"GIT_CONFIG_COUNT": str(len(config))}
-        for index, (key, value) in enumerate(config.items()):
-            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        return env, files
-
     async def _chosen(self) -> Runner:
         async with self._lock:
             if self._runner is None:
@@ -201,3 +185,19 @@ async def _drain(process: Process, capture: Capture) -> None:
         async for chunk in process.output:
             capture.feed(chunk)
     capture.end()
+
+
+def git_stand_in(root: Path, hidden: Sequence[Path], folder: Path) -> tuple[dict[str, str], tuple[Path, ...]]:
+    """The variables, and the files in `folder`, that stand in for the user's own git config. Blocks."""
+    # Inside the sandbox the files may seem to be somebody else's.
+    config = {**preferences(root), "safe.directory": "*"}
+    files: tuple[Path, ...] = ()
+    if rules := os.fsencode(ignore_rules(path for path in hidden if path.is_relative_to(root))):
+        file = folder / f"ignore-{hashlib.sha256(rules).hexdigest()[:16]}"
+        if not file.exists():
+            descriptors.replace(descriptors.real(file), rules, ())
+        config["core.excludesFile"], files = str(file), (file,)
+    env = {"GIT_CONFIG_COUNT": str(len(config))}
+    for index, (key, value) in enumerate(config.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return env, files

@@ -1,12 +1,13 @@
 """Notices what a runner did not prevent: a protected thing that appears or changes."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from stockade.text import one_line
 from stockade.workspace.protection import Protection, outermost, within
 
 _MAX_MEMBERS = 1000
@@ -40,3 +41,15 @@ class Baseline:
             for path, mark in self.marks.items()
             if path not in earlier.marks or earlier.marks[path] != mark
         )
+
+
+def warning(changed: Iterable[Path], root: Path) -> str:
+    return (
+        f"New or changed, and of a kind that git or stockade would run or trust: {listed(changed, root)}. "
+        "If this was not the user's own doing, it needs review before git is run outside the sandbox."
+    )
+
+
+def listed(paths: Iterable[Path], root: Path) -> str:
+    names = sorted(one_line(os.path.relpath(path, root)) for path in paths)
+    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")

@@ -63,6 +63,15 @@ match sys.argv[-1].split():
         wait_for_two_interrupts()
     case ["ask"]:
         print("GOT", input())
+    case ["detach"]:
+        if not os.fork():
+            os.setsid()
+            time.sleep(200)
+    case ["chatter"]:
+        while signal.sigtimedwait([signal.SIGINT], 0) is None:
+            print("more " * 1000, flush=True)
+    case ["plant"]:
+        os.system("git config user.name; git init -q nested && echo true > nested/.git/hooks/pre-commit")
     case ["stubborn"]:
         time.sleep(200)
     case ["probe", outside, *urls]:
@@ -205,6 +214,22 @@ def test_an_agent_that_will_not_stop_is_killed(bench, adapters, sent, status):
     assert process.returncode == status
     assert select.select([agent], [], [], 60)[0]
     os.close(agent)
+
+
+def test_neither_a_detached_child_nor_a_closed_pipe_holds_it_up(bench):
+    with bench.popen("agent", "run", "my-agent", "--prompt=detach", "--confine") as process:
+        assert process.wait(100) == 0
+    with bench.popen("agent", "run", "my-agent", "--prompt=chatter") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert "Kept as session" in process.stderr.read()
+
+
+def test_a_confined_agent_has_gits_name_and_a_hook_that_it_makes_is_reported(bench):
+    (bench.folder / "user/.gitconfig").write_text("[user]\nname = Ada\n")
+    done = run(bench, "my-agent", "--prompt=plant", "--confine")
+    assert "Ada" in done.stdout
+    assert re.search("would run or trust: .*nested/.git/hooks", done.stderr)
 
 
 def test_confinement_enforces_the_file_system_and_the_network(bench, adapters):
