@@ -214,3 +214,19 @@ def test_any_entry_converts_or_is_refused_with_a_message(tmp_path, entry):
         assert convert(tmp_path, entry).manifest["runtime"] == "mcp"
     except UsageError as error:
         assert str(error).strip()  # noqa: PT017
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "kept", "secret"),
+    [
+        (["--header", f"Authorization: Bearer {KEY}"], {}, "Authorization: Bearer ${S_AUTHORIZATION}", KEY),
+        (["--header", "Authorization:${AUTH}"], {"AUTH": f"Bearer {KEY}"}, ":Bearer ${AUTH}", KEY),
+        ([], {"HEADERS": f'{{"Authorization": "Bearer {KEY}"}}'}, "Bearer ${HEADERS}", KEY),
+        ([], {"DB_PASSWORD": "Summer=2024", "PATH": "/opt/bin:${PATH}"}, "'${DB_PASSWORD}'", "Summer=2024"),
+        ([], {"SECRET": "/abc/Zk3Qx9LmN2pR7sT1vW5y"}, "'${SECRET}'", "/abc/Zk3Qx9LmN2pR7sT1vW5y"),
+    ],
+)
+def test_each_usual_way_to_give_a_key_makes_one_secret_of_all_of_it(tmp_path, args, env, kept, secret):
+    server = convert(tmp_path, {"command": "serve", "args": args, "env": env})
+    assert [(key.value, key.for_http) for key in server.keys] == [(secret, True)]
+    assert kept in str(server.manifest)

@@ -10,7 +10,10 @@ from stockade.packages import resources
 _OURS = re.compile(r"""["']stockade-sdk["'/]""")
 _PI_PACKAGE = re.compile(r"""["']@(?:earendil-works|mariozechner)/pi-""")
 # Plain JavaScript need not import anything, but its factory calls its argument `pi`, or uses Pi's members.
-_PI_CALL = re.compile(r"\bpi\.(?:on|events|exec)\b|\.register(?:Tool|Command|Shortcut|Flag|Provider)\(")
+_PI_CALL = re.compile(
+    r"\bpi\.(?:on|events|exec)\b|\.register(?:Tool|Command|Shortcut|Flag|Provider)\("
+    r"""|\.on\(\s*["'](?:tool_call|tool_result|session_start|before_agent_start|input)["']"""
+)
 _HEAD_BYTES = 4 << 20
 
 

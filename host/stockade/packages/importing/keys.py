@@ -1,5 +1,6 @@
 """Tells a key from a plain value. In doubt it is a key: that costs a question, and the other error a leak."""
 
+import os
 import re
 
 from stockade.secrets.providers import is_provider_key
@@ -23,11 +24,14 @@ REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 def holds_key(name: str, value: str) -> bool:
     """`name` is that of the variable, header or option that the value is given for, if any."""
     literal = REFERENCE.sub("$", value).strip()
-    if literal in ("", "$") or _SWITCH.fullmatch(literal) or is_path(literal):
+    named = is_provider_key(name) or (_NAME.search(name) and not _ABOUT.search(name))
+    if literal in ("", "$") or _SWITCH.fullmatch(literal):
         return False
+    if is_path(literal):
+        # Base64 may start with a slash.
+        return bool(named) and any(map(_random, _RUN.findall(literal))) and not os.path.exists(literal)
     if any(each != "$" for each in url_passwords(literal)) or _INSIDE.search(literal):
         return True
-    named = is_provider_key(name) or (_NAME.search(name) and not _ABOUT.search(name))
     if named and not re.fullmatch(r"\w+ \$|\$/.*", literal):
         return True
     return any(map(_random, _RUN.findall(literal)))

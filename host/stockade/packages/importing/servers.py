@@ -24,7 +24,8 @@ _WORKSPACE = ("workspace", "workspaceFolder", "workspaceRoot", "projectDir", "ta
 _SYSTEM = ("/usr/", "/bin/", "/lib/", "/etc/", "/dev/", "/proc/")
 # The key alone, where a value has more to it: what surrounds it can stay in the manifest.
 _TOKEN = r"[^\s\"':]+"
-_PARTS = (rf"(.*\b(?:Bearer|Basic|Token) +)({_TOKEN})(.*)", rf"([\w-]+(?:=|: +))(?!=)({_TOKEN})()")
+_SCHEME = rf"(.*\b(?:Bearer|Basic|Token) +)({_TOKEN})(.*)"
+_ASSIGNMENT = rf"([\w-]+(?:=|: +))(?!=)({_TOKEN})()"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def convert(name: str, listing: Listing, variable_for: Callable[[str, str], str]
 class _Conversion:
     def __init__(self, server: Server, listing: Listing, variable_for: Callable[[str, str], str]) -> None:
         self._server, self._entry, self._variable_for = server, listing.entry, variable_for
+        self._own: dict[str, str] = {}  # the entry's env, which its arguments may refer to
         self._prefix = _variable(server.manifest["name"])
         self._base = listing.file.parent / os.path.expanduser(_text(self._entry.get("cwd") or "", "cwd"))
 
@@ -88,15 +90,15 @@ class _Conversion:
         dependencies, (program, *words) = launchers.locked([*words, *(_text(a, "args") for a in arguments)])
         if os.path.basename(program) == "node":
             program = "node"
+        # The sandbox has its own, and those of the other program would lead nowhere in it.
+        given = {k: v for k, v in self._table("env").items() if k not in ("PATH", "HOME", "TMPDIR")}
+        env = self._own = {name: self._value(name, value, name) for name, value in given.items()}
         command = [program if dependencies else self._place(self._references(program), code=True)]
         for before, word in zip(["", *words], words, strict=False):
             option = option_name(before) if not word.startswith("-") else ""
             own = re.match(r"-*([A-Za-z][\w-]*)[=:](?!//)", word)
             name = f"{self._prefix}_{_variable(own[1] if own else option or 'secret')}"
             command.append(self._value(option or (own[1] if own else ""), word, name, code=not dependencies))
-        env = {name: self._value(name, value, name) for name, value in self._table("env").items()}
-        # The sandbox has its own, and those of the other program would lead nowhere in it.
-        env = {name: value for name, value in env.items() if name not in ("PATH", "HOME", "TMPDIR")}
         self._server.manifest |= {"command": command, "dependencies": dependencies, "env": env}
 
     def remote(self, text: str) -> None:
@@ -154,9 +156,11 @@ class _Conversion:
     def _without_key(self, name: str, value: str, variable: str) -> str:
         if not holds_key(name, value):
             return self._references(value)
-        for pattern in _PARTS:
+        # A password may look like NAME=VALUE, and then all of it is the secret.
+        whole = holds_key(name, "value") and not value.lstrip("-").startswith(name)
+        for pattern in (_SCHEME,) if whole else (_SCHEME, _ASSIGNMENT):
             found = re.fullmatch(pattern, value, re.IGNORECASE | re.DOTALL)
-            if found and not holds_key("", f"{found[1]}${{KEY}}{found[3]}") and not holds_key("", found[1]):
+            if found and not holds_key("", f"{found[1]}${{KEY}}{found[3]}"):
                 return self._references(found[1]) + self._key(variable, found[2]) + self._references(found[3])
         return self._key(variable, value, for_http=not re.search(r"[\s\"']|://", value))
 
@@ -174,6 +178,8 @@ class _Conversion:
     def _references(self, text: str, for_http: bool = True) -> str:
         def replace(found: re.Match[str]) -> str:
             name, default = found.groups()
+            if name in self._own:
+                return self._own[name]
             if name in _WORKSPACE:
                 return "${workspace}"
             if name in ("HOME", "userHome"):

@@ -12,12 +12,17 @@ from support.aiderdesk import aiderdesk_extension, desk
         ('import type { Extension } from "@aiderdesk/extensions";', True),
         ("\ufeffexport default class Mine {}\r\n", True),
         ("class Mine {}\nmodule.exports = Mine;", True),
+        ("var Mine = class {};\nexport { Mine as default };", True),
+        ("class Mine {}\nexports.default = Mine;", True),
+        ('export { default } from "./main.js";', True),
+        ('export { default } from "./absent";', False),
         ("class Helper {}\nexport default function (pi) {}", False),
         ('import { Extension } from "stockade-sdk";\nexport default class {}', False),
     ],
 )
 def test_it_is_recognised_by_its_import_or_its_exported_class(tmp_path, text, recognised):
     (tmp_path / "index.js").write_text(text)
+    (tmp_path / "main.ts").write_text("export default class {}")
     assert bool(aiderdesk.recognise(Found(tmp_path, "sample"))) == recognised
 
 

@@ -29,6 +29,7 @@ PLAIN = 'export default (api) => api.registerCommand("a", {});'
     ("files", "runtime", "entries"),
     [
         ({"index.js": PLAIN}, "pi", ("index.js",)),
+        ({"index.js": 'export default (api) => api.on("tool_call", () => {})'}, "pi", ("index.js",)),
         (
             {"extensions/a.ts": PLAIN, "extensions/b/index.ts": ""},
             "pi",

@@ -61,7 +61,7 @@ def test_the_census_gives_the_counts_in_the_manual():
 
 async def test_ten_examples_give_the_model_the_same_results_as_on_pi(bench, tmp_path):
     (bench.workspace / "a.txt").write_text("one\nneedle\nthree\n")
-    (bench.workspace / "long.txt").write_text("x\n" * 1500)
+    (bench.workspace / "long.txt").write_text("x\n" * 900)
     sources, steps = await examples(), [step for steps in SAME_RUN.values() for step in steps]
     written = [
         Written(str(sources[name]), [f"{name}={each}" for each in GRANTS.get(name, ())]) for name in SAME_RUN
