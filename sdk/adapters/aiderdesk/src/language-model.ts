@@ -107,6 +107,9 @@ export function chunksOf(part: Json, signed: { metadata?: Json }): Chunk[] {
       return part.delta ? [{ text: part.delta }] : [];
     case "reasoning-delta":
       return part.delta ? [{ reasoning: part.delta }] : [];
+    // A call is sent whole. Until then, this shows the host that the reply is alive.
+    case "tool-input-delta":
+      return [{ text: "" }];
     case "reasoning-end": {
       const reasoningData = signed.metadata;
       signed.metadata = undefined;

@@ -140,8 +140,12 @@ async function* generate(
     ...{ ...request.options, ...auth, maxTokens, temperature, reasoning, signal: ctx.signal },
     ...{ sessionId: request.conversation, maxRetries: 0, ...(!request.cache && { cacheRetention: "none" }) },
   };
+  let streamed = false;
   for await (const event of await offer.stream(model, contextOf(request, model), options)) {
+    streamed ||= event.type === "text_delta";
     if (event.type === "text_delta") yield { text: event.delta };
+    // A call is sent whole. Until then, this shows the host that the reply is alive.
+    else if (event.type === "toolcall_delta") yield { text: "" };
     else if (event.type === "thinking_delta") yield { reasoning: event.delta };
     else if (event.type === "error") throw failure(event.error, model);
     else if (event.type === "thinking_end") {
@@ -149,7 +153,10 @@ async function* generate(
         ?.providerData;
       if (reasoningData) yield { reasoningData };
     } else if (event.type === "done") {
-      for (const { toolCall } of hostContent(event.message.content)) if (toolCall) yield { toolCall };
+      for (const { text, toolCall } of hostContent(event.message.content)) {
+        if (toolCall) yield { toolCall };
+        else if (text && !streamed) yield { text };
+      }
       // Without a cost, the host works it out from the prices.
       const usage = hostUsage(event.message.usage);
       if (usage) yield { usage: { ...usage, cost: usage.cost || undefined } };
