@@ -1,4 +1,7 @@
 import re
+import select
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ from stockade.config.paths import bundled
 from stockade.errors import StockadeError, UsageError
 from stockade.policy.declarations import EVENTS
 from support.host import call_tool
+from support.registries import served_registry
 
 GUIDE = Path(__file__).parents[3] / "docs/go.md"
 EVERYTHING = """
@@ -122,6 +126,22 @@ async def test_a_build_fails_clearly_and_cannot_read_outside_its_folder(bench, g
     with pytest.raises(UsageError, match="outside its own"):
         async with bench.host(module):
             pass
+
+
+async def test_a_module_that_the_proxy_lacks_is_not_fetched_directly(bench, go, monkeypatch):
+    """The registry stands in for the module proxy, and the web proxy for every other server."""
+    module = go("caller", 'package main\n\nimport _ "decoy.invalid/x"\n\nfunc main() {}\n')
+    (module / "go.mod").write_text("module caller\ngo 1.26.0\nrequire decoy.invalid/x v1.0.0\n")
+    with served_registry() as registry, socket.create_server(("127.0.0.1", 0)) as web:
+        monkeypatch.setenv("GOPROXY", f"{registry.url},direct")
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{web.getsockname()[1]}")
+        with pytest.raises(StockadeError, match="404"):
+            async with bench.host(module):
+                pass
+        assert not select.select([web], [], [], 0)[0]
+        with subprocess.Popen(["go", "mod", "download"], cwd=module, stderr=subprocess.DEVNULL) as control:
+            assert select.select([web], [], [], 60)[0]
+            control.kill()
 
 
 async def test_without_go_it_says_what_to_install(bench, go, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -85,7 +86,9 @@ async def _find(request: Request) -> _Go:
     users, network = json.loads(asked.stdout), request.settings.network
     env = {key: value for key, value in env.items() if not key.startswith("GO")} | users | _FIXED
     # The user's own module cache saves downloads, but no sandbox sees it: it may hold private code.
-    env["GOPROXY"] = f"{Path(users['GOMODCACHE'], 'cache/download').as_uri()},{users['GOPROXY']}"
+    own = Path(users["GOMODCACHE"], "cache/download").as_uri()
+    # With `direct`, a go.mod could send this unconfined command to any server.
+    env["GOPROXY"] = re.sub(r"[,|]\s*direct\b.*", "", f"{own},{users['GOPROXY']}")
     env |= {"GOMODCACHE": str(private_folder(request.cache / "go-modules")), "GOFLAGS": "-modcacherw"}
     if network.proxy:
         env |= {"HTTP_PROXY": network.proxy, "HTTPS_PROXY": network.proxy}
