@@ -101,6 +101,9 @@ def test_blocks_tooltips_and_dialogs_are_usable_and_carry_the_extensions_name(pa
     body.get_by_role("dialog", name="Wide").hover(position={"x": 900, "y": 600})
     ribbon.get_by_role("button", name="Close").click()
     expect(body.locator("em")).to_have_text("closed")
+    body.get_by_role("button", name="Ask").click()
+    expect(page.get_by_role("button", name="Show the dialog of probe")).to_be_visible()
+    expect(ribbon).to_have_count(0)
 
 
 def test_icons_load_on_demand_and_classes_follow_the_theme(page):

@@ -1,7 +1,7 @@
 import { type KeyboardEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { LuArrowUp, LuImagePlus, LuSquare } from "react-icons/lu";
 import { Slot } from "./components/index.tsx";
-import { request } from "./connection.ts";
+import { request, Unanswered } from "./connection.ts";
 import { act, complain, IconButton } from "./controls.tsx";
 import { useKept } from "./kept.ts";
 import { Picker } from "./picker.tsx";
@@ -45,6 +45,8 @@ export function Composer({ session }: { session: string }) {
     field.current?.focus();
     request("enter", { text, images: images.map((each) => each.split(",")[1]), steer }).catch((error) => {
       complain(error);
+      // The host has it, and may be running it.
+      if (error instanceof Unanswered) return;
       restore(text);
       setImages((added) => [...new Set([...images, ...added])]);
     });

@@ -11,6 +11,9 @@ const waiting = new Map<number, { resolve(result: never): void; reject(error: Er
 let socket: WebSocket | undefined;
 let lastId = 0;
 
+/** The request was sent, and then the connection was lost. */
+export class Unanswered extends Error {}
+
 /** Rejects with the host's own words. */
 export function request<T = void>(name: string, fields: object = {}): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -31,7 +34,7 @@ export function connect(): void {
   socket = new WebSocket(`ws://${location.host}/socket`, [PROTOCOL, token]);
   socket.onmessage = (event) => receive(JSON.parse(event.data));
   socket.onclose = (event) => {
-    for (const each of waiting.values()) each.reject(new Error("The connection to stockade was lost."));
+    for (const each of waiting.values()) each.reject(new Unanswered("The connection to stockade was lost."));
     waiting.clear();
     setState({ connection: event.code === 1008 ? "refused" : "lost" });
     if (event.code !== 1008) setTimeout(connect, RETRY_MS);

@@ -74,6 +74,8 @@ export class Stage {
   #actions = 0;
   #failure = "";
   #stopped = false;
+  /** The user has closed its dialog from the ribbon, so each later one waits for the button. */
+  #unwelcome = false;
   #lifted: { key: number; lower(): void } | undefined;
 
   constructor(extension: string, root: HTMLElement, forget: () => void) {
@@ -274,12 +276,12 @@ export class Stage {
     }
   }
 
-  /** Only the frame that the user is in may cover the page unasked, and none while there is a question. */
+  /** Only the frame that has the focus may cover the page unasked, and none while there is a question. */
   #makeRoom(key: number, place: Place, wanted: boolean): void {
     if (!wanted) {
       place.show({ open: undefined });
       if (this.#lifted?.key === key) this.#lower();
-    } else if (this.#frame.focused && !getState().question) this.#raise(key, place);
+    } else if (this.#frame.focused && !this.#unwelcome && !getState().question) this.#raise(key, place);
     else if (this.#lifted?.key !== key) place.show({ open: () => this.#raise(key, place) });
   }
 
@@ -288,6 +290,7 @@ export class Stage {
     this.#lower();
     const box = place.element.getBoundingClientRect();
     const close = () => {
+      this.#unwelcome = true;
       this.#withhold();
       this.#frame.send({ type: "dismiss" });
     };
