@@ -17,7 +17,7 @@ from rig import (
     PEERS,
     TOOL,
     Row,
-    call,
+    calling,
     cpu_seconds,
     descendants,
     extensions,
@@ -83,7 +83,7 @@ async def tools() -> AsyncIterator[Row]:
     with scratch() as workspace:
         async with hosting(workspace, extensions(workspace, TOOL)) as host, Client(MCP) as client:
             ours, peer = await race(
-                lambda: call(host, "word_count", text="a b c"),
+                calling(host, "word_count", text="a b c"),
                 lambda: client.call_tool("word_count", {"text": "a b c"}),
                 times=2000,
                 batch=100,
@@ -114,7 +114,7 @@ async def launch() -> AsyncIterator[Row]:
 async def idle() -> AsyncIterator[Row]:
     with scratch() as workspace:
         async with hosting(workspace, extensions(workspace, TOOL)) as host:
-            await call(host, "word_count", text="a")
+            await calling(host, "word_count", text="a")()
             ours = descendants(os.getpid())
             async with Client(MCP) as client:
                 await client.call_tool("word_count", {"text": "a"})

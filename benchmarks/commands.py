@@ -12,7 +12,19 @@ from pathlib import Path
 
 import anyio
 
-from rig import GUARD, INSTALLED_PEERS, PEERS, STOCKADE, TOOL, Row, call, extensions, hosting, race, scratch
+from rig import (
+    GUARD,
+    INSTALLED_PEERS,
+    PEERS,
+    STOCKADE,
+    TOOL,
+    Row,
+    calling,
+    extensions,
+    hosting,
+    race,
+    scratch,
+)
 from support.model_server import ModelServer
 from support.model_server import call as tool_call
 
@@ -99,7 +111,7 @@ async def bash() -> AsyncIterator[Row]:
     with scratch() as workspace:
         peer = partial(run, workspace, INSTALLED_PEERS / "srt", "true", HOME=str(workspace.with_name("home")))
         async with hosting(workspace) as host:
-            ours, theirs = await race(lambda: call(host, "bash", command="true"), peer, times=20, batch=5)
+            ours, theirs = await race(calling(host, "bash", command="true"), peer, times=20, batch=5)
     yield Row("A sandboxed `bash true`", ours, theirs, "sandbox-runtime", 1 / 10)
 
 

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 from calls import EVENT
-from rig import GUARD, Row, call, descendants, extensions, hosting, race, resident, scratch
+from rig import GUARD, Row, calling, descendants, extensions, hosting, race, resident, scratch
+from stockade.agent.agent import Agent
 from stockade.content import text_block
 from stockade_protocol import pb
 
@@ -34,36 +35,39 @@ async def peak(work: Callable[[], Awaitable[object]]) -> list[float]:
     return [most]
 
 
+def filled(agent: Agent, count: int) -> Agent:
+    for number in range(count):
+        role = pb.ROLE_ASSISTANT if number % 2 else pb.ROLE_USER
+        agent.record(pb.Entry(message=pb.Message(role=role, content=[text_block(f"{number:4} " * 100)])))
+    return agent
+
+
 async def growth() -> AsyncIterator[Row]:
     with scratch() as workspace:
-        async with hosting(workspace, extensions(workspace, WATCHER)) as host:
-            agent, contexts, openings, weights = host.agent, [], [], []
+        sources = extensions(workspace, WATCHER)
+        async with hosting(workspace, sources) as host, hosting(workspace, sources) as shorter:
+            agents = [filled(host.agent, 2000), filled(shorter.agent, 200)]
 
-            async def reopen() -> None:
+            async def reopen(agent: Agent) -> None:
                 host.sessions.open(agent.session.id)
 
-            for count in (200, 2000):
-                while (number := len(agent.session.messages)) < count:
-                    role = pb.ROLE_ASSISTANT if number % 2 else pb.ROLE_USER
-                    agent.record(
-                        pb.Entry(message=pb.Message(role=role, content=[text_block(f"{number} " * 100)]))
-                    )
-                contexts += await race(agent.context, times=300, batch=20)
-                openings += await race(reopen, times=20)
-                weights.append(await peak(reopen))
-            yield Row("A context hook, at 2,000 messages", contexts[1], contexts[0], "200:", 10)
-            yield Row("Opening a session of 2,000", openings[1], openings[0], "200:", 10)
-            yield Row("Its memory", weights[1], weights[0], "200:", 10, "MB")
+            contexts = await race(*(agent.context for agent in agents), times=300, batch=20)
+            yield Row("A context hook, at 2,000 messages", *contexts, "200:", 10)
+            long, short = (partial(reopen, agent) for agent in agents)
+            yield Row("Opening a session of 2,000", *await race(long, short, times=40), "200:", 10)
+            yield Row("Its memory", await peak(long), await peak(short), "200:", 10, "MB")
 
-            small, large = (partial(call, host, "big", size=size << 20) for size in (1, 10))
+            small, large = (calling(host, "big", size=size << 20) for size in (1, 10))
             yield Row("A 10 MB result, through a hook", *await race(large, small, times=10), "1 MB:", 10)
             yield Row("Its memory in the host", await peak(large), await peak(small), "1 MB:", 10, "MB")
 
-    times, memory = [], []
-    for count in (100, 10):
-        with scratch() as workspace:
-            async with hosting(workspace, extensions(workspace, GUARD, count)) as host:
-                times += await race(partial(host.agent.emit, EVENT), times=100, batch=10)
-                memory.append([sum(map(resident, descendants(os.getpid())))])
-    yield Row("One call past 100 guards", times[0], times[1], "10:", 10)
-    yield Row("Their memory", memory[0], memory[1], "10:", 10, "MB")
+    with scratch() as workspace:
+        sources = extensions(workspace, GUARD, 100)
+        async with hosting(workspace, sources[:10]) as few:
+            ten = sum(map(resident, descendants(os.getpid())))
+            async with hosting(workspace, sources) as many:
+                hundred = sum(map(resident, descendants(os.getpid()))) - ten
+                emits = (partial(each.agent.emit, EVENT) for each in (many, few))
+                times = await race(*emits, times=100, batch=10)
+    yield Row("One call past 100 guards", *times, "10:", 10)
+    yield Row("Their memory", [hundred], [ten], "10:", 10, "MB")

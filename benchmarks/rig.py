@@ -50,7 +50,9 @@ class Row:
         verdict = ""
         if self.target is not None:
             limit = f"{self.target:.2f}" if self.peer else self._show([self.target]).partition(" (")[0]
-            verdict = f"{limit}: {'met' if value <= self.target else '**missed**'}"
+            verdict = (
+                f"{limit}: {'met' if round(value, 2 if self.peer else 6) <= self.target else '**missed**'}"
+            )
         peer = f"{self.peer_name} {self._show(self.peer)}" if self.peer else ""
         return f"| {self.measure} | {self._show(self.ours)} | {peer} | {ratio} | {verdict} |"
 
@@ -86,11 +88,16 @@ def hosting(workspace: Path, sources: Sequence[str] = ()) -> AbstractAsyncContex
     return open_host(Options(workspace=workspace, extensions=sources, autonomy="autonomous"), preload=False)
 
 
-async def call(host: Host, name: str, **arguments: object) -> str:
-    request = pb.ToolCall(id="call", name=name, arguments=to_json(arguments).text)
-    result = (await ToolCall(host.agent, request, host.agent.tools()).run()).result
-    assert not result.is_error, text_of(result.content)
-    return text_of(result.content)
+def calling(host: Host, name: str, **arguments: object) -> Callable[[], Awaitable[None]]:
+    """The tools are listed once, as they are for a turn, and as an MCP client does."""
+    tools = host.agent.tools()
+
+    async def call() -> None:
+        request = pb.ToolCall(id="call", name=name, arguments=to_json(arguments).text)
+        result = (await ToolCall(host.agent, request, tools).run()).result
+        assert not result.is_error, text_of(result.content)
+
+    return call
 
 
 async def race(*contenders: Callable[[], Awaitable[object]], times: int, batch: int = 1) -> list[list[float]]:

@@ -1,5 +1,6 @@
 """Prints the table in docs/performance.md. Name benchmarks to run only those."""
 
+import gc
 import importlib
 import json
 import os
@@ -29,6 +30,7 @@ async def table(chosen: list[str]) -> None:
 
 if __name__ == "__main__":
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}\n")
+    gc.set_threshold(50_000)  # as the command does
     anyio.run(table, sys.argv[1:])
     for name in INTERFACES:
         if name in (sys.argv[1:] or INTERFACES):

@@ -32,8 +32,9 @@ class Dispatch(Generic[E]):
         if self.kind.merge == pb.MERGE_VETO:
             changing = declarations.may_change(self.kind.name)
             guards = [each for each in hooked if not any(map(each.allows, changing))]
+        only_guards = set(guards)
         for extension in hooked:
-            if extension in guards:
+            if extension in only_guards:
                 continue
             if self.settled and self.kind.merge == pb.MERGE_VETO:
                 guards.append(extension)

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -99,7 +100,7 @@ class Extension:
         return self.source.manifest.guard or self.storage.get("host", "guard") is not None
 
     def allows(self, capability: str) -> bool:
-        return capability in self._held or self.grants.allows(capability)
+        return self._allows(capability) if len(capability) < 200 else self.grants.allows(capability)
 
     def remedy(self, capability: str) -> str:
         return remedy(self.source, capability)
@@ -384,8 +385,9 @@ class Extension:
             self.link.fail(problem)
 
     def _set_grants(self, grants: Grants) -> None:
-        self.grants, self._held = grants, frozenset(map(str, grants))
-        self._ever_held |= self._held
+        # Each hook asks the same few questions.
+        self.grants, self._allows = grants, lru_cache(64)(grants.allows)
+        self._ever_held.update(map(str, grants))
         self._announce_change()
 
     def _retire(self, state: State) -> None:

@@ -16,14 +16,16 @@ Inode = tuple[int, int]
 
 
 def within(path: Path, roots: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(root) for root in roots)
+    """For absolute paths. `is_relative_to` says the same, at ten times the cost."""
+    parts = path.parts
+    return any(parts[: len(root.parts)] == root.parts for root in roots)
 
 
 def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
     """The paths that lie inside no other."""
     kept: list[Path] = []
     for path in sorted(set(paths), key=lambda path: path.parts):
-        if not kept or not path.is_relative_to(kept[-1]):
+        if not within(path, kept[-1:]):
             kept.append(path)
     return tuple(kept)
 

@@ -6,10 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stockade.config.paths import Paths
 from stockade.errors import Refused
 from stockade.workspace import scan, survey
+from stockade.workspace.protection import within
 from support.tools import DECOY, PRIVATE_KEY, git, open_workspace, put, repository
 
 CREDENTIALS = {
@@ -322,3 +325,8 @@ async def test_hostile_git_files_neither_block_nor_break_the_survey(root):
         root, {".git/config": f"[include]\n{includes}[core]\nhooksPath = ~no\0body\n", "x/.git": "gitdir: \0"}
     )
     assert root / ".git/config" in (await open_workspace(root).reach([], [root])).frozen
+
+
+@given(*[st.lists(st.sampled_from(["a", "ab", "b"]), max_size=3).map(lambda parts: Path("/", *parts))] * 2)
+def test_within_agrees_with_pathlib(path, root):
+    assert within(path, [root]) == path.is_relative_to(root)

@@ -67,6 +67,7 @@ def main() -> None:
     except* (click.Abort, KeyboardInterrupt):
         status = 130
     _drop_unwritable_output()
+    gc.freeze()  # or the exit would walk every object once more
     sys.exit(status)
 
 
