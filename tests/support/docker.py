@@ -131,18 +131,19 @@ def _root_filesystem():
 
 def _keep(folder, run, *unseen):
     """Namespaces of its own make the engine's mounts and processes end with it."""
-    overlay = subprocess.check_output(["stat", "-fc%T", folder], text=True).strip() != "overlayfs"
+    # In memory, because the engine waits for the disk at each step of a container's life.
+    (data := Path(folder, "data")).mkdir()
     Path(folder, "daemon.json").write_text("{}")
     script = 'while [ "$1" != -- ]; do mount -t tmpfs none "$1"; shift; done; shift; "$@"; echo dockerd ended'
     namespaces = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     dockerd = [
         *("dockerd", f"--host=unix://{folder}/docker.sock", f"--group={USER}"),
-        *(f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"),
-        *(f"--config-file={folder}/daemon.json", f"--storage-driver={'overlay2' if overlay else 'vfs'}"),
+        *(f"--data-root={data}", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"),
+        *(f"--config-file={folder}/daemon.json", "--storage-driver=overlay2"),
         *("--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"),
         "--exec-opt=native.cgroupdriver=cgroupfs",
     ]
-    daemon = subprocess.Popen([*namespaces, "sh", "-c", script, "sh", "/run", *unseen, "--", *dockerd])
+    daemon = subprocess.Popen([*namespaces, "sh", "-c", script, "sh", "/run", data, *unseen, "--", *dockerd])
     with suppress(ProcessLookupError):
         select.select([os.pidfd_open(int(run))], [], [])
     with suppress(OSError):
