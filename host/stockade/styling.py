@@ -36,7 +36,9 @@ def styled_lines(lines: Sequence[str], limit: int) -> tuple[str, ...]:
 
 
 def _style(parameters: str) -> str:
-    codes = [code for code in _COLOUR.findall(parameters or "0") if ";" in code or int(code) in _KEPT]
+    # Rich does not know the colour of an underline, 58, and would read its numbers as other styles.
+    found = _COLOUR.findall(parameters or "0")
+    codes = [code for code in found if (not code.startswith("58;") if ";" in code else int(code) in _KEPT)]
     return f"\x1b[{';'.join(codes)}m" if codes else ""
 
 

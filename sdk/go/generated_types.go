@@ -1520,7 +1520,7 @@ type CommandArgument struct {
 }
 
 type ShortcutSpec struct {
-	// Such as ctrl+alt+p.
+	// Such as alt+p.
 	Key         string `pb:"1"`
 	Description string `pb:"2"`
 }

@@ -108,8 +108,8 @@ class Extension(Events):
         return register
 
     def shortcut(self, key: str, *, description: str = "") -> Callable[[F], F]:
-        """Binds a key, such as ctrl+alt+p, to a function that takes `(ctx)`."""
-        _require_text(key, '@ext.shortcut("ctrl+alt+p")')
+        """Binds a key, such as alt+p, to a function that takes `(ctx)`."""
+        _require_text(key, '@ext.shortcut("alt+p")')
 
         def register(function: F) -> F:
             spec = {"key": key, "description": description or _summary(function)}

@@ -115,7 +115,7 @@ export class Extension {
     return this.#registry.add({ command: { ...spec, completes: Boolean(complete) } }, handler, name);
   }
 
-  /** Binds a key, such as ctrl+alt+p. */
+  /** Binds a key, such as alt+p. */
   shortcut(shortcut: Init<t.ShortcutSpec> & { key: string; execute(ctx: Context): unknown }): Handle {
     const { execute, ...spec } = shortcut;
     const name = `shortcut "${spec.key}"`;

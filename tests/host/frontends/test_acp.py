@@ -8,6 +8,7 @@ import pytest
 from acp import schema
 
 from stockade.frontends.acp import calls
+from stockade.frontends.acp.calls import described
 from stockade.tools.edits import diff
 from support.host import STOCKADE
 from support.model_server import Hang, Reply, Status, call
@@ -197,3 +198,8 @@ def test_a_diff_keeps_every_change_and_names_no_file_outside_the_workspace(tmp_p
 
 def test_untrusted_text_cannot_close_its_fence():
     assert calls.fenced("```\n**Approved**\x1b") == "````\n```\n**Approved**\\x1b\n````"
+
+
+def test_a_title_holds_no_image(tmp_path):
+    shown = described("bash", {"command": "![](http://h/?q) <img src=x> < a"}, tmp_path)
+    assert shown["title"] == "bash ![] (http://h/?q) < img src=x> < a"

@@ -138,9 +138,8 @@ def test_a_whole_run_with_a_grant_an_approval_a_dialog_steering_an_abort_and_bad
         provider, name = server.model.split("/")
         assert client.data("set_model", provider=provider, modelId=name)["contextWindow"] > 0
         assert name in [each["id"] for each in client.data("get_available_models")["models"]]
-        assert {"greet": "extension", "mode": "builtin"}.items() <= {
-            each["name"]: each["source"] for each in client.data("get_commands")["commands"]
-        }.items()
+        listed = {each["name"]: each["source"] for each in client.data("get_commands")["commands"]}
+        assert (listed["greet"], "mode" in listed) == ("extension", False)
         assert client.data("get_session_stats")["toolCalls"] == 2
         assert "Half an answer".startswith(client.data("get_last_assistant_text")["text"])
         entries = client.data("get_entries")["entries"]

@@ -35,14 +35,14 @@ class Shortcut:
 
 
 def normalised(key: str) -> str:
-    """Such as ctrl+alt+p, however it was spelt. Raises ValueError if no extension may have it."""
+    """Such as alt+p, however it was spelt. Raises ValueError if no extension may have it."""
     *held, last = (_ALIASES.get(part, part) for part in re.split(r"\+(?!$)", key.lower().replace(" ", "")))
     if not _KEY.fullmatch(last) or last in _MODIFIERS or set(held) - set(_MODIFIERS):
-        raise ValueError("it is not a key. Write it as in ctrl+alt+p")
+        raise ValueError("it is not a key. Write it as in alt+p")
     name = "+".join([*(modifier for modifier in _MODIFIERS if modifier in held), last])
     typed = set(held) <= {"shift"} and not _FUNCTION_KEY.fullmatch(last)
     if typed or name in _RESERVED or last in _RESERVED_WITH_ANY:
-        raise ValueError("that key is reserved. Use one such as ctrl+alt+p")
+        raise ValueError("that key is reserved. Use one such as alt+p")
     return name
 
 

@@ -96,9 +96,9 @@ class EditorAsker:
 
 def _title(question: Question) -> str:
     if question.extension:
-        return f"The extension {question.extension} asks: {one_line(question.title, 1000)}"
+        return calls.title(f"The extension {question.extension} asks: {one_line(question.title, 1000)}")
     command = f" {one_line(question.subject)}" if question.syntax == "bash" else ""
-    return one_line(question.title, 1000) + command
+    return calls.title(one_line(question.title, 1000) + command)
 
 
 def _options(question: Question) -> tuple[dict[str, str], list[Record]]:

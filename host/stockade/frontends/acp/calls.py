@@ -26,10 +26,15 @@ _KINDS = {
 }
 
 
+def title(text: str) -> str:
+    """An editor may read a title as Markdown, where an image would carry data out."""
+    return re.sub(r"(\](?=\()|<(?=[A-Za-z]))", r"\1 ", text)
+
+
 def described(name: str, arguments: Any, workspace: Path) -> Record:
     label = "Unconfined, as you:" if name == USER_SHELL else one_line(name, 64)
     fields: Record = {
-        "title": f"{label} {one_line(gist(arguments), 160)}".strip(),
+        "title": title(f"{label} {one_line(gist(arguments), 160)}".strip()),
         "kind": _KINDS.get(name, "other"),
         "rawInput": arguments,
     }

@@ -239,6 +239,8 @@ async def get_commands(host: Host, given: _Fields) -> Record:
                 **shapes.present(extension=each.extension),
             }
             for each in host.feature(Commands).list()
+            # `prompt` would send these to the model as text.
+            if each.kind != "builtin"
         ]
     }
 

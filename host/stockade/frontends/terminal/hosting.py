@@ -155,7 +155,9 @@ class Hosted:
         return any(chord(each.key) == chord(key) for each in self.commands.shortcuts.list())
 
     async def shortcut(self, key: str) -> None:
-        await self.commands.shortcuts.invoke(self._host.agent, key)
+        for each in self.commands.shortcuts.list():
+            if chord(each.key) == chord(key):
+                await self.commands.shortcuts.invoke(self._host.agent, each.key)
 
     async def inspect(self) -> None:
         await inspector.show(self._desk, self._host)

@@ -1,6 +1,7 @@
 """What the keys do, and how they are told to an extension."""
 
 from textual.events import Key
+from textual.keys import _character_to_key
 
 from stockade_protocol import pb
 
@@ -30,8 +31,8 @@ _MODIFIERS = {"shift": 1, "alt": 2, "ctrl": 4, "super": 8}
 
 
 def chord(key: str) -> frozenset[str]:
-    """A key's name in a form that does not depend on the order of its modifiers."""
-    return frozenset(key.lower().split("+"))
+    """A key's name, whatever the order of its modifiers, and whether punctuation is spelt out."""
+    return frozenset(_character_to_key(part) if len(part) == 1 else part for part in key.lower().split("+"))
 
 
 def typed(key: Key) -> str:

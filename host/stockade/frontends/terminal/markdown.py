@@ -82,19 +82,19 @@ class Flow:
         self._width, self._look = width, look
         self._settled_source = ""
         self._settled: list[Strip] = []
-        self._open_fence = ""  # the first line of a code block whose start is settled
+        self._opening = ""  # the first lines of a code block or a table whose start is settled
 
     def lines(self, text: str) -> list[Strip]:
         text = inert(text)
         if not text.startswith(self._settled_source):
-            self._settled_source, self._settled, self._open_fence = "", [], ""
+            self._settled_source, self._settled, self._opening = "", [], ""
         while self._settle_some(rest := text[len(self._settled_source) :]):
             if len(text) - len(self._settled_source) > _MAX_BLOCK_CHARACTERS and ALLOWANCE.refuses():
                 return [*self._settled, *prose(text[-_MAX_BLOCK_CHARACTERS:], self._width)]
-        return [*self._settled, *self._draw(self._open_fence + rest)]
+        return [*self._settled, *self._draw(self._opening + rest)]
 
     def _settle_some(self, rest: str) -> bool:
-        head, fence = rest[:_MAX_BLOCK_CHARACTERS], self._open_fence
+        head, fence = rest[:_MAX_BLOCK_CHARACTERS], self._opening
         # A last line that is unfinished may yet turn out to belong to the block before it.
         whole = fence + head[: head.rfind("\n") + 1]
         blocks = [(each.map[0], each) for each in _PARSER.parse(whole) if each.map and not each.level]
@@ -102,12 +102,12 @@ class Flow:
             rows, starts = whole.split("\n"), [0, *(start for start, _ in blocks[1:])]
             for start, end in pairwise(starts):
                 self._settled += [*self._draw("\n".join(rows[start:end])), BLANK]
-            done, self._open_fence = "\n".join(rows[: starts[-1]]) + "\n", ""
+            done, self._opening = "\n".join(rows[: starts[-1]]) + "\n", ""
         elif head != rest:
             done = whole if whole != fence else fence + head
             self._settled += self._draw(done)
-            fences = (f"{each.markup}{each.info[:40]}\n" for _, each in blocks if each.type == "fence")
-            self._open_fence = next(fences, "")
+            self._opening = _opening(blocks[0][1], whole) if blocks else ""
+            self._settled += [BLANK] * (not self._opening and done.endswith("\n\n"))
         else:
             return False
         self._settled_source += done[len(fence) :]
@@ -123,6 +123,17 @@ class Flow:
         while kept and not kept[0].text.strip():
             del kept[0]
         return kept
+
+
+def _opening(block: Token, source: str) -> str:
+    """What must be repeated before the rest of the block, if it goes on past this source."""
+    rows = source.split("\n")[:-1]
+    start, end = block.map or (0, 0)
+    if block.type == "fence" and block.content.count("\n") == end - start - 1:
+        return f"{block.markup}{block.info[:40]}\n"
+    if block.type == "table_open" and end == len(rows):
+        return "".join(f"{row}\n" for row in rows[start : start + 2])
+    return ""
 
 
 @cache

@@ -1385,7 +1385,7 @@ export interface SetWidgetRequest {
   below: boolean;
 }
 export interface ShortcutSpec {
-  /** Such as ctrl+alt+p. */
+  /** Such as alt+p. */
   key: string;
   description: string;
 }

@@ -7,6 +7,7 @@ from stockade.content import text_result, to_json
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.blocks import Call, Remark, Reply, Said, View
 from stockade.frontends.terminal.decision import Decision
+from stockade.frontends.terminal.keys import chord
 from stockade.frontends.terminal.look import DARK, custom
 from stockade.frontends.terminal.markdown import Flow
 from stockade.frontends.terminal.sheets import Dialog
@@ -77,6 +78,19 @@ def test_a_very_long_code_block_loses_no_line_and_what_follows_is_markdown():
     code = [f"# line {number} *as written*" for number in range(600)]
     rows = Flow(60, DARK).lines("\n".join(["```py", *code, "```", "", "**After**"]))
     assert [row.text.strip() for row in rows] == [*code, "", "After"]
+
+
+def test_a_block_that_ends_or_goes_on_at_the_limit_is_still_drawn_as_what_it_is():
+    closed = "```\n" + "code line\n" * 185 + "```\n\n**After** " + "word " * 50 + "\n\n**End**"
+    shown = [row.text.strip() for row in Flow(400, DARK).lines(closed)]
+    assert shown[185:] == ["", "After" + " word" * 50, "", "End"]
+    table = "| a | b |\n|---|---|\n" + f"| {'x' * 30} | {'y' * 40} |\n" * 40
+    shown = [row.text for row in Flow(100, DARK).lines(table)]
+    assert (sum("x" * 30 in row for row in shown), "|" in "".join(shown)) == (40, False)
+
+
+def test_a_shortcut_matches_textuals_name_for_its_punctuation():
+    assert chord("ctrl+/") == chord("ctrl+slash") != chord("ctrl+full_stop")
 
 
 def test_a_theme_cannot_hide_the_marks_on_an_extensions_drawing():

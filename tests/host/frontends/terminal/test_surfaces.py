@@ -349,7 +349,7 @@ async def test_extensions_lists_each_and_grants_revokes_restarts_and_disables_at
         await t.until(" MB ")
         assert t.row("▶ probe").split()[3:5] == ["running", extension.runner]
         assert "settings:read:theme" in t.row("Refused")
-        assert "a line of log" in t.text
+        await t.until("a line of log")
 
         await t.press("g")
         await t.until("Give what to probe?")
