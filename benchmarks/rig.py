@@ -50,9 +50,8 @@ class Row:
         verdict = ""
         if self.target is not None:
             limit = f"{self.target:.2f}" if self.peer else self._show([self.target]).partition(" (")[0]
-            verdict = (
-                f"{limit}: {'met' if met else '**missed**'}"
-            )
+            met = round(value, 2 if self.peer else 6) <= self.target
+            verdict = f"{limit}: {'met' if met else '**missed**'}"
         peer = f"{self.peer_name} {self._show(self.peer)}" if self.peer else ""
         return f"| {self.measure} | {self._show(self.ours)} | {peer} | {ratio} | {verdict} |"
 
