@@ -36,7 +36,19 @@ export class Frame {
     };
     this.holder.className = "component-frame";
     this.holder.attachShadow({ mode: "open" }).append(element, document.createElement("slot"));
+    addEventListener("blur", this.#guardQuestion);
   }
+
+  /** A frame is hidden while the host asks, so only its own script can have given it the focus. */
+  readonly #guardQuestion = (): void => {
+    // The focus has not yet moved when the page is told that it is leaving.
+    setTimeout(() => {
+      const form = document.querySelector<HTMLElement>(".question.own form");
+      if (!form || !this.focused) return;
+      this.#stop("It took the keyboard while you were asked.");
+      (form.querySelector<HTMLElement>("input, textarea") ?? form).focus();
+    });
+  };
 
   get focused(): boolean {
     return this.holder.shadowRoot?.activeElement === this.element;
@@ -47,6 +59,7 @@ export class Frame {
   }
 
   close(): void {
+    removeEventListener("blur", this.#guardQuestion);
     this.#port.close();
     this.holder.remove();
   }
