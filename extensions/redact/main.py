@@ -51,8 +51,9 @@ _PATTERNS = [
     ),
     *((kind, re.compile(pattern, re.ASCII)) for kind, pattern in _LABELLED.items()),
 ]
+# Before Python 3.11.5, a possessive repeat of a group keeps part of a round that failed; (?>…) does not.
 _PRIVATE_KEY = re.compile(
-    r"(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----)((?:[^-]++|-(?!----))*+)(-----END )?"
+    r"(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----)((?>(?:[^-]++|-(?!----))*))(-----END )?"
 )
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40,}={0,2}")
 

@@ -10,7 +10,7 @@ from stockade.workspace.descriptors import peek, real
 
 _SECTION = re.compile(r'\[([\w.-]*+)(?:[ \t\r]++"((?:[^"\\\n]|\\.)*+)")?\]')
 _ENTRY = re.compile(
-    r'([A-Za-z][\w-]*+)[ \t]*+(?:=((?:[^"\\\n#;]|\\[\s\S]|"(?:[^"\\\n]|\\[\s\S])*+")*+))?',
+    r'([A-Za-z][\w-]*+)[ \t]*+(?:=((?>(?:[^"\\\n#;]|\\[\s\S]|"(?:[^"\\\n]|\\[\s\S])*+")*)))?',
 )
 _BETWEEN = re.compile(r"(?:\s++|[#;].*+)*+")
 _PIECE = re.compile(r"\\[\s\S]|[\s\S]")
