@@ -84,7 +84,7 @@ date -r c/a/b/run +%F; truncate -s 1 moved; sed -i s/e/f/ moved; cat <(cat moved
 git add -A; git -c user.name=n -c user.email=e@example.com commit -qm done; git log --format=%s
 sleep 300 & kill $!; wait $! || echo killed; timeout 0.01 sleep 300 || echo timed out; nice true
 echo 'def test_it(tmp_path): (tmp_path / "f").touch()' > test_it.py
-{sys.executable} -m pytest -q --basetemp=$TMPDIR/t > log || cat log
+'{sys.executable}' -m pytest -q --basetemp=$TMPDIR/t > log || cat log
 """
     env = {
         "HOME": str(workspace),

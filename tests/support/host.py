@@ -117,8 +117,9 @@ class Bench:
                 flags.append(str(argument))
         server = getattr(self, "_server", None)
         defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        # Under a path with a space it would start through sh, which drops npm's variable for a scope.
         return subprocess.Popen(
-            [STOCKADE, *flags],
+            [*[sys.executable] * (" " in STOCKADE), STOCKADE, *flags],
             env=os.environ | (server.env if server else {}) | (env or {}),
             **{**defaults, "cwd": self.workspace, "text": True, **options},
         )

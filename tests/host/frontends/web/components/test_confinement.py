@@ -145,7 +145,7 @@ def test_a_component_cannot_act_as_another_extension(page):
     assert theirs.evaluate("() => act('who')") == "probe"
     assert ours.evaluate("() => top.length") == 0  # no other frame to send a message to
 
-    ours.evaluate("() => port.postMessage({ type: 'answer', choice: 'once' })")
+    ours.evaluate("() => void setTimeout(() => port.postMessage({ type: 'answer', choice: 'once' }), 200)")
     expect(place_of(page, "mine")).to_contain_text("blind: It sent the page a malformed message.")
     assert theirs.evaluate("() => act('who')") == "probe"
 
@@ -168,7 +168,7 @@ def test_a_component_cannot_cover_an_approval_or_spread_unasked(page, model, mod
     real = page.get_by_role("dialog", name="Approval").get_by_role("button", name="Allow once")
     expect(real).to_be_enabled()
     expect(ribbon).to_have_count(0)
-    body.evaluate("() => void setTimeout(() => focus())")
+    body.evaluate("() => void setTimeout(() => focus(), 200)")
     expect(page.locator(".component-problem")).to_contain_text("It took the keyboard while you were asked.")
     assert not (module_bench.workspace / "approved.txt").exists()
     page.keyboard.press("1")
