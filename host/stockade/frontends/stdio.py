@@ -51,8 +51,7 @@ class Outlet:
             self._queue.put(data)
 
     def send(self, record: Record) -> None:
-        """One line of ASCII, so that no terminal acts on it and no line reader splits it."""
-        self.write(json.dumps(record, separators=(",", ":")).replace("\x7f", "\\u007f") + "\n")
+        self.write(encoded(record) + "\n")
 
     async def failed(self) -> None:
         await anyio.wait_readable(self._failed)
@@ -177,6 +176,11 @@ class Lines:
                     self._line = None
                     found.append(ValueError(f"The line is over {MAX_LINE_MB} MB, so it was skipped."))
         return found
+
+
+def encoded(value: object) -> str:
+    """One line of ASCII, so that no terminal acts on it and no line reader splits it."""
+    return json.dumps(value, separators=(",", ":")).replace("\x7f", "\\u007f")
 
 
 def is_id(value: object) -> bool:

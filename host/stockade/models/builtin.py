@@ -13,7 +13,7 @@ from stockade.models import loading
 from stockade.models.interface import ModelError, Provided, Request, Watcher
 from stockade.models.names import is_built_in
 from stockade.models.providers import WELL_KNOWN, KeySource, find_key, missing_key
-from stockade.models.retry import with_retries
+from stockade.models.retry import Retries
 from stockade.models.streaming import levels_for, streams
 from stockade.packages import ceiling
 from stockade_protocol import pb
@@ -29,6 +29,7 @@ class Models:
         self._ceiling = ceiling.current()
         self._backend: Backend | None = None
         self.provided: Provided | None = None
+        self.retries = Retries()
 
     def preload(self) -> None:
         """Starts importing litellm in the background, unless the model is an extension's."""
@@ -68,7 +69,7 @@ class Models:
         given, limits = request.settings, self._settings.limits
         retries = given.max_retries if given.HasField("max_retries") else limits.model_retries
         with anyio.move_on_after(given.step_seconds or None) as step:
-            await with_retries(attempt, retries, watcher)
+            await self.retries.run(attempt, retries, watcher)
         if step.cancelled_caught:
             raise ModelError(f"{request.model} did not finish within the {given.step_seconds:g} s allowed.")
 

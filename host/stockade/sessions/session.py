@@ -77,6 +77,13 @@ class Session:
             raise UsageError(f"Session {self.id} has no entry {one_line(entry_id, 40)!r}.")
         return self.entries[entry_id]
 
+    def children(self) -> dict[str, list[pb.Entry]]:
+        """The entries, by their parent's id. The roots are under an empty one."""
+        found: dict[str, list[pb.Entry]] = {}
+        for entry in self.entries.values():
+            found.setdefault(entry.parent_id, []).append(entry)
+        return found
+
     def path_to(self, entry_id: str) -> list[pb.Entry]:
         """The entries from the root to this one; none for an empty id."""
         path = []

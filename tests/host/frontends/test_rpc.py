@@ -3,8 +3,9 @@ import subprocess
 
 from stockade.frontends.stdio import MAX_LINE_MB
 from support.host import Written
-from support.model_server import Hang, Reply, call
+from support.model_server import Hang, Reply, Status, call
 from support.protocols import NEEDS_A_GRANT, PNG, PNG_BASE64, LineClient
+from support.puppet import say
 
 PICKER = '''
 print("noise at start-up")
@@ -163,6 +164,76 @@ def test_a_whole_run_with_a_grant_an_approval_a_dialog_steering_an_abort_and_bad
         process.stdin.close()
         client.until(id="last", success=True)
         assert (process.wait(), process.stderr.read()) == (0, "")
+
+
+def test_a_client_steers_retries_compaction_and_the_model(bench):
+    too_long = Status(400, "This model's maximum context length is 128000 tokens.")
+    steps = Status(429, retry_after=50), Status(503), Status(503, retry_after=0), "Back. " * 200, too_long
+    with (
+        bench.model(*steps) as server,
+        bench.popen("--mode", "rpc", "--model", server.model, stdin=subprocess.PIPE) as process,
+    ):
+        client = LineClient(process)
+
+        def outcome():
+            result = client.until(type="result")
+            client.until(type="agent_settled")
+            return result
+
+        client.send("prompt", message="One")
+        client.until(type="auto_retry_start")
+        client.send("abort_retry")
+        assert "called off" in outcome()["error"]
+        assert not client.all("auto_retry_end")[0]["success"]
+
+        client.data("set_auto_retry", enabled=False)
+        client.send("prompt", message="Two")
+        assert outcome()["stopReason"] == "error"
+        client.data("set_auto_retry", enabled=True)
+        client.data("abort_retry")  # nothing is waiting, so it changes nothing
+        client.send("prompt", message="Three")
+        assert outcome()["text"].startswith("Back.")
+        assert len(client.all("auto_retry_start")) == 2
+
+        assert client.ask("set_auto_compaction", enabled="no")["error"].startswith("enabled:")
+        client.data("set_auto_compaction", enabled=False)
+        assert client.data("get_state")["autoCompactionEnabled"] is False
+        client.send("prompt", message="Four")
+        assert "too long" in outcome()["error"]
+        assert not client.all("compaction_start")
+
+        names = [each["id"] for each in client.data("get_available_models")["models"]]
+        following = names[(names.index(server.model.split("/")[1]) + 1) % len(names)]
+        assert client.data("cycle_model")["model"]["id"] == following
+        assert client.data("get_state")["model"]["id"] == following
+        process.stdin.close()
+        assert process.wait() == 0
+
+
+async def test_the_tree_has_every_branch_however_deep(bench):
+    def ask_for_tree(*flags):
+        output = bench.command("--mode", "rpc", *flags, input='{"type": "get_tree"}\n').stdout
+        return next(line for line in output.splitlines() if '"response"' in line)
+
+    def outline(nodes):
+        return [(node["entry"]["id"], node.get("label"), outline(node["children"])) for node in nodes]
+
+    assert json.loads(ask_for_tree())["data"] == {"tree": [], "leafId": None}
+    async with bench.host() as host:
+        session = host.agent.session
+        root, left = say(host.agent, "root", "]}")
+        session.set_label(left, "left")
+        session.move_leaf(root)
+        [right] = say(host.agent, "right")
+    data = json.loads(ask_for_tree("-c"))["data"]
+    assert outline(data["tree"]) == [(root, None, [(left, "left", []), (right, None, [])])]
+    assert data["leafId"] == right
+
+    async with bench.host() as host:
+        last = say(host.agent, *map(str, range(1200)))[-1]
+    deep = ask_for_tree("-c")
+    assert deep.count('"children":[') == 1200
+    assert deep.endswith(f'{"]}" * 1200}],"leafId":"{last}"}}}}')
 
 
 def test_the_end_of_input_dismisses_a_grant_and_says_why_the_host_stopped(bench):

@@ -197,9 +197,7 @@ def _gist(entry: pb.Entry) -> str:
 
 def _outline(session: Session) -> Iterator[Choice]:
     """The places worth going to, depth first. A dot marks those on the current branch."""
-    children: dict[str, list[pb.Entry]] = {}
-    for entry in session.entries.values():
-        children.setdefault(entry.parent_id, []).append(entry)
+    children = session.children()
     current = {entry.id for entry in session.branch}
     stack = [(entry, 0) for entry in reversed(children.get("", []))]
     while stack:

@@ -11,9 +11,10 @@ from stockade.events import Event
 from stockade.features.commands import Commands
 from stockade.features.commands.shell import TOOL_NAME as USER_SHELL
 from stockade.frontends.json_events import JsonEvents
+from stockade.frontends.json_shapes import present
 from stockade.frontends.rpc import commands
 from stockade.frontends.rpc.asker import RpcAsker
-from stockade.frontends.stdio import Record, Wire, is_id
+from stockade.frontends.stdio import Record, Wire, encoded, is_id
 from stockade.host import Host, Options, open_host
 from stockade_protocol import pb
 
@@ -113,10 +114,13 @@ class _Server:
             self._unanswered -= 1
         self._events.report_queue()
 
-    def _respond(self, record: Record, data: Record | None = None, error: str = "") -> None:
+    def _respond(self, record: Record, data: commands.Data = None, error: str = "") -> None:
         name = record["type"] if isinstance(record.get("type"), str) else "parse"
         response = {**_id_of(record), "type": "response", "command": name, "success": not error}
-        self._wire.send(response | ({"error": error} if error else {} if data is None else {"data": data}))
+        if isinstance(data, str):
+            self._wire.write(f'{encoded(response)[:-1]},"data":{data}}}\n')
+        else:
+            self._wire.send(response | present(error=error, data=data))
 
     def _draw(self, event: Event, session_id: str) -> None:
         if getattr(event, "tool_name", "") != USER_SHELL or _serving.get({}).get("type") != "bash":

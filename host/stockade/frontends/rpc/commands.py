@@ -16,6 +16,7 @@ from stockade.features.compaction import Compaction
 from stockade.features.sessions import Blocked, Sessions
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
+from stockade.frontends.stdio import encoded
 from stockade.frontends.validation import validated
 from stockade.host import Host
 from stockade.text import did_you_mean, one_line
@@ -74,13 +75,18 @@ class _Since(_Fields):
     since: str | None = None
 
 
+class _Toggle(_Fields):
+    enabled: bool
+
+
 F = TypeVar("F", bound=_Fields)
-_Handler = Callable[[Host, F], Awaitable[Record | None]]
+Data = Record | str | None  # a string is JSON already
+_Handler = Callable[[Host, F], Awaitable[Data]]
 _COMMANDS: dict[str, tuple[type[_Fields], _Handler[Any]]] = {}
 _LEVELS = [shapes.thinking_level(level) for level in get_args(Thinking)]
 
 
-async def execute(host: Host, record: Record) -> Record | None:
+async def execute(host: Host, record: Record) -> Data:
     """Gives the response's data."""
     if not isinstance(name := record.get("type"), str):
         raise UsageError('A command needs a type, as in {"type": "get_state"}.')
@@ -201,6 +207,23 @@ async def get_entries(host: Host, given: _Since) -> Record:
 
 
 @_takes(_Fields)
+async def get_tree(host: Host, given: _Fields) -> str:
+    # Written piece by piece, since a long session nests deeper than the JSON encoder can.
+    session = host.agent.session
+    children = session.children()
+    pieces, stack = ['{"tree":['], [iter(children.get("", ()))]
+    while stack:
+        if (entry := next(stack[-1], None)) is None:
+            stack.pop()
+            pieces.append("]}" if stack else "]")
+            continue
+        node = encoded({"entry": shapes.entry(entry), **shapes.present(label=entry.label)})
+        pieces.append(f'{"," if pieces[-1] == "]}" else ""}{node[:-1]},"children":[')
+        stack.append(iter(children.get(entry.id, ())))
+    return f'{"".join(pieces)},"leafId":{encoded(session.info.leaf_id or None)}}}'
+
+
+@_takes(_Fields)
 async def get_last_assistant_text(host: Host, given: _Fields) -> Record:
     replies = (each for each in reversed(host.agent.session.messages) if each.role == pb.ROLE_ASSISTANT)
     return {"text": next((text_of(each.content) for each in replies), None)}
@@ -254,6 +277,17 @@ async def set_model(host: Host, given: _Model) -> Record:
 
 
 @_takes(_Fields)
+async def cycle_model(host: Host, given: _Fields) -> Record | None:
+    models, now = await host.models.available(), host.agent.selection.model
+    start = next((index + 1 for index, each in enumerate(models) if each.id == now), 0)
+    if not models or (info := models[start % len(models)]).id == now:
+        return None
+    await host.agent.select(pb.Selection(model=info.id))
+    level = shapes.thinking_level(host.agent.selection.thinking)
+    return {"model": shapes.model(info), "thinkingLevel": level, "isScoped": False}
+
+
+@_takes(_Fields)
 async def get_available_models(host: Host, given: _Fields) -> Record:
     return {"models": [shapes.model(each) for each in await host.models.available()]}
 
@@ -283,6 +317,23 @@ async def compact(host: Host, given: _Compact) -> Record:
     written = next(each.summary for each in reversed(agent.session.branch) if each.summary.compaction)
     sizes = {"tokensBefore": done.tokens_before, "estimatedTokensAfter": done.tokens_after}
     return shapes.summary(written) | sizes
+
+
+@_takes(_Toggle)
+async def set_auto_compaction(host: Host, given: _Toggle) -> None:
+    settings = host.env.settings
+    compaction = settings.compaction.model_copy(update={"automatic": given.enabled})
+    host.env.settings = settings.model_copy(update={"compaction": compaction})
+
+
+@_takes(_Toggle)
+async def set_auto_retry(host: Host, given: _Toggle) -> None:
+    host.models.retries.enabled = given.enabled
+
+
+@_takes(_Fields)
+async def abort_retry(host: Host, given: _Fields) -> None:
+    host.models.retries.give_up()
 
 
 @_takes(_Fields)
