@@ -52,17 +52,15 @@ class _Author:
     def __init__(self) -> None:
         self.interactive = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
         self._typed, self.lines = anyio.create_memory_object_stream[str](math.inf)
-        self._answered, self._answers = anyio.create_memory_object_stream[str]()
+        self._next = self._typed  # where the next line goes
         self._turn = anyio.Lock()
         self.grant_title = ""
         # Replayed, so that a save does not bring the same question again.
         self.decided: dict[str, Answer] = {}
 
     def hear(self, line: str) -> None:
-        try:
-            self._answered.send_nowait(line)
-        except anyio.WouldBlock:
-            self._typed.send_nowait(line)
+        self._next.send_nowait(line)
+        self._next = self._typed
 
     async def ask(self, question: Question) -> Answer | None:
         ours = question.kind == "grant" and question.title == self.grant_title
@@ -86,8 +84,14 @@ class _Author:
         return Answer(choice.id, await self._read("> ") if choice.takes_text else "")
 
     async def _read(self, prompt: str) -> str:
-        print(prompt, end="", file=sys.stderr, flush=True)
-        return await self._answers.receive()
+        # Before the prompt shows, since the answer may come before this task runs again.
+        self._next, answers = anyio.create_memory_object_stream[str](1)
+        with self._next, answers:
+            try:
+                print(prompt, end="", file=sys.stderr, flush=True)
+                return await answers.receive()
+            finally:
+                self._next = self._typed
 
 
 class _Workshop:

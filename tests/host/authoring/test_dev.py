@@ -1,11 +1,15 @@
+import io
 import os
 import pty
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 
+from stockade.frontends.dev import _Author
+from stockade.questions import Choice, Question
 from support.host import PREAMBLE
 
 CODE = """
@@ -150,3 +154,19 @@ def test_what_no_save_can_mend_is_bad_usage(bench, argument, hint):
     done = bench.command("ext", "dev", argument)
     assert done.returncode == 2
     assert hint in done.stderr
+
+
+async def test_a_line_typed_the_moment_that_a_question_shows_answers_it(monkeypatch):
+    author = _Author()
+    author.interactive = True
+
+    class Typist(io.StringIO):
+        def flush(self):
+            if self.getvalue().endswith("Choose 1-2: "):
+                author.hear("2")
+                author.hear("what comes next")
+
+    monkeypatch.setattr(sys, "stderr", Typist())
+    choices = Choice("a", "A"), Choice("b", "B")
+    answer = await author.ask(Question(kind="select", title="Which?", choices=choices))
+    assert (answer.choice, author.lines.receive_nowait()) == ("b", "what comes next")
