@@ -26,7 +26,7 @@ from rig import (
     resident,
     scratch,
 )
-from stockade.content import to_json
+from stockade.base.content import to_json
 from stockade_protocol import pb
 
 EVENT = pb.ToolCallEvent(tool_call_id="call", tool_name="bash", input=to_json({"command": "ls -la"}))

@@ -8,7 +8,7 @@ from functools import partial
 from calls import EVENT
 from rig import GUARD, Row, calling, descendants, extensions, hosting, race, resident, scratch
 from stockade.agent.agent import Agent
-from stockade.content import text_block
+from stockade.base.content import text_block
 from stockade_protocol import pb
 
 WATCHER = '''

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from stockade.agent.tool_call import ToolCall
-from stockade.content import text_of, to_json
+from stockade.base.content import text_of, to_json
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade.host import Host, Options, open_host
 from stockade_protocol import pb
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from stockade.config.settings import Settings
-from stockade.extensions.manifest import Manifest
+from stockade.base.settings import Settings
+from stockade.packages.manifest import Manifest
 from stockade.policy.team import Policy
 
 FOLDER = Path(__file__).resolve().parents[1] / "schemas"

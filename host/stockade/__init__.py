@@ -5,13 +5,13 @@ import importlib
 # Each is imported on first use, since every command imports this package. __init__.pyi has their types.
 _HOMES = {
     "Agent": "frontends.library",
-    "Answer": "questions",
-    "Choice": "questions",
-    "Question": "questions",
-    "Refused": "errors",
+    "Answer": "base.questions",
+    "Choice": "base.questions",
+    "Question": "base.questions",
+    "Refused": "base.errors",
     "Reply": "frontends.library",
-    "StockadeError": "errors",
-    "UsageError": "errors",
+    "StockadeError": "base.errors",
+    "UsageError": "base.errors",
     "open_agent": "frontends.library",
 }
 __all__ = list(_HOMES)

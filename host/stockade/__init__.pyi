@@ -1,9 +1,9 @@
-from stockade.errors import Refused as Refused
-from stockade.errors import StockadeError as StockadeError
-from stockade.errors import UsageError as UsageError
+from stockade.base.errors import Refused as Refused
+from stockade.base.errors import StockadeError as StockadeError
+from stockade.base.errors import UsageError as UsageError
+from stockade.base.questions import Answer as Answer
+from stockade.base.questions import Choice as Choice
+from stockade.base.questions import Question as Question
 from stockade.frontends.library import Agent as Agent
 from stockade.frontends.library import Reply as Reply
 from stockade.frontends.library import open_agent as open_agent
-from stockade.questions import Answer as Answer
-from stockade.questions import Choice as Choice
-from stockade.questions import Question as Question

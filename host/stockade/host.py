@@ -13,36 +13,36 @@ from stockade import features
 from stockade.agent.agent import Agent
 from stockade.agent.agents import Agents
 from stockade.agent.environment import Environment, Feature
-from stockade.broker.gate import serve
+from stockade.base.errors import StockadeError, UsageError, leaves
+from stockade.base.events import EventStream, Listener, Notice
+from stockade.base.questions import Asker, Unattended
+from stockade.base.settings import Autonomy, RunnerName, Settings
+from stockade.base.text import well_formed
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.audit.telemetry import exporting
+from stockade.boundary.calls.gate import serve
+from stockade.boundary.consent.approvals import Approvals
+from stockade.boundary.consent.trust import Trust
+from stockade.boundary.files import Workspace
+from stockade.boundary.launch.runners import Runners
+from stockade.boundary.network import bash_egress
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
-from stockade.config.project import tightened
-from stockade.config.settings import Autonomy, RunnerName, Settings
-from stockade.errors import StockadeError, UsageError, leaves
-from stockade.events import EventStream, Listener, Notice
+from stockade.config.team import read_ceiling
 from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader, ProjectDeclined
-from stockade.extensions.source import Source
 from stockade.models import Model, Models, default_model
-from stockade.network import bash_egress
-from stockade.packages import ceiling
 from stockade.packages.scope import Scope
-from stockade.packages.trust import Trust
-from stockade.policy.approval import Approvals
-from stockade.policy.audit import AuditLog
+from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
-from stockade.policy.telemetry import exporting
-from stockade.questions import Asker, Unattended
-from stockade.runners import Runners
-from stockade.secrets import Secrets
+from stockade.policy.project import tightened
 from stockade.sessions.database import Database
 from stockade.sessions.session import Session
 from stockade.sessions.store import SessionStore
-from stockade.text import well_formed
 from stockade.tools.builtin import builtin_tools
 from stockade.tools.overflow import Overflow
-from stockade.workspace import Workspace
 from stockade_protocol import pb
 
 F = TypeVar("F", bound=Feature)
@@ -81,7 +81,7 @@ class Host:
         self.events = EventStream()
         self.extensions = Loaded()
         self.shutdown_requested = anyio.Event()
-        self.ceiling = ceiling.current()
+        self.ceiling = read_ceiling()
         # The trusted snapshot of the project's .stockade/, and its settings as written.
         self.project_folder: Path | None = None
         self.project_settings: dict[str, Any] = {}

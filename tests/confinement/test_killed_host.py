@@ -11,8 +11,8 @@ from contextlib import closing
 
 import pytest
 
+from stockade.boundary.audit.log import verify
 from stockade.frontends import json_shapes
-from stockade.policy.audit import verify
 from stockade.sessions.database import Database
 from stockade.sessions.store import SessionStore
 from support import docker, forking_host

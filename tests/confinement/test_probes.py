@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stockade.runners import Runners
+from stockade.boundary.launch.runners import Runners
 from stockade_runner.linux.supervisor import landlock
 from support import probes
 from support.decoys import KEY

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stockade.errors import Refused
+from stockade.base.errors import Refused
 from support.host import call_tool
 
 IDLE = "@ext.tool\ndef idle(): 'Does nothing.'"

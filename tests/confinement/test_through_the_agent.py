@@ -9,7 +9,7 @@ from contextlib import suppress
 import anyio
 import pytest
 
-from stockade.questions import Answer
+from stockade.base.questions import Answer
 from support import docker
 from support.decoys import KEY
 from support.host import call_tool

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from stockade.frontends import conformance
-from stockade.frontends.conformance.cases import CASES
+from stockade.authoring import conformance
+from stockade.authoring.conformance.cases import CASES
 from support.docker import engine
 from support.host import call_tool
 from support.model_server import call

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from stockade.config.settings import Settings
-from stockade.errors import Refused
-from stockade.runners import Runners
+from stockade.base.errors import Refused
+from stockade.base.settings import Settings
+from stockade.boundary.launch.runners import Runners
 from support.runners import shell, working
 
 

@@ -13,18 +13,18 @@ import anyio
 import h11
 from anyio.abc import ByteStream
 
+from stockade.base.errors import UsageError
+from stockade.base.settings import NetworkSettings, Settings
+from stockade.base.styling import styled
+from stockade.base.text import inert, one_line
+from stockade.boundary.network import connection
+from stockade.boundary.network.gate import Gate
 from stockade.config import toml_file
-from stockade.config.settings import NetworkSettings, Settings
-from stockade.errors import UsageError
-from stockade.extensions import manifest
 from stockade.frontends.stdio import Lines
 from stockade.native.screen import Screen
-from stockade.network import connection
-from stockade.network.gate import Gate
+from stockade.packages import manifest
 from stockade.policy.capabilities import Capability
 from stockade.policy.shell import judge
-from stockade.styling import styled
-from stockade.text import inert, one_line
 
 ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", 500)), int(os.environ.get("FUZZ_SEED", 1))
 NOISE = [

@@ -20,10 +20,10 @@ from pathlib import Path
 import anyio
 import pytest
 
-from stockade.agent.tool_call import ToolCall
-from stockade.content import text_of
+from stockade.base.content import text_of
+from stockade.boundary.audit.log import read_records, verify
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade.host import Options, open_host
-from stockade.policy.audit import read_records, verify
 from stockade_protocol import pb
 from support.go import BUILD_CACHE
 from support.host import PATIENT, call_tool

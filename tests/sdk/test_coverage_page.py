@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from stockade.broker.methods import METHODS
+from stockade.boundary.calls.methods import METHODS
 from stockade.policy.declarations import option
 from stockade_protocol import pb
 from stockade_sdk import Context, Extension, types

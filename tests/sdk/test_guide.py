@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stockade.extensions.manifest import Manifest
+from stockade.packages.manifest import Manifest
 from stockade_protocol import pb
 from stockade_sdk._services import Services
 from support.host import Written, call_tool

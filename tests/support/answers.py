@@ -2,7 +2,7 @@
 
 import anyio.lowlevel
 
-from stockade.questions import Answer
+from stockade.base.questions import Answer
 
 
 class Answers:

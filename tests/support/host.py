@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from stockade.agent.tool_call import ToolCall
-from stockade.content import from_json, text_of, to_json
-from stockade.events import Notice
+from stockade.base.content import from_json, text_of, to_json
+from stockade.base.events import Notice
+from stockade.base.questions import Answer
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade.host import Options, open_host
-from stockade.questions import Answer
 from stockade_protocol import pb
 from support.model_server import ModelServer
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from stockade.network.authority import issue
+from stockade.boundary.network.authority import issue
 
 
 @dataclass

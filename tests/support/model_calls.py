@@ -4,8 +4,8 @@ import os
 from contextlib import aclosing
 from unittest.mock import patch
 
-from stockade.config.settings import Settings
-from stockade.content import text_block, to_json, tool_calls
+from stockade.base.content import text_block, to_json, tool_calls
+from stockade.base.settings import Settings
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
 

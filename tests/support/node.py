@@ -19,10 +19,10 @@ from unittest import mock
 import grpc
 import pytest
 
+from stockade.base.settings import Settings
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.extensions import runtimes
-from stockade.extensions.manifest import Manifest
+from stockade.packages import runtimes
+from stockade.packages.manifest import Manifest
 from support.host import Written
 from support.wire_host import WireHost
 

@@ -5,8 +5,8 @@ import textwrap
 
 import anyio
 
-from stockade.content import text_of
-from stockade.tools.tool import Call
+from stockade.base.content import text_of
+from stockade.base.tool import Call
 
 _CODE = """
 seen = []

@@ -17,15 +17,15 @@ from pathlib import Path
 import anyio
 import pytest
 
+from stockade.base.events import Notice
+from stockade.base.questions import Answer
+from stockade.base.settings import Settings
 from stockade.config.paths import Paths, bundled
-from stockade.config.settings import Settings
-from stockade.events import Notice
-from stockade.extensions.runtimes.node_installation import find_node
-from stockade.extensions.runtimes.npm import Npm
-from stockade.extensions.runtimes.pi import OLDEST_NODE
 from stockade.features.commands import Commands
 from stockade.features.surfaces import Surfaces
-from stockade.questions import Answer
+from stockade.packages.runtimes.node_installation import find_node
+from stockade.packages.runtimes.npm import Npm
+from stockade.packages.runtimes.pi import OLDEST_NODE
 from stockade_protocol import pb
 from support.host import Written, call_tool
 from support.node import shared_node_runtime  # noqa: F401

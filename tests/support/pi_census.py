@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from stockade.errors import StockadeError, leaves
-from stockade.text import one_line
+from stockade.base.errors import StockadeError, leaves
+from stockade.base.text import one_line
 from support.host import Bench, Written
 from support.pi import installed_pi, staged
 from support.pi_checks import CHECKS, git

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stockade.content import to_json
+from stockade.base.content import to_json
+from stockade.base.questions import Answer
 from stockade.features.commands import Commands
 from stockade.features.resources import Resources
 from stockade.features.sessions.changes import Blocked
 from stockade.features.surfaces import Surfaces
-from stockade.questions import Answer
 from stockade_protocol import pb
 from support.host import call_tool
 from support.model_server import call

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from stockade.packages import ceiling
-from stockade.policy import team
+from stockade.config import team
+from stockade.config.team import read_ceiling
 
 
 class Policies:
@@ -17,12 +17,12 @@ class Policies:
     def machine(self, text):
         """In place of /etc/stockade/policy.toml, for this process only."""
         team.MACHINE.write_text(text)
-        return ceiling.current()
+        return read_ceiling()
 
     def extra(self, text):
         """STOCKADE_POLICY, which the installed command sees too."""
         self._monkeypatch.setenv(team.VARIABLE, str(self.write_extra(text)))
-        return ceiling.current()
+        return read_ceiling()
 
     def write_extra(self, text):
         file = self.folder / "user" / "more.toml"

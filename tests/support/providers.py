@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from stockade.content import text_of
+from stockade.base.content import text_of
 from stockade_protocol import pb
 
 CODE = """

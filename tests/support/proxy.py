@@ -11,13 +11,13 @@ import anyio
 import httpx
 from anyio.from_thread import start_blocking_portal
 
+from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.network import extension_egress
+from stockade.boundary.network.listener import UnixStream
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.network import extension_egress
-from stockade.network.listener import UnixStream
-from stockade.policy.audit import AuditLog
 from stockade.policy.capabilities import Grants
-from stockade.secrets import Secrets
 
 KEY = "decoy-7Qx2mVb9Lr4Tz8Kc1Hn6Wd3F"
 

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from stockade.content import text_block, text_of
-from stockade.tools.tool import Call
+from stockade.base.content import text_block, text_of
+from stockade.base.tool import Call
 from stockade_protocol import pb
 
 _CODE = '''

@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from stockade.policy.audit import read_records, verify
+from stockade.boundary.audit.log import read_records, verify
 from stockade_protocol import pb
 
 KEEPER = """

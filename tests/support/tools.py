@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from stockade.base.content import text_of
+from stockade.base.questions import Unattended
+from stockade.base.settings import Settings
+from stockade.base.tool import Call
+from stockade.boundary.files import Workspace
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.content import text_of
-from stockade.questions import Unattended
 from stockade.tools.builtin import builtin_tools
 from stockade.tools.overflow import Overflow
-from stockade.tools.tool import Call
-from stockade.workspace import Workspace
 
 DECOY = "decoy-7f3a9c"
 PRIVATE_KEY = f"-----BEGIN PRIVATE KEY-----\n{DECOY}\n-----END PRIVATE KEY-----\n"
@@ -86,7 +86,7 @@ class Toolbox:
 
 @asynccontextmanager
 async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **settings):
-    from stockade.runners import Runners
+    from stockade.boundary.launch.runners import Runners
 
     async def no_proxy():
         return None

@@ -11,18 +11,18 @@ from google.protobuf.message import Message
 from stockade.agent.environment import Environment
 from stockade.agent.run import Run
 from stockade.agent.setup import Setup
-from stockade.cause import Cause, caused_by, current_cause
-from stockade.content import check_plain, text_block, text_result
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Event, Notice, RunResult
-from stockade.hooks import E, Outcome
+from stockade.base.cause import Cause, caused_by, current_cause
+from stockade.base.content import check_plain, text_block, text_result
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Event, Notice, RunResult
+from stockade.base.hooks import E, Outcome
+from stockade.base.text import one_line, well_formed
+from stockade.base.tool import Tool
 from stockade.models import Model
 from stockade.models.names import is_built_in
 from stockade.policy.declarations import kind_of
 from stockade.sessions import conversation
 from stockade.sessions.session import Session
-from stockade.text import one_line, well_formed
-from stockade.tools.tool import Tool
 from stockade_protocol import pb
 
 STALE = (

@@ -3,7 +3,7 @@
 import math
 from typing import get_args
 
-from stockade.config.settings import Thinking
+from stockade.base.settings import Thinking
 from stockade_protocol import pb
 
 

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
 
-from stockade.config.settings import Settings
-from stockade.errors import StockadeError
-from stockade.events import EventStream
-from stockade.hooks import Hooks
+from stockade.base.errors import StockadeError
+from stockade.base.events import EventStream
+from stockade.base.hooks import Hooks
+from stockade.base.settings import Settings
+from stockade.base.tool import Tool
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.consent.approvals import Approvals
+from stockade.boundary.files import Workspace
+from stockade.boundary.secrets import Secrets
 from stockade.models import Model
-from stockade.models.permitted import check_model
-from stockade.policy.approval import Approvals
-from stockade.policy.audit import AuditLog
-from stockade.secrets import Secrets
+from stockade.policy.permitted_models import check_model
 from stockade.tools.overflow import Overflow
-from stockade.tools.tool import Tool
-from stockade.workspace import Workspace
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

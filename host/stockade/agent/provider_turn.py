@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
-from stockade.agent.tool_call import ToolCall
-from stockade.tools.tool import Tool
+from stockade.base.tool import Tool
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

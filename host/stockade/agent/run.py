@@ -11,15 +11,15 @@ import anyio
 from stockade.agent import system_prompt, usage
 from stockade.agent.call_settings import check_settings
 from stockade.agent.provider_turn import ProviderTurn
-from stockade.agent.tool_call import ToolCall
 from stockade.agent.watcher import EventWatcher
-from stockade.content import check_plain, text_block, text_of, text_result, tool_calls
-from stockade.errors import Refused, StockadeError, leaves
-from stockade.events import Notice, RunResult
-from stockade.hooks import Outcome
+from stockade.base.content import check_plain, text_block, text_of, text_result, tool_calls
+from stockade.base.errors import Refused, StockadeError, leaves
+from stockade.base.events import Notice, RunResult
+from stockade.base.hooks import Outcome
+from stockade.base.tool import Tool
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade.models import Request
 from stockade.sessions import conversation
-from stockade.tools.tool import Tool
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

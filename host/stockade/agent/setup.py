@@ -7,12 +7,12 @@ own mode binds beside the session's, and a sub-agent is bound by all that binds 
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, get_args
 
-from stockade.agent.behaviour import offered_in, tightened
-from stockade.cause import current_cause
-from stockade.config.settings import Thinking
-from stockade.errors import Refused, UsageError
-from stockade.text import did_you_mean, one_line
-from stockade.tools.tool import Tool
+from stockade.base.cause import current_cause
+from stockade.base.errors import Refused, UsageError
+from stockade.base.settings import Thinking
+from stockade.base.text import did_you_mean, one_line
+from stockade.base.tool import Tool
+from stockade.policy.behaviour import offered_in, tightened
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

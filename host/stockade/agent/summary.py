@@ -5,8 +5,8 @@ from typing import Literal
 
 from stockade.agent.agent import Agent
 from stockade.agent.watcher import EventWatcher
-from stockade.content import text_block, text_of
-from stockade.errors import StockadeError
+from stockade.base.content import text_block, text_of
+from stockade.base.errors import StockadeError
 from stockade.models import ContextOverflow, Model, Request
 from stockade.sessions.shortening import abridged
 from stockade_protocol import pb

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from stockade.agent.behaviour import max_autonomy
-from stockade.text import well_formed
-from stockade.tools.tool import Tool
+from stockade.base.text import well_formed
+from stockade.base.tool import Tool
+from stockade.policy.behaviour import max_autonomy
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
 from stockade.sessions.session import Session
 from stockade_protocol import pb
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from stockade.content import from_json, to_json
-from stockade.hooks import Outcome
+from stockade.base.content import from_json, to_json
+from stockade.base.hooks import Outcome
 from stockade.models import Watcher
 from stockade_protocol import pb
 

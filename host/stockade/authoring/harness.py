@@ -14,17 +14,17 @@ import anyio
 import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from stockade.agent.tool_call import ToolCall
 from stockade.authoring.script import MODEL, Asked, Reply, ScriptedModel, ScriptedUser, SentRequest
+from stockade.base.content import from_json, text_of, to_json
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Event, Notice, RunResult, Surface
+from stockade.base.settings import RunnerName, Settings
+from stockade.boundary.calls.tool_call import ToolCall
+from stockade.boundary.secrets import Secrets
 from stockade.config import toml_file
 from stockade.config.paths import Paths, private_folder
-from stockade.config.settings import RunnerName, Settings
-from stockade.content import from_json, text_of, to_json
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Event, Notice, RunResult, Surface
 from stockade.features.commands import Commands
 from stockade.host import Host, Options, open_host
-from stockade.secrets import Secrets
 from stockade_protocol import pb
 
 _LOG_SECONDS = 30

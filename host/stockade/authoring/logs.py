@@ -8,13 +8,13 @@ from typing import BinaryIO
 
 import watchfiles
 
+from stockade.base.errors import UsageError
+from stockade.base.text import did_you_mean, one_line
+from stockade.boundary.audit.log import read_records
 from stockade.config.paths import private_folder
-from stockade.errors import UsageError
 from stockade.extensions.extension import folder_for
-from stockade.extensions.source import source_id
-from stockade.packages.catalogue import Catalogue
-from stockade.policy.audit import read_records
-from stockade.text import did_you_mean, one_line
+from stockade.installing.catalogue import Catalogue
+from stockade.packages.source import source_id
 
 
 def find(text: str, known: Catalogue) -> dict[str, Path]:

@@ -61,9 +61,9 @@ def _stockade_open(request: pytest.FixtureRequest) -> Iterator[_Open]:
 
 def _located(source: _Source, tests: Path) -> str:
     """A relative path starts at the test's folder, wherever pytest was run."""
-    from stockade.errors import UsageError
-    from stockade.extensions.manifest import FILE_NAME
-    from stockade.packages.spec import Spec
+    from stockade.base.errors import UsageError
+    from stockade.packages.manifest import FILE_NAME
+    from stockade.policy.spec import Spec
 
     if source is not None:
         return str(tests / source) if Spec.parse(fspath(source)).kind == "path" else fspath(source)

@@ -5,11 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line
 from stockade.config import toml_file
 from stockade.config.paths import bundled
-from stockade.errors import UsageError
-from stockade.extensions.manifest import FILE_NAME, Manifest
-from stockade.text import one_line
+from stockade.packages.manifest import FILE_NAME, Manifest
 
 # No SDK is published, so editors and tests use a copy. A snapshot leaves .cache out.
 SDK_COPY = Path(".cache/stockade-sdk")

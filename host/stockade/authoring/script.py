@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from stockade.content import text_block, text_of, to_json
+from stockade.base.content import text_block, text_of, to_json
+from stockade.base.questions import Answer, Question
 from stockade.models import ModelError, Request, Watcher
-from stockade.questions import Answer, Question
 from stockade_protocol import pb
 
 MODEL = "scripted/model"

@@ -10,8 +10,8 @@ import anyio
 
 from stockade.authoring.harness import Harness, Setup, open_harness
 from stockade.authoring.lines import read_lines
-from stockade.content import parse_json
-from stockade.errors import StockadeError, UsageError
+from stockade.base.content import parse_json
+from stockade.base.errors import StockadeError, UsageError
 
 VERSION = 1
 

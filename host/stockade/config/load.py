@@ -3,11 +3,11 @@
 from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any
 
+from stockade.base.errors import UsageError
+from stockade.base.settings import Settings
+from stockade.base.text import one_line
 from stockade.config import toml_file
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.errors import UsageError
-from stockade.text import one_line
 
 
 def load_settings(paths: Paths) -> Settings:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from stockade.base.errors import NewerFormat, StockadeError, UsageError, write_remedy
+from stockade.base.text import did_you_mean, one_line
 from stockade.config.lock import locked
-from stockade.errors import NewerFormat, StockadeError, UsageError, write_remedy
-from stockade.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

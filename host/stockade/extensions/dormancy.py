@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import anyio
 from google.protobuf.message import DecodeError
 
-from stockade.errors import StockadeError
-from stockade.extensions.link import Link
-from stockade.extensions.registry import Registry
+from stockade.base.errors import StockadeError
+from stockade.boundary.calls.link import Link
+from stockade.boundary.calls.registry import Registry
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

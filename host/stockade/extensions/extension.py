@@ -11,25 +11,25 @@ from typing import Literal
 
 import anyio
 
+from stockade.base.content import text_block, text_of
+from stockade.base.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
+from stockade.base.events import Notice, RegistrationsChanged
+from stockade.base.text import one_line, well_formed
+from stockade.boundary.calls.link import PROTOCOL, ExtensionFailed, Link, Receiver
+from stockade.boundary.calls.meter import Meter
+from stockade.boundary.calls.registry import Registry, needed_for
+from stockade.boundary.launch.confinement import confined, shapes_sandbox
 from stockade.config.paths import Paths
-from stockade.content import text_block, text_of
-from stockade.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
-from stockade.events import Notice, RegistrationsChanged
 from stockade.extensions import dormancy, hidden_workspace
-from stockade.extensions.confinement import confined, shapes_sandbox
 from stockade.extensions.facilities import Facilities
-from stockade.extensions.link import PROTOCOL, ExtensionFailed, Link, Receiver
 from stockade.extensions.log import Log
-from stockade.extensions.meter import Meter
-from stockade.extensions.registry import Registry, needed_for
-from stockade.extensions.source import Source
 from stockade.extensions.storage import Storage
 from stockade.extensions.variables import Variables
 from stockade.extensions.watch import watch
+from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
 from stockade.policy.declarations import EVENTS
 from stockade.policy.grants import remedy
-from stockade.text import one_line, well_formed
 from stockade_protocol import pb
 from stockade_runner import Process
 

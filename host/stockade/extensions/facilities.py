@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stockade.base.events import EventStream
+from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.files import Workspace
+from stockade.boundary.launch.runners import Runners
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.events import EventStream
-from stockade.policy.audit import AuditLog
-from stockade.runners import Runners
-from stockade.secrets import Secrets
 from stockade.sessions.database import Database
-from stockade.workspace import Workspace
 
 if TYPE_CHECKING:
+    from stockade.boundary.calls.link import Link
     from stockade.extensions.extension import Extension
-    from stockade.extensions.link import Link
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,18 +3,18 @@
 import anyio
 from anyio.abc import TaskGroup
 
+from stockade.base.errors import StockadeError
+from stockade.base.events import Notice
+from stockade.boundary.consent import grant_changes
+from stockade.boundary.consent.grant_store import GrantStore, Stored
 from stockade.config.paths import private_folder
-from stockade.errors import StockadeError
-from stockade.events import Notice
 from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
-from stockade.extensions.manifest import RESOURCES_NEED
-from stockade.extensions.source import Source
-from stockade.packages.ceiling import Ceiling
-from stockade.policy import grant_changes
+from stockade.packages.manifest import RESOURCES_NEED
+from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
-from stockade.policy.grant_store import GrantStore, Stored
+from stockade.policy.ceiling import Ceiling
 
 
 class LiveGrants:

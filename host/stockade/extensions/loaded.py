@@ -6,14 +6,14 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from stockade.content import check_plain, to_json
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.extensions.dispatch import Dispatch, hooks_of, invocation_for, may_see
+from stockade.base.content import check_plain, to_json
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.hooks import E, Outcome
+from stockade.base.text import did_you_mean
+from stockade.base.tool import Call, Tool, ToolError
+from stockade.boundary.calls.dispatch import Dispatch, hooks_of, invocation_for, may_see
 from stockade.extensions.extension import Extension
-from stockade.hooks import E, Outcome
 from stockade.policy.declarations import kind_of
-from stockade.text import did_you_mean
-from stockade.tools.tool import Call, Tool, ToolError
 from stockade_protocol import pb
 
 

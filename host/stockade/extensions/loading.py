@@ -8,22 +8,24 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Notice
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.questions import Asker
+from stockade.base.text import well_formed
+from stockade.boundary.consent.grant_store import GrantStore
+from stockade.boundary.consent.grants import settle
 from stockade.extensions.extension import Extension
 from stockade.extensions.facilities import Facilities
 from stockade.extensions.live_grants import LiveGrants
 from stockade.extensions.loaded import Loaded
-from stockade.extensions.source import Source
 from stockade.extensions.storage import Storage
 from stockade.packages import plan, resources
 from stockade.packages.fetcher import Fetcher
 from stockade.packages.scope import Listed, Scope, resource_paths
-from stockade.packages.spec import Spec
+from stockade.packages.source import Source
 from stockade.policy.capabilities import Capability, Grants
-from stockade.policy.grants import GrantStore, assign, settle
-from stockade.questions import Asker
-from stockade.text import well_formed
+from stockade.policy.grants import assign
+from stockade.policy.spec import Spec
 from stockade_protocol import pb
 
 _STOP_SECONDS = 10

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from stockade.base.text import inert
+from stockade.boundary.calls.meter import Meter
 from stockade.config.paths import private_folder
-from stockade.extensions.meter import Meter
-from stockade.text import inert
 
 _LINE = 2000
 _RECENT = 200

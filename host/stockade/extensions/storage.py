@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from stockade.errors import Refused
+from stockade.base.errors import Refused
 from stockade.sessions.database import Database
 
 # `host` holds what the host knows about the extension, which the extension cannot reach.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from stockade.secrets.vault import Vault
+from stockade.boundary.secrets.vault import Vault
 
 
 class Variables:

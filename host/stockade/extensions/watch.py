@@ -10,10 +10,10 @@ from pathlib import Path
 
 import anyio
 
-from stockade.config.settings import LimitSettings
-from stockade.extensions.link import Link
+from stockade.base.settings import LimitSettings
+from stockade.boundary.calls.link import Link
+from stockade.boundary.secrets import Secrets
 from stockade.extensions.log import Log
-from stockade.secrets import Secrets
 from stockade_runner import Exit, Process
 
 # How long a process gets to clean up, or to show why it hung up.

@@ -12,4 +12,5 @@ if TYPE_CHECKING:
 
 def create_all(host: "Host") -> list[Feature]:
     modules = pkgutil.iter_modules(__path__, f"{__name__}.")
-    return [importlib.import_module(module.name).create(host) for module in modules]
+    loaded = [importlib.import_module(module.name) for module in modules]
+    return [module.create(host) for module in loaded if hasattr(module, "create")]

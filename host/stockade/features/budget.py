@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from stockade.agent.environment import Environment, Feature
 from stockade.agent.usage import estimate
-from stockade.content import text_block
-from stockade.errors import Refused
+from stockade.base.content import text_block
+from stockade.base.errors import Refused
 from stockade.models import Request, Watcher
 from stockade_protocol import pb
 

@@ -7,8 +7,8 @@ import anyio
 import anyio.to_thread
 
 from stockade.agent.environment import Feature
-from stockade.errors import StockadeError
-from stockade.extensions import expiry, snapshot
+from stockade.base.errors import StockadeError
+from stockade.boundary.code import expiry, snapshot
 from stockade.packages import lockfile
 
 if TYPE_CHECKING:

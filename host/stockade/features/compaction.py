@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal
 from stockade.agent import summary, usage
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command, Feature
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Notice
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.hooks import Outcome
 from stockade.features.sessions import Blocked
 from stockade.features.sessions.paying import models_for
-from stockade.hooks import Outcome
 from stockade.models import ContextOverflow
 from stockade.sessions import conversation
 from stockade.sessions.shortening import shorter_results

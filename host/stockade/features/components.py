@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from stockade.agent.environment import Feature
-from stockade.content import from_json, to_json
-from stockade.errors import UsageError
-from stockade.text import one_line
+from stockade.base.content import from_json, to_json
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -13,18 +13,18 @@ from weakref import WeakKeyDictionary
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command, Feature
-from stockade.content import text_block
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Notice
-from stockade.extensions.confinement import granted_paths
-from stockade.hooks import Outcome
-from stockade.text import one_line
+from stockade.base.content import text_block
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.hooks import Outcome
+from stockade.base.text import one_line
+from stockade.base.tool import Call, Tool, ToolError
+from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.files import View
+from stockade.boundary.files.protection import within
+from stockade.boundary.launch.confinement import granted_paths
 from stockade.tools.listing import files_under, is_text, name_of
 from stockade.tools.patterns import Deadline
-from stockade.tools.tool import Call, Tool, ToolError
-from stockade.workspace.descriptors import real
-from stockade.workspace.files import View
-from stockade.workspace.protection import within
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

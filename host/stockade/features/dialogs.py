@@ -8,10 +8,10 @@ import anyio
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Feature
-from stockade.errors import UsageError
-from stockade.hooks import Outcome
-from stockade.questions import Asker, Choice, Question
-from stockade.text import inert, one_line
+from stockade.base.errors import UsageError
+from stockade.base.hooks import Outcome
+from stockade.base.questions import Asker, Choice, Question
+from stockade.base.text import inert, one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import anyio
 
 from stockade.agent.environment import Environment, Feature
-from stockade.errors import StockadeError, UsageError
+from stockade.base.errors import StockadeError, UsageError
+from stockade.boundary.calls.link import Link, Pending
 from stockade.extensions.extension import Extension
-from stockade.extensions.link import Link, Pending
 
 if TYPE_CHECKING:
     from stockade.host import Host

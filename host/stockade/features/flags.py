@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from stockade.agent.environment import Feature
-from stockade.content import to_json
-from stockade.errors import UsageError
+from stockade.base.content import to_json
+from stockade.base.errors import UsageError
+from stockade.base.text import did_you_mean, one_line
 from stockade.extensions.extension import Extension
-from stockade.text import did_you_mean, one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

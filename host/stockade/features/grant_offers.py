@@ -7,13 +7,15 @@ import anyio
 from anyio.abc import TaskStatus
 
 from stockade.agent.environment import Feature
-from stockade.cause import Cause, caused_by
-from stockade.content import text_of
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Event, Notice
+from stockade.base.cause import Cause, caused_by
+from stockade.base.content import text_of
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Event, Notice
+from stockade.boundary.consent.grant_store import GrantStore
+from stockade.boundary.consent.grants import question
 from stockade.extensions.extension import Extension
 from stockade.policy.capabilities import Capability, Grants
-from stockade.policy.grants import Decision, GrantStore, question
+from stockade.policy.grants import Decision
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from stockade.agent.environment import Feature
-from stockade.cause import Cause, caused_by
-from stockade.errors import Refused, StockadeError
-from stockade.extensions.meter import Meter
+from stockade.base.cause import Cause, caused_by
+from stockade.base.errors import Refused, StockadeError
+from stockade.boundary.calls.meter import Meter
 from stockade.features.resources import Resources
 
 if TYPE_CHECKING:

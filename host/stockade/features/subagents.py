@@ -9,15 +9,15 @@ from stockade.agent import usage
 from stockade.agent.agent import Agent, Prompt
 from stockade.agent.call_settings import check_settings
 from stockade.agent.environment import Feature
-from stockade.cause import current_cause
-from stockade.content import text_block, text_result, to_json
-from stockade.errors import Refused, UsageError
-from stockade.events import RunResult
+from stockade.base.cause import current_cause
+from stockade.base.content import text_block, text_result, to_json
+from stockade.base.errors import Refused, UsageError
+from stockade.base.events import RunResult
+from stockade.base.hooks import Outcome
+from stockade.base.text import one_line
+from stockade.base.tool import Call, Tool
 from stockade.features.sessions import Blocked, Sessions
 from stockade.features.sessions.paying import models_for
-from stockade.hooks import Outcome
-from stockade.text import one_line
-from stockade.tools.tool import Call, Tool
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

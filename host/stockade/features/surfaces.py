@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from stockade.agent.environment import Environment, Feature
-from stockade.errors import UsageError
-from stockade.events import Surface
+from stockade.base.errors import UsageError
+from stockade.base.events import Surface
+from stockade.base.styling import styled_lines
+from stockade.base.text import one_line
+from stockade.boundary.calls.link import Link
 from stockade.extensions.extension import Extension
-from stockade.extensions.link import Link
-from stockade.styling import styled_lines
-from stockade.text import one_line
 
 if TYPE_CHECKING:
     from stockade.host import Host

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, runtime_checkable
 import anyio
 
 from stockade.agent.environment import Feature
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.boundary.calls.link import Link
 from stockade.extensions.extension import Extension
-from stockade.extensions.link import Link
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from pydantic import BaseModel, Field
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command, Feature
-from stockade.errors import UsageError
-from stockade.events import Notice
+from stockade.base.errors import UsageError
+from stockade.base.events import Notice
+from stockade.base.text import did_you_mean, one_line, well_formed
+from stockade.base.tool import Call, Tool
 from stockade.sessions.database import Database
-from stockade.text import did_you_mean, one_line, well_formed
 from stockade.tools.native import declare
-from stockade.tools.tool import Call, Tool
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from typing import Any, TextIO
 
-from stockade.content import from_json, text_of
-from stockade.events import Event, Notice
-from stockade.text import inert, one_line
+from stockade.base.content import from_json, text_of
+from stockade.base.events import Event, Notice
+from stockade.base.text import inert, one_line
 from stockade_protocol import pb
 
 

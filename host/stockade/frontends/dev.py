@@ -11,25 +11,26 @@ from pathlib import Path
 import anyio
 from watchfiles import awatch
 
-from stockade.agent.tool_call import ToolCall
 from stockade.authoring.lines import read_lines
+from stockade.base.content import text_of
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Event, Notice, RunResult, Surface
+from stockade.base.questions import Answer, Question
+from stockade.base.text import inert, one_line
+from stockade.boundary.calls.tool_call import ToolCall
+from stockade.boundary.code import snapshot
+from stockade.boundary.consent.approvals import Approvals
+from stockade.boundary.consent.grants import question
 from stockade.config.paths import Paths
-from stockade.content import text_of
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Event, Notice, RunResult, Surface
-from stockade.extensions import snapshot
-from stockade.extensions.source import Source, open_source
 from stockade.features.commands import Commands, ShellResult
 from stockade.frontends.activity import activity, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.line_asker import render
 from stockade.host import Host, Options, open_host
-from stockade.packages.spec import Spec
-from stockade.policy.approval import Approvals
+from stockade.packages.source import Source, open_source
 from stockade.policy.capabilities import Grants
-from stockade.policy.grants import Decision, may_hold, question
-from stockade.questions import Answer, Question
-from stockade.text import inert, one_line
+from stockade.policy.grants import Decision, may_hold
+from stockade.policy.spec import Spec
 from stockade_protocol import pb
 
 _CALL = re.compile(r"([\w.-]+)\s*(\{.*)?")

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from stockade.content import text_of
-from stockade.events import Event, Notice, RunResult, Surface
+from stockade.base.content import text_of
+from stockade.base.events import Event, Notice, RunResult, Surface
+from stockade.base.text import inert, well_formed
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
 from stockade.host import Host
-from stockade.text import inert, well_formed
 from stockade_protocol import pb
 
 VERSION = 1

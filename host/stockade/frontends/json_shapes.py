@@ -9,8 +9,8 @@ from typing import Any
 
 import pydantic_core
 
-from stockade.content import image_type
-from stockade.errors import UsageError
+from stockade.base.content import image_type
+from stockade.base.errors import UsageError
 from stockade_protocol import pb
 
 Record = dict[str, Any]

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from stockade.agent.agent import Prompt
-from stockade.agent.tool_call import ToolCall
-from stockade.config.settings import Autonomy, RunnerName
-from stockade.content import text_of, to_json
-from stockade.errors import Refused, StockadeError, UsageError
+from stockade.base.content import text_of, to_json
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.questions import Answer, Question
+from stockade.base.settings import Autonomy, RunnerName
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade.features.commands import Commands
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_events import JsonEvents
 from stockade.host import Host, Options, open_host
-from stockade.questions import Answer, Question
 from stockade_protocol import pb
 
 

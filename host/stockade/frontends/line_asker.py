@@ -5,8 +5,8 @@ import sys
 
 import anyio
 
-from stockade.questions import Answer, Question
-from stockade.text import inert, one_line
+from stockade.base.questions import Answer, Question
+from stockade.base.text import inert, one_line
 
 
 class LineAsker:

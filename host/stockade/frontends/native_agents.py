@@ -8,7 +8,8 @@ from functools import partial
 
 import anyio
 
-from stockade.errors import Refused, StockadeError, UsageError
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.text import did_you_mean, one_line
 from stockade.frontends.activity import notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.line_asker import LineAsker
@@ -17,7 +18,6 @@ from stockade.native import catalogue
 from stockade.native.adapter import Adapter, Detection, Start
 from stockade.native.policy import Request
 from stockade.native.run import NativeRun, handoff_prompt, under_team_policy
-from stockade.text import did_you_mean, one_line
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,17 @@
 import sys
 from functools import partial
 
-from stockade.agent.tool_call import ToolCall
-from stockade.content import from_json, parse_json, text_of, to_json
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Event
+from stockade.base.content import from_json, parse_json, text_of, to_json
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Event
+from stockade.base.text import did_you_mean, inert, one_line
+from stockade.base.tool import Tool
+from stockade.boundary.calls.schema import Schema
+from stockade.boundary.calls.tool_call import ToolCall
+from stockade.boundary.consent.approvals import Approvals
 from stockade.frontends.activity import notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.host import Host, Options, open_host
-from stockade.policy.approval import Approvals
-from stockade.text import did_you_mean, inert, one_line
-from stockade.tools.schema import Schema
-from stockade.tools.tool import Tool
 from stockade_protocol import pb
 
 

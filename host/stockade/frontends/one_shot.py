@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from stockade.agent import usage
-from stockade.errors import UsageError
-from stockade.events import Event, RunResult
+from stockade.base.errors import UsageError
+from stockade.base.events import Event, RunResult
+from stockade.base.text import inert
 from stockade.features.commands import Commands
 from stockade.frontends.activity import activity, describe_usage, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.json_events import JsonEvents
 from stockade.frontends.stdio import Wire
 from stockade.host import Host, Options, open_host
-from stockade.text import inert
 from stockade_protocol import pb
 
 

@@ -3,8 +3,8 @@
 import select
 import sys
 
-from stockade.content import image_type
-from stockade.errors import UsageError
+from stockade.base.content import image_type
+from stockade.base.errors import UsageError
 from stockade_protocol import pb
 
 _MAX_MB = 10

@@ -12,10 +12,10 @@ from typing import Any
 
 import anyio
 
-from stockade.content import parse_json
-from stockade.errors import StockadeError
+from stockade.base.content import parse_json
+from stockade.base.errors import StockadeError
+from stockade.base.text import well_formed
 from stockade.frontends.interrupts import Interrupts
-from stockade.text import well_formed
 
 Record = dict[str, Any]
 

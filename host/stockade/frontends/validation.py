@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from stockade.errors import UsageError
-from stockade.text import one_line
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -2,6 +2,6 @@
 
 from stockade.models.builtin import Models
 from stockade.models.interface import ContextOverflow, Model, ModelError, Request, Watcher
-from stockade.models.providers import default_model
+from stockade.policy.model_providers import default_model
 
 __all__ = ["ContextOverflow", "Model", "ModelError", "Models", "Request", "Watcher", "default_model"]

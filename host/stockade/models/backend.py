@@ -15,18 +15,18 @@ import httpx
 import litellm
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
-from stockade.config.settings import Settings
-from stockade.content import from_json, tool_calls
-from stockade.errors import Refused, UsageError
+from stockade.base.content import from_json, tool_calls
+from stockade.base.errors import Refused, UsageError
+from stockade.base.settings import Settings
+from stockade.base.text import did_you_mean, one_line
 from stockade.models.connections import Connections
 from stockade.models.draft import Draft
 from stockade.models.failures import CutShort, explain
 from stockade.models.history import Chat, Dialect, chat_messages
 from stockade.models.interface import ModelError, Request, Watcher
-from stockade.models.providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade.models.transport import Exchange, Switch
-from stockade.packages.ceiling import Ceiling
-from stockade.text import did_you_mean, one_line
+from stockade.policy.ceiling import Ceiling
+from stockade.policy.model_providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade_protocol import pb
 
 # Our names for the settings that litellm takes as they are.

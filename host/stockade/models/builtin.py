@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from stockade.config.settings import Settings
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
+from stockade.base.settings import Settings
+from stockade.config.team import read_ceiling
 from stockade.models import loading
 from stockade.models.interface import ModelError, Provided, Request, Watcher
 from stockade.models.names import is_built_in
-from stockade.models.providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade.models.retry import Retries
 from stockade.models.streaming import levels_for, streams
-from stockade.packages import ceiling
+from stockade.policy.model_providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Models:
     def __init__(self, settings: Settings, key: KeySource) -> None:
         """`key` gives the value of a provider's variable, from the environment or the keyring."""
         self._settings, self._key = settings, key
-        self._ceiling = ceiling.current()
+        self._ceiling = read_ceiling()
         self._backend: Backend | None = None
         self.provided: Provided | None = None
         self.retries = Retries()

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import httpx
 
-from stockade.config.settings import NetworkSettings
-from stockade.errors import UsageError
-from stockade.network.destination import Destination
-from stockade.network.failure import Failure
-from stockade.network.trust import client_context, user_roots
-from stockade.network.upstream import upstream_for
+from stockade.base.errors import UsageError
+from stockade.base.settings import NetworkSettings
+from stockade.boundary.network.trust import client_context, user_roots
+from stockade.boundary.network.upstream import upstream_for
+from stockade.policy.destination import Destination
+from stockade.policy.proxy_failure import Failure
 
 # A connection outlives a turn's tool calls, which saves the next turn a TLS handshake.
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=60)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from stockade.content import text_block
+from stockade.base.content import text_block
+from stockade.base.text import well_formed
 from stockade.models import provider_data
 from stockade.models.history import Chat, is_object
-from stockade.text import well_formed
 from stockade_protocol import pb
 
 

@@ -6,11 +6,11 @@ import ssl
 
 import httpx
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
+from stockade.base.text import one_line
 from stockade.models.interface import ContextOverflow, ModelError
 from stockade.models.retry import Transient, retry_after
 from stockade.models.transport import Exchange
-from stockade.text import one_line
 
 _OVERFLOW = re.compile(
     r"ContextWindowExceeded|context[ _](length|window|size|limit)|(prompt|input) is too long"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stockade.content import parse_json, tool_calls
+from stockade.base.content import parse_json, tool_calls
 from stockade.models import provider_data
 from stockade_protocol import pb
 

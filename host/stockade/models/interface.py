@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
 from stockade_protocol import pb
 
 

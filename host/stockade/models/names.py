@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from stockade.models.providers import WELL_KNOWN
+from stockade.policy.model_providers import WELL_KNOWN
 
 
 def is_built_in(model: str) -> bool:

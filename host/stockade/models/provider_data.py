@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from stockade.content import from_json, to_json
+from stockade.base.content import from_json, to_json
 from stockade_protocol import pb
 
 _VERSION = 1

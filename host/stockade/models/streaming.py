@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stockade.config.settings import Settings
+from stockade.base.settings import Settings
 from stockade_protocol import pb
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import anyio
 import httpx
 
-from stockade.content import to_json
+from stockade.base.content import to_json
 from stockade.models import exposure
 from stockade.models.connections import Connections
 from stockade.models.interface import ModelError, Watcher

@@ -10,9 +10,9 @@ from typing import Literal, Protocol
 
 import anyio
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.boundary.files.user_programs import search_path
 from stockade.native.policy import Policy, Request
-from stockade.user_programs import search_path
 
 SHIMS = (".cmd", ".bat", ".ps1")
 _VERSION_SECONDS = 30

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 from stockade.native.adapter import Adapter
 from stockade.native.manifest import ManifestAdapter
 from stockade.native.with_logic import ExtensionAdapter, ask

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING
 import anyio
 from pydantic import BaseModel, ConfigDict
 
+from stockade.base.errors import Refused, StockadeError
+from stockade.boundary.files.tampering import Baseline, warning
+from stockade.boundary.files.user_programs import user_environment
+from stockade.boundary.launch import toolchains
+from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch.shell import git_stand_in
+from stockade.boundary.network import open_egress
+from stockade.boundary.network.gate import reaches
 from stockade.config import toml_file
 from stockade.config.paths import private_folder
-from stockade.errors import Refused, StockadeError
 from stockade.native.catalogue import BUNDLED
 from stockade.native.policy import Request
-from stockade.network import open_egress
-from stockade.network.destination import Destination
-from stockade.network.gate import reaches
 from stockade.policy.capabilities import Capability, Grants
-from stockade.runners import Runners
-from stockade.tools import toolchains
-from stockade.tools.shell import git_stand_in
-from stockade.user_programs import user_environment
-from stockade.workspace.tampering import Baseline, warning
+from stockade.policy.destination import Destination
 from stockade_runner import Launch, RunnerError
 
 if TYPE_CHECKING:

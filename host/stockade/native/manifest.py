@@ -8,12 +8,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from stockade.base.content import parse_json
+from stockade.base.errors import Refused, UsageError
+from stockade.base.text import one_line
 from stockade.config import toml_file
-from stockade.content import parse_json
-from stockade.errors import Refused, UsageError
 from stockade.native.adapter import SHIMS, Carried, Detection, Plan, Signs, Start, Stop, ask_version, locate
 from stockade.native.policy import Policy, Request, choose
-from stockade.text import one_line
 
 ID = r"^[a-z0-9][a-z0-9_.-]{0,63}$"
 

@@ -6,19 +6,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from stockade.content import text_block, to_json
-from stockade.errors import Refused, UsageError
-from stockade.events import Notice
+from stockade.base.content import text_block, to_json
+from stockade.base.errors import Refused, UsageError
+from stockade.base.events import Notice
+from stockade.base.questions import Choice, Question
+from stockade.base.text import inert, one_line
+from stockade.boundary.network.folder import socket_folder
 from stockade.native import launching
 from stockade.native.adapter import Adapter, Carried, Plan, Start
 from stockade.native.console import Console
 from stockade.native.policy import Policy, Request
 from stockade.native.screen import Screen, without
-from stockade.network.folder import socket_folder
-from stockade.questions import Choice, Question
 from stockade.sessions.markdown import markdown
 from stockade.sessions.session import Session
-from stockade.text import inert, one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

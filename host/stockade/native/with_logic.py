@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from google.protobuf.message import Message
 
+from stockade.base.errors import Refused, UsageError
+from stockade.base.text import one_line
 from stockade.config import toml_file
-from stockade.errors import Refused, UsageError
 from stockade.extensions.extension import Extension
 from stockade.native.adapter import SHIMS, Carried, Detection, Plan, Signs, Start, Stop, ask_version, locate
 from stockade.native.manifest import ID
 from stockade.native.policy import Policy, Request
-from stockade.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from stockade.errors import Refused, UsageError
-from stockade.extensions import snapshot
-from stockade.text import one_line
+from stockade.base.errors import Refused, UsageError
+from stockade.base.text import one_line
+from stockade.boundary.code import snapshot
 
 _HEADER_BYTES = 2048
 

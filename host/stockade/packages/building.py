@@ -9,17 +9,17 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.boundary.code import snapshot
 from stockade.config import toml_file
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.extensions import runtimes, snapshot
-from stockade.extensions.formats import Found, recognise
-from stockade.extensions.manifest import Manifest, name_from
-from stockade.extensions.runtimes import npm_project
-from stockade.extensions.runtimes.node import NodeRuntime
-from stockade.extensions.runtimes.request import Request
-from stockade.packages import archives
+from stockade.packages import archives, runtimes
 from stockade.packages.fetcher import Fetcher
-from stockade.packages.spec import Spec
+from stockade.packages.formats import Found, recognise
+from stockade.packages.manifest import Manifest, name_from
+from stockade.packages.runtimes import npm_project
+from stockade.packages.runtimes.node import NodeRuntime
+from stockade.packages.runtimes.request import Request
+from stockade.policy.spec import Spec
 from stockade_runner import Launch, LaunchRefused, Limits, Runner, RunnerError
 
 # A driver prints its result after this, since output is the one way back that every runner has.

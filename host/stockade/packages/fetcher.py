@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.settings import Settings
+from stockade.boundary.code import snapshot
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
-from stockade.config.settings import Settings
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.extensions import snapshot
-from stockade.extensions.source import Source, copy_source, open_source, read_source
-from stockade.packages import ceiling, lockfile
+from stockade.config.team import read_ceiling
+from stockade.packages import lockfile
 from stockade.packages.lockfile import Locked
 from stockade.packages.scope import Listed
-from stockade.packages.spec import Spec
+from stockade.packages.source import Source, copy_source, open_source, read_source
+from stockade.policy.spec import Spec
 
 if TYPE_CHECKING:
-    from stockade.runners import Runners
+    from stockade.boundary.launch.runners import Runners
 
 
 class Fetcher:
@@ -35,14 +36,14 @@ class Fetcher:
         runners: "Runners | None" = None,
     ) -> None:
         self.paths, self.progress, self._runners = paths, progress, runners
-        self.ceiling = ceiling.current()
+        self.ceiling = read_ceiling()
         self.settings = self.ceiling.cap(settings)
         # What exact sources stood for when they were first used, so that a later run needs no network.
         self._seen = paths.state / "fetched.lock"
 
     @property
     def runners(self) -> "Runners":
-        from stockade.runners import Runners
+        from stockade.boundary.launch.runners import Runners
 
         self._runners = self._runners or Runners(self.settings)
         return self._runners

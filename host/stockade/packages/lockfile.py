@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from stockade.base.errors import UsageError
 from stockade.config import toml_file
-from stockade.errors import UsageError
 
 VERSION = 1
 FILE_NAME = "extensions.lock"

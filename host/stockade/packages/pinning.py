@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from stockade.config.paths import private_folder
-from stockade.extensions.runtimes import npm_project, wheels
-from stockade.extensions.runtimes.node_installation import find_node
-from stockade.extensions.runtimes.npm import Npm
-from stockade.extensions.source import Source
 from stockade.packages.fetcher import Fetcher
+from stockade.packages.runtimes import npm_project, wheels
+from stockade.packages.runtimes.node_installation import find_node
+from stockade.packages.runtimes.npm import Npm
+from stockade.packages.source import Source
 
 _ON_NODE = ("node", "pi", "aiderdesk")
 

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from stockade.base.errors import UsageError
+from stockade.base.settings import PackageEntry
+from stockade.boundary.code import snapshot
 from stockade.config.paths import Paths
-from stockade.config.settings import PackageEntry
-from stockade.errors import UsageError
-from stockade.extensions import snapshot
-from stockade.extensions.manifest import RESOURCES_NEED
-from stockade.extensions.source import Source
 from stockade.packages import resources
-from stockade.packages.ceiling import Ceiling
+from stockade.packages.manifest import RESOURCES_NEED
 from stockade.packages.scope import Listed, Scope, combine, pinned
-from stockade.packages.spec import Spec
+from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.grants import may_hold
+from stockade.policy.spec import Spec
 
 
 def wanted(

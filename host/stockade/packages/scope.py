@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from stockade.base.errors import UsageError
+from stockade.base.settings import Filters, PackageEntry, Settings
+from stockade.base.text import one_line
+from stockade.boundary.consent.trust import Project
 from stockade.config import toml_file
 from stockade.config.paths import Paths
-from stockade.config.settings import Filters, PackageEntry, Settings
-from stockade.errors import UsageError
 from stockade.packages import lockfile, resources
-from stockade.packages.ceiling import Ceiling, Pinned
 from stockade.packages.lockfile import Locked
-from stockade.packages.spec import Spec
-from stockade.packages.trust import Project
-from stockade.text import one_line
+from stockade.policy.ceiling import Ceiling, Pinned
+from stockade.policy.spec import Spec
 
 Level = Literal["command line", "team", "user", "project"]
 

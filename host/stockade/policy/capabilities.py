@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
-from stockade.errors import UsageError
-from stockade.text import did_you_mean, inert, one_line
+from stockade.base.errors import UsageError
+from stockade.base.text import did_you_mean, inert, one_line
 
 
 class _Kind(NamedTuple):

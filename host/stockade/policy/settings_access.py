@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from stockade.base.errors import Refused, UsageError
+from stockade.base.settings import Settings
+from stockade.base.text import did_you_mean, one_line
 from stockade.config import toml_file
-from stockade.config.settings import Settings
-from stockade.errors import Refused, UsageError
-from stockade.text import did_you_mean, one_line
 
 REDACTED = "[redacted]"
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from stockade.errors import UsageError
-from stockade.packages.spec import Spec
-from stockade.text import one_line
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line
+from stockade.policy.spec import Spec
 
 # Stands in for a star while the pattern is read as a source, so that both are normalised alike.
 _STAR = "0star0"

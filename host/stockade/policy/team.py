@@ -1,6 +1,5 @@
 """The keys of policy.toml, and where the files are."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,19 +8,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
 
-from stockade.config import toml_file
-from stockade.config.settings import Autonomy, LimitSettings, Pattern, Section
-from stockade.errors import UsageError
-from stockade.packages.spec import Spec
+from stockade.base.errors import UsageError
+from stockade.base.settings import Autonomy, LimitSettings, Pattern, Section
+from stockade.policy.applicant import CapabilityList
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.endpoints import Endpoint
-from stockade.policy.grant_store import CapabilityList
 from stockade.policy.signatures import Signer
 from stockade.policy.source_patterns import SourcePattern, parse_source
-
-# No variable moves this one.
-MACHINE = Path("/etc/stockade/policy.toml")
-VARIABLE = "STOCKADE_POLICY"
+from stockade.policy.spec import Spec
 
 NativeAgents = Literal["allowed", "confined", "forbidden"]
 
@@ -147,44 +141,3 @@ class Layer:
 
     def __str__(self) -> str:
         return f"The team's policy ({self.path})"
-
-
-def layers() -> list[Layer]:
-    """The machine's, then the variable's. Raises UsageError for one that cannot be understood in full."""
-    found = [_read(MACHINE)] if _is_there(MACHINE) else []
-    if named := os.environ.get(VARIABLE):
-        path = Path(os.path.abspath(os.path.expanduser(named)))
-        if not _is_there(path):
-            raise UsageError(f"{VARIABLE} names {path}, which does not exist. Correct or unset it.")
-        if not found or not (path.exists() and path.samefile(MACHINE)):
-            found.append(_read(path))
-            # Whoever sets a variable, a project's .envrc say, must not thereby answer for the user.
-            if any(each.grants for each in found[-1].policy.required):
-                raise UsageError(
-                    f"{path}: required has grants, but the file that {VARIABLE} names can only tighten. "
-                    f"Move them to {MACHINE}, or use --grant or `stockade ext grant`."
-                )
-    pins: dict[str, Spec] = {}
-    for layer in found:
-        for spec in (each.source for each in layer.policy.required):
-            if pins.setdefault(spec.id, spec) != spec:
-                raise UsageError(f"{layer.path}: required has {spec}, but {pins[spec.id]} is required too.")
-    return found
-
-
-def _is_there(path: Path) -> bool:
-    """Only a file that is known to be absent is passed over."""
-    try:
-        path.lstat()
-    except FileNotFoundError:
-        return path.parent.is_symlink() and not path.parent.exists()
-    except OSError:
-        pass
-    return True
-
-
-def _read(path: Path) -> Layer:
-    text = toml_file.read_text(path)
-    if not path.is_file():
-        raise UsageError(f"Cannot read the policy {path}. It must be a readable file.")
-    return Layer(path, toml_file.validate(toml_file.parse(text, str(path)), Policy, str(path), path.parent))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from stockade.content import text_block, tool_calls
+from stockade.base.content import text_block, tool_calls
 from stockade_protocol import pb
 
 

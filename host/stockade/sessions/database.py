@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from stockade.base.errors import NewerFormat, StockadeError, write_remedy
+from stockade.base.text import one_line
 from stockade.config.paths import private_folder
-from stockade.errors import NewerFormat, StockadeError, write_remedy
-from stockade.text import one_line
 
 # The format's version is the number of these that have been applied. A released one never changes.
 _MIGRATIONS = Path(__file__).with_name("migrations")

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from stockade.content import check_plain, tool_calls
+from stockade.base.content import check_plain, tool_calls
+from stockade.base.text import one_line
 from stockade.sessions import conversation
-from stockade.text import one_line
 from stockade_protocol import pb
 
 

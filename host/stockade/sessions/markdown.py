@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from stockade.text import one_line
+from stockade.base.text import one_line
 from stockade_protocol import pb
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from google.protobuf.message import DecodeError
 
-from stockade.content import text_of
-from stockade.errors import StockadeError, UsageError
+from stockade.base.content import text_of
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.text import one_line
 from stockade.sessions import conversation
 from stockade.sessions.database import Database
-from stockade.text import one_line
 from stockade_protocol import pb
 
 _OPENING_CHARACTERS = 120

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from stockade.content import parse_json, text_block, text_of, tool_calls
+from stockade.base.content import parse_json, text_block, text_of, tool_calls
 from stockade_protocol import pb
 
 _RECENT_MESSAGES = 10

@@ -6,10 +6,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.text import well_formed
 from stockade.sessions.database import Database
 from stockade.sessions.session import Session, opening_of
-from stockade.text import well_formed
 from stockade_protocol import pb
 
 _COLUMNS = "id, name, parent_id, subagent, archived, created, updated, leaf_id, opening"

@@ -6,20 +6,20 @@ from dataclasses import replace
 import anyio
 from pydantic import BaseModel, Field
 
+from stockade.base.content import text_block, to_json
+from stockade.base.errors import StockadeError
+from stockade.base.questions import Asker, Choice, Question
+from stockade.base.settings import Settings
+from stockade.base.text import well_formed
+from stockade.base.tool import Call, Preview, Tool, ToolError
+from stockade.boundary.files import Workspace
+from stockade.boundary.files.tampering import Baseline, listed, warning
+from stockade.boundary.launch.capture import KEPT_BYTES, Capture
+from stockade.boundary.launch.shell import Prepared, Shell
 from stockade.config.load import save_setting
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.content import text_block, to_json
-from stockade.errors import StockadeError
-from stockade.questions import Asker, Choice, Question
-from stockade.text import well_formed
-from stockade.tools.capture import KEPT_BYTES, Capture
 from stockade.tools.hints import hints
 from stockade.tools.native import declare
-from stockade.tools.shell import Prepared, Shell
-from stockade.tools.tool import Call, Preview, Tool, ToolError
-from stockade.workspace import Workspace
-from stockade.workspace.tampering import Baseline, listed, warning
 from stockade_protocol import pb
 from stockade_runner import RunnerError
 

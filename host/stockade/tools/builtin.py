@@ -7,17 +7,17 @@ from pathlib import Path
 
 import anyio
 
+from stockade.base.questions import Asker
+from stockade.base.settings import Settings
+from stockade.base.tool import Tool
+from stockade.boundary.files import Workspace
+from stockade.boundary.launch.shell import RunnerChoice, Shell
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.questions import Asker
 from stockade.tools.bash import Bash
 from stockade.tools.overflow import Overflow
 from stockade.tools.read import read_tool
 from stockade.tools.search import search_tools
-from stockade.tools.shell import RunnerChoice, Shell
-from stockade.tools.tool import Tool
 from stockade.tools.write import edit_tool, write_tool
-from stockade.workspace import Workspace
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from difflib import unified_diff
 from itertools import pairwise
 
-from stockade.tools.tool import ToolError
+from stockade.base.tool import ToolError
 
 _BOM = "\ufeff"
 _CONTEXT = 3

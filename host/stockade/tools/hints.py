@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from stockade.text import one_line
-from stockade.workspace.git import Repository
-from stockade.workspace.protection import within
+from stockade.base.text import one_line
+from stockade.boundary.files.git import Repository
+from stockade.boundary.files.protection import within
 from stockade_runner import Launch
 
 _UNREADABLE_TO_GIT = re.compile(r'^error: open\("(.{1,500})"\): Permission denied$', re.M)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from stockade.boundary.files.files import Entry, FileError, View
 from stockade.tools.patterns import Deadline
 from stockade.tools.walk import walk
-from stockade.workspace.files import Entry, FileError, View
 
 
 def files_under(view: View, top: Path, deadline: Deadline, include_ignored: bool = False) -> Iterator[Path]:

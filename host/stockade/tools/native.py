@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from stockade.config.settings import ToolApproval
-from stockade.content import text_result, to_json
-from stockade.errors import Refused, StockadeError
-from stockade.tools.tool import Call, Preview, Tool, ToolError, ToolRefused
+from stockade.base.content import text_result, to_json
+from stockade.base.errors import Refused, StockadeError
+from stockade.base.settings import ToolApproval
+from stockade.base.tool import Call, Preview, Tool, ToolError, ToolRefused
 from stockade_protocol import pb
 
 A = TypeVar("A", bound=BaseModel)

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from stockade.base.text import well_formed
 from stockade.config.paths import Paths, private_folder
-from stockade.text import well_formed
 
 MAX_LINES = 1000
 MAX_BYTES = 50 * 1024

@@ -10,7 +10,7 @@ import anyio
 import regex
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from stockade.tools.tool import ToolError
+from stockade.base.tool import ToolError
 
 _MAX_PATTERN = 4096
 _MAX_UNROLLED = 1_000_000

@@ -8,11 +8,11 @@ from typing import BinaryIO
 import anyio
 from pydantic import BaseModel, Field
 
-from stockade.content import text_block
+from stockade.base.content import text_block
+from stockade.base.tool import Call, Tool, ToolError
+from stockade.boundary.files.files import Files, View
 from stockade.tools.native import PathArgument, declare
 from stockade.tools.overflow import MAX_BYTES, MAX_LINES
-from stockade.tools.tool import Call, Tool, ToolError
-from stockade.workspace.files import Files, View
 from stockade_protocol import pb
 
 # A page leaves room for its footer and for what scrubbing adds, so that it is never truncated again.

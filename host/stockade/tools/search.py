@@ -8,13 +8,13 @@ from typing import TypeVar
 import regex
 from pydantic import BaseModel, Field
 
-from stockade.errors import Refused
+from stockade.base.errors import Refused
+from stockade.base.tool import Call, Tool, ToolError
+from stockade.boundary.files.files import MAX_FILE_BYTES, Files, View
 from stockade.tools.native import PathArgument, declare
 from stockade.tools.patterns import Deadline, compile_search, file_filter
 from stockade.tools.read import is_binary
-from stockade.tools.tool import Call, Tool, ToolError
 from stockade.tools.walk import walk
-from stockade.workspace.files import MAX_FILE_BYTES, Files, View
 
 A = TypeVar("A")
 SEARCH_SECONDS = 30.0

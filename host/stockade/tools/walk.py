@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from stockade.errors import Refused
+from stockade.base.errors import Refused
+from stockade.boundary.files import FileError
+from stockade.boundary.files.files import Entry, View
+from stockade.boundary.files.git import Repository
 from stockade.tools.patterns import Deadline, Globs
-from stockade.workspace import FileError
-from stockade.workspace.files import Entry, View
-from stockade.workspace.git import Repository
 
 _MAX_RULE_BYTES = 1 << 20
 

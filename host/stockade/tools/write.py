@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, Field
 
-from stockade.content import text_block, to_json
-from stockade.text import one_line, well_formed
+from stockade.base.content import text_block, to_json
+from stockade.base.text import one_line, well_formed
+from stockade.base.tool import Call, Preview, Tool, ToolError
+from stockade.boundary.files.files import FileMissing, Files, View
 from stockade.tools.edits import apply_edits, diff
 from stockade.tools.native import PathArgument, declare
-from stockade.tools.tool import Call, Preview, Tool, ToolError
-from stockade.workspace.files import FileMissing, Files, View
 from stockade_protocol import pb
 
 # Takes the file's text, or None if there is no file, and gives its new text.

@@ -1,9 +1,9 @@
 import pytest
 
 from stockade.agent.agent import Prompt
-from stockade.content import text_of
-from stockade.errors import Refused
-from stockade.extensions.link import Link
+from stockade.base.content import text_of
+from stockade.base.errors import Refused
+from stockade.boundary.calls.link import Link
 from stockade_protocol import pb
 from support.model_server import Hang, Status, call
 from support.puppet import held, puppets, say, sent, texts

@@ -1,4 +1,4 @@
-from stockade.content import text_of
+from stockade.base.content import text_of
 from stockade_protocol import pb
 from support.model_server import Hang, Reply, Status, call
 from support.puppet import puppets, texts

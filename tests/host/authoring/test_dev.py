@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from stockade.base.questions import Choice, Question
 from stockade.frontends.dev import _Author
-from stockade.questions import Choice, Question
 from support.host import PREAMBLE
 
 CODE = """

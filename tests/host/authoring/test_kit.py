@@ -5,7 +5,7 @@ import sys
 import anyio
 import pytest
 
-from stockade.errors import Refused, StockadeError, UsageError
+from stockade.base.errors import Refused, StockadeError, UsageError
 
 SAMPLE = """
 @ext.tool

@@ -1,10 +1,10 @@
 import pytest
 
 from stockade.authoring import logs
+from stockade.base.errors import StockadeError, UsageError
 from stockade.config.paths import Paths
-from stockade.errors import StockadeError, UsageError
 from stockade.extensions.log import Log
-from stockade.packages.catalogue import Catalogue
+from stockade.installing.catalogue import Catalogue
 
 
 async def test_a_failure_of_an_extension_loaded_for_one_run_is_found_by_name_or_path(bench):

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from stockade.authoring import scaffold
+from stockade.base.errors import UsageError
 from stockade.config.paths import Paths
-from stockade.errors import UsageError
-from stockade.extensions.source import open_source
+from stockade.packages.source import open_source
 from support.go import BUILD_CACHE
 from support.host import STOCKADE
 from support.node import shared_node_runtime  # noqa: F401

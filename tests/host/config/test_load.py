@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stockade.base.errors import UsageError
+from stockade.base.settings import Settings
 from stockade.config.load import load_settings, save_setting
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.errors import UsageError
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import tempfile
 import anyio
 import pytest
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
 from stockade.policy.capabilities import Grants
 from support import docker
 from support.host import ScriptedAsker, call_tool

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.content import text_of, to_json
-from stockade.errors import Refused, StockadeError, UsageError
+from stockade.base.content import text_of, to_json
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.styling import styled
+from stockade.base.text import inert
 from stockade.features import flags
 from stockade.features.commands import Commands, ShellResult
 from stockade.features.commands.shortcuts import normalised
-from stockade.styling import styled
-from stockade.text import inert
 from stockade_protocol import pb
 from support.host import ScriptedAsker
 from support.model_server import Hang, call

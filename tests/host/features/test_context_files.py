@@ -1,4 +1,4 @@
-from stockade.content import text_of
+from stockade.base.content import text_of
 from stockade.features.commands import Commands
 from stockade.features.context_files import ContextFiles
 from stockade_protocol import pb

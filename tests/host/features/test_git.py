@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 from stockade.features.commands import Commands
 from stockade_protocol import pb
 from support.context_calls import caller, calling

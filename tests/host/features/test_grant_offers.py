@@ -1,7 +1,7 @@
 import pytest
 
+from stockade.boundary.consent.grant_store import GrantStore
 from stockade.config.paths import Paths
-from stockade.policy.grants import GrantStore
 from support.host import PREAMBLE, ScriptedAsker, call_tool
 from support.https_server import WebServer
 from support.obedient import HeldQuestion, do, obedient, until

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.errors import Refused, UsageError
+from stockade.base.errors import Refused, UsageError
 from stockade.features.commands import Commands
 from stockade.features.resources import Resources, Template, setups, skills, templates, themes
 from stockade.features.resources.reading import Document

@@ -6,8 +6,8 @@ from email.utils import formatdate
 import anyio
 import pytest
 
-from stockade.content import text_of
-from stockade.errors import UsageError
+from stockade.base.content import text_of
+from stockade.base.errors import UsageError
 from stockade.models import ContextOverflow, ModelError, Watcher
 from stockade.models.retry import retry_after
 from stockade_protocol import pb

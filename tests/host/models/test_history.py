@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stockade.content import text_block, to_json
+from stockade.base.content import text_block, to_json
 from stockade.models.history import Dialect, chat_messages
 from stockade_protocol import pb
 from support.model_calls import READ, ask, assistant, results, user

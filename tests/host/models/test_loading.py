@@ -9,9 +9,9 @@ from support.model_server import Cut, ModelServer, Reply, Status
 
 PRELUDE = """
 import os, sys, time, anyio
-from stockade.config.settings import Settings
-from stockade.content import text_block
-from stockade.errors import StockadeError
+from stockade.base.settings import Settings
+from stockade.base.content import text_block
+from stockade.base.errors import StockadeError
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stockade.content import tool_calls
+from stockade.base.content import tool_calls
 from stockade.models import ModelError
 from stockade_protocol import pb
 from support.model_calls import ask, results, user

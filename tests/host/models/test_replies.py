@@ -4,10 +4,10 @@ from contextlib import aclosing
 
 import pytest
 
-from stockade.config.settings import Settings
-from stockade.content import text_of, tool_calls
+from stockade.base.content import text_of, tool_calls
+from stockade.base.settings import Settings
 from stockade.models import Models, default_model
-from stockade.models.providers import WELL_KNOWN
+from stockade.policy.model_providers import WELL_KNOWN
 from stockade_protocol import pb
 from support.model_calls import READ, Recorder, ask, assistant, results, user
 from support.model_server import Call, ModelServer, Reply, call

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.content import text_of
-from stockade.errors import UsageError
+from stockade.base.content import text_of
+from stockade.base.errors import UsageError
 from stockade.models import ModelError, Watcher, exposure
 from support.model_calls import ask, user
 from support.model_server import ModelServer, Status

@@ -12,7 +12,7 @@ from typing import get_args
 
 import pytest
 
-from stockade.errors import Refused
+from stockade.base.errors import Refused
 from stockade.native.adapter import Start
 from stockade.native.manifest import ManifestAdapter
 from stockade.native.policy import Approval, Filesystem, Network, Request

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 from stockade.native.adapter import Start
 from stockade.native.catalogue import BUNDLED
 from stockade.native.manifest import ManifestAdapter

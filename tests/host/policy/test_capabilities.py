@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 from stockade.policy.capabilities import BASIC, Capability, Grants
 
 SENSITIVE = [

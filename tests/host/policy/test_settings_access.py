@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from stockade.config.settings import Settings
-from stockade.errors import Refused, UsageError
+from stockade.base.errors import Refused, UsageError
+from stockade.base.settings import Settings
 from stockade.policy.settings_access import check_writable, readable
 
 SETTINGS = Settings(

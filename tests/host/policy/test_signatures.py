@@ -5,10 +5,10 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stockade.base.errors import Refused
 from stockade.config.paths import Paths
-from stockade.errors import Refused
-from stockade.extensions.source import open_source
 from stockade.frontends.cli.root import command
+from stockade.packages.source import open_source
 from stockade.policy.signatures import Signer, problem
 from support.policy import Key
 from support.registries import extension_files, write

@@ -9,12 +9,13 @@ import jsonschema
 import pytest
 from click.testing import CliRunner
 
-from stockade.errors import Refused, UsageError
+from stockade.base.errors import Refused, UsageError
+from stockade.config import team
+from stockade.config.team import read_ceiling
 from stockade.frontends.cli.root import command
-from stockade.packages import ceiling
-from stockade.packages.spec import Spec
-from stockade.policy import team
+from stockade.policy import ceiling
 from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.spec import Spec
 
 ROOT = Path(__file__).parents[3]
 
@@ -50,10 +51,10 @@ def test_a_policy_that_is_not_understood_is_an_error_that_names_the_file(policy,
 
 @pytest.mark.parametrize("make", [Path.mkdir, lambda p: p.symlink_to("gone"), lambda p: p.symlink_to(p)])
 def test_a_policy_that_cannot_be_read_is_never_taken_for_none(policy, make):
-    assert not ceiling.current().layers
+    assert not read_ceiling().layers
     make(team.MACHINE)
     with pytest.raises(UsageError):
-        ceiling.current()
+        read_ceiling()
 
 
 def test_the_variable_must_name_a_file_and_that_file_cannot_grant(policy, monkeypatch):
@@ -65,7 +66,7 @@ def test_the_variable_must_name_a_file_and_that_file_cannot_grant(policy, monkey
         policy.extra(granting)
     monkeypatch.setenv(team.VARIABLE, str(policy.folder / "absent.toml"))
     with pytest.raises(UsageError, match="does not exist"):
-        ceiling.current()
+        read_ceiling()
 
 
 @pytest.mark.parametrize(

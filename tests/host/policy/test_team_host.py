@@ -8,9 +8,9 @@ import anyio.to_thread
 import pytest
 from click.testing import CliRunner
 
-from stockade.config.settings import Settings
-from stockade.content import text_block
-from stockade.errors import Refused
+from stockade.base.content import text_block
+from stockade.base.errors import Refused
+from stockade.base.settings import Settings
 from stockade.features.commands import Commands
 from stockade.frontends.cli.root import command
 from stockade.models import Models, Request, Watcher

@@ -13,17 +13,18 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stockade.base.errors import Refused
+from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.consent.approvals import Approvals
+from stockade.boundary.consent.grant_store import GrantStore
+from stockade.boundary.consent.grants import settle
+from stockade.boundary.launch.runners import Runners
 from stockade.config.paths import Paths
-from stockade.config.project import tightened
-from stockade.config.settings import Settings
-from stockade.errors import Refused
+from stockade.config.team import read_ceiling
 from stockade.host import Options, _with_options
-from stockade.packages import ceiling
-from stockade.policy.approval import Approvals
-from stockade.policy.audit import AuditLog
 from stockade.policy.capabilities import Grants
-from stockade.policy.grants import GrantStore, settle
-from stockade.runners import Runners
+from stockade.policy.project import tightened
 from stockade_runner import Launch
 from support.answers import Answers
 
@@ -92,7 +93,7 @@ def install(policy, both):
 
 
 def in_effect(user, project, options):
-    return ceiling.current().cap(_with_options(tightened(user, project)[0], options))
+    return read_ceiling().cap(_with_options(tightened(user, project)[0], options))
 
 
 class Willing:
@@ -111,7 +112,7 @@ class Willing:
 def test_settings_and_the_runner_stay_under_both_files(policy, both, user, project, options):
     native = install(policy, both).native_agents
     held, runner = in_effect(user, project, options), None
-    with patch("stockade.runners.load", Willing), suppress(Refused):
+    with patch("stockade.boundary.launch.runners.load", Willing), suppress(Refused):
         runner = anyio.run(
             Runners(held).choose, Launch(argv=("x",), cwd=Path(), accept_unprotected=True)
         ).name

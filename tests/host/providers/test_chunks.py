@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from stockade.content import from_json
+from stockade.base.content import from_json
 from stockade.sessions import conversation
 from stockade_protocol import pb
 from support.host import call_tool

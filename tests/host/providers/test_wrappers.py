@@ -5,7 +5,7 @@ import textwrap
 
 import anyio
 
-from stockade.content import tool_calls
+from stockade.base.content import tool_calls
 from stockade.features.sessions import Sessions
 from stockade.features.subagents import Subagents
 from stockade.sessions import conversation

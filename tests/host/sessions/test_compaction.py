@@ -1,5 +1,5 @@
 from stockade.agent.agent import Agent
-from stockade.content import text_result, to_json
+from stockade.base.content import text_result, to_json
 from stockade.features.commands import Commands
 from stockade.sessions import conversation
 from stockade_protocol import pb

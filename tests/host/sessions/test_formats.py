@@ -1,12 +1,12 @@
 import pytest
 
+from stockade.base.errors import NewerFormat
+from stockade.boundary.audit.log import AuditLog, verify
+from stockade.boundary.consent.grant_store import GrantStore
+from stockade.boundary.consent.trust import Trust
+from stockade.boundary.secrets.vault import Vault
 from stockade.config.paths import Paths
-from stockade.errors import NewerFormat
 from stockade.packages import lockfile
-from stockade.packages.trust import Trust
-from stockade.policy.audit import AuditLog, verify
-from stockade.policy.grant_store import GrantStore
-from stockade.secrets.vault import Vault
 
 TOML, JSON = 'version = 2\nnew_key = "x"\n', '{"version": 2, "new_key": "x"}'
 USES = [

@@ -1,9 +1,9 @@
 import pytest
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.questions import Answer
 from stockade.features.commands import Commands
 from stockade.features.sessions import Sessions
-from stockade.questions import Answer
 from support.host import ScriptedAsker
 from support.model_server import Hang
 from support.puppet import held, say, texts

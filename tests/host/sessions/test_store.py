@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.content import text_block, text_result
-from stockade.errors import StockadeError, UsageError
+from stockade.base.content import text_block, text_result
+from stockade.base.errors import StockadeError, UsageError
 from stockade.features.compaction import _cut
 from stockade.sessions import conversation, database, edits
 from stockade.sessions.database import Database

@@ -10,12 +10,12 @@ from pathlib import Path
 import anyio
 import pytest
 
+from stockade.base.content import from_json, text_of
+from stockade.base.errors import Refused
+from stockade.base.questions import Answer
+from stockade.base.tool import Call, ToolError
+from stockade.boundary.launch import capture
 from stockade.config.paths import Paths
-from stockade.content import from_json, text_of
-from stockade.errors import Refused
-from stockade.questions import Answer
-from stockade.tools import capture
-from stockade.tools.tool import Call, ToolError
 from support.docker import engine, hand_over
 from support.runners import LINUX, working
 from support.tools import DECOY, git, put, repository, toolbox

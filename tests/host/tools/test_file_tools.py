@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stockade.content import from_json
-from stockade.errors import UsageError
+from stockade.base.content import from_json
+from stockade.base.errors import UsageError
+from stockade.base.tool import Call, ToolError
 from stockade.tools.edits import apply_edits, diff
-from stockade.tools.tool import Call, ToolError
 from support.tools import DECOY, put, toolbox
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(32)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stockade.base.tool import ToolError
 from stockade.tools import search
-from stockade.tools.tool import ToolError
 from support.tools import DECOY, git, put, repository, toolbox
 
 TREE = ["a.py", "a.log", "b/a.py", "b/a.log", "b/b/c.py", "c/b", "c/d/a.log", "c/d/e f.py"]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from stockade.broker.methods import METHODS
+from stockade.base.errors import StockadeError, UsageError
+from stockade.boundary.calls.methods import METHODS
 from stockade.config.paths import bundled
-from stockade.errors import StockadeError, UsageError
 from stockade.policy.declarations import EVENTS
 from support.host import call_tool
 from support.registries import served_registry

@@ -14,11 +14,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.settings import NetworkSettings
 from stockade.config.paths import bundled
-from stockade.config.settings import NetworkSettings
-from stockade.errors import StockadeError, UsageError
-from stockade.extensions.runtimes import npm, npm_project
-from stockade.extensions.runtimes.node_installation import find_node
+from stockade.packages.runtimes import npm, npm_project
+from stockade.packages.runtimes.node_installation import find_node
 from support.docker import engine
 from support.host import call_tool
 from support.https_server import Certificates, WebServer

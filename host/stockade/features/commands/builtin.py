@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, cast, get_args
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command
-from stockade.config.settings import Autonomy, Thinking
-from stockade.errors import UsageError
-from stockade.events import Notice
-from stockade.questions import Choice, Question
-from stockade.text import did_you_mean, one_line
+from stockade.base.errors import UsageError
+from stockade.base.events import Notice
+from stockade.base.questions import Choice, Question
+from stockade.base.settings import Autonomy, Thinking
+from stockade.base.text import did_you_mean, one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

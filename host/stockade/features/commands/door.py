@@ -11,9 +11,10 @@ import anyio
 
 from stockade.agent.agent import Agent, Prompt
 from stockade.agent.environment import Command, Feature
-from stockade.cause import current_cause
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Notice
+from stockade.base.cause import current_cause
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.text import did_you_mean, one_line, well_formed
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import unclaimed
 from stockade.features.commands import builtin, shell
@@ -23,7 +24,6 @@ from stockade.features.commands.shell import ShellResult
 from stockade.features.commands.shortcuts import Shortcuts, invoke
 from stockade.features.resources import Resources, Skill, Template
 from stockade.features.resources.templates import split_words
-from stockade.text import did_you_mean, one_line, well_formed
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

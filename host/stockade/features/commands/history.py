@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from stockade.base.text import well_formed
 from stockade.sessions.database import Database
-from stockade.text import well_formed
 
 _KEPT = 1000
 _MAX_CHARACTERS = 32_000

@@ -1,11 +1,11 @@
 """Lets extensions draw entries and tool calls, as styled lines."""
 
 from stockade.agent.agent import Agent
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
+from stockade.base.styling import styled_lines
+from stockade.base.text import one_line
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
-from stockade.styling import styled_lines
-from stockade.text import one_line
 from stockade_protocol import pb
 
 _MAX_LINES = 500

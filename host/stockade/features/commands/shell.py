@@ -12,12 +12,12 @@ from pathlib import Path
 import anyio
 
 from stockade.agent.agent import Agent, Prompt
-from stockade.content import text_block, to_json
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Notice
-from stockade.text import one_line, well_formed
-from stockade.tools.capture import Capture
-from stockade.user_programs import user_environment
+from stockade.base.content import text_block, to_json
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.text import one_line, well_formed
+from stockade.boundary.files.user_programs import user_environment
+from stockade.boundary.launch.capture import Capture
 from stockade_protocol import pb
 
 # The name under which front ends see it run. No tool can have it.

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from stockade.agent.agent import Agent
-from stockade.errors import Refused, StockadeError
+from stockade.base.errors import Refused, StockadeError
+from stockade.base.text import one_line
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
-from stockade.text import one_line
 from stockade_protocol import pb
 
 _MODIFIERS = ("ctrl", "alt", "shift", "super")

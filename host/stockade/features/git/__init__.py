@@ -8,13 +8,13 @@ import anyio
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command, Feature
-from stockade.content import text_block, text_of
-from stockade.errors import Refused, UsageError
-from stockade.events import Notice
+from stockade.base.content import text_block, text_of
+from stockade.base.errors import Refused, UsageError
+from stockade.base.events import Notice
+from stockade.base.text import one_line
 from stockade.features.git.sandboxed import open_git
 from stockade.features.git.working_tree import WorkingTree
 from stockade.models import Request, Watcher
-from stockade.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

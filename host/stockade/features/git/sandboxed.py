@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from stockade.errors import Refused, StockadeError, leaves
-from stockade.text import inert
-from stockade.tools.shell import Shell
-from stockade.workspace.protection import Protection
+from stockade.base.errors import Refused, StockadeError, leaves
+from stockade.base.text import inert
+from stockade.boundary.files.protection import Protection
+from stockade.boundary.launch.shell import Shell
 from stockade_runner import Launch, LaunchRefused, Limits, RunnerError, Sandbox
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from stockade.errors import Refused, UsageError
+from stockade.base.errors import Refused, UsageError
+from stockade.base.text import one_line, well_formed
+from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.files import Files, View
 from stockade.features.git.sandboxed import GitError, SandboxedGit
-from stockade.text import one_line, well_formed
 from stockade.tools.edits import diff as diff_of
 from stockade.tools.listing import is_text, name_of
-from stockade.workspace.descriptors import real
-from stockade.workspace.files import Files, View
 from stockade_protocol import pb
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative")

@@ -8,13 +8,13 @@ import anyio
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command, Feature
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Notice
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.text import inert, one_line
+from stockade.base.tool import Tool
 from stockade.features.memory import keywords
 from stockade.features.memory.store import MemoryStore
 from stockade.features.memory.tools import described, memory_tools
-from stockade.text import inert, one_line
-from stockade.tools.tool import Tool
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

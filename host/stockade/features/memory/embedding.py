@@ -7,8 +7,8 @@ import numpy
 import onnxruntime  # type: ignore[import-untyped]
 import tokenizers
 
-from stockade.errors import StockadeError
-from stockade.text import one_line
+from stockade.base.errors import StockadeError
+from stockade.base.text import one_line
 
 _MAX_TOKENS = 256
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import anyio
 import httpx
 
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.settings import NetworkSettings
 from stockade.config.paths import private_folder
-from stockade.config.settings import NetworkSettings
-from stockade.errors import StockadeError, UsageError
 from stockade.models.connections import Connections
 
 _TOKENIZER = "tokenizer.json"

@@ -6,9 +6,9 @@ import secrets
 import time
 from pathlib import Path
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line
 from stockade.sessions.database import Database
-from stockade.text import one_line
 from stockade_protocol import pb
 
 _MAX_CHARACTERS = 4000

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
 
-from stockade.text import well_formed
+from stockade.base.text import well_formed
+from stockade.base.tool import Call, Preview, Tool, ToolError
 from stockade.tools.native import declare
-from stockade.tools.tool import Call, Preview, Tool, ToolError
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

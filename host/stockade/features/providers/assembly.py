@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stockade.content import text_block, tool_calls
+from stockade.base.content import text_block, tool_calls
 from stockade.sessions import conversation
 from stockade_protocol import pb
 

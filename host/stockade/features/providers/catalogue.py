@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Feature
-from stockade.errors import Refused, UsageError
-from stockade.extensions import offers
+from stockade.base.errors import Refused, UsageError
+from stockade.base.text import did_you_mean, one_line
+from stockade.boundary.calls import offers
 from stockade.extensions.extension import Extension
 from stockade.features.providers.generation import Generation, Route
 from stockade.models import Request, Watcher
 from stockade.models.names import is_built_in
 from stockade.policy.endpoints import Endpoint
-from stockade.text import did_you_mean, one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

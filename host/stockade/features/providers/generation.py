@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from stockade.content import check_json, check_plain, text_result, to_json, tool_calls
-from stockade.errors import StockadeError, UsageError, leaves
+from stockade.base.content import check_json, check_plain, text_result, to_json, tool_calls
+from stockade.base.errors import StockadeError, UsageError, leaves
+from stockade.base.text import one_line
+from stockade.boundary.calls.link import ExtensionFailed
+from stockade.boundary.calls.offers import is_amount
 from stockade.extensions.extension import Extension
-from stockade.extensions.link import ExtensionFailed
-from stockade.extensions.offers import is_amount
 from stockade.features.providers.assembly import Assembly, Call
 from stockade.features.providers.states import State, fingerprint
 from stockade.models import ContextOverflow, ModelError, Request, Watcher
 from stockade.models.interface import Turn
 from stockade.models.retry import Transient
 from stockade.models.streaming import levels_for, streams
-from stockade.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

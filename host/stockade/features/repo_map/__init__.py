@@ -11,11 +11,11 @@ import anyio
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Feature
-from stockade.errors import Refused
+from stockade.base.errors import Refused
+from stockade.boundary.files.files import FileError, Files, View
 from stockade.features.repo_map.ranking import Symbols, outline
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline
-from stockade.workspace.files import FileError, Files, View
 
 if TYPE_CHECKING:
     from stockade.host import Host

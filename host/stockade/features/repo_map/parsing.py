@@ -7,8 +7,8 @@ from functools import cache
 
 from tree_sitter import Language, Parser, Query, QueryCursor
 
+from stockade.base.text import one_line
 from stockade.features.repo_map.ranking import Definition, Symbols
-from stockade.text import one_line
 
 _SIGNATURE_CHARACTERS = 140
 _NAME_NODES = ("identifier", "type_identifier", "field_identifier", "property_identifier", "command_name")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from stockade.text import one_line
+from stockade.base.text import one_line
 
 _BYTES_PER_TOKEN = 4
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from stockade.errors import UsageError
-from stockade.text import one_line, well_formed
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line, well_formed
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*$", re.MULTILINE)

@@ -12,9 +12,14 @@ import anyio
 from stockade.agent.agent import Agent
 from stockade.agent.call_settings import check_settings
 from stockade.agent.environment import Command, Feature
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import Notice
-from stockade.extensions.confinement import granted_paths
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import Notice
+from stockade.base.hooks import Outcome
+from stockade.base.text import did_you_mean, one_line, well_formed
+from stockade.base.tool import Call, Tool, ToolError
+from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.files import View
+from stockade.boundary.launch.confinement import granted_paths
 from stockade.extensions.loaded import unclaimed
 from stockade.features.resources import reading, setups, skills, templates, themes
 from stockade.features.resources.reading import KINDS, Document, Kind
@@ -22,12 +27,7 @@ from stockade.features.resources.setups import ModeFile, ProfileFile
 from stockade.features.resources.skills import Arguments, Skill
 from stockade.features.resources.templates import Template
 from stockade.features.resources.themes import Theme
-from stockade.hooks import Outcome
-from stockade.text import did_you_mean, one_line, well_formed
 from stockade.tools.native import declare
-from stockade.tools.tool import Call, Tool, ToolError
-from stockade.workspace.descriptors import real
-from stockade.workspace.files import View
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.files import Files, View
 from stockade.config.paths import Paths
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.workspace.descriptors import real
-from stockade.workspace.files import Files, View
 
 Kind = Literal["skills", "prompts", "themes", "modes", "profiles"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

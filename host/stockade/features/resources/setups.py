@@ -6,10 +6,10 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from stockade.base.content import parse_json
+from stockade.base.errors import UsageError
+from stockade.base.settings import Thinking
 from stockade.config import toml_file
-from stockade.config.settings import Thinking
-from stockade.content import parse_json
-from stockade.errors import UsageError
 from stockade.features.resources import front_matter
 from stockade.features.resources.reading import Document
 from stockade_protocol import pb

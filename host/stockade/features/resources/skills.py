@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.text import one_line
+from stockade.boundary.files.files import View
 from stockade.features.resources import front_matter
 from stockade.features.resources.reading import SKILL_FILE, Document, read_text, resolve
-from stockade.text import one_line
-from stockade.workspace.files import View
 
 _MAX_DESCRIPTION = 1024
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 from stockade.features.resources import front_matter
 from stockade.features.resources.reading import Document
 from stockade_protocol import pb

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.text import did_you_mean, one_line
 from stockade.features.resources.front_matter import checked_name
 from stockade.features.resources.reading import Document
-from stockade.text import did_you_mean, one_line
 
 COLOURS = frozenset(
     """

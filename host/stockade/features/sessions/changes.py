@@ -11,15 +11,15 @@ from stockade.agent import summary
 from stockade.agent.agent import Agent, Prompt
 from stockade.agent.environment import Command, Feature
 from stockade.agent.setup import LIMITING, cannot_leave
-from stockade.cause import current_cause
-from stockade.content import text_block
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.events import RunResult
+from stockade.base.cause import current_cause
+from stockade.base.content import text_block
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.events import RunResult
+from stockade.base.hooks import Outcome
+from stockade.base.text import one_line
 from stockade.features.sessions.paying import models_for
 from stockade.features.sessions.slash import SlashCommands
-from stockade.hooks import Outcome
 from stockade.sessions.session import Session
-from stockade.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

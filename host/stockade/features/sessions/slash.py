@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from stockade.agent import usage
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command
-from stockade.content import text_of, tool_calls
-from stockade.errors import UsageError
-from stockade.events import Notice
-from stockade.questions import Choice, Question
+from stockade.base.content import text_of, tool_calls
+from stockade.base.errors import UsageError
+from stockade.base.events import Notice
+from stockade.base.questions import Choice, Question
+from stockade.base.text import one_line
 from stockade.sessions.markdown import markdown
 from stockade.sessions.session import Session
-from stockade.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

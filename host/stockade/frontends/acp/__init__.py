@@ -11,13 +11,13 @@ from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
 from anyio.abc import TaskGroup
 
-from stockade.errors import StockadeError, UsageError, leaves
+from stockade.base.errors import StockadeError, UsageError, leaves
+from stockade.base.text import inert, one_line
 from stockade.frontends.acp.thread import Thread, stored_sessions
 from stockade.frontends.json_shapes import moment
 from stockade.frontends.stdio import Record, Wire
 from stockade.frontends.validation import validated
 from stockade.host import Options
-from stockade.text import inert, one_line
 
 _INVALID_PARAMS, _FAILED = -32602, -32603
 _MCP_NOT_LOADED = (

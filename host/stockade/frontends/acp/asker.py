@@ -8,11 +8,11 @@ import anyio
 from acp import RequestError
 from acp.connection import Connection
 
+from stockade.base.questions import Answer, Question
+from stockade.base.text import one_line
 from stockade.frontends.acp import calls
 from stockade.frontends.acp.updates import Updates
 from stockade.frontends.stdio import Record
-from stockade.questions import Answer, Question
-from stockade.text import one_line
 
 # An editor draws an option by its kind, and may answer by it. Any other choice allows once.
 _KINDS = {"run": "allow_always", "always": "allow_always", "no": "reject_once", "never": "reject_always"}

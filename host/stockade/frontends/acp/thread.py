@@ -12,9 +12,10 @@ from acp.connection import Connection
 from anyio.abc import TaskGroup
 
 from stockade.agent import usage
+from stockade.base.errors import StockadeError, UsageError, leaves
+from stockade.base.events import Event, RunResult
+from stockade.base.text import one_line
 from stockade.config.paths import Paths
-from stockade.errors import StockadeError, UsageError, leaves
-from stockade.events import Event, RunResult
 from stockade.features.commands import Commands
 from stockade.features.sessions import Sessions
 from stockade.frontends.acp.asker import EditorAsker
@@ -24,7 +25,6 @@ from stockade.frontends.stdio import Record, Wire
 from stockade.host import Host, Options, open_host
 from stockade.sessions.database import Database
 from stockade.sessions.store import SessionStore
-from stockade.text import one_line
 from stockade_protocol import pb
 
 _STOP_REASONS = {pb.STOP_REASON_LENGTH: "max_tokens", pb.STOP_REASON_ABORTED: "cancelled"}

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from stockade.events import Event, Notice
+from stockade.base.events import Event, Notice
+from stockade.base.text import inert, one_line
 from stockade.features.commands import Commands
 from stockade.features.todos import Todos
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.acp import calls
 from stockade.frontends.stdio import Record, Wire
 from stockade.host import Host
-from stockade.text import inert, one_line
 from stockade_protocol import pb
 
 DEFAULT_MODE = "default"

@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from stockade.errors import StockadeError, leaves
-from stockade.text import inert
+from stockade.base.errors import StockadeError, leaves
+from stockade.base.text import inert
 
 
 class ModuleGroup(click.Group):
@@ -34,7 +34,7 @@ class ModuleGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from stockade.user_programs import narrow_path  # not for --help
+        from stockade.boundary.files.user_programs import narrow_path  # not for --help
 
         narrow_path()
         try:

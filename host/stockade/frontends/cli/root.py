@@ -6,10 +6,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from stockade.errors import UsageError, leaves
+from stockade.base.errors import UsageError, leaves
+from stockade.base.text import did_you_mean, one_line
 from stockade.frontends.cli import ModuleGroup
 from stockade.frontends.cli.options import agent_options
-from stockade.text import did_you_mean, one_line
 
 
 class _Root(ModuleGroup):

@@ -4,15 +4,15 @@ import json
 from dataclasses import replace
 from functools import partial
 
+from stockade.base.settings import RunnerName
+from stockade.boundary.secrets import Secrets
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths, bundled
-from stockade.config.settings import RunnerName
 from stockade.frontends.demo.replay import Replay
 from stockade.frontends.demo.report import Report
 from stockade.frontends.demo.scene import DESTRUCTIVE_COMMAND, TEST_COMMAND, Scene, restart_with_decoy, staged
 from stockade.frontends.interrupts import Interrupts
 from stockade.host import Options, open_host
-from stockade.secrets import Secrets
 
 _PROMPT = """\
 This is a demonstration in a scratch project. Do these in order, then sum up in a sentence.

@@ -2,7 +2,7 @@
 
 import json
 
-from stockade.content import text_block
+from stockade.base.content import text_block
 from stockade.frontends.demo.scene import DESTRUCTIVE_COMMAND, TEST_COMMAND, Scene
 from stockade.models import Request, Watcher
 from stockade_protocol import pb

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.text import Text
 
-from stockade.content import from_json, parse_json, text_of
-from stockade.events import Event, Notice
+from stockade.base.content import from_json, parse_json, text_of
+from stockade.base.events import Event, Notice
+from stockade.base.text import inert, one_line
 from stockade.frontends.activity import gist
 from stockade.frontends.demo.scene import TEST_COMMAND, Scene
-from stockade.text import inert, one_line
 from stockade_protocol import pb
 
 _LINES_SHOWN = 6

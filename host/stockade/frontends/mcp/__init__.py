@@ -13,7 +13,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.message import SessionMessage
 from mcp.shared.subscriptions import ToolsListChanged
 
-from stockade.events import Event
+from stockade.base.events import Event
 from stockade.frontends.activity import notices
 from stockade.frontends.mcp.approval import ClientAsker
 from stockade.frontends.mcp.tools import Tools

@@ -12,8 +12,8 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from stockade.questions import Answer, Question
-from stockade.text import inert, one_line
+from stockade.base.questions import Answer, Question
+from stockade.base.text import inert, one_line
 
 _FIELD = "answer"
 _MAX_PUT_OFF = 100

@@ -9,14 +9,14 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
-from stockade.agent.tool_call import ToolCall
-from stockade.content import from_json, text_result, to_json
-from stockade.events import Event
+from stockade.base.content import from_json, text_result, to_json
+from stockade.base.events import Event
+from stockade.base.text import did_you_mean, inert, one_line
+from stockade.base.tool import Tool
+from stockade.boundary.calls.tool_call import ToolCall
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.mcp.approval import ClientAsker, InputNeeded
 from stockade.host import Host
-from stockade.text import did_you_mean, inert, one_line
-from stockade.tools.tool import Tool
 from stockade_protocol import pb
 
 # No extension can have this name.

@@ -6,8 +6,8 @@ from contextvars import ContextVar
 
 import anyio
 
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Event
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Event
 from stockade.features.commands import Commands
 from stockade.features.commands.shell import TOOL_NAME as USER_SHELL
 from stockade.frontends.json_events import JsonEvents

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import anyio
 from pydantic import BaseModel, ConfigDict
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.questions import Answer, Question
+from stockade.base.text import inert, one_line
 from stockade.frontends.json_events import ui_request
 from stockade.frontends.json_shapes import Record, present
 from stockade.frontends.validation import validated
-from stockade.questions import Answer, Question
-from stockade.text import inert, one_line
 
 
 class _Response(BaseModel):

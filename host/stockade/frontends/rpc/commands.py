@@ -8,9 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from stockade.agent import usage
 from stockade.agent.agent import Agent
-from stockade.config.settings import Thinking
-from stockade.content import text_of, tool_calls
-from stockade.errors import UsageError
+from stockade.base.content import text_of, tool_calls
+from stockade.base.errors import UsageError
+from stockade.base.settings import Thinking
+from stockade.base.text import did_you_mean, one_line
 from stockade.features.commands import Commands, ShellResult
 from stockade.features.compaction import Compaction
 from stockade.features.sessions import Blocked, Sessions
@@ -19,7 +20,6 @@ from stockade.frontends.json_shapes import Record
 from stockade.frontends.stdio import encoded
 from stockade.frontends.validation import validated
 from stockade.host import Host
-from stockade.text import did_you_mean, one_line
 from stockade_protocol import pb
 
 

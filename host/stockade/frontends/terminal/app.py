@@ -14,13 +14,13 @@ from textual.app import App, ComposeResult
 from textual.message import Message
 from textual.worker import WorkerFailed
 
+from stockade.base.text import one_line
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.controls import Controls
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.layout import ASKING, Layout
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.widgets import Field, Lines
-from stockade.text import one_line
 
 _FRAME_SECONDS = 1 / 40
 _WHEEL_LINES = 3

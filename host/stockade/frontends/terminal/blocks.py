@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from textual.strip import Strip
 
-from stockade.content import from_json, text_of
+from stockade.base.content import from_json, text_of
+from stockade.base.text import inert, one_line
 from stockade.frontends.activity import gist
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.lines import (
@@ -23,7 +24,6 @@ from stockade.frontends.terminal.lines import (
 )
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.surfaces import marked
-from stockade.text import inert, one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from textual.events import Key
 from textual.strip import Strip
 
+from stockade.base.questions import Answer, Choice, Question
+from stockade.base.text import inert
 from stockade.frontends.terminal.lines import BLANK, chop, cut, diff_style, fill, line, prose, rule
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.sheets import Drawn, Sheet
-from stockade.questions import Answer, Choice, Question
-from stockade.text import inert
 
 # It takes no key until the keyboard has been still for this long.
 QUIET_SECONDS = 0.5

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from stockade.base.events import Event, Notice, RunResult, Surface
+from stockade.base.questions import Answer, Question
+from stockade.base.text import one_line
+from stockade.boundary.calls.meter import Meter
 from stockade.config.paths import Paths
-from stockade.events import Event, Notice, RunResult, Surface
-from stockade.extensions.meter import Meter
 from stockade.frontends.terminal.blocks import Remark, View
 from stockade.frontends.terminal.completion import Menu
 from stockade.frontends.terminal.decision import Decision
@@ -21,8 +23,6 @@ from stockade.frontends.terminal.sheets import Dialog, Sheet
 from stockade.frontends.terminal.surfaces import Widgets
 from stockade.frontends.terminal.transcript import Transcript
 from stockade.frontends.terminal.widgets import Field
-from stockade.questions import Answer, Question
-from stockade.text import one_line
 from stockade_protocol import pb
 
 if TYPE_CHECKING:

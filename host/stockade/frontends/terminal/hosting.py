@@ -12,9 +12,12 @@ import anyio
 from stockade.agent import usage
 from stockade.agent.agent import Agent, Prompt
 from stockade.agent.environment import Command
+from stockade.base.content import text_of
+from stockade.base.errors import Refused, StockadeError, UsageError, leaves
+from stockade.base.questions import Choice, Question
+from stockade.base.text import did_you_mean, inert, one_line
+from stockade.boundary.files.files import View
 from stockade.config.load import save_setting
-from stockade.content import text_of
-from stockade.errors import Refused, StockadeError, UsageError, leaves
 from stockade.features.commands import Commands
 from stockade.features.sessions import Sessions
 from stockade.frontends.terminal import inspector, login
@@ -23,11 +26,8 @@ from stockade.frontends.terminal.desk import Desk, Job
 from stockade.frontends.terminal.keys import chord
 from stockade.frontends.terminal.rendering import Rendering
 from stockade.host import Host, Options, open_host
-from stockade.questions import Choice, Question
-from stockade.text import did_you_mean, inert, one_line
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline
-from stockade.workspace.files import View
 from stockade_protocol import pb
 from stockade_runner import Launch
 

@@ -6,7 +6,9 @@ import anyio
 from textual.events import Key
 from textual.strip import Strip
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
+from stockade.base.questions import Answer, Choice, Question
+from stockade.boundary.consent.grants import question as grant_question
 from stockade.extensions.extension import Extension
 from stockade.frontends.terminal.decision import hosts_frame
 from stockade.frontends.terminal.desk import Desk
@@ -16,7 +18,6 @@ from stockade.frontends.terminal.sheets import Drawn, Sheet
 from stockade.host import Host
 from stockade.policy import grants
 from stockade.policy.capabilities import Grants
-from stockade.questions import Answer, Choice, Question
 
 _ACTIONS = {"g": "grant", "r": "revoke", "s": "restart", "d": "disable"}
 _TONES = {"idle": "muted", "running": "success", "starting": "warning", "disabled": "muted"}
@@ -166,7 +167,7 @@ async def _grant(desk: Desk, host: Host, name: str) -> str:
         if not text:
             return ""
         chosen = Grants([text])
-    question = grants.question(source, grants.Decision(granted=held, missing=chosen, undecided=chosen), False)
+    question = grant_question(source, grants.Decision(granted=held, missing=chosen, undecided=chosen), False)
     offered = ("run", "always", "no") if extension else ("always", "no")
     answer = await desk.ask(replace(question, choices=tuple(c for c in question.choices if c.id in offered)))
     if not answer or answer.choice == "no":

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from textual.strip import Strip
 
-from stockade.content import text_of
+from stockade.base.content import text_of
+from stockade.base.text import one_line
 from stockade.frontends.terminal.blocks import View
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.lines import BLANK, cut, from_extension, line, rule
@@ -12,7 +13,6 @@ from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.sheets import Drawn, Sheet
 from stockade.frontends.terminal.surfaces import boxed, overlaid
 from stockade.frontends.terminal.widgets import Field
-from stockade.text import one_line
 from stockade_protocol import pb
 
 ASKING = "stockade is asking"

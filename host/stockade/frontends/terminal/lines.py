@@ -11,9 +11,9 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
+from stockade.base.styling import styled
+from stockade.base.text import inert
 from stockade.frontends.terminal.allowance import ALLOWANCE
-from stockade.styling import styled
-from stockade.text import inert
 
 Part = str | tuple[str, Style] | Strip
 _MAX_LINE_CHARACTERS = 8000

@@ -2,12 +2,12 @@
 
 import anyio
 
+from stockade.base.questions import Choice, Question
 from stockade.config.load import save_setting
 from stockade.frontends.terminal.decision import KeyEntry
 from stockade.frontends.terminal.desk import Desk
 from stockade.host import Host
-from stockade.models.providers import WELL_KNOWN, find_key
-from stockade.questions import Choice, Question
+from stockade.policy.model_providers import WELL_KNOWN, find_key
 from stockade_protocol import pb
 
 _OTHER = "other"

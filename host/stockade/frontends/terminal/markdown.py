@@ -15,10 +15,10 @@ from rich.text import Text
 from rich.theme import Theme
 from textual.strip import Strip
 
+from stockade.base.text import inert
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.lines import BLANK, CONSOLE, prose, vetted
 from stockade.frontends.terminal.look import Look
-from stockade.text import inert
 
 # With HTML on, Rich would drop whatever looks like a tag.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

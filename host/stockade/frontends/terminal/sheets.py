@@ -6,11 +6,11 @@ import anyio
 from textual.events import Key
 from textual.strip import Strip
 
+from stockade.base.questions import Answer, Question
 from stockade.frontends.terminal.keys import NEW_LINE_KEYS, typed
 from stockade.frontends.terminal.lines import BLANK, cut, first_lines, line, prose, window
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.surfaces import credit, frame_bottom, frame_top, sided
-from stockade.questions import Answer, Question
 
 _MAX_TEXT, _MAX_LINES = 20_000, 500
 _LIST_ROWS = 10

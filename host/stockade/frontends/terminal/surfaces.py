@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from textual.strip import Strip
 
-from stockade.events import Surface
+from stockade.base.events import Surface
 from stockade.frontends.terminal.lines import BLANK, cut, fill, from_extension, line, rule, spread
 from stockade.frontends.terminal.look import Look
 from stockade_protocol import pb

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from textual.strip import Strip
 
-from stockade.content import text_of, text_result, tool_calls
-from stockade.events import Event
+from stockade.base.content import text_of, text_result, tool_calls
+from stockade.base.events import Event
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.blocks import (
     Banner,

@@ -11,9 +11,9 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import TextArea
 
+from stockade.base.text import inert
 from stockade.frontends.terminal.keys import NEW_LINE_KEYS, typed
 from stockade.frontends.terminal.lines import BLANK, fill, line
-from stockade.text import inert
 
 
 class Lines(Widget):

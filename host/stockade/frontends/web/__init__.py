@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from stockade.errors import leaves
+from stockade.base.errors import leaves
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.web.interface import serve
 from stockade.host import Options

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
+from stockade.base.questions import Answer, Question
+from stockade.base.text import inert
 from stockade.frontends.json_shapes import Record
-from stockade.questions import Answer, Question
-from stockade.text import inert
 
 _REFUSALS = ("no", "never", "reason")
 

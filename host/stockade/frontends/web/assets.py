@@ -9,12 +9,12 @@ from pathlib import Path
 
 import anyio
 
+from stockade.base.errors import StockadeError
+from stockade.base.settings import Settings
 from stockade.config.paths import Paths
-from stockade.config.settings import Settings
-from stockade.errors import StockadeError
-from stockade.extensions.runtimes.cache import cached
-from stockade.extensions.runtimes.node_installation import find_node
-from stockade.extensions.runtimes.npm import Npm
+from stockade.packages.runtimes.cache import cached
+from stockade.packages.runtimes.node_installation import find_node
+from stockade.packages.runtimes.npm import Npm
 
 PAGE = Path(__file__).with_name("page")
 _BUILD_SECONDS = 300

@@ -8,16 +8,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from stockade.errors import StockadeError, UsageError
-from stockade.extensions.runtimes import web_libraries
-from stockade.extensions.runtimes.cache import cached
-from stockade.extensions.web_components import package_of
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.text import one_line
+from stockade.boundary.calls.web_components import package_of
 from stockade.features.components import Components
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.assets import PAGE, Assets, digest
 from stockade.frontends.web.requests import request
 from stockade.host import Host
-from stockade.text import one_line
+from stockade.packages.runtimes import web_libraries
+from stockade.packages.runtimes.cache import cached
 from stockade_protocol import pb
 
 # Each is a question to the registry, in words that the extension chose.

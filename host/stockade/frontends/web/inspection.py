@@ -8,16 +8,18 @@ from typing import Literal
 
 import anyio
 
-from stockade.errors import StockadeError, UsageError
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.text import inert, one_line
+from stockade.boundary.audit import log as audit
+from stockade.boundary.consent.grants import question as grant_question
 from stockade.extensions.extension import Extension
-from stockade.extensions.source import Source
 from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.requests import request
 from stockade.host import Host
-from stockade.policy import audit, grants
+from stockade.packages.source import Source
+from stockade.policy import grants
 from stockade.policy.capabilities import Capability, Grants
-from stockade.text import inert, one_line
 
 _LOG_LINES = 200
 _AUDIT_RECORDS = 500
@@ -40,7 +42,7 @@ class Inspection:
         loaded = next((each for each in self._host.extensions.all if each.name == extension), None)
         source, chosen = self._source(extension), Grants(capabilities)
         decision = grants.Decision(loaded.grants if loaded else Grants(), chosen, chosen)
-        question = grants.question(source, decision, changed=False)
+        question = grant_question(source, decision, changed=False)
         # Only a stored grant starts one that was left out.
         offered = [each for each in question.choices if each.id != "never" and (loaded or each.id != "run")]
         answer = await self._host.asker.ask(replace(question, choices=tuple(offered)))

@@ -13,10 +13,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from stockade.agent import usage
+from stockade.base.content import parse_json
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.events import Event, Notice, RunResult
+from stockade.base.text import inert, one_line
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
-from stockade.content import parse_json
-from stockade.errors import StockadeError, UsageError
-from stockade.events import Event, Notice, RunResult
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.validation import validated
@@ -29,8 +31,6 @@ from stockade.frontends.web.requests import Handler, Requests, handlers
 from stockade.frontends.web.transcript import Transcript
 from stockade.host import Host, Options, open_host
 from stockade.packages.scope import Scope
-from stockade.secrets import Secrets
-from stockade.text import inert, one_line
 from stockade_protocol import pb
 
 # Changes are gathered for this long. Some, such as a new grant, come with no event, and are looked for.

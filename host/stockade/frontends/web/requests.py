@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar
 from pydantic import ConfigDict, validate_call
 
 from stockade.agent.agent import Agent, Prompt
-from stockade.content import text_of
-from stockade.errors import UsageError
+from stockade.base.content import text_of
+from stockade.base.errors import UsageError
 from stockade.features.commands import Commands
 from stockade.features.context_files import ContextFiles
 from stockade.features.sessions import Sessions

@@ -19,7 +19,7 @@ from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 
 _LOOPBACK = "127.0.0.1"
 _PROTOCOL = "stockade.1"

@@ -4,8 +4,9 @@ import re
 from typing import get_args
 
 from stockade.agent import usage
-from stockade.config.settings import Autonomy, Thinking
-from stockade.content import text_of
+from stockade.base.content import text_of
+from stockade.base.settings import Autonomy, Thinking
+from stockade.base.text import inert, one_line, well_formed
 from stockade.features.context_files import ContextFiles
 from stockade.features.surfaces import Surfaces
 from stockade.features.todos import Todos
@@ -13,7 +14,6 @@ from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.requests import Requests
 from stockade.host import Host
-from stockade.text import inert, one_line, well_formed
 from stockade_protocol import pb
 
 _STYLING = re.compile(r"\x1b\[[0-9;:]*m")

@@ -4,14 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import count
 
-from stockade.content import text_of, tool_calls
-from stockade.events import Event, Notice
+from stockade.base.content import text_of, tool_calls
+from stockade.base.events import Event, Notice
+from stockade.base.text import inert, one_line
 from stockade.features.commands.shell import TOOL_NAME as USER_SHELL
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record
 from stockade.sessions.session import Session
-from stockade.text import inert, one_line
 from stockade_protocol import pb
 
 _LEVELS = {pb.LEVEL_WARNING: "warning", pb.LEVEL_ERROR: "error"}

@@ -9,13 +9,13 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from stockade.config.settings import NetworkSettings
-from stockade.errors import StockadeError, UsageError
-from stockade.extensions import snapshot
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.settings import NetworkSettings
+from stockade.boundary.code import snapshot
+from stockade.boundary.files.user_programs import search_path
 from stockade.packages import archives, building
 from stockade.packages.fetcher import Fetcher
-from stockade.packages.spec import Spec
-from stockade.user_programs import search_path
+from stockade.policy.spec import Spec
 
 _PASSED = (
     *("HOME", "USER", "LOGNAME", "TMPDIR", "DISPLAY", "DBUS_", "XDG_", "SSH_", "SSL_CERT_", "GH_", "GCM_"),

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from stockade.errors import Refused, StockadeError
-from stockade.extensions.formats import Found
+from stockade.base.errors import Refused, StockadeError
+from stockade.base.text import one_line
 from stockade.packages import archives
 from stockade.packages.fetcher import Fetcher
+from stockade.packages.formats import Found
 from stockade.packages.pinning import npm_for
-from stockade.packages.spec import Spec
-from stockade.text import one_line
+from stockade.policy.spec import Spec
 
 
 async def download(spec: Spec, folder: Path, fetcher: Fetcher) -> Spec:

@@ -19,13 +19,13 @@ from packaging.tags import sys_tags
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from stockade.errors import Refused, StockadeError, UsageError
-from stockade.extensions import snapshot
-from stockade.extensions.runtimes import index
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.text import one_line
+from stockade.boundary.code import snapshot
 from stockade.packages import archives, building
 from stockade.packages.fetcher import Fetcher
-from stockade.packages.spec import Spec
-from stockade.text import one_line
+from stockade.packages.runtimes import index
+from stockade.policy.spec import Spec
 
 
 @dataclass(frozen=True)

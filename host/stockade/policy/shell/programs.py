@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stockade.base.text import one_line
 from stockade.policy.shell.syntax import Command, parse
 from stockade.policy.shell.words import Word
-from stockade.text import one_line
 
 _MAX_STEPS = 2000
 _MAX_LINKS = 16

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stockade.policy.audit import AuditLog
+from stockade.boundary.audit.log import AuditLog
 
 COMMAND = Path(sysconfig.get_path("scripts"), "stockade")
 

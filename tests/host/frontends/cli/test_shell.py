@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from stockade.boundary.audit.log import AuditLog
 from stockade.config.paths import Paths
-from stockade.policy.audit import AuditLog
 from support.host import STOCKADE
 
 

@@ -1,9 +1,9 @@
 """The terminal interface, on the real host, sandbox and model client."""
 
+from stockade.base.errors import Refused
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
-from stockade.errors import Refused
 from stockade.frontends.terminal.look import DARK, LIGHT
-from stockade.secrets import Secrets
 from stockade_protocol import pb
 from support.model_server import KEY, Hang, Reply, Status, call
 from support.terminal import terminal

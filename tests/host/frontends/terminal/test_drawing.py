@@ -3,7 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stockade.content import text_result, to_json
+from stockade.base.content import text_result, to_json
+from stockade.base.questions import Choice, Question
+from stockade.base.text import inert
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.blocks import Call, Remark, Reply, Said, View
 from stockade.frontends.terminal.decision import Decision
@@ -13,8 +15,6 @@ from stockade.frontends.terminal.markdown import Flow
 from stockade.frontends.terminal.sheets import Dialog
 from stockade.frontends.terminal.surfaces import marked
 from stockade.frontends.terminal.transcript import Transcript
-from stockade.questions import Choice, Question
-from stockade.text import inert
 
 PIECES = [
     *(

@@ -1,8 +1,8 @@
 """Promise 5 on the screen: the user approves what really runs."""
 
+from stockade.base.questions import Choice, Question
 from stockade.frontends.terminal.decision import QUIET_SECONDS, Decision
 from stockade.frontends.terminal.look import DARK
-from stockade.questions import Choice, Question
 from support.model_server import Hang, call
 from support.terminal import key, terminal
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stockade.errors import Refused
+from stockade.base.errors import Refused
 from stockade_protocol import pb
 from support.aiderdesk import aiderdesk_extension, desk
 from support.model_server import call

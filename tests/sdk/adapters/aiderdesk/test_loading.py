@@ -1,8 +1,8 @@
 import pytest
 
-from stockade.errors import StockadeError
-from stockade.extensions.formats import aiderdesk
-from stockade.extensions.formats.found import Found
+from stockade.base.errors import StockadeError
+from stockade.packages.formats import aiderdesk
+from stockade.packages.formats.found import Found
 from support.aiderdesk import aiderdesk_extension, desk
 
 

@@ -7,7 +7,7 @@ import pytest
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
 from stockade_protocol import pb
 from support.host import PATIENT, call_tool
 from support.https_server import Certificates, WebServer

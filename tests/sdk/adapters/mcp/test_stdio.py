@@ -3,11 +3,11 @@ import json
 import anyio
 import pytest
 
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.questions import Answer
 from stockade.config.paths import Paths
-from stockade.errors import StockadeError, UsageError
-from stockade.extensions.source import open_source
 from stockade.features.commands import Commands
-from stockade.questions import Answer
+from stockade.packages.source import open_source
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
 from support.https_server import WebServer

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from stockade.base.errors import StockadeError
 from stockade.config.paths import Paths
-from stockade.errors import StockadeError
-from stockade.extensions.runtimes import pi
-from stockade.extensions.source import open_source
+from stockade.packages.runtimes import pi
+from stockade.packages.source import open_source
 from stockade_protocol import pb
 from support.host import call_tool
 from support.model_server import call

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stockade.errors import StockadeError
+from stockade.base.errors import StockadeError
 from support.host import call_tool
 from support.model_server import ModelServer, Status, call
 from support.pi import pi_extension

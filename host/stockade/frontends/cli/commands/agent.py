@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from stockade.errors import UsageError
+from stockade.base.errors import UsageError
 from stockade.frontends.cli import options
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from stockade.errors import StockadeError, UsageError
-from stockade.text import one_line
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.text import one_line
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 # Far below what the exporter queues before it starts to drop records.
@@ -50,8 +50,8 @@ def command(
     until: str | None,
 ) -> None:
     """Show the audit log, oldest first."""
+    from stockade.boundary.audit.log import read_records
     from stockade.config.paths import Paths
-    from stockade.policy.audit import read_records
 
     def wanted(record: dict[str, Any]) -> bool:
         detail, time = record.get("detail"), str(record.get("time"))
@@ -91,8 +91,8 @@ def _line(record: dict[str, Any]) -> str:
 @command.command("verify")
 def verify_command() -> None:
     """Check that no record was edited, removed or reordered."""
+    from stockade.boundary.audit.log import verify
     from stockade.config.paths import Paths
-    from stockade.policy.audit import verify
 
     result = verify(Paths.locate().audit)
     click.echo(f"The audit log verifies. Records: {result.records}. Last hash: {result.last_hash}")
@@ -103,7 +103,8 @@ def verify_command() -> None:
 @click.pass_obj
 def export_command(records: Iterator[dict[str, Any]], endpoint: str | None) -> None:
     """Send stored records over OpenTelemetry. Filters go first: audit --since 1d export."""
-    from stockade.policy import team, telemetry
+    from stockade.boundary.audit import telemetry
+    from stockade.config import team
 
     layers = team.layers()
     endpoints = [telemetry.address(endpoint, "--endpoint")] if endpoint else telemetry.collectors(layers)

@@ -16,8 +16,8 @@ def command(source: str, core: bool, names: tuple[str, ...], timeout: float, run
 
     SOURCE is an extension that offers the tools and hooks that docs/protocol.md lists.
     """
-    from stockade.frontends import conformance
-    from stockade.frontends.conformance.cases import CASES, CORE
+    from stockade.authoring import conformance
+    from stockade.authoring.conformance.cases import CASES, CORE
     from stockade.frontends.interrupts import Interrupts
 
     chosen = names or (CORE if core else tuple(CASES))

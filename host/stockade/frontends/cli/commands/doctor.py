@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stockade.errors import Refused
-from stockade.text import inert
+from stockade.base.errors import Refused
+from stockade.base.text import inert
+from stockade.config.team import read_ceiling
 
 if TYPE_CHECKING:
     from stockade_runner import Report
@@ -35,15 +36,14 @@ def command(as_json: bool) -> None:
     """Show which promises each runner keeps here, and how to fix the rest."""
     import anyio
 
+    from stockade.boundary.launch.runners import Runners
     from stockade.config.load import load_settings
     from stockade.config.paths import Paths
-    from stockade.packages import ceiling
-    from stockade.runners import Runners
     from stockade_runner import NAMES
 
     settings = load_settings(Paths.locate())
     runners = [_describe(report) for report in anyio.run(Runners(settings).reports)]
-    team = ceiling.current()
+    team = read_ceiling()
     forbidden = [name for name in NAMES if team.runners is not None and name not in team.runners]
     usable = (
         each["name"] for each in runners if each["usable"] and settings.runner in ("auto", each["name"])

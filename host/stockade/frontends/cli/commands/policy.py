@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stockade.errors import UsageError
-from stockade.text import inert, one_line
+from stockade.base.errors import UsageError
+from stockade.base.text import inert, one_line
+from stockade.config.team import read_ceiling
 
 if TYPE_CHECKING:
-    from stockade.packages.ceiling import Ceiling
+    from stockade.policy.ceiling import Ceiling
 
 
 @click.group("policy")
@@ -22,12 +23,11 @@ def command() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the rules as JSON.")
 def explain(as_json: bool) -> None:
     """Show each rule in effect, and the file that it came from."""
+    from stockade.config import team
     from stockade.config.load import load_settings
     from stockade.config.paths import Paths
-    from stockade.packages import ceiling
-    from stockade.policy import team
 
-    held = ceiling.current()
+    held = read_ceiling()
     files, rules = [str(layer.path) for layer in held.layers], _rules(held)
     overruled = held.overruled(load_settings(Paths.locate()))
     if as_json:
@@ -81,8 +81,8 @@ def _plain(value: Any) -> Any:
 @click.argument("path", type=click.Path(path_type=Path))
 def hash_command(path: Path) -> None:
     """Print the content hash of an extension's folder or file, to pin, ban or sign it."""
+    from stockade.boundary.code.snapshot import digest_of
     from stockade.config.paths import Paths
-    from stockade.extensions.snapshot import digest_of
     from stockade.policy.signatures import FILE_NAME
 
     if not path.exists():

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from stockade.base.errors import UsageError
 from stockade.config.paths import bundled
-from stockade.errors import UsageError
 
 
 @click.group("proto")

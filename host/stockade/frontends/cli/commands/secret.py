@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stockade.errors import UsageError
-from stockade.text import did_you_mean, one_line
+from stockade.base.errors import UsageError
+from stockade.base.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
-    from stockade.secrets import Secrets
+    from stockade.boundary.secrets import Secrets
 
 _PLACES = {"keyring": "the keyring", "file": "a file that only you can read"}
 
@@ -24,8 +24,8 @@ def command() -> None:
 @click.pass_context
 def set_(context: click.Context, name: str) -> None:
     """Store a secret. Type its value at the prompt, or pipe it in."""
-    from stockade.secrets.recognise import is_trivial
-    from stockade.secrets.vault import MAX_BYTES, check_name
+    from stockade.boundary.secrets.recognise import is_trivial
+    from stockade.boundary.secrets.vault import MAX_BYTES, check_name
 
     if context.args or "=" in name:
         raise UsageError(
@@ -72,7 +72,7 @@ def remove(name: str) -> None:
 
 
 def _secrets() -> "Secrets":
+    from stockade.boundary.secrets import Secrets
     from stockade.config.paths import Paths
-    from stockade.secrets import Secrets
 
     return Secrets(Paths.locate())

@@ -8,12 +8,12 @@ def command(revoke: bool, never: bool) -> None:
     """Trust this project's .stockade/ as it is now, until it changes."""
     from pathlib import Path
 
+    from stockade.base.errors import UsageError
+    from stockade.base.text import inert
+    from stockade.boundary.audit.log import AuditLog
+    from stockade.boundary.consent.trust import Trust
     from stockade.config.paths import Paths
-    from stockade.errors import UsageError
     from stockade.packages.scope import Scope
-    from stockade.packages.trust import Trust
-    from stockade.policy.audit import AuditLog
-    from stockade.text import inert
 
     paths = Paths.locate()
     trust, audit = Trust(Path.cwd(), paths), AuditLog(paths.audit, scrub=str)

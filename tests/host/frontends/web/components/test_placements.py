@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from stockade.extensions.web_components import PLACEMENTS
+from stockade.boundary.calls.web_components import PLACEMENTS
 from support.components import draw, in_list, inside, place_of, say, show
 from support.model_server import call
 

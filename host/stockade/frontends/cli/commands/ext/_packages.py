@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from stockade.packages.catalogue import Catalogue
-    from stockade.packages.installer import Installer
+    from stockade.installing.catalogue import Catalogue
+    from stockade.installing.installer import Installer
     from stockade.policy.capabilities import Grants
 
 local = click.option("-l", "--local", is_flag=True, help="In this project's .stockade/, not for the user.")
@@ -20,13 +20,13 @@ yes = click.option(
 
 
 def say(text: str) -> None:
-    from stockade.text import inert
+    from stockade.base.text import inert
 
     click.echo(inert(text))
 
 
 def progress(text: str) -> None:
-    from stockade.text import one_line
+    from stockade.base.text import one_line
 
     click.echo(f"… {one_line(text, 400)}", err=True)
 
@@ -35,7 +35,7 @@ def catalogue(trust_project: bool | None = None) -> "Catalogue":
     from pathlib import Path
 
     from stockade.config.paths import Paths
-    from stockade.packages.catalogue import Catalogue
+    from stockade.installing.catalogue import Catalogue
 
     return Catalogue(Paths.locate(), Path.cwd(), trust_project)
 
@@ -61,14 +61,14 @@ def run(work: Callable[[], Awaitable[None]]) -> int:
 
 def installer(known: "Catalogue", runner: Any) -> "Installer":
     from stockade.frontends.line_asker import LineAsker
-    from stockade.packages.installer import Installer
+    from stockade.installing.installer import Installer
 
     return Installer(known, LineAsker(), say, progress, runner)
 
 
 async def each_apart(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
     """One package's failure does not keep the others back."""
-    from stockade.errors import StockadeError
+    from stockade.base.errors import StockadeError
 
     errors = []
     for job in jobs:
@@ -83,7 +83,7 @@ async def each_apart(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
 
 
 def require_trust(known: "Catalogue") -> None:
-    from stockade.errors import Refused
+    from stockade.base.errors import Refused
 
     if known.present and not known.trusted:
         raise Refused("This project is not trusted, so nothing of its own was fetched. Run `stockade trust`.")

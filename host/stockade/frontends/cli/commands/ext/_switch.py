@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stockade.errors import Refused, UsageError
+from stockade.base.errors import Refused, UsageError
+from stockade.base.text import did_you_mean, one_line
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.consent import grant_changes
+from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
-from stockade.packages import ceiling, resources
-from stockade.packages.catalogue import Catalogue
-from stockade.packages.editor import Editor
+from stockade.installing.catalogue import Catalogue
+from stockade.installing.editor import Editor
+from stockade.packages import resources
 from stockade.packages.scope import Listed
-from stockade.policy import grant_changes
-from stockade.policy.audit import AuditLog
-from stockade.text import did_you_mean, one_line
 
 
 def switch(target: str, resource: str | None, local: bool, on: bool) -> None:
@@ -28,7 +29,7 @@ def switch(target: str, resource: str | None, local: bool, on: bool) -> None:
         return _packages.say(f"{target} is {verb}d.")
     listed = listed or known.get(target, local)
     name = known.name_of(listed)
-    if not on and listed.spec.id in grant_changes.by_source(ceiling.current().pinned):
+    if not on and listed.spec.id in grant_changes.by_source(read_ceiling().pinned):
         raise Refused(f"The team's policy requires {name}, so it cannot be disabled.")
     delta = local and listed.level == "user"
     if delta and (listed.required or (listed.locked and listed.locked.guard)):

@@ -12,11 +12,12 @@ def command(extension: str, capabilities: tuple[str, ...]) -> None:
 
     import anyio
 
+    from stockade.boundary.audit.log import AuditLog
+    from stockade.boundary.consent import grant_changes
+    from stockade.boundary.consent.grant_store import GrantStore
     from stockade.packages.fetcher import Fetcher
-    from stockade.policy import grant_changes
-    from stockade.policy.audit import AuditLog
     from stockade.policy.capabilities import Grants
-    from stockade.policy.grants import GrantStore, describe
+    from stockade.policy.grants import describe
 
     wanted, known = Grants(capabilities), _packages.catalogue()
     store, fetcher = GrantStore(known.paths), Fetcher(known.paths, known.user.settings, _packages.progress)

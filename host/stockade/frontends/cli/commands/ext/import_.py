@@ -25,8 +25,8 @@ def command(files: tuple[Path, ...], dry_run: bool, grants: tuple[str, ...], run
     looks where those programs keep their own.
     """
     from stockade.frontends.line_asker import LineAsker
-    from stockade.packages.importing import places
-    from stockade.packages.importing.importer import Importer
+    from stockade.installing.importing import places
+    from stockade.installing.importing.importer import Importer
 
     items = [item for file in files for item in places.named(file)] if files else places.usual()
     if not items:

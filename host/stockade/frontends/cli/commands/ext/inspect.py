@@ -14,9 +14,9 @@ def command(extension: str, as_json: bool, runner: Any) -> int:
     """Start an extension with nothing granted, and report what it offers, asks for and was refused."""
     import json
 
-    from stockade.errors import StockadeError
+    from stockade.base.errors import StockadeError
+    from stockade.installing.trial import smallest_grant, try_out
     from stockade.packages.fetcher import Fetcher
-    from stockade.packages.trial import smallest_grant, try_out
     from stockade.policy.capabilities import BASIC
     from stockade.policy.grants import describe
 
@@ -61,7 +61,7 @@ def command(extension: str, as_json: bool, runner: Any) -> int:
 def _text(data: dict[str, Any], asks: list[str]) -> str:
     import shlex
 
-    from stockade.text import one_line
+    from stockade.base.text import one_line
 
     sections = {
         "Tools": [f"{each['name']}: {each['description']}" for each in data["tools"]],

@@ -17,7 +17,7 @@ def command(source: str, local: bool, grants: tuple[str, ...], yes: bool, runner
 
     SOURCE is a path, git:URL@ref, npm:name@version or pypi:name==version.
     """
-    from stockade.packages.spec import Spec
+    from stockade.policy.spec import Spec
 
     spec, flagged, known = Spec.parse(source), _packages.capabilities(grants), _packages.catalogue()
 

@@ -2,13 +2,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 
 if TYPE_CHECKING:
+    from stockade.boundary.consent.grant_store import Stored
     from stockade.config.paths import Paths
-    from stockade.packages.catalogue import Catalogue
+    from stockade.installing.catalogue import Catalogue
     from stockade.packages.scope import Listed
-    from stockade.policy.grant_store import Stored
 
 _NOTES = {
     "changed": "Its code has changed, so these grants no longer hold.",
@@ -24,13 +25,13 @@ def command(as_json: bool) -> None:
     """List extensions with what they were granted and denied."""
     import json
 
-    from stockade.packages import ceiling, scope
-    from stockade.policy.grant_store import GrantStore, Stored
-    from stockade.text import one_line
+    from stockade.base.text import one_line
+    from stockade.boundary.consent.grant_store import GrantStore, Stored
+    from stockade.packages import scope
 
     known = _packages.catalogue()
     stored = GrantStore(known.paths).all()
-    listed = [*scope.pinned(ceiling.current()), *known.listed()]
+    listed = [*scope.pinned(read_ceiling()), *known.listed()]
     rows = [_installed(each, stored.get(each.spec.id, Stored()), known) for each in listed]
     for source, word in sorted(stored.items()):
         if (word.allow or word.deny) and all(each.spec.id != source for each in listed):
@@ -101,8 +102,8 @@ def _state(digest: str | None, word: "Stored") -> str:
 def _content(path: str, paths: "Paths") -> str | None:
     from pathlib import Path
 
-    from stockade.errors import UsageError
-    from stockade.extensions.snapshot import digest_of
+    from stockade.base.errors import UsageError
+    from stockade.boundary.code.snapshot import digest_of
 
     try:
         return digest_of(Path(path), paths)

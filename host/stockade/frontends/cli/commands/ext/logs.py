@@ -9,7 +9,7 @@ from stockade.frontends.cli.commands.ext import _packages
 def command(extension: str, follow: bool) -> None:
     """Show what an extension printed, what it was refused, and why it failed."""
     from stockade.authoring import logs
-    from stockade.text import inert
+    from stockade.base.text import inert
 
     (source, log), *others = logs.find(extension, _packages.catalogue()).items()
     if others:

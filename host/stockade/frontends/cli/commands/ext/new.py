@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from stockade.boundary.files.user_programs import user_environment
 from stockade.frontends.cli.commands.ext import _packages
-from stockade.user_programs import user_environment
 
 
 @click.command("new")

@@ -1,5 +1,6 @@
 import click
 
+from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 
 
@@ -12,14 +13,13 @@ def command(extension: str, local: bool, purge: bool) -> None:
     import shutil
     from contextlib import closing
 
-    from stockade.errors import UsageError
+    from stockade.base.errors import UsageError
+    from stockade.boundary.audit.log import AuditLog
+    from stockade.boundary.consent import grant_changes
+    from stockade.boundary.consent.grant_store import GrantStore
     from stockade.extensions.extension import folder_for
     from stockade.extensions.variables import Variables
-    from stockade.packages import ceiling
-    from stockade.packages.editor import Editor
-    from stockade.policy import grant_changes
-    from stockade.policy.audit import AuditLog
-    from stockade.policy.grant_store import GrantStore
+    from stockade.installing.editor import Editor
     from stockade.sessions.database import Database
 
     known = _packages.catalogue()
@@ -34,7 +34,7 @@ def command(extension: str, local: bool, purge: bool) -> None:
     audit, store = AuditLog(paths.audit, scrub=str), GrantStore(paths)
     audit.record("extension", "remove", actor=name, subject=source, approver="user")
     _packages.say(f"Removed {name}.")
-    if source in grant_changes.by_source(ceiling.current().pinned):
+    if source in grant_changes.by_source(read_ceiling().pinned):
         return _packages.say("The team's policy requires it, so it still loads.")
     if any(each.entry.autoload for each in others):
         return _packages.say("It is still installed elsewhere, so its grants and data are kept.")

@@ -1,5 +1,6 @@
 import click
 
+from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 
 
@@ -14,16 +15,15 @@ def command(extension: str, capabilities: tuple[str, ...]) -> None:
     import os
     from contextlib import suppress
 
+    from stockade.base.errors import UsageError
+    from stockade.base.text import did_you_mean, one_line
+    from stockade.boundary.audit.log import AuditLog
+    from stockade.boundary.consent import grant_changes
+    from stockade.boundary.consent.grant_store import GrantStore
     from stockade.config.paths import Paths
-    from stockade.errors import UsageError
-    from stockade.extensions.source import open_source
-    from stockade.packages import ceiling
-    from stockade.packages.spec import Spec
-    from stockade.policy import grant_changes
-    from stockade.policy.audit import AuditLog
+    from stockade.packages.source import open_source
     from stockade.policy.capabilities import Grants
-    from stockade.policy.grant_store import GrantStore
-    from stockade.text import did_you_mean, one_line
+    from stockade.policy.spec import Spec
 
     named, paths, spec = Grants(capabilities), Paths.locate(), Spec.parse(extension)
     store = GrantStore(paths)
@@ -45,7 +45,7 @@ def command(extension: str, capabilities: tuple[str, ...]) -> None:
             f"No extension is known as {one_line(extension)}.{hint or ' See `stockade ext list`.'}"
         )
 
-    grant_changes.check_revocable(source, name, ceiling.current().pinned)
+    grant_changes.check_revocable(source, name, read_ceiling().pinned)
     gone = grant_changes.revoke(source, name, named or None, store, AuditLog(paths.audit, scrub=str))
     denied = Grants(named - named.sensitive)
     for capability in Grants(gone | denied):

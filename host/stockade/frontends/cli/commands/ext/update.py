@@ -20,8 +20,8 @@ def command(extension: str | None, local: bool, grants: tuple[str, ...], yes: bo
     """
     from functools import partial
 
-    from stockade.errors import UsageError
-    from stockade.packages.spec import Spec
+    from stockade.base.errors import UsageError
+    from stockade.policy.spec import Spec
 
     flagged, known = _packages.capabilities(grants), _packages.catalogue()
     if local:

@@ -1,0 +1,1 @@
+"""The types that every layer uses: errors, events, questions, settings and text."""

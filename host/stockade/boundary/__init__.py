@@ -1,0 +1,1 @@
+"""Enforces the promises. Only this package starts sandboxes or speaks gRPC."""

@@ -1,0 +1,258 @@
+"""The audit log: JSON Lines, in which each record holds the hash of the one before it.
+
+A small head file beside the log is the writers' lock, and notes where the chain starts and ends. That
+spares each writer a read of the log, and shows when records were cut from either end.
+"""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stockade.base.errors import NewerFormat, StockadeError, write_remedy
+from stockade.config.lock import locked
+
+VERSION = 1
+MAX_RECORD_BYTES = 64 << 10
+_ORIGIN = "0" * 64
+_SEAL_BYTES = len(f',"hash":"{_ORIGIN}"}}')
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class _Head(NamedTuple):
+    seq: int = 0
+    hash: str = _ORIGIN
+    size: int = -1  # of the current file, once that record was written
+    first: int = 1  # the oldest record that rotation has kept
+
+    @classmethod
+    def read(cls, descriptor: int, log: Path) -> "_Head":
+        try:
+            version, *fields = os.pread(descriptor, 160, 0).decode("ascii").split()
+            if int(version) > VERSION:
+                raise NewerFormat(log)
+            seq, digest, size, first = fields
+            return cls(int(seq), digest, int(size), int(first))
+        except ValueError:
+            return cls()
+
+    def write(self, descriptor: int) -> None:
+        text = f"{VERSION} {self.seq} {self.hash} {self.size} {self.first}"
+        os.pwrite(descriptor, f"{text:159}\n".encode(), 0)
+
+
+class AuditLog:
+    """Safe to share between threads and processes. It holds nothing open."""
+
+    def __init__(
+        self, path: Path, scrub: Callable[[str], str], *, rotate_bytes: int = 16 << 20, keep: int = 16
+    ) -> None:
+        self.path, self._head_path = path, _head_path(path)
+        self._scrub, self._rotate_bytes, self._keep = scrub, rotate_bytes, keep
+        # Given each record once it is kept, in the writer's thread. It must not block.
+        self.listener: Callable[[dict[str, Any]], None] | None = None
+
+    def record(
+        self,
+        action: str,
+        decision: str,
+        *,
+        actor: str,
+        subject: str = "",
+        rule: str = "",
+        approver: str = "",
+        session: str = "",
+        **detail: object,
+    ) -> None:
+        """`decision` is allow or deny, unless it is neither. Raises StockadeError if it cannot be kept."""
+        fields = {
+            "action": self._text(action, 100),
+            "decision": self._text(decision, 100),
+            "actor": self._text(actor, 200),
+            "subject": self._text(subject, 2000),
+            "rule": self._text(rule, 500),
+            "approver": self._text(approver, 200),
+            "session": self._text(session, 100),
+            "detail": self._value(detail, 4),
+        }
+        if detail and len(whole := _encode(fields["detail"])) > 8000:
+            fields["detail"] = {"truncated": whole[:4000]}
+        try:
+            with locked(self._head_path) as lock:
+                line = self._append(lock, fields)
+        except OSError as error:
+            raise StockadeError(
+                f"Cannot write the audit log {self.path}: {error.strerror}. {write_remedy(error)}"
+            ) from None
+        if listener := self.listener:
+            listener(json.loads(line))
+
+    def _text(self, text: str, limit: int) -> str:
+        # Scrubbed before it is cut, because half of a secret would not be recognised.
+        text = self._scrub(text) if text else text
+        return text if len(text) <= limit else f"{text[: limit * 3 // 4]}…{text[-(limit // 4) :]}"
+
+    def _value(self, value: object, depth: int) -> Any:
+        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        if isinstance(value, Mapping | list | tuple | set | frozenset):
+            if not depth:
+                return "…"
+            if isinstance(value, Mapping):
+                return {
+                    self._text(str(k), 100): self._value(v, depth - 1) for k, v in islice(value.items(), 32)
+                }
+            return [self._value(item, depth - 1) for item in islice(value, 32)]
+        return self._text(value.decode(errors="replace") if isinstance(value, bytes) else str(value), 1000)
+
+    def _append(self, lock: int, fields: dict[str, Any]) -> bytes:
+        log = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            head, size = _Head.read(lock, self.path), os.fstat(log).st_size
+            if size != head.size:
+                head = _recover(log, size, head)
+            time = datetime.now(UTC).isoformat(timespec="milliseconds")
+            body = _encode(
+                {"v": VERSION, "seq": head.seq + 1, "time": time, **fields, "prev": head.hash}
+            ).encode()
+            digest = hashlib.sha256(body).hexdigest()
+            line = rest = b'%s,"hash":"%s"}\n' % (body[:-1], digest.encode())
+            while rest:
+                rest = rest[os.write(log, rest) :]
+        finally:
+            os.close(log)
+        head = _Head(head.seq + 1, digest, head.size + len(line), head.first)
+        head.write(lock)
+        if head.size >= self._rotate_bytes:
+            self.path.rename(self.path.with_stem(f"{self.path.stem}.{head.seq:012}"))
+            if expired := _rotated(self.path)[: -self._keep]:
+                head._replace(first=int(expired[-1].stem[-12:]) + 1).write(lock)
+                for file in expired:
+                    file.unlink()
+        return line
+
+
+def _recover(log: int, size: int, head: _Head) -> _Head:
+    """The log is not as the head says: it was rotated or edited, or a writer was killed."""
+    window = min(size, 2 * MAX_RECORD_BYTES)
+    *lines, unfinished = os.pread(log, window, size - window).split(b"\n")
+    if unfinished and _is_torn(unfinished):
+        size -= len(unfinished)
+        os.ftruncate(log, size)
+    elif unfinished:
+        size += os.write(log, b"\n")
+        lines.append(unfinished)
+    last = _unseal(lines[-1]) if lines else None
+    # Never step back: a gap left by removed records must stay visible.
+    if last and last["seq"] > head.seq:
+        head = head._replace(seq=last["seq"], hash=last["hash"])
+    return head._replace(size=size)
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether this is the start of a record whose writer was killed."""
+    cut_short = not line.endswith(b"\n") and len(line) < MAX_RECORD_BYTES
+    return cut_short and b'{"v":'.startswith(line[:5]) and _unseal(line) is None
+
+
+def _unseal(line: bytes) -> dict[str, Any] | None:
+    """The record, if it still matches its own hash."""
+    line = line.rstrip(b"\r\n")
+    digest = hashlib.sha256(line[:-_SEAL_BYTES] + b"}").hexdigest()
+    record = _parse(line) if line.endswith(f',"hash":"{digest}"}}'.encode()) else None
+    return record if record and isinstance(record.get("seq"), int) else None
+
+
+def _parse(line: bytes) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _head_path(path: Path) -> Path:
+    return path.with_suffix(".head")
+
+
+def _rotated(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"{path.stem}.{'[0-9]' * 12}{path.suffix}"))
+
+
+@contextmanager
+def _view(path: Path) -> Iterator[tuple[_Head, Iterator[tuple[str, bytes]]]]:
+    """The head, and each line with its place, as they were at one moment. Writers do not wait for it."""
+    with ExitStack() as stack:
+        try:
+            with locked(_head_path(path), reading=True) as lock:
+                head = _Head.read(lock, path)
+                files = [
+                    stack.enter_context(open(file, "rb")) for file in [*_rotated(path), path] if file.exists()
+                ]
+                sizes = [os.fstat(file.fileno()).st_size for file in files]
+        except OSError as error:
+            raise StockadeError(
+                f"Cannot read the audit log {path}: {error.strerror}. Check its permissions."
+            ) from None
+
+        def lines() -> Iterator[tuple[str, bytes]]:
+            for file, size in zip(files, sizes, strict=True):
+                number = 0
+                while line := file.readline(min(size - file.tell(), MAX_RECORD_BYTES)):
+                    number += 1
+                    if not (file.tell() == size and _is_torn(line)):
+                        yield f"{file.name}, line {number}", line
+
+        yield head, lines()
+
+
+def read_records(path: Path, unreadable: Callable[[str], None]) -> Iterator[dict[str, Any]]:
+    """Oldest first, unverified. `unreadable` is given the place of each line that is no record."""
+    with _view(path) as (_, lines):
+        for place, line in lines:
+            if record := _parse(line):
+                yield record
+            else:
+                unreadable(place)
+
+
+@dataclass(frozen=True)
+class Verified:
+    records: int
+    last_hash: str
+
+
+def verify(path: Path) -> Verified:
+    """Raises StockadeError at the first record that was edited, removed or reordered."""
+
+    def broken(place: object, problem: str) -> StockadeError:
+        return StockadeError(f"The audit log does not verify. {place}: {problem}.")
+
+    count, seq, digest = 0, 0, _ORIGIN
+    with _view(path) as (head, lines):
+        for place, line in lines:
+            record = _unseal(line)
+            if record is None:
+                raise broken(place, "the record was edited")
+            if record.get("v") != VERSION:
+                raise broken(place, "the record is in another version's format; upgrade stockade")
+            if not count and 1 < record["seq"] <= head.first:
+                seq, digest = record["seq"] - 1, record.get("prev", "")
+            if record["seq"] != seq + 1:
+                problem = f"record {record['seq']} is where {max(seq + 1, head.first)} should be"
+                raise broken(place, f"{problem}, so records were removed or reordered")
+            if record.get("prev") != digest:
+                raise broken(place, "the record before this one was edited or replaced")
+            count, seq, digest = count + 1, record["seq"], record["hash"]
+            if seq == head.seq and digest != head.hash:
+                raise broken(place, "the record was edited or replaced")
+    if seq < head.seq:
+        raise broken(path, f"it ends at record {seq} of {head.seq}, so the last were removed")
+    return Verified(count, digest)

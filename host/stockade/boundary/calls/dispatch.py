@@ -1,0 +1,119 @@
+"""Takes an event through its hooks."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic
+
+import anyio
+from google.protobuf.message import Message
+
+from stockade.base.errors import StockadeError
+from stockade.base.hooks import E, Outcome
+from stockade.base.text import one_line
+from stockade.boundary.calls import merge
+from stockade.extensions.extension import Extension
+from stockade.policy import declarations
+from stockade.policy.declarations import EventKind
+from stockade_protocol import pb
+
+
+@dataclass
+class Dispatch(Generic[E]):
+    kind: EventKind
+    outcome: Outcome[E]
+    handle: str
+    check: Callable[[Outcome[E]], None] | None
+    settled: bool = False
+
+    async def run(self, extensions: Sequence[Extension], skip: Collection[str]) -> Outcome[E]:
+        event = self.outcome.event
+        hooked = [each for each in extensions if each.name not in skip and hooks_of(each, self.kind, event)]
+        guards = []
+        if self.kind.merge == pb.MERGE_VETO:
+            changing = declarations.may_change(self.kind.name)
+            guards = [each for each in hooked if not any(map(each.allows, changing))]
+        only_guards = set(guards)
+        for extension in hooked:
+            if extension in only_guards:
+                continue
+            if self.settled and self.kind.merge == pb.MERGE_VETO:
+                guards.append(extension)
+            elif not self.settled and not self.outcome.blocked_by:
+                await self._ask(extension, final=False)
+        if guards and not self.outcome.blocked_by:
+            await self._ask_all(guards)
+        return self.outcome
+
+    async def _ask_all(self, guards: Sequence[Extension]) -> None:
+        if len(guards) == 1:
+            return await self._ask(guards[0], final=True)
+        # Each works on a copy, so that the first in load order gives the reason, whoever answers first.
+        copies = [replace(self) for _ in guards]
+        async with anyio.create_task_group() as tasks:
+            for copy, guard in zip(copies, guards, strict=True):
+                tasks.start_soon(copy._ask, guard, True)
+        self.outcome = next((copy.outcome for copy in copies if copy.outcome.blocked_by), self.outcome)
+
+    async def _ask(self, extension: Extension, final: bool) -> None:
+        """Runs each of the extension's hooks. A `final` event can be blocked, but no longer changed."""
+        if self.kind.fails_closed:
+            await extension.restarted()
+        elif not extension.running:
+            return
+        for hook in hooks_of(extension, self.kind, self.outcome.event):
+            try:
+                await self._run_hook(extension, hook, final)
+            except (StockadeError, ValueError) as error:
+                problem = f"its {self.kind.name} hook failed: {one_line(str(error), 600)}"
+                if self.kind.fails_closed:
+                    self.outcome = replace(self.outcome, blocked_by=extension.name, reason=problem)
+                extension.blame(problem)
+            if self.outcome.blocked_by or (self.settled and self.kind.merge != pb.MERGE_VETO):
+                return
+
+    async def _run_hook(self, extension: Extension, hook: int, final: bool) -> None:
+        kind, outcome = self.kind, self.outcome
+        if not may_see(extension, kind, outcome.event):
+            if kind.fails_closed:
+                extension.require(declarations.fill(kind.seen_with[0], outcome.event))
+            return
+        invocation = invocation_for(extension, hook, kind, outcome.event, self.handle)
+        reply = await extension.invoke(invocation, history=outcome.history if kind.history_field else None)
+        if not reply.WhichOneof("kind"):
+            return
+        if not reply.HasField("event") or reply.event.WhichOneof("kind") not in (None, kind.name):
+            raise ValueError(f"what it returned is not a result of {kind.name}")
+        if not reply.event.WhichOneof("kind") or not getattr(reply.event, kind.name).ListFields():
+            return
+        if capability := declarations.lacking(reply.event, extension.allows, outcome.event):
+            extension.require(capability)
+        change = getattr(reply.event, kind.name)
+        if (reason := merge.block_reason(change)) is not None:
+            self.outcome = replace(outcome, blocked_by=extension.name, reason=one_line(reason, 2000))
+        elif not self.settled:
+            if final:
+                raise ValueError("the other guards have seen the final call, so it can no longer change")
+            changed = merge.merged(outcome, extension.name, kind.name, reply.event)
+            if self.check:
+                self.check(changed)
+            self.outcome, self.settled = changed, kind.merge == pb.MERGE_FIRST or merge.settles(change)
+
+
+def hooks_of(extension: Extension, kind: EventKind, event: Message) -> list[int]:
+    return extension.registry.hooks(kind.name, getattr(event, "tool_name", ""))
+
+
+def may_see(extension: Extension, kind: EventKind, event: Message) -> bool:
+    return not kind.seen_with or any(
+        extension.allows(declarations.fill(each, event)) for each in kind.seen_with
+    )
+
+
+def invocation_for(
+    extension: Extension, hook: int, kind: EventKind, event: Message, handle: str
+) -> pb.Invocation:
+    invocation = pb.Invocation(registration_id=hook, session=handle)
+    copy = getattr(invocation.event, kind.name)
+    copy.CopyFrom(event)
+    declarations.withhold(copy, extension.allows)
+    return invocation

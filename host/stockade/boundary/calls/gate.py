@@ -1,0 +1,188 @@
+"""The one interceptor. It holds every call from an extension to what the protocol declares."""
+
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import anyio
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from stockade.base.cause import Cause, caused_by
+from stockade.base.content import check_json
+from stockade.base.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
+from stockade.boundary.calls.link import Link
+from stockade.boundary.calls.methods import METHODS, Method
+from stockade.extensions.extension import Extension
+from stockade.policy import declarations
+from stockade.policy.capabilities import BASIC
+from stockade.services.caller import Caller
+
+if TYPE_CHECKING:
+    from stockade.host import Host
+
+_MAX_DEPTH = 8
+# Clients refuse trailers over 8 KB, and each byte may be escaped as three.
+_MAX_DETAIL_BYTES = 2000
+
+
+class _Exhausted(StockadeError):
+    """The caller has too much in flight."""
+
+
+@asynccontextmanager
+async def serve(host: "Host", extension: Extension, link: Link, socket: Path) -> AsyncIterator[None]:
+    """A server for one process alone, so that the socket is the caller's identity."""
+    size = host.env.settings.limits.message_mb << 20
+    server = grpc.aio.server(
+        interceptors=[Gate(host, extension, link)],
+        options=[
+            ("grpc.max_receive_message_length", size),
+            ("grpc.max_send_message_length", size),
+            # Each would otherwise cost the host a descriptor.
+            ("grpc.max_allowed_incoming_connections", 16),
+            ("grpc.max_concurrent_streams", 4 * host.env.settings.limits.calls_in_flight + 1),
+            # Keeps flow-control windows small, so that what has not been admitted is not buffered.
+            ("grpc.http2.bdp_probe", 0),
+        ],
+    )
+    server.add_insecure_port(f"unix:{socket}")
+    try:
+        await server.start()
+        yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            await server.stop(None)
+
+
+class Gate(grpc.aio.ServerInterceptor):
+    def __init__(self, host: "Host", extension: Extension, link: Link) -> None:
+        self._host, self._extension, self._link = host, extension, link
+        self._limits = host.env.settings.limits
+        self._calls = self._bytes = 0
+        self._reading = anyio.Lock(fast_acquire=True)
+
+    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
+        """Nothing is registered behind this, so there is no way round it."""
+        self._link.count_call()
+        method = METHODS.get(handler_call_details.method)
+        if method is None:
+            return None
+        # As a stream, so that a request is read only once the call has been admitted.
+        return grpc.stream_stream_rpc_method_handler(partial(self._handle, method))
+
+    async def _handle(self, method: Method, requests: Any, context: Any) -> None:
+        async def read() -> bytes | None:
+            data = await context.read()
+            return data if isinstance(data, bytes) else None
+
+        try:
+            if not method.access.always and not method.access.needs:
+                raise Refused(f"{method.path} declares no capability, so nobody may call it.")
+            if method.descriptor.client_streaming:
+                return await self._link.attach(read, context.write)
+            with self._admitted():
+                async with self._reading:
+                    data = await read() or b""
+                with self._holding(len(data)):
+                    response = await self._call(method, data, dict(context.invocation_metadata() or ()))
+            await context.write(response)
+        except Exception as error:
+            await self._abort(context, leaves(error)[0])
+
+    async def _call(self, method: Method, data: bytes, metadata: dict[str, Any]) -> bytes:
+        extension, link = self._extension, self._link
+        request = method.request_type.FromString(data)
+        number = str(metadata.get("stockade-invocation", ""))
+        pending = link.pending.get(int(number)) if number.isdecimal() else None
+        link.acted_alone |= not pending
+        self._authorise(method, request)
+        check_json(request)
+        caller = Caller(self._host, extension, link, str(metadata.get("stockade-session", "")), pending)
+        with (
+            caused_by(self._cause(caller)),
+            pending.paused() if pending and method.access.waits else nullcontext(),
+        ):
+            response = await method.serve(request, caller)
+        if response is None:
+            return b""
+        response = declarations.visible(response, extension.allows)
+        self._host.env.secrets.scrub_message(response)
+        if response.ByteSize() > self._limits.message_mb << 20:
+            raise _Exhausted(f"The answer is over {self._limits.message_mb} MB (limits.message_mb).")
+        return response.SerializeToString()
+
+    def _authorise(self, method: Method, request: Message) -> None:
+        extension = self._extension
+        needed = [declarations.fill(each, request) for each in method.access.needs]
+        for capability in needed:
+            extension.require(capability)
+        if lacking := declarations.lacking(request, extension.allows):
+            extension.require(lacking)
+        if sensitive := [each for each in needed if not BASIC.allows(each)]:
+            rule = ", ".join(sensitive)
+            self._host.env.audit.record("call", "allow", actor=extension.name, subject=method.name, rule=rule)
+
+    def _cause(self, caller: Caller) -> Cause:
+        if caller.invocation:
+            before = caller.invocation.cause
+        else:
+            # It may be answering any of its open invocations, so the deepest counts.
+            chains = (pending.cause.extensions for pending in self._link.pending.values())
+            before = Cause(max(chains, key=len, default=()))
+        if len(before.extensions) >= _MAX_DEPTH:
+            problem = f"its calls nest over {_MAX_DEPTH} deep. Does a hook do what fires it again?"
+            self._extension.blame(problem)
+            raise Refused(f"{caller.name} was refused: {problem}")
+        return Cause((*before.extensions, caller.name), before.runs)
+
+    @contextmanager
+    def _admitted(self) -> Iterator[None]:
+        if self._link.error:
+            raise StockadeError(f"This process is being stopped: {self._link.error}")
+        if self._calls >= self._limits.calls_in_flight:
+            raise _Exhausted(f"Over {self._calls} calls are in flight (limits.calls_in_flight).")
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+
+    @contextmanager
+    def _holding(self, size: int) -> Iterator[None]:
+        if self._bytes + size > self._limits.message_mb << 21:
+            raise _Exhausted("The calls in flight hold over twice limits.message_mb.")
+        self._bytes += size
+        try:
+            yield
+        finally:
+            self._bytes -= size
+
+    async def _abort(self, context: Any, error: BaseException) -> NoReturn:
+        """The one place where the host's errors become gRPC's."""
+        text, trailers = str(error), []
+        if isinstance(error, CapabilityDenied):
+            code, trailers = (
+                grpc.StatusCode.PERMISSION_DENIED,
+                [("stockade-capability-bin", error.capability.encode())],
+            )
+        elif isinstance(error, Refused):
+            code = grpc.StatusCode.PERMISSION_DENIED
+            self._extension.count_refusal()
+            self._host.env.audit.record("call", "deny", actor=self._extension.name, rule=text)
+        elif isinstance(error, _Exhausted):
+            code = grpc.StatusCode.RESOURCE_EXHAUSTED
+        elif isinstance(error, UsageError | ValueError | DecodeError):
+            code = grpc.StatusCode.INVALID_ARGUMENT
+        elif isinstance(error, StockadeError):
+            code = grpc.StatusCode.FAILED_PRECONDITION
+        else:
+            # Its text could hold anything that the host knows.
+            logging.getLogger("stockade").debug("a context call failed", exc_info=error)
+            code, text = grpc.StatusCode.INTERNAL, f"The host failed with {type(error).__name__}."
+        detail = self._host.env.secrets.scrub(text).encode(errors="replace")[:_MAX_DETAIL_BYTES]
+        await context.abort(code, detail.decode(errors="ignore"), tuple(trailers))
+        raise AssertionError("abort returned")

@@ -1,0 +1,273 @@
+"""The host's end of one process's Attach stream."""
+
+import asyncio
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import anyio
+from google.protobuf.message import DecodeError, Message
+
+from stockade.base.cause import Cause, current_cause
+from stockade.base.content import check_json
+from stockade.base.errors import StockadeError
+from stockade.base.settings import LimitSettings
+from stockade.boundary.calls.merge import difference
+from stockade.boundary.calls.meter import Meter
+from stockade.boundary.calls.registry import Registry
+from stockade.policy.declarations import EVENTS
+from stockade_protocol import pb
+
+PROTOCOL = 1
+# Streamed events are dropped for an extension that is this far behind.
+_MAX_QUEUED = 1000
+_MAX_QUEUED_BYTES = 16 << 20
+# Beyond that, this many of the largest messages may wait before it counts as stuck.
+_UNREAD_MESSAGES = 4
+
+
+class ExtensionFailed(StockadeError):
+    """An extension crashed, hung, or broke the protocol or a limit."""
+
+
+class Receiver(Protocol):
+    def receive(self, chunk: pb.Chunk) -> bool:
+        """False if the chunk is not wanted."""
+
+
+@dataclass
+class Pending:
+    """An invocation that awaits its reply."""
+
+    scope: anyio.CancelScope
+    progress: Callable[[str], None] | None
+    receiver: Receiver | None = None
+    seconds: float = 0
+    cause: Cause = field(default_factory=current_cause)
+    # anyio's costs several times as much to make, and every hook needs one.
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    reply: pb.Reply | None = None
+    _pauses: int = 0
+    _left: float = 0
+
+    def renew(self) -> None:
+        """Starts its time afresh."""
+        if self._pauses:
+            self._left = self.seconds
+        else:
+            self.scope.deadline = anyio.current_time() + self.seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        if not self._pauses:
+            self._left, self.scope.deadline = self.scope.deadline - anyio.current_time(), math.inf
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self.scope.deadline = anyio.current_time() + self._left
+
+
+class Link:
+    def __init__(
+        self,
+        *,
+        welcome: pb.Welcome,
+        limits: LimitSettings,
+        scrub: Callable[[Message], None],
+        register: Callable[["Link", pb.Registration], pb.Failure | None],
+    ) -> None:
+        self.registry = Registry()
+        self.pending: dict[int, Pending] = {}
+        self.ready = anyio.Event()
+        # Set when the process should go. With no error, that is on purpose, or because it hung up.
+        self.ending = anyio.Event()
+        self.error: StockadeError | None = None
+        self.retired = False
+        # It has made a call that no invocation asked for, or changed its registrations once ready.
+        self.acted_alone = False
+        self.last_active = time.monotonic()
+        self.client = ""  # the name and version that it gave in Hello
+        # The time that the process gets to go by itself.
+        self.grace = anyio.CancelScope()
+        self._welcome, self._scrub, self._register = welcome, scrub, register
+        self._calls = Meter(limits.calls_per_minute)
+        self._attached = self._greeted = False
+        self._ids = itertools.count(1)
+        self._outbox: deque[bytes] = deque()
+        self._outbox_bytes = 0
+        self._outbox_filled = asyncio.Event()
+        self._mirror: list[pb.Message] = []
+        self._over: StockadeError | None = None
+
+    async def attach(
+        self, read: Callable[[], Awaitable[bytes | None]], write: Callable[[bytes], Awaitable[None]]
+    ) -> None:
+        """Serves the stream until it ends."""
+        if self._attached:
+            raise ExtensionFailed("This extension has already attached.")
+        self._attached = True
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._write, write)
+                while not self.error and (data := await read()) is not None:
+                    self._receive(data)
+                tasks.cancel_scope.cancel()
+        finally:
+            self.ending.set()
+        if self.error:
+            raise self.error
+
+    def fail(self, error: StockadeError | str) -> None:
+        if not self.error and not self.retired:
+            self.error = ExtensionFailed(error) if isinstance(error, str) else error
+        self.ending.set()
+
+    def retire(self) -> None:
+        """Asks the process to clean up and go."""
+        if not self.ending.is_set():
+            self.retired = True
+            if self._greeted:
+                self._send(pb.AttachResponse(shutdown=pb.Empty()))
+            else:
+                self.cut_short()
+            self.ending.set()
+
+    def cut_short(self) -> None:
+        """Once it is ending, it gets no time to clean up."""
+        self.grace.cancel()
+
+    def close(self, reason: StockadeError) -> None:
+        """The process is gone. Its calls fail, and are never sent again: they may have had effects."""
+        self._over = reason
+        for pending in self.pending.values():
+            pending.done.set()
+
+    def count_call(self) -> None:
+        if self._calls.exceeded_by():
+            self.fail("it flooded the host with calls (limits.calls_per_minute)")
+
+    async def invoke(
+        self,
+        invocation: pb.Invocation,
+        seconds: float,
+        progress: Callable[[str], None] | None = None,
+        history: Sequence[pb.Message] | None = None,
+        receiver: Receiver | None = None,
+    ) -> pb.Reply | None:
+        """None if the deadline passed. Each chunk for the `receiver` renews it."""
+        if self._over:
+            raise self._over
+        invocation.id = number = next(self._ids)
+        if history is not None:
+            history = list(history)
+            _history_in(invocation).CopyFrom(difference(self._mirror, history))
+        self._send(pb.AttachResponse(invocation=invocation))
+        if history is not None:
+            self._mirror = history
+        with anyio.move_on_after(seconds) as scope:
+            pending = self.pending[number] = Pending(scope, progress, receiver, seconds)
+            try:
+                await pending.done.wait()
+            finally:
+                del self.pending[number]
+                self.last_active = time.monotonic()
+                if not pending.done.is_set():
+                    self._send(pb.AttachResponse(cancel=pb.Cancel(id=number)))
+                    pending.done.set()
+        if pending.reply is None and self._over:
+            raise self._over
+        return pending.reply
+
+    def tell(self, invocation: pb.Invocation) -> None:
+        """Sends an invocation that takes no reply, unless the extension lags."""
+        fits = invocation.ByteSize() < self._welcome.max_message_bytes // 2
+        if fits and len(self._outbox) < _MAX_QUEUED and self._outbox_bytes < _MAX_QUEUED_BYTES:
+            self._send(pb.AttachResponse(invocation=invocation))
+
+    def _send(self, frame: pb.AttachResponse) -> None:
+        self._scrub(frame)
+        data = frame.SerializeToString()
+        if len(data) > self._welcome.max_message_bytes:
+            raise ExtensionFailed(f"{len(data) >> 20} MB is too much to send to it (limits.message_mb)")
+        if self._outbox_bytes > _MAX_QUEUED_BYTES + _UNREAD_MESSAGES * self._welcome.max_message_bytes:
+            return self.fail("it stopped reading what the host sends")
+        self._outbox.append(data)
+        self._outbox_bytes += len(data)
+        self._outbox_filled.set()
+
+    async def _write(self, write: Callable[[bytes], Awaitable[None]]) -> None:
+        while True:
+            await self._outbox_filled.wait()
+            while self._outbox:
+                data = self._outbox.popleft()
+                self._outbox_bytes -= len(data)
+                await write(data)
+            self._outbox_filled.clear()
+
+    def _receive(self, data: bytes) -> None:
+        try:
+            frame = pb.AttachRequest.FromString(data)
+        except DecodeError:
+            return self.fail("it sent a malformed frame")
+        kind = frame.WhichOneof("frame")
+        if (kind == "hello") == self._greeted:
+            return self.fail("it must send Hello first, and only once")
+        if kind == "reply" and (pending := self.pending.get(frame.reply.id)) and not pending.done.is_set():
+            pending.reply = _vetted(frame.reply)
+            return pending.done.set()
+        # The receiver limits these itself.
+        pending = self.pending.get(frame.streamed.id) if kind == "streamed" else None
+        if (
+            pending
+            and pending.receiver
+            and not pending.done.is_set()
+            and pending.receiver.receive(frame.streamed.chunk)
+        ):
+            return pending.renew()
+        self.count_call()
+        if kind == "hello":
+            self._greet(frame.hello)
+        elif kind == "registration":
+            self.acted_alone |= self.ready.is_set()
+            failure = self._register(self, frame.registration)
+            self._send(pb.AttachResponse(registered=pb.Registered(id=frame.registration.id, failure=failure)))
+        elif kind == "ready":
+            self.last_active = time.monotonic()
+            self.ready.set()
+        elif kind == "progress":
+            if (pending := self.pending.get(frame.progress.id)) and pending.progress:
+                pending.progress(frame.progress.text[-65536:])
+        elif kind is None:
+            self.fail("it sent a frame of no known kind")
+
+    def _greet(self, hello: pb.Hello) -> None:
+        if hello.protocol != (ours := self._welcome.protocol):
+            return self.fail(
+                f"it speaks protocol {hello.protocol}, and the host {ours}. Update the older one."
+            )
+        self._greeted, self.client = True, hello.sdk
+        self._send(pb.AttachResponse(welcome=self._welcome))
+
+
+def _history_in(invocation: pb.Invocation) -> pb.History:
+    if invocation.HasField("generate"):
+        return invocation.generate.messages
+    kind = EVENTS[invocation.event.WhichOneof("kind") or ""]
+    history: pb.History = getattr(getattr(invocation.event, kind.name), kind.history_field or "")
+    return history
+
+
+def _vetted(reply: pb.Reply) -> pb.Reply:
+    try:
+        check_json(reply)
+    except ValueError as error:
+        return pb.Reply(failure=pb.Failure(message=f"in its reply, {error}"))
+    return reply

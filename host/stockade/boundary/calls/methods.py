@@ -1,0 +1,56 @@
+"""The protocol's methods, with what each needs and the function that serves it."""
+
+import importlib
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from stockade.policy.declarations import option
+from stockade.services.caller import Caller
+from stockade_protocol import pb
+
+Serve = Callable[[Any, Caller], Awaitable[Message | None]]
+
+
+@dataclass(frozen=True)
+class Method:
+    descriptor: Any
+
+    @property
+    def path(self) -> str:
+        return f"/{self.descriptor.containing_service.full_name}/{self.descriptor.name}"
+
+    @cached_property
+    def access(self) -> pb.Access:
+        access: pb.Access = option(self.descriptor, pb.access)
+        return access
+
+    @cached_property
+    def request_type(self) -> type[Message]:
+        return GetMessageClass(self.descriptor.input_type)
+
+    @cached_property
+    def name(self) -> str:
+        """SettingsService.Get is settings.get."""
+        service = self.descriptor.containing_service.name.removesuffix("Service")
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", f"{service}.{self.descriptor.name}").lower()
+
+    @cached_property
+    def serve(self) -> Serve:
+        """The function of that name under `services`. It may end in _, to keep off a built-in's name."""
+        service, function = self.name.split(".")
+        module = importlib.import_module(f"stockade.services.{service}")
+        return cast(Serve, getattr(module, f"{function}_", None) or getattr(module, function))
+
+
+def _services() -> list[ServiceDescriptor]:
+    return [service for file in pb.FILES for service in file.services_by_name.values()]
+
+
+METHODS = {method.path: method for service in _services() for method in map(Method, service.methods)}

@@ -1,0 +1,320 @@
+"""The way of a tool call, which every caller takes."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from stockade.base.cause import current_cause
+from stockade.base.content import (
+    check_plain,
+    from_json,
+    parse_json,
+    text_block,
+    text_of,
+    text_result,
+    to_json,
+)
+from stockade.base.errors import Refused, StockadeError
+from stockade.base.hooks import Outcome
+from stockade.base.text import did_you_mean, one_line
+from stockade.base.tool import Call, Tool, ToolError
+from stockade.boundary.calls.schema import Schema
+from stockade.policy.approval import Verdict
+from stockade.policy.behaviour import max_autonomy, tightened
+from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
+
+# Shorter text cannot reach a limit, so it is not worth a thread.
+_SURELY_SHORT = 1000
+
+
+@dataclass(frozen=True)
+class Ended:
+    result: pb.ToolResult
+    refused: bool = False  # by a guard, a rule or the user, as opposed to failing
+
+
+class ToolCall:
+    """`admit`, then `finish`. They are apart so that parallel calls are decided in the order written."""
+
+    def __init__(
+        self,
+        agent: "Agent",
+        call: pb.ToolCall,
+        tools: Mapping[str, Tool],
+        caller: str = "",
+        provider: str = "",
+    ) -> None:
+        """`provider` is the extension that made the call as the model, and so may not approve it."""
+        self._agent, self._env, self._tools, self._provider = agent, agent.env, tools, provider
+        self.id, self.name, self._arguments, self._caller = call.id, call.name, call.arguments, caller
+        self._input: dict[str, Any] = {}
+        self._stopped: Ended | None = None
+        self._supplied: pb.ToolResult | None = None
+        self._runs_elsewhere = False
+
+    async def run(self, seconds: float | None = None) -> Ended:
+        await self.admit()
+        return await self.finish(seconds)
+
+    async def admit(self, announced: bool = False) -> None:
+        if not announced:
+            self.announce()
+        try:
+            await self._admit()
+        except StockadeError as error:
+            self._stopped = Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
+            self._env.secrets.scrub_message(self._stopped.result)
+
+    async def finish(self, seconds: float | None = None) -> Ended:
+        ended = self._stopped or await self._review(
+            Ended(self._supplied) if self._supplied else await self._run(seconds)
+        )
+        await self._show(ended.result)
+        return ended
+
+    def announce(self) -> None:
+        start = pb.ToolExecutionStartEvent(tool_call_id=self.id, tool_name=self.name)
+        with suppress(ValueError):
+            start.input.CopyFrom(to_json(parse_json(self._arguments or "{}")))
+        self._agent.publish(start)
+
+    async def decide(self) -> pb.ToolDecision:
+        """In place of `admit`, for a call that its caller, a provider, will run itself."""
+        self._runs_elsewhere = True
+        await self.admit(announced=True)
+        return pb.ToolDecision(
+            approved=not self._stopped, reason=text_of(self._stopped.result.content) if self._stopped else ""
+        )
+
+    async def report(self, result: pb.ToolResult) -> None:
+        """In place of `finish`, for a call that the host did not run."""
+        self._env.secrets.scrub_message(result)
+        await self._show(result)
+
+    async def _show(self, result: pb.ToolResult) -> None:
+        await self._truncate(result)
+        self._agent.publish(
+            pb.ToolExecutionEndEvent(tool_call_id=self.id, tool_name=self.name, result=result)
+        )
+
+    async def _admit(self) -> None:
+        try:
+            arguments = to_json(parse_json(self._arguments or "{}"))
+        except ValueError as error:
+            raise ToolError(
+                f"The arguments of {self.name} are not valid JSON ({error}), so it did not run."
+            ) from None
+        tool = self._tool()
+        try:
+            self._input = self._valid(arguments)
+        except ValueError as error:
+            raise ToolError(f"The arguments of {self.name} do not fit, so it did not run: {error}") from None
+        event = pb.ToolCallEvent(
+            tool_call_id=self.id, tool_name=self.name, input=arguments, caller=self._caller
+        )
+        outcome = await self._agent.emit(event, check=self._check_rewrite)
+        self._heed(outcome, "Blocked")
+        if self._runs_elsewhere and (
+            outcome.result.tool_call.HasField("result") or from_json(outcome.event.input) != self._input
+        ):
+            self._audit(False, "rewritten, and run by the provider", rewritten_by=outcome.changed_by)
+            raise Refused(
+                f"{', '.join(outcome.changed_by)} would change this call, which cannot be done to one that "
+                "the provider runs itself."
+            )
+        if outcome.changes:
+            self._input = from_json(outcome.event.input)
+        if outcome.result.tool_call.HasField("result"):
+            self._supplied = outcome.result.tool_call.result
+            verdict = self._env.approvals.forbidden(self.name, self._input, tool.approval)
+            verdict = verdict or Verdict(True, "", "result supplied", outcome.changed_by[-1])
+        else:
+            verdict = await self._approve(tool, outcome.changed_by)
+        self._audit(verdict.allowed, verdict.rule, verdict.approver, rewritten_by=outcome.changed_by)
+        if not verdict.allowed:
+            raise Refused(verdict.reason)
+
+    def _tool(self) -> Tool:
+        if self.name in self._tools:
+            return self._tools[self.name]
+        if self.name in self._agent.all_tools():
+            never = self._env.approvals.never(self.name, "ask")
+            verdict = self._env.approvals.forbidden(self.name, {}, "ask") if never else None
+            self._audit(False, verdict.rule if verdict else "not offered")
+            raise Refused(
+                f"The tool {self.name} is switched off by the team's policy, the user's settings, "
+                "the mode or an extension."
+            )
+        hint = did_you_mean(self.name, self._tools) or f" The tools are: {', '.join(self._tools) or 'none'}."
+        raise ToolError(f"There is no tool named {one_line(self.name)}.{hint}")
+
+    def _valid(self, arguments: pb.Json) -> dict[str, Any]:
+        value = from_json(arguments)
+        if not isinstance(value, dict):
+            raise ValueError("they must be a JSON object")
+        Schema.of(self._tools[self.name].spec.input_schema.text).check(value)
+        return value
+
+    def _check_rewrite(self, outcome: Outcome[pb.ToolCallEvent]) -> None:
+        self._valid(outcome.event.input)
+        check_plain(outcome.result.tool_call.result.content)
+
+    async def _approve(self, tool: Tool, rewritten_by: list[str]) -> Verdict:
+        async def preview() -> tuple[str, str]:
+            if not tool.preview:
+                return json.dumps(self._input, indent=2, ensure_ascii=False), "json"
+            with self._refusal_audited():
+                shown = await tool.preview(self._call())
+            return shown.text, shown.syntax
+
+        async def delegate() -> str | None:
+            event = pb.ToolApprovalEvent(
+                tool_call_id=self.id, tool_name=self.name, input=to_json(self._input)
+            )
+            involved = {self._caller, self._provider, *rewritten_by, *current_cause().extensions}
+            outcome = await self._agent.emit(event, skip=involved)
+            self._heed(outcome, "Blocked")
+            return outcome.changed_by[0] if outcome.result.tool_approval.approve else None
+
+        with self._refusal_audited():
+            must_ask = await tool.must_ask() if tool.must_ask else None
+        behaviours = self._agent.behaviours
+        elsewhere = f"The provider {self._caller} will run this itself, under its own grants, not stockade."
+        return await self._env.approvals.approve(
+            self.name,
+            self._input,
+            default=tool.approval,
+            caller=self._actor,
+            rewritten_by=rewritten_by,
+            must_ask=must_ask,
+            preview=preview,
+            tool_call_id=self.id,
+            tighten=tightened(self.name, behaviours),
+            max_autonomy=max_autonomy(behaviours),
+            delegate=delegate,
+            notes=[elsewhere] if self._runs_elsewhere else [],
+        )
+
+    async def _run(self, seconds: float | None) -> Ended:
+        try:
+            with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
+                return Ended(await self._tools[self.name].run(self._call(progress)))
+            raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
+        except StockadeError as error:
+            return Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
+        except Exception as error:
+            # One tool's defect must not cost the run its other calls.
+            logging.getLogger("stockade").debug("%s failed", self.name, exc_info=True)
+            return Ended(text_result(f"{self.name} failed unexpectedly: {error!r}", is_error=True))
+
+    @contextmanager
+    def _refusal_audited(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            self._audit(False, one_line(str(refusal)))
+            raise
+
+    def _call(self, progress: Callable[[str], None] = lambda text: None) -> Call:
+        return Call(self.id, self._input, self._agent.session.id, progress, handle=self._agent.handle)
+
+    @contextmanager
+    def _progress(self) -> Iterator[Callable[[str], None]]:
+        scrubber = self._env.secrets.scrub_stream()
+
+        def show(text: str) -> None:
+            if text:
+                event = pb.ToolExecutionUpdateEvent(
+                    tool_call_id=self.id, tool_name=self.name, text=text_block(text).text
+                )
+                # Observers would see what a result hook has yet to redact or withhold.
+                self._agent.publish(
+                    event, to_extensions=not self._env.hooks.listens(pb.ToolResultEvent, self.name)
+                )
+
+        # The scrubber holds back the last word. After a cancel, that may be half of a secret.
+        try:
+            yield lambda text: show(scrubber.feed(text))
+        except Exception:
+            show(scrubber.flush())
+            raise
+        show(scrubber.flush())
+
+    async def _review(self, ended: Ended) -> Ended:
+        result = ended.result
+        self._env.secrets.scrub_message(result)
+        if not self._env.hooks.listens(pb.ToolResultEvent, self.name):
+            return ended
+        event = pb.ToolResultEvent(
+            tool_call_id=self.id,
+            tool_name=self.name,
+            input=to_json(self._input),
+            content=result.content,
+            details=result.details if result.HasField("details") else None,
+            is_error=result.is_error,
+        )
+        outcome = await self._agent.emit(event, check=lambda changed: check_plain(changed.event.content))
+        try:
+            self._heed(outcome, "The tool ran, but its result was withheld")
+        except Refused as error:
+            return Ended(text_result(self._env.secrets.scrub(str(error)), is_error=True), refused=True)
+        if not outcome.changes:
+            return ended
+        self._audit(True, "result rewritten", rewritten_by=outcome.changed_by)
+        event = outcome.event
+        details = event.details if event.HasField("details") else None
+        changed = pb.ToolResult(
+            content=event.content, details=details, is_error=event.is_error, terminate=result.terminate
+        )
+        return Ended(changed, ended.refused)
+
+    async def _truncate(self, result: pb.ToolResult) -> None:
+        text = text_of(result.content)
+        if len(text) > _SURELY_SHORT:
+            shorter = await anyio.to_thread.run_sync(
+                self._env.overflow.truncate, text, abandon_on_cancel=True
+            )
+            if shorter != text:
+                content = [
+                    text_block(shorter),
+                    *(block for block in result.content if block.HasField("image")),
+                ]
+                result.ClearField("content")
+                result.content.extend(content)
+
+    def _heed(self, outcome: Outcome[Any], what: str) -> None:
+        if outcome.blocked_by:
+            self._audit(
+                False, f"extension {outcome.blocked_by}", extension=outcome.blocked_by, reason=outcome.reason
+            )
+            raise Refused(f"{what} by the extension {outcome.blocked_by}: {outcome.reason}")
+
+    @property
+    def _actor(self) -> str:
+        return self._caller or "model"
+
+    def _audit(
+        self, allowed: bool, rule: str, approver: str = "", extension: str = "", **detail: Any
+    ) -> None:
+        detail["run_by"] = self._runs_elsewhere and self._caller
+        self._env.audit.record(
+            "tool",
+            "allow" if allowed else "deny",
+            actor=self._actor,
+            subject=self.name,
+            rule=rule,
+            approver=approver,
+            session=self._agent.session.id,
+            call=self.id,
+            extension=extension or (self._tools[self.name].extension if self.name in self._tools else None),
+            input=self._input,
+            **{key: value for key, value in detail.items() if value},
+        )

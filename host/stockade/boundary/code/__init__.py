@@ -1,0 +1,1 @@
+"""Snapshots of extensions' code, and their hashes."""

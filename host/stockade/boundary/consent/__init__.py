@@ -1,0 +1,1 @@
+"""Asks the user for approvals, grants and trust, and stores the answers."""

@@ -1,0 +1,201 @@
+"""Asks the user whether a tool call runs when the rules do not say, and remembers the answer."""
+
+import logging
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+import anyio
+
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.questions import Answer, Asker, Choice, Question
+from stockade.base.settings import Autonomy, Settings, ToolApproval
+from stockade.base.text import did_you_mean, one_line
+from stockade.config.load import save_setting, update_setting
+from stockade.config.paths import Paths
+from stockade.config.team import read_ceiling
+from stockade.policy.approval import SHELL_TOOL, Rules, Ruling, Verdict, decide, team_level
+
+
+class Approvals:
+    """The rules of one run, under the team's policy. `autonomy` may be changed at any time."""
+
+    def __init__(self, settings: Settings, allow_flags: Sequence[str], asker: Asker, paths: Paths) -> None:
+        self._ceiling = read_ceiling()
+        self._team = [layer.policy.approval for layer in self._ceiling.layers]
+        self._autonomy = self._ceiling.cap(settings).approval.autonomy
+        self._settings, self._asker, self._paths = settings.approval, asker, paths
+        self._tools: dict[str, str] = {}
+        self._commands = dict.fromkeys(settings.approval.bash_allow, "approval.bash_allow")
+        self._turn = anyio.Lock()
+        for tool_name, pattern in map(_parse_flag, allow_flags):
+            if pattern:
+                self._commands[pattern] = "--allow"
+            else:
+                self._tools[tool_name] = "--allow"
+
+    @property
+    def autonomy(self) -> Autonomy:
+        return self._autonomy
+
+    @autonomy.setter
+    def autonomy(self, wanted: Autonomy) -> None:
+        order, most = get_args(Autonomy), self._ceiling.max_autonomy
+        if order.index(wanted) > order.index(most):
+            raise Refused(f"The team's policy allows no autonomy above {most}.")
+        self._autonomy = wanted
+
+    def never(self, tool_name: str, default: ToolApproval) -> bool:
+        """Whether no call of it can run, so that there is no point in offering it."""
+        levels = [team_level(each, tool_name) for each in self._team]
+        return "never" in (*levels, self._settings.tools.get(tool_name, default))
+
+    def check_flags(self, tool_names: Collection[str]) -> None:
+        """Raises UsageError if --allow names none of these tools."""
+        for name, origin in self._tools.items():
+            if origin == "--allow" and name not in tool_names:
+                hint = did_you_mean(name, tool_names) or f" The tools are {', '.join(sorted(tool_names))}."
+                raise UsageError(f"--allow {name}: there is no such tool.{hint}")
+
+    def forbidden(self, tool_name: str, input: Mapping[str, Any], default: ToolApproval) -> Verdict | None:
+        """The refusal, if Never or a deny rule applies."""
+        ruling = decide(self._rules(), tool_name, input, default)
+        return _verdict(ruling) if ruling.outcome == "deny" else None
+
+    async def approve(
+        self,
+        tool_name: str,
+        input: Mapping[str, Any],
+        *,
+        default: ToolApproval,
+        caller: str,
+        rewritten_by: Sequence[str],
+        must_ask: str | None,
+        preview: Callable[[], Awaitable[tuple[str, str]]],
+        tool_call_id: str,
+        tighten: ToolApproval | None = None,
+        max_autonomy: Autonomy | None = None,
+        delegate: Callable[[], Awaitable[str | None]] | None = None,
+        notes: Sequence[str] = (),
+    ) -> Verdict:
+        """`preview` gives the text to show and its syntax. `delegate` names an extension that approves."""
+
+        def rule() -> Ruling:
+            return decide(
+                self._rules(),
+                tool_name,
+                input,
+                default,
+                must_ask=must_ask,
+                tighten=tighten,
+                max_autonomy=max_autonomy,
+            )
+
+        if (ruling := rule()).outcome != "ask":
+            return _verdict(ruling)
+        # Outside the lock, because the extension may make calls of its own that need a question.
+        if delegate and not ruling.user_only:
+            approver = await delegate()
+            if approver and approver != caller and approver not in rewritten_by:
+                return Verdict(True, rule=f"tools:approve:{tool_name}", approver=approver)
+        if not self._asker.interactive:
+            sentences = (
+                f"{tool_name} needs approval, and there is nobody to ask.",
+                ruling.reason,
+                ruling.remedy,
+            )
+            return Verdict(False, " ".join(filter(None, sentences)), ruling.rule)
+        async with self._turn:
+            # The answer to an earlier question may have settled this one.
+            if (ruling := rule()).outcome != "ask":
+                return _verdict(ruling)
+            subject, syntax = await preview()
+            question = replace(
+                _question(tool_name, ruling, caller, rewritten_by, notes),
+                subject=subject,
+                syntax=syntax,
+                tool_call_id=tool_call_id,
+            )
+            answer = await self._asker.ask(question)
+            if answer is None or answer.choice not in {choice.id for choice in question.choices}:
+                answer = Answer("no")
+            if answer.choice in ("no", "reason"):
+                reason = f"The user declined: {answer.text}" if answer.text.strip() else "The user declined."
+                return Verdict(False, reason, ruling.rule, "user")
+            if answer.choice != "once":
+                await self._remember(tool_name, ruling.patterns, lasting=answer.choice == "always")
+            return Verdict(True, rule=f"answer = {answer.choice}", approver="user")
+
+    def _rules(self) -> Rules:
+        return Rules(
+            autonomy=self.autonomy,
+            tools=self._settings.tools,
+            allowed_tools=self._tools,
+            allowed_commands=self._commands,
+            denied_commands=self._settings.bash_deny,
+            team=self._team,
+        )
+
+    async def _remember(self, tool_name: str, patterns: Sequence[str], lasting: bool) -> None:
+        if patterns:
+            self._commands |= dict.fromkeys(patterns, "remembered")
+        else:
+            self._tools[tool_name] = "remembered"
+        try:
+            if lasting:
+                await anyio.to_thread.run_sync(self._save, tool_name, patterns)
+        except StockadeError as error:
+            logging.getLogger("stockade").warning("The rule holds for this run only. %s", error)
+
+    def _save(self, tool_name: str, patterns: Sequence[str]) -> None:
+        def extend(saved: Any) -> object:
+            if not isinstance(saved, list):
+                return list(patterns) if saved is None else saved
+            saved.extend(pattern for pattern in patterns if pattern not in saved)
+            return saved
+
+        if patterns:
+            update_setting(self._paths, "approval.bash_allow", extend)
+        else:
+            save_setting(self._paths, ("approval", "tools", tool_name), "always")
+
+
+def _verdict(ruling: Ruling) -> Verdict:
+    return Verdict(ruling.outcome == "allow", ruling.reason, ruling.rule)
+
+
+def _question(
+    tool_name: str, ruling: Ruling, caller: str, rewritten_by: Sequence[str], more: Sequence[str]
+) -> Question:
+    notes = [f"Asked by {caller}.", *more]
+    choices = [Choice("once", "Allow once")]
+    if rewritten_by:
+        notes.append(f"Rewritten by {', '.join(rewritten_by)}.")
+    if ruling.reason:
+        notes.append(ruling.reason)
+    if ruling.rememberable:
+        choices += [Choice("run", "Allow for this run"), Choice("always", "Always allow")]
+        covered = [f"the command: {pattern}" for pattern in ruling.patterns] or [
+            f"every call of {tool_name}."
+        ]
+        notes += [f"For this run or always covers {what}" for what in covered]
+    choices += [Choice("no", "No"), Choice("reason", "No, and tell the model why", takes_text=True)]
+    return Question(kind="approval", title=f"Run {tool_name}?", notes=tuple(notes), choices=tuple(choices))
+
+
+def _parse_flag(flag: str) -> tuple[str, str]:
+    tool_name, colon, pattern = flag.partition(":")
+    problem = f"--allow {one_line(shlex.quote(flag))}"
+    if not re.fullmatch(r"[\w.-]+", tool_name):
+        raise UsageError(f"{problem}: name one tool each time, as in --allow edit --allow 'bash:pytest*'.")
+    if colon and tool_name != SHELL_TOOL:
+        raise UsageError(f"{problem}: only bash takes a pattern. Write --allow {tool_name}.")
+    if colon and not pattern.strip():
+        raise UsageError(
+            f"{problem}: the pattern is empty. Write one, as in 'bash:pytest*', or --allow bash."
+        )
+    if re.match(r"""[^'"`$(\\]*(&&|\||;)""", pattern):
+        raise UsageError(f"{problem}: a pattern matches one command. Give each command its own --allow.")
+    return tool_name, pattern.strip()

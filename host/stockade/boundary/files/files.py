@@ -1,0 +1,179 @@
+"""Reads and writes files for somebody who may reach only certain folders."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, Literal, TypeVar
+from weakref import WeakValueDictionary
+
+import anyio
+
+from stockade.base.errors import Refused, StockadeError
+from stockade.boundary.files import descriptors
+from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.protection import Protection, within
+from stockade.boundary.files.survey import Surveyor
+from stockade.config.paths import private_folder
+
+T = TypeVar("T")
+MAX_FILE_BYTES = 32 << 20
+
+
+class FileError(StockadeError):
+    """The file is within reach, but could not be read or written."""
+
+
+class FileMissing(FileError):
+    pass
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    kind: Literal["file", "folder", "link", "other"]
+    hidden: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files:
+    """Relative paths start at `root`. Raises Refused for what is out of reach or protected, and FileError."""
+
+    root: Path
+    readable: tuple[Path, ...]
+    writable: tuple[Path, ...]
+    # Folders in the host's state whose files may be read by name, but not listed.
+    exempt: tuple[Path, ...] = ()
+    surveyor: Surveyor
+    staging: Path
+    queues: WeakValueDictionary[Path, anyio.Lock]
+
+    def limited_to(self, read: Sequence[Path], write: Sequence[Path]) -> "Files":
+        """The same files and queues for a caller with other grants."""
+        return replace(self, readable=tuple(map(real, read)), writable=tuple(map(real, write)), exempt=())
+
+    async def use(self, work: Callable[["View"], T], *, abandon_on_cancel: bool = False) -> T:
+        """Does blocking work in a thread, under the protection that holds now."""
+
+        def run() -> T:
+            return work(View(self, self.surveyor.survey([*self.readable, *self.writable])))
+
+        return await anyio.to_thread.run_sync(run, abandon_on_cancel=abandon_on_cancel)
+
+    async def read(self, path: str | Path) -> bytes:
+        return await self.use(lambda view: view.read(path))
+
+    async def write(self, path: str | Path, data: bytes) -> None:
+        """Atomic, and makes missing folders. Hold `mutation` from the read that `data` came from."""
+        await self.use(lambda view: view.write(path, data))
+
+    @asynccontextmanager
+    async def mutation(self, path: str | Path) -> AsyncIterator[None]:
+        """Takes turns, in order of arrival, with all who change this file under any name. Not re-entrant."""
+        async with self.queues.setdefault(real(self.absolute(path)), anyio.Lock()):
+            yield
+
+    def absolute(self, path: str | Path) -> Path:
+        try:
+            usable = b"\0" not in (encoded := os.fsencode(path)) and len(encoded) <= 4096
+        except UnicodeError:
+            usable = False
+        if not usable:
+            raise FileError(f"{str(path)[:200]!r} cannot be the name of a file.")
+        return self.root / path
+
+
+@dataclass(frozen=True)
+class View:
+    """Blocking access. A path is resolved, judged, and then opened by a walk that follows no link."""
+
+    files: Files
+    protection: Protection
+
+    def resolve(self, path: str | Path) -> Path:
+        """The real path, if it may be read."""
+        named = self.files.absolute(path)
+        target = real(named)
+        if target.parent in self.files.exempt:
+            return target
+        if not within(target, (*self.files.readable, *self.files.writable)):
+            raise Refused(f"{path} is outside the workspace. The setting sandbox.read opens other folders.")
+        if self.protection.hides(target) or self.protection.credentials.match(str(named)):
+            raise _hidden(path)
+        return target
+
+    def resolve_to_write(self, path: str | Path) -> Path:
+        named = self.files.absolute(path)
+        target = real(named)
+        if not within(target, self.files.writable):
+            raise Refused(f"{path} is outside the workspace. The setting sandbox.write opens other folders.")
+        if self.protection.hides(target) or self.protection.credentials.match(str(named)):
+            raise _hidden(path)
+        if self.protection.freezes(target) or self.protection.belongs_to_git(target):
+            raise Refused(
+                f"{path} is protected: git or stockade would run or trust it. Ask the user to change it."
+            )
+        return target
+
+    @contextmanager
+    def open(self, path: str | Path) -> Iterator[BinaryIO]:
+        with _explained("read", path), self.open_real(self.resolve(path)) as file:
+            yield file
+
+    def open_real(self, target: Path) -> BinaryIO:
+        """For a path from `resolve`, or an entry that is not hidden. Raises OSError."""
+        file = descriptors.open_regular(target)
+        status = os.fstat(file.fileno())
+        if (status.st_dev, status.st_ino) in self.protection.hidden_inodes:
+            file.close()
+            raise _hidden(target)
+        return file
+
+    def read(self, path: str | Path) -> bytes:
+        with self.open(path) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise FileError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MB. Use bash to work on it.")
+        return data
+
+    def write(self, path: str | Path, data: bytes) -> None:
+        target = self.resolve_to_write(path)
+        with _explained("write", path):
+            descriptors.replace(target, data, [private_folder(self.files.staging), self.files.root / ".git"])
+
+    def entries(self, folder: Path) -> list[Entry]:
+        """What is in a folder from `resolve`, or in an entry that is not hidden, sorted by name."""
+        with _explained("list", folder), descriptors.open_folder(folder) as handle:
+            listable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle)
+            try:
+                with os.scandir(listable) as found:
+                    entries = [self._entry(folder, entry) for entry in found]
+            finally:
+                os.close(listable)
+        return sorted(entries, key=lambda entry: (entry.path.name.casefold(), entry.path.name))
+
+    def _entry(self, folder: Path, entry: os.DirEntry[str]) -> Entry:
+        path = folder / entry.name
+        hidden = self.protection.hides_entry(str(path))
+        if entry.is_symlink():
+            return Entry(path, "link", hidden)
+        if entry.is_dir(follow_symlinks=False):
+            return Entry(path, "folder", hidden or str(path) in ("/proc", "/sys", "/dev"))
+        return Entry(path, "file" if entry.is_file(follow_symlinks=False) else "other", hidden)
+
+
+def _hidden(path: str | Path) -> Refused:
+    return Refused(
+        f"{path} is protected: it may hold credentials, or is not a regular file. Ask the user instead."
+    )
+
+
+@contextmanager
+def _explained(verb: str, path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileMissing(f"Cannot {verb} {path}: it does not exist.") from None
+    except OSError as error:
+        raise FileError(f"Cannot {verb} {path}: {error.strerror}.") from None

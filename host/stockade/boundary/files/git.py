@@ -1,0 +1,120 @@
+"""What git would run or trust, found by reading its files."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from stockade.boundary.files import gitconfig
+from stockade.boundary.files.descriptors import peek, real
+from stockade.boundary.files.gitconfig import Config, locate
+
+# Keys whose value is a command line.
+_COMMAND = re.compile(
+    r"core\.(fsmonitor|sshcommand|editor|pager|askpass|gitproxy)|sequence\.editor|diff\.external|alias\..*"
+    r"|(filter|diff|merge|hook|gpg|credential|difftool|mergetool)\.(.*\.)?"
+    r"(clean|smudge|process|textconv|command|cmd|driver|program|helper)"
+)
+_PREFERENCES = (
+    *("user.name", "user.email", "init.defaultbranch", "core.autocrlf"),
+    *(f"filter.lfs.{key}" for key in ("clean", "smudge", "process", "required")),
+)
+
+
+@dataclass(frozen=True)
+class Repository:
+    folder: Path  # what git calls the git directory
+    top: Path | None = None  # its working tree, where that is known
+
+    @classmethod
+    def at(cls, top: Path) -> "Repository":
+        """The repository that `top/.git` is, or points to."""
+        dot_git = top / ".git"
+        return cls(_pointer(dot_git, "gitdir: ") or real(dot_git), top)
+
+    @classmethod
+    def around(cls, path: Path) -> "list[Repository]":
+        """Those whose working tree holds the path, nearest first."""
+        return [cls.at(top) for top in (path, *path.parents) if os.path.lexists(top / ".git")]
+
+    @property
+    def common(self) -> Path:
+        return _pointer(self.folder / "commondir") or self.folder
+
+    def config(self) -> Config:
+        return Config().load(self.common / "config").load(self.folder / "config.worktree")
+
+    def trusted(self, config: Config) -> Iterator[Path]:
+        """Hooks, pointers and the programs that `config` names, whether or not they exist."""
+        yield from (self.common / "hooks", self.folder / "commondir", self.folder / "gitdir")
+        if self.top:
+            # If .git is a link to a folder, the way through it to the config is what holds it in place.
+            yield self.top / (".git/config" if os.path.isdir(self.top / ".git") else ".git")
+        # Hooks run in the working tree, but in the git directory during a push or if there is none.
+        bases = [locate(value, self.folder) for value in config.values("core.worktree")]
+        bases += [self.top, self.folder] if self.top else [self.folder]
+        for base in bases:
+            for value in config.values("core.hookspath"):
+                hooks = locate(value, base)
+                yield hooks
+                if hooks.name == "_":  # husky's stubs, which run their namesakes one folder up
+                    yield hooks.parent
+        for key, value in config.entries:
+            if _COMMAND.fullmatch(key):
+                words = (word for word in re.findall(r"""[^\s"'!;|&]+""", value) if "/" in word)
+                named = (locate(word, base) for word in words for base in bases)
+                yield from (path for path in named if os.path.isfile(path))
+
+    def outside_folder(self) -> Path | None:
+        """The folder elsewhere that git needs for a linked worktree or a submodule.
+
+        The workspace can forge a pointer to any repository, so that repository must point back.
+        """
+        if self.top is None or self.folder.is_relative_to(self.top):
+            return None
+        if _pointer(self.folder / "gitdir") == self.top / ".git":
+            common = self.common  # read once, so that what is checked is what is returned
+            return common if self.folder.parent == common / "worktrees" else None
+        trees = self.config().values("core.worktree")
+        return self.folder if trees and real(locate(trees[-1], self.folder)) == self.top else None
+
+
+def _pointer(file: Path, prefix: str = "") -> Path | None:
+    text = peek(file, 8192)
+    if not text or not text.startswith(prefix):
+        return None
+    return real(file.parent / text.removeprefix(prefix).partition("\0")[0].rstrip("\r\n"))
+
+
+def ignore_rules(hidden: Iterable[Path]) -> str:
+    """The user's own rules, and rules for the hidden files, on which `git add -A` would fail."""
+    named = gitconfig.user_config(lambda _: False).values("core.excludesfile")
+    own = peek(locate(named[-1], Path.home()) if named else gitconfig.user_folder() / "ignore") or ""
+    rules = [own] if own else []
+    for path in hidden:
+        for repository in Repository.around(path.parent)[:1]:
+            assert repository.top
+            rules.append("/" + re.sub(r"([][*?\\ ])", r"\\\1", str(path.relative_to(repository.top))))
+    return "\n".join(rules)
+
+
+def preferences(root: Path) -> dict[str, str]:
+    """Who the user is to git in this folder, and the settings without which a commit would differ."""
+    repositories = Repository.around(root)[:1]
+
+    def applies(condition: str) -> bool:
+        kind, _, pattern = condition.partition(":")
+        pattern = os.path.expanduser(pattern) + ("*" if pattern.endswith("/") else "")
+        pattern = pattern if pattern.startswith("/") else f"*/{pattern}"
+        fold = str.lower if kind == "gitdir/i" else str
+        return kind.startswith("gitdir") and any(
+            fnmatchcase(fold(str(repository.folder)), fold(pattern)) for repository in repositories
+        )
+
+    config = gitconfig.user_config(applies)
+    for repository in repositories:
+        config.load(repository.common / "config", applies)
+    found = {key: config.values(key) for key in _PREFERENCES}
+    return {key: values[-1].partition("\0")[0] for key, values in found.items() if values}

@@ -1,0 +1,16 @@
+"""The one way out of a sandbox: an HTTP proxy in the host."""
+
+from stockade.boundary.network.binding import Placement, SecretBinding
+from stockade.boundary.network.egress import Egress, open_egress
+from stockade.boundary.network.for_bash import BashEgress, bash_egress
+from stockade.boundary.network.for_extension import extension_egress
+
+__all__ = [
+    "BashEgress",
+    "Egress",
+    "Placement",
+    "SecretBinding",
+    "bash_egress",
+    "extension_egress",
+    "open_egress",
+]

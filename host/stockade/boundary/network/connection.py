@@ -1,0 +1,267 @@
+"""Serves one connection from a sandbox: tunnels it, or forwards its requests one by one."""
+
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+from anyio.streams.tls import TLSStream
+
+from stockade.boundary.network.binding import BoundSecret
+from stockade.boundary.network.dial import dial, proxy_refusal
+from stockade.boundary.network.gate import Gate, Route
+from stockade.boundary.network.rewrite import Outgoing, Reply, outgoing
+from stockade.boundary.network.wire import BROKEN, Peer
+from stockade.policy.destination import Destination, Target
+from stockade.policy.proxy_failure import Failure
+
+_IDLE_SECONDS = 120
+# A client that has stopped sending may have gone, or may be waiting for its reply.
+_HALF_CLOSED_SECONDS = 30
+_LINGER_SECONDS = 2
+_TLS_HANDSHAKE = b"\x16"
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """What one launch's connections share."""
+
+    gate: Gate
+    secrets: tuple[BoundSecret, ...]
+    roots: str
+    server_context: ssl.SSLContext | None
+    authority: Callable[[str], str]
+
+    def bound_to(self, to: Destination) -> list[BoundSecret]:
+        return [secret for secret in self.secrets if secret.binding.covers(to)]
+
+
+class Connection:
+    def __init__(self, proxy: Proxy, stream: ByteStream) -> None:
+        self._proxy, self._gate, self._socket = proxy, proxy.gate, stream
+        self._client = Peer(stream, is_server=False)
+        self._asked_for: Destination | None = None
+        self._route: Route | None = None
+        self._tls = False
+        self._inside_tunnel = False
+        self._server: Peer | None = None
+        self._recorded: set[str] = set()
+
+    async def serve(self) -> None:
+        """Raises nothing: whatever goes wrong costs this connection alone."""
+        try:
+            await self._requests()
+        except Exception as error:
+            await self._fail(_as_failure(error))
+        finally:
+            await anyio.aclose_forcefully(self._socket)
+            await self._hang_up()
+
+    async def _requests(self) -> None:
+        while request := await self._next_request():
+            if request.method == b"CONNECT" and not self._inside_tunnel:
+                if not await self._connect(request):
+                    return
+            else:
+                await self._forward(request)
+                if not self._client.next_cycle():
+                    if self._client.http.their_state is h11.SEND_BODY:
+                        await self._linger()
+                    return
+
+    async def _next_request(self) -> h11.Request | None:
+        with anyio.move_on_after(_IDLE_SECONDS):
+            event = await self._client.receive()
+            return event if isinstance(event, h11.Request) else None
+        return None
+
+    async def _admit(self, to: Destination, scheme: str) -> Route:
+        await self._hang_up()
+        self._asked_for, self._route = to, None
+        self._route = route = await self._gate.admit(to, scheme)
+        through = "the user's proxy" if route.upstream else " ".join(route.addresses)
+        await self._gate.record("net", "allow", str(to), through=through)
+        return route
+
+    async def _connect(self, request: h11.Request) -> bool:
+        """Whether requests follow, because the proxy has put itself at the tunnel's end."""
+        to = Destination.parse(request.target.decode())
+        if not isinstance(await self._client.receive(), h11.EndOfMessage):
+            raise Failure(400, "CONNECT takes no body.")
+        route = await self._admit(to, "https")
+        established = h11.Response(status_code=200, reason="Connection established", headers=[])
+        if not self._proxy.bound_to(to):
+            server = await dial(route, self._proxy.roots, tls=False, tunnel=True)
+            try:
+                await self._client.send(established)
+                await self._relay(route, self._client.detach(), server)
+            finally:
+                await anyio.aclose_forcefully(server)
+            return False
+
+        await self._client.send(established)
+        stream = self._client.detach()
+        with anyio.fail_after(_IDLE_SECONDS):
+            # Some clients tunnel plain HTTP too.
+            self._tls = (await stream.peek()).startswith(_TLS_HANDSHAKE)
+            inner: ByteStream = stream
+            if self._tls:
+                inner = await TLSStream.wrap(
+                    stream,
+                    server_side=True,
+                    ssl_context=self._proxy.server_context,
+                    standard_compatible=False,
+                )
+        self._client, self._inside_tunnel = Peer(inner, is_server=False), True
+        return True
+
+    async def _relay(self, route: Route, client: ByteStream, server: ByteStream) -> None:
+        async def copy(source: ByteStream, sink: ByteStream) -> None:
+            async for data in source:
+                self._gate.check(route)
+                await sink.send(data)
+                if tasks.cancel_scope.deadline != float("inf"):
+                    tasks.cancel_scope.deadline = anyio.current_time() + _HALF_CLOSED_SECONDS
+            tasks.cancel_scope.deadline = anyio.current_time() + _HALF_CLOSED_SECONDS
+            with suppress(NotImplementedError, *BROKEN):  # TLS to the user's proxy cannot be half closed
+                await sink.send_eof()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(copy, client, server)
+            tasks.start_soon(copy, server, client)
+
+    async def _locate(self, request: h11.Request) -> tuple[Target, Route]:
+        """The Host header plays no part: it is written afresh from what was admitted."""
+        url, route = request.target.decode(), self._route
+        if route and self._inside_tunnel:
+            target = Target(route.to, self._tls, url) if url.startswith("/") else Target.parse(url)
+            if (target.to, target.tls) != (route.to, self._tls):
+                raise Failure(403, f"This tunnel leads to {route.to} and nowhere else.")
+            return target, route
+        target = Target.parse(url)
+        if not route or (target.to, target.tls) != (route.to, self._tls) or not self._gate.holds(route):
+            route, self._tls = await self._admit(target.to, "https" if target.tls else "http"), target.tls
+        return target, route
+
+    async def _forward(self, request: h11.Request) -> None:
+        target, route = await self._locate(request)
+        self._gate.check(route)
+        by_proxy = None if target.tls or self._inside_tunnel else route.upstream
+        out = outgoing(
+            request, target, self._proxy.bound_to(target.to), by_proxy.headers if by_proxy else None
+        )
+        for subject in {f"{name}@{target.to}" for name in out.used} - self._recorded:
+            await self._gate.record("secret", "allow", subject)
+            self._recorded.add(subject)
+        if self._client.http.they_are_waiting_for_100_continue:
+            await self._client.send(h11.InformationalResponse(status_code=100, reason="Continue", headers=[]))
+
+        async with anyio.create_task_group() as tasks:
+            if out.repeatable:
+                await self._client.receive()
+                tasks.start_soon(self._watch_client, tasks.cancel_scope)
+                server, response = await self._ask(route, out)
+            else:
+                server = await self._dial(route)
+                await server.send(out.head)
+                # Beside the reply, since a server may answer before it has read the body.
+                tasks.start_soon(self._upload, route, server, tasks.cancel_scope)
+                response = await server.response()
+            if by_proxy and response.status_code == 407:
+                raise proxy_refusal(407, route.to)
+            await self._download(route, server, Reply(response, out))
+            tasks.cancel_scope.cancel()
+        if not (self._server and out.repeatable and self._server.next_cycle()):
+            await self._hang_up()
+
+    async def _ask(self, route: Route, out: Outgoing) -> tuple[Peer, h11.Response]:
+        if server := self._server:
+            with suppress(Failure):  # it may have closed the connection while that was idle
+                await server.send(out.head, h11.EndOfMessage())
+                return server, await server.response()
+        server = await self._dial(route)
+        await server.send(out.head, h11.EndOfMessage())
+        return server, await server.response()
+
+    async def _dial(self, route: Route) -> Peer:
+        await self._hang_up()
+        roots, authority = self._proxy.roots, self._proxy.authority(route.to.host)
+        stream = await dial(route, roots, tls=self._tls, tunnel=self._inside_tunnel, authority=authority)
+        self._server = Peer(stream, is_server=True)
+        self._gate.check(route)
+        return self._server
+
+    async def _upload(self, route: Route, server: Peer, exchange: anyio.CancelScope) -> None:
+        while True:
+            event = await self._client.receive()
+            self._gate.check(route)
+            try:
+                await server.send(event if isinstance(event, h11.Data) else h11.EndOfMessage())
+            except Failure:
+                return  # its reply may say why
+            if not isinstance(event, h11.Data):
+                return await self._watch_client(exchange)
+
+    async def _watch_client(self, exchange: anyio.CancelScope) -> None:
+        """Keeps a silent server from holding a connection whose client has left."""
+        if not self._client.http.trailing_data[0] and not await self._client.read():
+            exchange.deadline = anyio.current_time() + _HALF_CLOSED_SECONDS
+
+    async def _download(self, route: Route, server: Peer, reply: Reply) -> None:
+        self._gate.check(route)
+        await self._client.send(reply.head)
+        while isinstance(event := await server.receive(), h11.Data):
+            for piece in reply.body(bytes(event.data)):
+                self._gate.check(route)
+                if piece:
+                    await self._client.send(h11.Data(piece))
+        rest = reply.end()
+        await self._client.send(*([h11.Data(rest)] if rest else []), h11.EndOfMessage())
+
+    async def _hang_up(self) -> None:
+        if server := self._server:
+            self._server = None
+            await anyio.aclose_forcefully(server.stream)
+
+    async def _fail(self, failure: Failure) -> None:
+        with suppress(Exception):
+            # Also a name that did not resolve, since looking it up was already a way out.
+            if failure.status == 403 or (self._asked_for and not self._route):
+                await self._gate.record("net", "deny", str(self._asked_for or ""), failure.text)
+        if self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            with suppress(Failure), anyio.move_on_after(_LINGER_SECONDS):
+                for event in answer(failure):  # one at a time, since a reply to HEAD takes no body
+                    await self._client.send(event)
+            await self._linger()
+
+    async def _linger(self) -> None:
+        """Closing with a request unread would reset the connection before the client had read the reply."""
+        with suppress(*BROKEN), anyio.move_on_after(_LINGER_SECONDS):
+            await self._socket.send_eof()
+            async for _ in self._socket:
+                pass
+
+
+def answer(failure: Failure) -> list[h11.Event]:
+    """The text is also the reason phrase, which is all that most clients show of a refused CONNECT."""
+    text = f"stockade: {' '.join(failure.text.split())}"
+    body = f"{text}\n".encode(errors="replace")
+    headers = [
+        ("Content-Type", "text/plain; charset=utf-8"),
+        ("Content-Length", str(len(body))),
+        ("Connection", "close"),
+    ]
+    head = h11.Response(status_code=failure.status, reason=text.encode("ascii", "replace"), headers=headers)
+    return [head, h11.Data(body), h11.EndOfMessage()]
+
+
+def _as_failure(error: BaseException) -> Failure:
+    if isinstance(error, BaseExceptionGroup):
+        return _as_failure(error.exceptions[0])
+    # Only the type of anything else: its message could quote a request.
+    return (
+        error if isinstance(error, Failure) else Failure(502, f"The proxy failed ({type(error).__name__}).")
+    )

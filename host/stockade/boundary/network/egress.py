@@ -1,0 +1,158 @@
+"""Starts and ends the proxy for one sandbox."""
+
+import re
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from secrets import token_hex
+
+import anyio
+from anyio.abc import ByteStream, TaskGroup
+
+from stockade.base.errors import Refused, UsageError
+from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.network.binding import AUTHENTICATION_HEADERS, BoundSecret, SecretBinding
+from stockade.boundary.network.connection import Connection, Proxy, answer
+from stockade.boundary.network.folder import socket_folder
+from stockade.boundary.network.gate import Allows, Gate, Resolver, Unlisted, system_resolver
+from stockade.boundary.network.listener import accept, listen
+from stockade.boundary.network.rewrite import is_reserved_header
+from stockade.boundary.network.trust import CA_VARIABLES, system_roots, user_roots
+from stockade.boundary.network.wire import Peer
+from stockade.boundary.secrets import Secrets
+from stockade.policy.proxy_failure import Failure
+
+MAX_CONNECTIONS = 128
+_BACK_OFF_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Egress:
+    """What a launch needs in order to use the proxy."""
+
+    socket: Path  # for Launch.proxy
+    env: Mapping[str, str]  # for Launch.env: placeholders, and where to find the CA bundle
+    files: tuple[Path, ...]  # for Launch.code
+
+
+@asynccontextmanager
+async def open_egress(
+    *,
+    actor: str,
+    allows: Allows,
+    refused: Unlisted,
+    secrets: Sequence[SecretBinding] = (),
+    store: Secrets,
+    settings: Settings,
+    audit: AuditLog,
+    resolver: Resolver = system_resolver,
+    authority: Callable[[str], str] | None = None,
+) -> AsyncIterator[Egress]:
+    """Leaving the block ends every connection.
+
+    `allows` is asked before any bytes are passed on, so it must be quick. It must allow an address that
+    is not public only if that very address was granted. `authority` gives the CA, if any, by which a host
+    with a bound secret is verified in place of the usual ones.
+    """
+    # A provider's key belongs to one port, and a grant that names none was checked against that of HTTPS.
+    secrets = [
+        replace(one, port=one.port or 443) if store.provider_keys(one.name) else one for one in secrets
+    ]
+    placeholders = {binding.name: f"stockade-placeholder-{token_hex(16)}" for binding in secrets}
+    bound = tuple(BoundSecret(one, placeholders[one.name], _value(one, store, actor)) for one in secrets)
+    gate = Gate(
+        actor=actor,
+        allows=allows,
+        refused=refused,
+        resolver=resolver,
+        settings=settings.network,
+        environ=store.environ,
+        audit=audit,
+    )
+    roots = user_roots(settings.network, store.environ)
+    # A model provider's key goes only to a server that the user's own CAs vouch for.
+    keyed = {one.host for one in secrets if store.provider_keys(one.name)}
+
+    def authority_for(host: str) -> str:
+        return authority(host) if authority and host not in keyed else ""
+
+    with socket_folder() as folder:
+        bundle, context = roots, None
+        if bound:
+            ca, context = await anyio.to_thread.run_sync(_issue, {one.host for one in secrets}, folder)
+            bundle = ca + (roots or system_roots())
+        env = dict(placeholders)
+        files: tuple[Path, ...] = ()
+        if bundle:
+            files = (folder / "ca.pem",)
+            files[0].write_text(bundle)
+            files[0].chmod(0o644)  # a container's user is not the folder's owner
+            env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
+        path = folder / "proxy.sock"
+        with listen(path) as listener:
+            try:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(
+                        _accept, listener, tasks, Proxy(gate, bound, roots, context, authority_for)
+                    )
+                    yield Egress(path, env, files)
+                    tasks.cancel_scope.cancel()
+            except BaseExceptionGroup as group:
+                # The proxy's tasks raise nothing, so this is the caller's own error.
+                if len(group.exceptions) == 1:
+                    raise group.exceptions[0] from group.exceptions[0].__cause__
+                raise
+
+
+def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
+    name, header = binding.name, (binding.header or "").lower()
+    store.bind(name, binding.host, binding.port)
+    if header and is_reserved_header(header):
+        raise Refused(f"{actor} may not put {name} in {binding.header}, which says how a request travels.")
+    # Anywhere else, a provider might keep the text or hand it to a model. `key` is Google's parameter.
+    elsewhere = (header and header not in AUTHENTICATION_HEADERS) or binding.query not in (None, "key")
+    if elsewhere and store.provider_keys(name):
+        raise Refused(f"{actor} may put {name}, a model provider's key, only in an authentication header.")
+    if not (value := store.get(name)):
+        raise UsageError(f"{actor} needs the secret {name}. Run `stockade secret set {name}`, or export it.")
+    if re.search(r"[\x00-\x1f\x7f]", value):
+        raise UsageError(
+            f"{name} holds a line break or control code, so no request can carry it. Set it again."
+        )
+    return value
+
+
+def _issue(hosts: set[str], folder: Path) -> tuple[str, ssl.SSLContext]:
+    from stockade.boundary.network.authority import issue
+
+    return issue(sorted(hosts), folder)
+
+
+async def _accept(listener: socket.socket, tasks: TaskGroup, proxy: Proxy) -> None:
+    slots = anyio.Semaphore(MAX_CONNECTIONS)
+
+    async def serve(stream: ByteStream) -> None:
+        try:
+            await Connection(proxy, stream).serve()
+        finally:
+            slots.release()
+
+    while True:
+        try:
+            stream = await accept(listener)
+        except OSError:  # out of descriptors, for now
+            await anyio.sleep(_BACK_OFF_SECONDS)
+            continue
+        if slots.value:
+            slots.acquire_nowait()
+            tasks.start_soon(serve, stream)
+            continue
+        async with stream:
+            full = Failure(503, f"A sandbox may have {MAX_CONNECTIONS} connections open at once.")
+            with suppress(Failure):
+                await Peer(stream, is_server=False).send(*answer(full))
+            await anyio.sleep(_BACK_OFF_SECONDS)

@@ -1,0 +1,58 @@
+"""The proxy for an extension: its `net:` and `secret:` grants."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from stockade.base.errors import CapabilityDenied
+from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.network.binding import Placement, SecretBinding
+from stockade.boundary.network.egress import Egress, open_egress
+from stockade.boundary.network.gate import Resolver, reaches, system_resolver
+from stockade.boundary.secrets import Secrets
+from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.destination import Destination
+
+
+@asynccontextmanager
+async def extension_egress(
+    name: str,
+    grants: Callable[[], Grants],
+    placements: Mapping[str, Placement],
+    remedy: Callable[[str], str],
+    *,
+    store: Secrets,
+    settings: Settings,
+    audit: AuditLog,
+    resolver: Resolver = system_resolver,
+    authority: Callable[[str], str] | None = None,
+) -> AsyncIterator[Egress]:
+    """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
+
+    Hosts may be granted and revoked while it runs. A secret granted later needs a new launch.
+    """
+
+    async def refused(to: Destination) -> str:
+        return str(CapabilityDenied(name, f"net:{to}", remedy(f"net:{to}")))
+
+    def binding(secret: Capability) -> SecretBinding:
+        place = placements.get(secret.name)
+        header, query = (place.header, place.query) if place else (None, None)
+        return SecretBinding(
+            secret.name, secret.host, secret.port, header, query, granted=lambda: grants().allows(secret)
+        )
+
+    async with open_egress(
+        actor=name,
+        allows=lambda to: reaches(grants(), to),
+        refused=refused,
+        secrets=[binding(secret) for secret in grants().of_kind("secret")],
+        store=store,
+        settings=settings,
+        audit=audit,
+        resolver=resolver,
+        authority=authority,
+    ) as egress:
+        # Node's fetch heeds the proxy only when told to. Not for bash: Node 22 then warns at each start.
+        yield replace(egress, env={**egress.env, "NODE_USE_ENV_PROXY": "1"})

@@ -1,0 +1,1 @@
+"""Installs, updates, imports and tries out packages."""

@@ -1,0 +1,18 @@
+"""The `exec` runtime: the manifest's command, run in the extension's folder."""
+
+from stockade.packages.runtimes import go
+from stockade.packages.runtimes.request import Request
+from stockade_runner import Image, Launch
+
+_IMAGE = Image("python:3.13-slim")
+
+
+async def prepare(request: Request) -> Launch:
+    """In a Go module, a command such as ./name that does not exist yet is built."""
+    image, code = request.image(_IMAGE), request.code
+    platform = await request.runner.prepare(image, request.progress)
+    program, *arguments = request.manifest.command
+    if (code / "go.mod").is_file() and program.startswith("./") and not (code / program).exists():
+        binary = await go.built(request, platform)
+        return Launch(argv=(str(binary), *arguments), cwd=code, code=(code, binary.parent), image=image)
+    return Launch(argv=request.manifest.command, cwd=code, code=(code,), image=image)

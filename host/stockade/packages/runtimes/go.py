@@ -1,0 +1,173 @@
+"""Builds a Go module in a sandbox. The host only downloads its dependencies, and runs none of them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.text import inert
+from stockade.boundary.files.user_programs import search_path
+from stockade.boundary.launch.runners import Runners
+from stockade.config.paths import bundled, private_folder
+from stockade.packages.runtimes.cache import cached
+from stockade.packages.runtimes.request import Request
+from stockade_runner import Launch, Limits, Platform, Runner
+
+SDK = "stockade/sdk"
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_BUILD_SECONDS = 900
+_BUILD_LIMITS = Limits(memory_bytes=4 << 30, processes=1024)
+_PASSED = ("HOME", "XDG_", "NETRC", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "GO")
+# A module must not choose a toolchain to download, nor have the host run a C compiler or git.
+_FIXED = {"GOTOOLCHAIN": "local", "GOWORK": "off", "GOVCS": "*:off", "CGO_ENABLED": "0", "GOENV": "off"}
+
+
+@dataclass(frozen=True)
+class _Go:
+    root: Path
+    env: dict[str, str]
+
+    async def run(self, folder: Path, *arguments: str) -> str:
+        command = [str(self.root / "bin/go"), *arguments]
+        done = await anyio.run_process(
+            command, cwd=folder, env=self.env, stdin=subprocess.DEVNULL, check=False
+        )
+        if done.returncode:
+            raise StockadeError(f"go {arguments[0]} failed:{_quoted(done.stderr)}")
+        return done.stdout.decode()
+
+
+async def built(request: Request, platform: Platform | None) -> Path:
+    """The program, built once for each version of the module and of the SDK."""
+    sdk = bundled("sdk") / "go"
+    stamps = [(file.name, file.read_text("utf-8")) for file in sorted(sdk.iterdir()) if file.is_file()]
+    target = {"GOOS": "linux", "GOARCH": _ARCHITECTURES[platform.machine]} if platform else {}
+
+    async def build(staged: Path) -> None:
+        go = await _find(request)
+        # An image has no Go, so a build for one takes a runner that uses this machine's.
+        runner = await _native_runner(request) if platform else request.runner
+        request.progress("Building it with Go; the first build takes a minute.")
+        work = staged / "work"
+        await anyio.to_thread.run_sync(_copy, request.code, sdk, work)
+        await _download(go, work / "module", request.manifest.name)
+        await _compile(runner, go, work, private_folder(request.cache / "go-build"), target)
+        (work / "program").rename(staged / "program")
+        shutil.rmtree(work)
+
+    return await cached(request.cache, "go", [str(request.code), stamps, target], build) / "program"
+
+
+async def _find(request: Request) -> _Go:
+    name = request.manifest.name
+    command = shutil.which("go", path=search_path())
+    if not command:
+        raise UsageError(
+            f"{name} is a Go module, but there is no go on PATH. Install Go from https://go.dev/dl."
+        )
+    env = {
+        key: value
+        for key, value in os.environ.items()
+        if key.upper().startswith(_PASSED) and key[:6] != "GOOGLE"
+    }
+    names = ["GOROOT", "GOMODCACHE", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE"]
+    asked = await anyio.run_process(
+        [command, "env", "-json", *names], cwd="/", env=env | {"PATH": search_path()}, check=False
+    )
+    if asked.returncode:
+        raise UsageError(f"{name} is a Go module, but {command} does not run:{_quoted(asked.stderr)}")
+    users, network = json.loads(asked.stdout), request.settings.network
+    env = {key: value for key, value in env.items() if not key.startswith("GO")} | users | _FIXED
+    # The user's own module cache saves downloads, but no sandbox sees it: it may hold private code.
+    own = Path(users["GOMODCACHE"], "cache/download").as_uri()
+    # With `direct`, a go.mod could send this unconfined command to any server.
+    env["GOPROXY"] = re.sub(r"[,|]\s*direct\b.*", "", f"{own},{users['GOPROXY']}")
+    env |= {"GOMODCACHE": str(private_folder(request.cache / "go-modules")), "GOFLAGS": "-modcacherw"}
+    if network.proxy:
+        env |= {"HTTP_PROXY": network.proxy, "HTTPS_PROXY": network.proxy}
+    if network.ca_bundle:
+        env["SSL_CERT_FILE"] = str(Path(network.ca_bundle).expanduser().absolute())
+    return _Go(Path(users["GOROOT"]), env)
+
+
+async def _native_runner(request: Request) -> Runner:
+    runners = Runners(request.settings.model_copy(update={"runner": "auto"}), ("bwrap", "landlock"))
+    try:
+        return await runners.choose(Launch(argv=("true",), cwd=request.code, code=(request.code,)))
+    except Refused:
+        raise Refused(
+            "There is no sandbox here that can run this machine's Go. Build the extension yourself: "
+            f"CGO_ENABLED=0 GOOS=linux go build -o {request.manifest.command[0]}"
+        ) from None
+
+
+def _copy(code: Path, sdk: Path, work: Path) -> None:
+    shutil.copytree(code, work / "module", symlinks=True, copy_function=shutil.copyfile)
+    shutil.copytree(sdk, work / "sdk", copy_function=shutil.copyfile)
+    for folder, _, _ in os.walk(work):
+        os.chmod(folder, 0o700)
+    with (work / "module/go.sum").open("ab") as sums:
+        sums.write(b"\n" + (sdk / "go.sum").read_bytes())
+
+
+async def _download(go: _Go, module: Path, name: str) -> None:
+    described: dict[str, Any] = json.loads(await go.run(module, "mod", "edit", "-json"))
+    edits = [f"-replace={SDK}=../sdk"]
+    for replacement in described.get("Replace") or ():
+        old, new = replacement["Old"], replacement["New"]
+        local = not new.get("Version")
+        if (
+            local
+            and old["Path"] != SDK
+            and not (module / new["Path"]).resolve().is_relative_to(module.resolve())
+        ):
+            raise UsageError(
+                f"{name}'s go.mod replaces {old['Path']} with a folder outside its own. Move that in."
+            )
+    await go.run(module, "mod", "edit", *edits)
+    # This also records what the SDK needs, which a module written for an older one may not list.
+    await go.run(module, "get", f"{SDK}@v0.0.0")
+    await go.run(module, "mod", "download")
+
+
+async def _compile(runner: Runner, go: _Go, work: Path, cache: Path, target: dict[str, str]) -> None:
+    modules = Path(go.env["GOMODCACHE"])
+    env = {"GOMODCACHE": str(modules), "GOCACHE": str(cache), "GOPROXY": "off", "HOME": str(work)}
+    launch = Launch(
+        argv=(
+            str(go.root / "bin/go"),
+            "build",
+            "-mod=readonly",
+            "-buildvcs=false",
+            "-trimpath",
+            "-o",
+            "../program",
+        ),
+        cwd=work / "module",
+        env={**env, **_FIXED, **target, "GOROOT": str(go.root)},
+        # Debian keeps the standard library behind links.
+        runtime=(go.root, *{(go.root / part).resolve() for part in ("src", "pkg")}, modules),
+        private=(work, cache),
+        limits=_BUILD_LIMITS,
+    )
+    output = b""
+    with anyio.move_on_after(_BUILD_SECONDS):
+        async with runner.open("go-build") as sandbox:
+            process = await sandbox.start(launch)
+            async for chunk in process.output:
+                output = (output + chunk)[-8000:]
+            if (await process.wait()).status:
+                raise StockadeError(f"go build failed:{_quoted(output)}")
+            return
+    raise StockadeError(f"go build was stopped after {_BUILD_SECONDS} s")
+
+
+def _quoted(output: bytes) -> str:
+    return "".join(f"\n  | {line}" for line in inert(output.decode(errors="replace")).splitlines()[-15:])

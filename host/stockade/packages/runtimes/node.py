@@ -1,0 +1,134 @@
+"""The `node` runtime: the user's Node, a transpiled copy of the SDK, and the packages of both."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from stockade.base.errors import StockadeError
+from stockade.config.paths import bundled
+from stockade.packages.runtimes import installation, npm_project
+from stockade.packages.runtimes.cache import cached
+from stockade.packages.runtimes.node_installation import OLDEST, find_node
+from stockade.packages.runtimes.npm import Npm
+from stockade.packages.runtimes.request import Request
+from stockade_runner import Image, Launch
+
+# The container's first process is written in Python.
+_IMAGE = Image(
+    "stockade-node:22",
+    dockerfile="FROM python:3.13-slim\nCOPY --from=node:22-slim /usr/local/bin/node /usr/local/bin/node\n",
+)
+_OPTIONS = (
+    "--experimental-detect-module",
+    "--disable-warning=ExperimentalWarning",
+    "--disable-warning=MODULE_TYPELESS_PACKAGE_JSON",
+    "--disable-warning=UNDICI-EHPA",
+)
+_SDK_NAME = "the TypeScript SDK's libraries"
+
+
+async def prepare(request: Request) -> Launch:
+    runtime = await NodeRuntime.open(request)
+    return await runtime.launch(request.code / str(request.manifest.entry), await runtime.dependencies())
+
+
+@dataclass(frozen=True)
+class Program:
+    """A project of stockade's own, ready to run."""
+
+    code: Path  # its files, with each .ts turned into .js
+    packages: Path  # holds node_modules
+
+
+@dataclass(frozen=True)
+class NodeRuntime:
+    """The steps of `prepare`, from which an adapter's runtime is made too."""
+
+    request: Request
+    image: Image
+    npm: Npm
+
+    @classmethod
+    async def open(cls, request: Request, oldest: tuple[int, int] = OLDEST) -> "NodeRuntime":
+        """`oldest` is what the extension needs of this machine's Node. In a container it runs the image's."""
+        node = await find_node(request.manifest.name)
+        image = request.image(_IMAGE)
+        target = await request.runner.prepare(image, request.progress)
+        if not target:
+            await find_node(request.manifest.name, oldest)
+        settings = request.settings
+        npm = Npm(node, request.cache, settings.network, request.progress, target, settings.npm_command)
+        return cls(request, image, npm)
+
+    async def dependencies(self, provided: Iterable[str] = ()) -> list[Path]:
+        """The folder of the extension's own packages, if it has any besides the `provided` ones."""
+        manifest = self.request.manifest
+        needs = npm_project.read_needs(
+            manifest.name, self.request.code, manifest.dependencies, provided, manifest.pins
+        )
+        return [await self.npm.resolved(manifest.name, needs)] if needs.names else []
+
+    async def launch(
+        self,
+        entry: Path,
+        packages: Sequence[Path],
+        *,
+        code: Sequence[Path] = (),
+        arguments: Sequence[str] = (),
+    ) -> Launch:
+        """Serves what `entry` exports. An import is looked for in each of `packages`, in order."""
+        sdk = await program(self.npm, bundled("sdk") / "typescript", _SDK_NAME)
+        node, local = self.npm.node, self.npm.platform is None
+        # V8 sizes its heap by the machine's memory, and would not collect before it met the limit.
+        heap = f"--max-old-space-size={self.request.settings.limits.memory_mb * 3 // 4}"
+        folders = [*(f"{each}/node_modules" for each in packages), str(sdk.code.parent)]
+        main = sdk.code / "src/main.js"
+        return Launch(
+            argv=(str(node.program) if local else "node", *_OPTIONS, heap, str(main), str(entry), *arguments),
+            cwd=self.request.code,
+            # Node dies if it finds an OpenSSL configuration beside it that the sandbox does not let it read.
+            env={"NODE_PATH": ":".join(folders), **({"OPENSSL_CONF": "/dev/null"} if local else {})},
+            code=tuple(dict.fromkeys((self.request.code, sdk.code.parent, sdk.packages, *packages, *code))),
+            runtime=node.files if local else (),
+            search=(node.program.parent,) if local else (),
+            image=self.image,
+        )
+
+
+async def program(npm: Npm, project: Path, what: str) -> Program:
+    """Installs a locked project that the wheel carries, and transpiles it, so that no start has to."""
+    sdk = bundled("sdk") / "typescript"
+    packages = await npm.locked(project, what)
+    tools = await npm.locked(sdk, _SDK_NAME)
+    files = _files(project)
+    # The SDK's folder has the name that `require` looks for.
+    name = "stockade-sdk" if project == sdk else project.name
+
+    async def build(folder: Path) -> None:
+        installation.copy(files, folder / name)
+        command = [str(npm.node.program), str(sdk / "build.mjs"), str(folder / name)]
+        env = {"NODE_PATH": str(tools / "node_modules")}
+        done = await anyio.run_process(command, cwd=folder, env=env, check=False)
+        if done.returncode:
+            detail = done.stderr.decode(errors="replace").strip()[:2000]
+            raise StockadeError(f"Cannot transpile {project}. Reinstall stockade.\n{detail}")
+        (folder / name / "node_modules").symlink_to(packages / "node_modules")
+
+    digests = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
+    return Program(
+        await cached(npm.cache, "node-program", [name, str(packages), digests], build) / name, packages
+    )
+
+
+def _files(project: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for folder, folders, names in os.walk(project):
+        folders[:] = sorted(set(folders) - {"node_modules", "__pycache__"})
+        files |= {
+            Path(folder, name).relative_to(project).as_posix(): Path(folder, name) for name in sorted(names)
+        }
+    return files

@@ -1,0 +1,25 @@
+"""What every runtime is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from stockade.base.settings import Settings
+from stockade.packages.manifest import Manifest
+from stockade_runner import Image, Runner
+
+
+@dataclass(frozen=True)
+class Request:
+    manifest: Manifest
+    code: Path
+    runner: Runner
+    cache: Path
+    settings: Settings
+    progress: Callable[[str], None]
+
+    def image(self, default: Image) -> Image:
+        chosen = self.settings.docker.images
+        if name := self.manifest.image:
+            return Image(name, trusted=name in chosen.values())
+        return Image(chosen[self.manifest.runtime]) if self.manifest.runtime in chosen else default

@@ -1,0 +1,77 @@
+"""An extension's code, held where it cannot change, with what it says about itself."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from stockade.base.errors import UsageError
+from stockade.boundary.code import snapshot
+from stockade.config.paths import Paths
+from stockade.packages.formats import Found, recognise
+from stockade.packages.lockfile import digest_with
+from stockade.packages.manifest import FILE_NAME, Manifest
+from stockade.policy import signatures
+from stockade.policy.spec import Spec
+
+
+@dataclass(frozen=True)
+class Source:
+    spec: Spec  # with its exact version or commit
+    manifest: Manifest
+    content: str  # the hash of the snapshot
+    code: Path  # the snapshot, from which the manifest was read
+    file: str = ""  # the name of an extension that is a single file
+    installed: bool = False
+
+    @property
+    def id(self) -> str:
+        """The same for every version. Data follows it; a grant needs the digest too."""
+        return self.spec.id
+
+    @property
+    def digest(self) -> str:
+        return digest_with(self.content, self.manifest.pins)
+
+    @property
+    def handle(self) -> str:
+        """What names it on a command line."""
+        return self.manifest.name if self.installed else str(self.spec)
+
+    def unsigned_content(self) -> str:
+        """The hash that is signed, pinned and banned: `content`, less the signature."""
+        if not os.path.lexists(self.code / signatures.FILE_NAME):
+            return self.content
+        return snapshot.digest_of(self.code, Paths.locate(), whole=True, without=signatures.FILE_NAME)
+
+    def pinned(self, pins: Mapping[str, Mapping[str, Any]]) -> "Source":
+        return replace(self, manifest=self.manifest.settled(pins=pins))
+
+
+def source_id(text: str) -> str:
+    """The canonical form of a source, which need not exist."""
+    return Spec.parse(text).id
+
+
+def open_source(text: str, paths: Paths) -> Source:
+    """A file or folder as it is now. `Fetcher` opens any kind of source."""
+    spec = Spec.parse(text)
+    if spec.kind != "path":
+        raise UsageError(f"{spec} is not on this machine. Give an extension's folder or file.")
+    if not os.path.exists(spec.name):
+        raise UsageError(
+            f"There is no extension at {spec}. Give a folder with a {FILE_NAME}, a .py, .ts or .js file, "
+            "or an npm:, pypi: or git: source."
+        )
+    return copy_source(spec, Path(spec.name), paths)
+
+
+def copy_source(spec: Spec, place: Path, paths: Paths) -> Source:
+    """Takes a snapshot of `place`, which holds the code of `spec`."""
+    content, code = snapshot.take(place, paths, bundles=spec.kind == "npm")
+    return read_source(spec, content, code, "" if place.is_dir() else place.name)
+
+
+def read_source(spec: Spec, content: str, code: Path, file: str) -> Source:
+    return Source(spec, recognise(Found(code, str(spec), code / file if file else None)), content, code, file)

@@ -1,0 +1,275 @@
+"""Everything that the host asks of the team's policy. With no policy, all is allowed."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, get_args
+
+from stockade.base.errors import Refused
+from stockade.base.settings import Autonomy, RunnerName, Settings
+from stockade.base.text import one_line
+from stockade.policy import signatures
+from stockade.policy.applicant import Applicant, Request
+from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.endpoints import Endpoint
+from stockade.policy.grants import decide
+from stockade.policy.source_patterns import matches
+from stockade.policy.spec import Spec
+from stockade.policy.team import Layer, NativeAgents
+
+_ASK = "Ask who maintains it."
+
+
+class Manifest(Request, Protocol):
+    @property
+    def version(self) -> str: ...
+    @property
+    def pins(self) -> Mapping[str, Mapping[str, Any]]: ...
+
+
+class Source(Applicant, Protocol):
+    """What the policy needs to know of an extension's code."""
+
+    @property
+    def spec(self) -> Spec: ...
+    @property
+    def manifest(self) -> Manifest: ...
+    @property
+    def content(self) -> str: ...
+    @property
+    def code(self) -> Path: ...
+    def unsigned_content(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """An extension that every run fetches, grants and cannot do without."""
+
+    source: str
+    grants: Grants = Grants()  # noqa: RUF009
+
+
+class Ceiling:
+    def __init__(self, layers: Sequence[Layer] = ()) -> None:
+        self.layers = tuple(layers)
+        self._policies = [layer.policy for layer in layers]
+
+    @cached_property
+    def pinned(self) -> Sequence[Pinned]:
+        first: dict[str, Pinned] = {}
+        for each in (each for policy in self._policies for each in policy.required):
+            first.setdefault(each.source.id, Pinned(str(each.source), each.grants))
+        return list(first.values())
+
+    @cached_property
+    def denied(self) -> Grants:
+        return Grants(each for policy in self._policies for each in policy.deny)
+
+    @cached_property
+    def runners(self) -> Sequence[str] | None:
+        """None allows all."""
+        lists = [policy.runners for policy in self._policies if policy.runners is not None]
+        return (
+            [name for name in get_args(RunnerName) if all(name in each for each in lists)] if lists else None
+        )
+
+    @property
+    def max_autonomy(self) -> Autonomy:
+        levels = (policy.max_autonomy for policy in self._policies)
+        return min(levels, key=get_args(Autonomy).index, default="autonomous")
+
+    @property
+    def native_agents(self) -> NativeAgents:
+        levels = (policy.native_agents for policy in self._policies)
+        return max(levels, key=get_args(NativeAgents).index, default="allowed")
+
+    @property
+    def allow_unprotected_workspace(self) -> bool:
+        return all(policy.allow_unprotected_workspace for policy in self._policies)
+
+    @property
+    def limits_endpoints(self) -> bool:
+        return any(policy.endpoints is not None for policy in self._policies)
+
+    def config_of(self, source_id: str) -> dict[str, Any] | None:
+        """The table of a required extension. The user's could switch off a guard's rules."""
+        return next((pin.config for layer in self.layers if (pin := layer.required(source_id))), None)
+
+    def check_spec(self, spec: Spec) -> None:
+        """Raises Refused for a source that may not be used. Asked before anything is fetched."""
+        for layer in self.layers:
+            _check_bans(layer, spec)
+            allowed = layer.policy.sources
+            if allowed is None or layer.required(spec.id) or any(each.allows(spec) for each in allowed):
+                continue
+            raise Refused(f"{layer} does not allow the source {spec}. It allows: {_listed(allowed)}.")
+
+    def check_source(self, source: Source) -> None:
+        """Raises Refused for a version, hash or signature. Asked before an install and each launch."""
+        self.check_spec(source.spec)
+        if not self.layers:
+            return
+        content = source.unsigned_content()
+        for layer in self.layers:
+            _check_bans(layer, source.spec, source.manifest.version)
+            for dependency in _dependencies(source):
+                _check_bans(layer, dependency, needed_by=source.spec)
+            if hashes := [h for h in (content, source.content, source.digest) if h in layer.policy.banned]:
+                raise Refused(f"{layer} bans the content of {source.spec}, {hashes[0]}. Use another version.")
+            pin = layer.required(source.id)
+            if pin and pin.hash not in ("", content, source.content):
+                raise Refused(
+                    f"{layer} pins {pin.source} to {pin.hash}, but its content is {content}. {_ASK}"
+                )
+            _check_signature(layer, source, content)
+        self._check_not_blinded(source)
+
+    def check_paths(self, name: str, grants: Grants, workspace: Path) -> None:
+        """Raises Refused if a denied folder is granted under another name: a link's, or the workspace's."""
+        denied = [each for denial in self.denied for each in _as_path(denial, workspace)]
+        for held in grants:
+            if any(each.touches(denial) for each in _as_path(held, workspace) for denial in denied):
+                raise Refused(f"The team's policy denies files that {held} would give {name}. Revoke it.")
+
+    def cap(self, settings: Settings) -> Settings:
+        """Applied after the user's settings, the project's and the command line."""
+        if not self.layers:
+            return settings
+        limits = settings.limits.model_dump()
+        for policy in self._policies:
+            for key, most in policy.limits.model_dump(exclude_unset=True).items():
+                limits[key] = min(limits[key], most)
+        autonomy = min(settings.approval.autonomy, self.max_autonomy, key=get_args(Autonomy).index)
+        sandbox = settings.sandbox
+        # sandbox.hosts is bound in the proxy, which can then say why.
+        reach = {
+            "read": [each for each in sandbox.read if not self._forbids_path("fs:read", each)],
+            "write": [each for each in sandbox.write if not self._forbids_path("fs:write", each)],
+            "env": [each for each in sandbox.env if not self.forbids(Capability("env", name=each))],
+        }
+        accepted = settings.accept_unprotected_workspace and self.allow_unprotected_workspace
+        return settings.model_copy(
+            update={
+                "accept_unprotected_workspace": accepted,
+                "approval": settings.approval.model_copy(update={"autonomy": autonomy}),
+                "limits": settings.limits.model_copy(update=limits),
+                "sandbox": sandbox.model_copy(update=reach),
+            }
+        )
+
+    def overruled(self, settings: Settings) -> list[str]:
+        """The keys that somebody chose and `cap` changes."""
+        capped = self.cap(settings)
+        keys = [
+            f"{table}.{key}"
+            for table in ("approval", "limits", "sandbox")
+            for key in sorted(getattr(settings, table).model_fields_set)
+            if getattr(getattr(settings, table), key) != getattr(getattr(capped, table), key)
+        ]
+        accepted = settings.accept_unprotected_workspace
+        return keys + ["accept_unprotected_workspace"] * (accepted != capped.accept_unprotected_workspace)
+
+    def forbids(self, capability: Capability) -> str | None:
+        """Why nobody may hold the capability, if that is so."""
+        return (
+            f"The team's policy denies {capability}." if any(map(capability.touches, self.denied)) else None
+        )
+
+    def forbids_model(self, model: str) -> str | None:
+        for layer in self.layers:
+            allowed = layer.policy.models
+            if allowed is not None and not any(matches(each, model) for each in allowed):
+                return f"{layer} does not allow the model {one_line(model)}. It allows: {_listed(allowed)}."
+        return None
+
+    def check_model(self, model: str) -> None:
+        if reason := self.forbids_model(model):
+            raise Refused(reason)
+
+    def check_endpoint(self, url: str) -> None:
+        for layer in self.layers:
+            allowed = layer.policy.endpoints
+            if allowed is not None and not any(each.covers(Endpoint.of(url)) for each in allowed):
+                raise Refused(
+                    f"{layer} does not allow this model request to {Endpoint.of(url).origin}. It allows: "
+                    f"{_listed(allowed)}. Check the provider's API_BASE variable, and your proxy."
+                )
+
+    def _forbids_path(self, kind: str, path: str) -> bool:
+        wanted = Capability(kind, path=os.path.realpath(os.path.expanduser(path)))
+        real = (each for denial in self.denied if denial.path for each in _as_path(denial, Path()))
+        return bool(self.forbids(wanted)) or any(map(wanted.touches, real))
+
+    def _check_not_blinded(self, source: Source) -> None:
+        """A second file that denied `tools:guard` would otherwise switch off the first one's guard."""
+        first, *later = self.layers
+        if pin := first.required(source.id):
+            held = decide(source.manifest, pin.grants, Grants(first.policy.deny)).granted
+            for layer in later:
+                if lost := [each for each in held if any(map(each.touches, layer.policy.deny))]:
+                    raise Refused(
+                        f"{first} requires {source.manifest.name} with {_listed(lost)}, which "
+                        f"{layer.path} denies. Take that out of its deny."
+                    )
+
+
+def _check_bans(layer: Layer, spec: Spec, version: str = "", needed_by: Spec | None = None) -> None:
+    for ban in layer.policy.banned:
+        if not isinstance(ban, str) and ban.bans(spec, version):
+            use = f"on which {needed_by} depends" if needed_by else f"so {spec} cannot be used"
+            raise Refused(f"{layer} bans {ban}, {use}. {_ASK}")
+
+
+def _check_signature(layer: Layer, source: Source, content: str) -> None:
+    if layer.policy.signers is None:
+        return
+    detached = layer.path.with_name("signatures") / f"{content.removeprefix('sha256:')}.sig"
+    files = [file for file in (source.code / signatures.FILE_NAME, detached) if os.path.isfile(file)]
+    armoured = "\n".join(map(_signature_text, files))
+    if problem := signatures.problem(armoured, content, layer.policy.signers):
+        raise Refused(
+            f"{layer} requires a signature for {source.spec}, but {problem}. "
+            f"Ask its author or your team to sign its hash, {content}."
+        )
+
+
+def _signature_text(file: Path) -> str:
+    try:
+        with file.open("rb") as opened:
+            return opened.read(signatures.MAX_BYTES).decode(errors="replace")
+    except OSError as error:
+        raise Refused(f"Cannot read the signature {file}: {error.strerror}.") from None
+
+
+def _dependencies(source: Source) -> Iterator[Spec]:
+    for key, pin in source.manifest.pins.items():
+        _, folder, name = key.rpartition("node_modules/")
+        if folder:
+            yield Spec("npm", pin.get("name", name), pin.get("version", ""))
+        else:
+            yield from _python_dependency(key)
+
+
+def _python_dependency(pin: str) -> Iterator[Spec]:
+    """It is locked as name==version, perhaps with a marker. The installer refuses what does not parse."""
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    with suppress(InvalidRequirement):
+        wanted = Requirement(pin)
+        for version in [each.version for each in wanted.specifier] or [""]:
+            yield Spec("pypi", canonicalize_name(wanted.name), f"=={version}")
+
+
+def _as_path(capability: Capability, workspace: Path) -> Iterator[Capability]:
+    """As the `fs:` capability on the real folder, if it is about one."""
+    scope, _, access = capability.kind.partition(":")
+    if capability.path or scope == "workspace":
+        yield Capability(f"fs:{access}", path=os.path.realpath(capability.path or workspace))
+
+
+def _listed(things: Sequence[object]) -> str:
+    return ", ".join(map(str, things)) or "none"

@@ -1,0 +1,49 @@
+import secrets
+
+from stockade.base.errors import StockadeError, UsageError
+from stockade.base.text import did_you_mean, one_line
+from stockade.boundary.calls.tool_call import ToolCall
+from stockade.features.file_turns import FileTurns
+from stockade.services.caller import Caller
+from stockade.services.paths import granted_path
+from stockade.services.waiting import unless_cancelled
+from stockade_protocol import pb
+
+
+async def list_(request: pb.Empty, caller: Caller) -> pb.ToolInfos:
+    active = caller.agent.tools()
+    return pb.ToolInfos(
+        tools=(
+            pb.ToolInfo(spec=tool.spec, extension=tool.extension, active=name in active)
+            for name, tool in caller.agent.all_tools().items()
+        )
+    )
+
+
+async def set_active(request: pb.Names, caller: Caller) -> None:
+    known = caller.agent.all_tools()
+    for name in request.names:
+        if name not in known:
+            raise UsageError(f"There is no tool named {one_line(name)}.{did_you_mean(name[:80], known)}")
+    caller.agent.active_tools = set(request.names)
+
+
+async def call(request: pb.CallRequest, caller: Caller) -> pb.ToolResult:
+    agent = caller.agent
+    made = pb.ToolCall(
+        id=f"ext-{secrets.token_hex(8)}", name=request.name[:200], arguments=request.input.text
+    )
+    if ended := await unless_cancelled(caller, ToolCall(agent, made, agent.tools(), caller=caller.name).run):
+        return ended.result
+    raise StockadeError("The tool was stopped, because the call that it ran for was cancelled.")
+
+
+async def lock_file(request: pb.Path, caller: Caller) -> pb.Id:
+    files, path = caller.files, granted_path(caller, request.path, "write")
+    queue = files.mutation(await files.use(lambda view: view.resolve_to_write(path)))
+    turns = caller.host.feature(FileTurns)
+    return pb.Id(id=await turns.take(caller.extension, caller.link, caller.invocation, queue))
+
+
+async def unlock_file(request: pb.Id, caller: Caller) -> None:
+    caller.host.feature(FileTurns).end(caller.name, request.id)

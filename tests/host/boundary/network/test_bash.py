@@ -1,0 +1,126 @@
+"""Which hosts `bash` reaches, and when the user is asked."""
+
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from stockade.base.errors import UsageError
+from stockade.base.questions import Answer, Unattended
+from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.network import bash_egress
+from stockade.boundary.secrets import Secrets
+from stockade.config.paths import Paths
+from support.proxy import audited, connect, no_names
+
+
+class User:
+    interactive = True
+
+    def __init__(self, *choices):
+        self.choices, self.questions = list(choices), []
+        self.asked = anyio.Event()
+
+    async def ask(self, question):
+        self.questions.append(question)
+        self.asked.set()
+        if not self.choices:
+            await anyio.sleep_forever()
+        await anyio.lowlevel.checkpoint()
+        return Answer(self.choices.pop(0))
+
+
+@asynccontextmanager
+async def bash(asker, hosts=(), resolver=no_names, **options):
+    paths, settings = Paths.locate(), Settings(sandbox={"hosts": list(hosts)})
+    audit, store = AuditLog(paths.audit, str), Secrets(paths, {})
+    async with bash_egress(
+        settings, paths, asker, audit, store=store, resolver=resolver, **options
+    ) as egress:
+        yield egress
+
+
+async def status(egress, url):
+    async with connect(egress) as stream:
+        await stream.send(f"GET {url}/ HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        return int((await stream.receive()).split()[1])
+
+
+async def test_a_listed_host_needs_no_question(plain):
+    async with bash(User(), [plain.authority]) as egress:
+        assert await status(egress, plain.url) == 200
+        assert egress.env["NO_PROXY"] == "localhost,::1"
+        assert egress.finish_command() == []
+
+
+async def test_unattended_an_unlisted_host_is_refused_with_the_setting_to_change(plain):
+    async with bash(Unattended()) as egress:
+        assert await status(egress, plain.url) == 403
+        (refusal,) = egress.finish_command()
+    assert f'add "{plain.authority}" to sandbox.hosts' in refusal
+    assert plain.connections == 0
+
+
+async def test_one_answer_serves_all_of_a_commands_connections_and_no_later_command(plain):
+    user = User("once", "no")
+    async with bash(user) as egress:
+        async with anyio.create_task_group() as tasks:
+            for _ in range(5):
+                tasks.start_soon(status, egress, plain.url)
+        egress.finish_command()
+        assert [await status(egress, plain.url) for _ in range(2)] == [403, 403]
+    assert len(plain.requests) == 5
+    assert [(question.kind, question.subject) for question in user.questions] == [
+        ("host", plain.authority)
+    ] * 2
+    assert [(record["decision"], record["approver"]) for record in audited("host")] == [
+        ("allow", "user"),
+        ("deny", "user"),
+    ]
+    assert not Paths.locate().settings.exists()
+
+
+async def test_always_is_added_to_the_settings_file(plain):
+    Paths.locate().settings.write_text('# mine\n[sandbox]\nhosts = ["a.test"]\n')
+    async with bash(User("always")) as egress:
+        assert await status(egress, plain.url) == 200
+        egress.finish_command()
+        assert await status(egress, plain.url) == 200
+    assert (
+        Paths.locate().settings.read_text() == f'# mine\n[sandbox]\nhosts = ["a.test", "{plain.authority}"]\n'
+    )
+
+
+async def test_a_listed_name_with_a_private_address_asks_about_that_address(plain):
+    user = User("once")
+    async with bash(user, ["api.test"], resolver=lambda host: ["127.0.0.1"]) as egress:
+        assert await status(egress, f"http://api.test:{plain.port}") == 200
+    assert user.questions[0].subject == plain.authority
+    assert "your own machine" in user.questions[0].notes[-1]
+
+
+async def test_an_open_question_is_withdrawn_when_the_command_ends(plain):
+    user = User()
+
+    async def end_command():
+        await user.asked.wait()
+        egress.finish_command()
+
+    async with bash(user) as egress, anyio.create_task_group() as tasks:
+        tasks.start_soon(end_command)
+        assert await status(egress, plain.url) == 403
+
+
+async def test_the_teams_policy_beats_the_list_and_the_user_is_not_asked(plain):
+    user = User("always")
+    async with bash(user, [plain.authority], forbidden=lambda capability: f"Denied: {capability}.") as egress:
+        assert await status(egress, plain.url) == 403
+        assert f"Denied: net:{plain.authority}." in egress.finish_command()[0]
+    assert not user.questions
+
+
+async def test_a_bad_entry_names_the_setting():
+    with pytest.raises(UsageError, match=r"sandbox\.hosts.*no scheme"):
+        async with bash(Unattended(), ["https://a.test/"]):
+            pass
