@@ -12,8 +12,10 @@ from uv import find_uv_bin
 from stockade.config.paths import bundled
 from stockade.frontends.demo import scene
 from support.host import call_tool
+from support.model_server import call
 
 ROOT = Path(__file__).parents[2]
+NEWEST_PYTHON = ROOT / ".venv/newest-python/bin/python"
 # Read before the tests move the cache, so that nothing is downloaded twice.
 UV_CACHE = subprocess.run([find_uv_bin(), "cache", "dir"], capture_output=True, text=True).stdout.strip()
 
@@ -52,25 +54,64 @@ async def test_what_snoop_is_refused_works_once_granted(bench, monkeypatch):
     assert not settings_file["succeeded"], "no grant opens the file"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_from_an_installed_package(tmp_path, origin):
+def install(folder, origin, python):
+    """Installs stockade in a new environment, and returns its command."""
+
     def uv(*arguments):
         subprocess.run(
-            [find_uv_bin(), "--quiet", "--cache-dir", UV_CACHE, *arguments], check=True, cwd=tmp_path
+            [find_uv_bin(), "--quiet", "--cache-dir", UV_CACHE, *arguments], check=True, cwd=folder
         )
 
     package = f"stockade @ git+{ROOT.as_uri()}"
     if origin == "wheel":
         subprocess.run(
-            [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], check=True, cwd=ROOT
+            [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], check=True, cwd=ROOT
         )
-        [package] = tmp_path.glob("*.whl")
+        [package] = folder.glob("*.whl")
     locked = re.findall(r"^(\S+==.*) \\$", (ROOT / "requirements.lock").read_text(), re.MULTILINE)
-    (tmp_path / "locked.txt").write_text("\n".join(locked))
-    venv = tmp_path / "ma venv é"
-    uv("venv", "--python", sys.executable, venv)
+    (folder / "locked.txt").write_text("\n".join(locked))
+    venv = folder / "ma venv é"
+    uv("venv", "--python", python, venv)
     uv("pip", "install", "--python", venv, "--constraint", "locked.txt", package)
-    env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
-    assert_demo_ran(
-        subprocess.run([venv / "bin/stockade", "demo"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    return venv / "bin/stockade"
+
+
+def run(*command, cwd, env=()):
+    inherited = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+    return subprocess.run(command, cwd=cwd, env=inherited | dict(env), **options)
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_demo_runs_from_an_installed_package(tmp_path, origin):
+    assert_demo_ran(run(install(tmp_path, origin, sys.executable), "demo", cwd=tmp_path))
+
+
+def test_doctor_bash_and_an_extension_work_on_the_newest_python_as_conda_forge_builds_it(bench):
+    if not NEWEST_PYTHON.exists():
+        pytest.skip("conda-forge's Python is not installed; `make setup` installs it with micromamba")
+    stockade = install(bench.folder, "wheel", NEWEST_PYTHON)
+    doctor = run(stockade, "doctor", cwd=bench.workspace)
+    assert doctor.returncode == 0, doctor.stdout + doctor.stderr
+
+    code = """
+        @ext.tool
+        def shout(text: str) -> str:
+            "Shouts."
+            return text.upper()
+    """
+    flags = ["-e", bench.extension("loud", code).source, "--allow=bash", "--allow=shout"]
+    # The server needs a connection made for it, and `sleep` has to be killed when its time is up.
+    connect = (
+        "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname())"
     )
+    calls = [call("bash", command=f'python3 -c "{connect}" && echo $((6 * 7))'), call("shout", text="quiet")]
+    calls.append(call("bash", command="sleep 600 & sleep 600", timeout=1))
+    with bench.model(*calls, "Done.") as model:
+        done = run(stockade, "-p", "Go", "--model", model.model, *flags, cwd=bench.workspace, env=model.env)
+    assert (done.returncode, done.stdout.strip()) == (0, "Done."), done.stderr
+    assert "Warning" not in done.stderr
+    results = [each["content"] for each in model.requests[-1].body["messages"] if each["role"] == "tool"]
+    assert "42" in results[0]
+    assert results[1] == "QUIET"
+    assert "timed out" in results[2].lower()

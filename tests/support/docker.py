@@ -22,6 +22,8 @@ from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
 
+from stockade_runner.linux.supervisor.kernel import open_process
+
 IMAGE = "stockade-test:latest"
 USER = 65534  # an ordinary user, whose group may use the engine
 _PROGRAMS = """bash sh git curl env cat ls mkdir rmdir rm mv cp ln chmod chown touch echo printf sleep
@@ -145,7 +147,7 @@ def _keep(folder, run, *unseen):
     ]
     daemon = subprocess.Popen([*namespaces, "sh", "-c", script, "sh", "/run", data, *unseen, "--", *dockerd])
     with suppress(ProcessLookupError):
-        select.select([os.pidfd_open(int(run))], [], [])
+        select.select([open_process(int(run))], [], [])
     with suppress(OSError):
         os.kill(
             int(Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text() or daemon.pid),

@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stockade_runner.linux.supervisor import files, metadata, targets
+from stockade_runner.linux.supervisor import files, kernel, metadata, targets
 
 # Calls newer than this one have not been reviewed, so they fail as they would on an older kernel.
 _NEWEST_CALL = 450
@@ -210,7 +210,7 @@ class _Filter:
             self.names[number] = name
 
     def export(self) -> bytes:
-        with open(os.memfd_create("filter"), "w+b") as file:
+        with open(kernel.memory_file("filter"), "w+b") as file:
             self._filter.export_bpf(file)
             file.seek(0)
             return file.read()

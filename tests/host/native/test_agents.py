@@ -16,6 +16,7 @@ from stockade.base.errors import Refused
 from stockade.native.adapter import Start
 from stockade.native.manifest import ManifestAdapter
 from stockade.native.policy import Approval, Filesystem, Network, Request
+from stockade_runner.linux.supervisor.kernel import open_process
 from support.https_server import WebServer
 from support.model_server import ModelServer
 
@@ -208,7 +209,7 @@ def test_at_its_limit_it_stops_and_another_agent_or_the_own_loop_carries_on(benc
 def test_an_agent_that_will_not_stop_is_killed(bench, adapters, sent, status):
     (adapters / "my-agent.json").write_text(json.dumps(MANIFEST | {"grace_seconds": 1}))
     with bench.popen("agent", "run", "my-agent", "--prompt=stubborn") as process:
-        agent = os.pidfd_open(int(process.stdout.readline().split()[-1]))
+        agent = open_process(int(process.stdout.readline().split()[-1]))
         process.send_signal(sent)
         process.communicate()
     assert process.returncode == status

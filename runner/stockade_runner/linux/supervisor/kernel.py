@@ -1,4 +1,8 @@
-"""System calls that the standard library lacks."""
+"""System calls that the standard library lacks, in every build of Python or in some.
+
+A Python that was compiled for old systems, such as conda-forge's, has no `os.memfd_create`, `os.pidfd_open`
+or `signal.pidfd_send_signal`, even on a kernel that has those calls. So they are always made by number.
+"""
 
 import ctypes
 import os
@@ -10,19 +14,23 @@ AT_EMPTY_PATH = 0x1000
 
 # Calls added since Linux 5.1 have one number on every architecture.
 _NUMBERS = {
+    "pidfd_send_signal": 424,
     "open_tree": 428,
     "move_mount": 429,
+    "pidfd_open": 434,
     "openat2": 437,
     "pidfd_getfd": 438,
     "mount_setattr": 442,
     "landlock_create_ruleset": 444,
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
+    "memfd_create": 319 if os.uname().machine == "x86_64" else 279,
     "renameat2": 316 if os.uname().machine == "x86_64" else 276,
     "seccomp": 317 if os.uname().machine == "x86_64" else 277,
 }
 _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
 _RESOLVE_NO_SYMLINKS = 4
+_MFD_CLOEXEC = 1
 _PROC_MAGIC = 0x9FA0
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -50,6 +58,21 @@ def locate(path: str, folder: int = AT_FDCWD) -> int:
         return call("openat2", folder, path, how, len(how))
     except OSError as error:
         raise OSError(error.errno, os.strerror(error.errno or 0), path) from None
+
+
+def memory_file(name: str) -> int:
+    """Creates a file that exists only in memory. A program that this process runs does not inherit it."""
+    return call("memfd_create", name, _MFD_CLOEXEC)
+
+
+def open_process(pid: int) -> int:
+    """Returns a handle that goes on meaning this process, even when its number is reused."""
+    return call("pidfd_open", pid, 0)
+
+
+def signal_process(handle: int, number: int) -> None:
+    """Signals a process, given a handle from `open_process` or on the process's folder in /proc."""
+    call("pidfd_send_signal", handle, number, None, 0)
 
 
 def is_in_proc(handle: int) -> bool:

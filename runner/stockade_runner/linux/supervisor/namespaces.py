@@ -34,7 +34,7 @@ class Namespaces(Confinement):
         os.mkdir(self._stage)
         _join_new_namespaces(bwrap)
         init = _start_init(lifeline)
-        self._init = os.pidfd_open(init)
+        self._init = kernel.open_process(init)
         self._proc = f"/proc/self/fd/{os.open(f'/proc/{init}/root/proc', os.O_PATH)}"
 
     def spawn(self, plan: Plan, child: Callable[[], None]) -> int:
@@ -89,7 +89,7 @@ def _connect_own_socket(call: Call, path: str, temporary: str) -> None:
 def _connect_in_namespace(call: Call, address: Address) -> None:
     """Any address but a path means something only in the socket's own, private, network."""
     with ExitStack() as stack:
-        process = os.pidfd_open(int(kernel.fields(f"/proc/{call.thread}/status")[b"Tgid"]))
+        process = kernel.open_process(int(kernel.fields(f"/proc/{call.thread}/status")[b"Tgid"]))
         stack.callback(os.close, process)
         call.confirm()
         theirs = kernel.call("pidfd_getfd", process, call.integer(0), 0)
@@ -98,7 +98,8 @@ def _connect_in_namespace(call: Call, address: Address) -> None:
 
 
 def _holding(data: bytes) -> str:
-    descriptor = os.memfd_create("options", 0)
+    descriptor = kernel.memory_file("options")
+    os.set_inheritable(descriptor, True)
     with open(descriptor, "wb", closefd=False) as file:
         file.write(data)
     os.lseek(descriptor, 0, os.SEEK_SET)
@@ -127,7 +128,7 @@ def _join_new_namespaces(bwrap: str) -> None:
             line = stream.readline().decode(errors="replace").strip()
         if not line.isdigit():
             raise OSError(line or "bwrap failed, and did not say why")
-        member = os.pidfd_open(int(line))
+        member = kernel.open_process(int(line))
         kernel.call("setns", member, _USER | _NET)
         os.close(member)
     finally:

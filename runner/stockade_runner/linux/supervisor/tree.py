@@ -109,7 +109,7 @@ class Marked(Tree):
             with suppress(OSError):
                 process = os.open(f"{self._proc}/{pid}", os.O_RDONLY | os.O_DIRECTORY)
                 try:
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
+                    kernel.signal_process(process, signal.SIGKILL)
                 finally:
                     os.close(process)
 
