@@ -159,6 +159,7 @@ class Host:
             env={**secrets.environment(settings.sandbox.env), **egress.env},
             notify=self.notify,
             overflow=overflow,
+            secrets=secrets,
             proxy_files=egress.files,
             finish_command=egress.finish_command,
         )

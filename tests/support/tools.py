@@ -11,6 +11,7 @@ from stockade.base.questions import Unattended
 from stockade.base.settings import Settings
 from stockade.base.tool import Call
 from stockade.boundary.files import Workspace
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.tools.builtin import builtin_tools
 from stockade.tools.overflow import Overflow
@@ -103,6 +104,7 @@ async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **setting
         env=env or {},
         notify=notices.append,
         overflow=overflow,
+        secrets=Secrets(paths),
         finish_command=finish_command,
     ) as tools:
         yield Toolbox({tool.spec.name: tool for tool in tools}, overflow, notices)

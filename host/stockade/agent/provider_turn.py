@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from stockade.base.tool import Tool
 from stockade.boundary.calls.tool_call import ToolCall
+from stockade.sessions.conversation import result_for
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ class ProviderTurn:
     ) -> None:
         self.session_id, self.handle, self.provider = agent.session.id, agent.handle, ""
         self._agent, self._tools, self._seconds_for, self._keep = agent, tools, seconds_for, keep
+        # The session gets this reply's calls only later, but the provider has already seen their results.
+        self._history = list(agent.session.messages)
 
     async def approve(self, call: pb.ToolCall) -> pb.ToolDecision:
         return await ToolCall(self._agent, call, self._tools, self.provider).decide()
@@ -31,9 +34,12 @@ class ProviderTurn:
         ToolCall(self._agent, call, self._tools).announce()
 
     async def run(self, call: pb.ToolCall) -> pb.ToolResult:
-        way = ToolCall(self._agent, call, self._tools, provider=self.provider)
+        way = ToolCall(self._agent, call, self._tools, provider=self.provider, history=list(self._history))
         await way.admit(announced=True)
-        return (await way.finish(self._seconds_for(call.name))).result
+        result = (await way.finish(self._seconds_for(call.name))).result
+        made = pb.Message(role=pb.ROLE_ASSISTANT, content=[pb.Content(tool_call=call)])
+        self._history += [made, result_for(call, result)]
+        return result
 
     async def report(self, call: pb.ToolCall, result: pb.ToolResult) -> None:
         await ToolCall(self._agent, call, self._tools).report(result)

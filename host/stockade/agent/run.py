@@ -213,6 +213,7 @@ class Run:
         calls = tool_calls(reply)
         results = [text_result(_CUT_OFF, is_error=True) for _ in calls]
         sequential = any(tools[call.name].spec.sequential for call in calls if call.name in tools)
+        history = list(self._agent.session.messages)
 
         async def finish(index: int, way: ToolCall) -> None:
             results[index] = (await way.finish(self._seconds_for(way.name))).result
@@ -224,7 +225,7 @@ class Run:
                     if reply.stop_reason == pb.STOP_REASON_LENGTH and call is calls[-1]:
                         await self._add(conversation.result_for(call, results[index]))
                         continue
-                    way = ToolCall(self._agent, call, tools, provider=self._provider)
+                    way = ToolCall(self._agent, call, tools, provider=self._provider, history=history)
                     await way.admit()
                     if sequential:
                         await finish(index, way)

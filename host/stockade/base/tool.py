@@ -1,6 +1,6 @@
 """A tool as the loop sees it, whoever provides it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,14 @@ class ToolRefused(ToolError, Refused):
 
 
 @dataclass(frozen=True)
+class Preview:
+    """What the user is asked to approve."""
+
+    text: str
+    syntax: str
+
+
+@dataclass(frozen=True)
 class Call:
     """A call whose input has passed the tool's schema."""
 
@@ -26,14 +34,10 @@ class Call:
     session_id: str = ""
     progress: Callable[[str], None] = lambda text: None
     handle: str = ""  # names the session to extensions
-
-
-@dataclass(frozen=True)
-class Preview:
-    """What the user is asked to approve."""
-
-    text: str
-    syntax: str
+    # The conversation that the model had when it made the call. None if a program made the call.
+    history: Sequence[pb.Message] | None = None
+    # What the user was shown, if they were asked about the call.
+    approved: Preview | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

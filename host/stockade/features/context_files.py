@@ -137,6 +137,9 @@ class ContextFiles(Feature):
         def guarded(action: Callable[[Call], Awaitable[T]]) -> Callable[[Call], Awaitable[T]]:
             async def run(call: Call) -> T:
                 self._refuse_read_only(agent, call.input["path"])
+                if call.history is not None:
+                    placed = [each.message for each in self._placed.get(agent, {}).values()]
+                    call = replace(call, history=[*call.history, *placed])
                 return await action(call)
 
             return run

@@ -12,6 +12,7 @@ from stockade.base.settings import Settings
 from stockade.base.tool import Tool
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch.shell import RunnerChoice, Shell
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.tools.bash import Bash
 from stockade.tools.overflow import Overflow
@@ -32,6 +33,7 @@ async def builtin_tools(
     env: Mapping[str, str],
     notify: Callable[[str], None],
     overflow: Overflow,
+    secrets: Secrets,
     proxy_files: Sequence[Path] = (),
     finish_command: Callable[[], Sequence[str]] = tuple,
 ) -> AsyncIterator[list[Tool]]:
@@ -67,8 +69,8 @@ async def builtin_tools(
         async with tasks:
             yield [
                 read_tool(readable),
-                write_tool(files),
-                edit_tool(files),
+                write_tool(files, secrets),
+                edit_tool(files, secrets),
                 bash.tool(),
                 *search_tools(readable),
             ]

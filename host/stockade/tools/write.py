@@ -8,6 +8,7 @@ from stockade.base.content import text_block, to_json
 from stockade.base.text import one_line, well_formed
 from stockade.base.tool import Call, Preview, Tool, ToolError
 from stockade.boundary.files.files import FileMissing, Files, View
+from stockade.boundary.secrets import Secrets
 from stockade.tools.edits import apply_edits, diff
 from stockade.tools.native import PathArgument, declare
 from stockade_protocol import pb
@@ -42,7 +43,7 @@ class EditArguments(BaseModel):
         return after
 
 
-def write_tool(files: Files) -> Tool:
+def write_tool(files: Files, secrets: Secrets) -> Tool:
     async def run(arguments: WriteArguments, call: Call) -> pb.ToolResult:
         return await _commit(files, arguments.path, arguments.change, f"Wrote {arguments.path}.")
 
@@ -58,7 +59,7 @@ def write_tool(files: Files) -> Tool:
     )
 
 
-def edit_tool(files: Files) -> Tool:
+def edit_tool(files: Files, secrets: Secrets) -> Tool:
     async def run(arguments: EditArguments, call: Call) -> pb.ToolResult:
         count = len(arguments.edits)
         summary = f"Made {count} replacement{'s' * (count > 1)} in {arguments.path}."

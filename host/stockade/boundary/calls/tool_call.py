@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ from stockade.base.content import (
 from stockade.base.errors import Refused, StockadeError
 from stockade.base.hooks import Outcome
 from stockade.base.text import did_you_mean, one_line
-from stockade.base.tool import Call, Tool, ToolError
+from stockade.base.tool import Call, Preview, Tool, ToolError
 from stockade.boundary.calls.schema import Schema
 from stockade.policy.approval import Verdict
 from stockade.policy.behaviour import max_autonomy, tightened
@@ -51,6 +51,7 @@ class ToolCall:
         tools: Mapping[str, Tool],
         caller: str = "",
         provider: str = "",
+        history: Sequence[pb.Message] | None = None,
     ) -> None:
         """`provider` is the extension that made the call as the model, and so may not approve it."""
         self._agent, self._env, self._tools, self._provider = agent, agent.env, tools, provider
@@ -59,6 +60,8 @@ class ToolCall:
         self._stopped: Ended | None = None
         self._supplied: pb.ToolResult | None = None
         self._runs_elsewhere = False
+        self._history = history
+        self._approved: Preview | None = None
 
     async def run(self, seconds: float | None = None) -> Ended:
         await self.admit()
@@ -172,7 +175,7 @@ class ToolCall:
             if not tool.preview:
                 return json.dumps(self._input, indent=2, ensure_ascii=False), "json"
             with self._refusal_audited():
-                shown = await tool.preview(self._call())
+                shown = self._approved = await tool.preview(self._call())
             return shown.text, shown.syntax
 
         async def delegate() -> str | None:
@@ -224,7 +227,8 @@ class ToolCall:
             raise
 
     def _call(self, progress: Callable[[str], None] = lambda text: None) -> Call:
-        return Call(self.id, self._input, self._agent.session.id, progress, handle=self._agent.handle)
+        session_id, handle = self._agent.session.id, self._agent.handle
+        return Call(self.id, self._input, session_id, progress, handle, self._history, self._approved)
 
     @contextmanager
     def _progress(self) -> Iterator[Callable[[str], None]]:

@@ -38,6 +38,10 @@ class Scrubber:
             return text
         return _replace(text, _matches(text, self._text))
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each piece that `text` would replace."""
+        return [(start, end) for start, end, _ in _matches(text, self._text)]
+
     def data(self, data: bytes) -> bytes:
         return _replace(data, _matches(data, self._bytes))
 
