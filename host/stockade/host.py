@@ -24,7 +24,7 @@ from stockade.boundary.calls.gate import serve
 from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.trust import Trust
 from stockade.boundary.files import Workspace
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch.launcher import Launcher
 from stockade.boundary.network import bash_egress
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
@@ -134,7 +134,7 @@ class Host:
         if preload and model is None:
             self.models.preload()
         workspace = Workspace(options.workspace, paths, settings)
-        self.runners = Runners(settings)
+        self.launcher = Launcher(settings, self.ceiling)
         self.database = stack.enter_context(closing(Database(paths.database)))
         self.sessions = SessionStore(self.database, workspace.root)
         session = self._first_session()
@@ -153,7 +153,7 @@ class Host:
             workspace,
             settings=settings,
             paths=paths,
-            runners=self.runners,
+            launcher=self.launcher,
             asker=asker,
             proxy=proxy,
             env={**secrets.environment(settings.sandbox.env), **egress.env},
@@ -184,7 +184,7 @@ class Host:
             paths=paths,
             settings=settings,
             workspace=workspace,
-            runners=self.runners,
+            launcher=self.launcher,
             secrets=secrets,
             audit=audit,
             database=self.database,

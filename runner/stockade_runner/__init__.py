@@ -1,6 +1,7 @@
 """Starts, confines and ends process trees."""
 
 from stockade_runner.interface import (
+    Ability,
     Exit,
     Finding,
     LaunchRefused,
@@ -11,11 +12,11 @@ from stockade_runner.interface import (
     Sandbox,
 )
 from stockade_runner.launch import Image, Launch, Limits, Platform
-from stockade_runner.loading import NAMES, load
+from stockade_runner.loading import load
 from stockade_runner.scratch import scratch_folder
 
 __all__ = [
-    "NAMES",
+    "Ability",
     "Exit",
     "Finding",
     "Image",

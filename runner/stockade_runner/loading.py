@@ -3,31 +3,28 @@
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import get_args
 
 from stockade_runner.interface import Ability, Finding, LaunchRefused, Report, Runner, RunnerError, Sandbox
 from stockade_runner.launch import Image, Launch, Platform
 
-NAMES = ("bwrap", "landlock", "docker")  # in order of preference
-
 
 def load(name: str, *, oci_runtime: str | None = None) -> Runner:
-    """A runner that cannot work on this machine still loads, and says why when it is probed."""
-    if name not in NAMES:
-        raise RunnerError(f"there is no runner {name!r}; choose from {', '.join(NAMES)}")
-    if name == "docker":
-        from stockade_runner.docker import DockerRunner
+    """Creates `NameRunner` from `stockade_runner.name`, or else from `stockade_runner.linux.name`.
 
-        return DockerRunner(oci_runtime=oci_runtime)
-    if not sys.platform.startswith("linux"):
-        return _NeedsLinux(name)
-    if name == "bwrap":
-        from stockade_runner.linux.bwrap import BwrapRunner
-
-        return BwrapRunner()
-    from stockade_runner.linux.landlock import LandlockRunner
-
-    return LandlockRunner()
+    A runner that cannot work on this machine still loads, and says why when it is probed.
+    """
+    module, options = f"stockade_runner.{name}", {"oci_runtime": oci_runtime}
+    if not find_spec(module):
+        module, options = f"stockade_runner.linux.{name}", {}
+        if not find_spec(module):
+            raise RunnerError(f"there is no runner {name!r}")
+        if not sys.platform.startswith("linux"):
+            return _NeedsLinux(name)
+    runner: Runner = getattr(import_module(module), f"{name.title()}Runner")(**options)
+    return runner
 
 
 class _NeedsLinux:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch.launcher import Launcher
 from stockade_runner.linux.supervisor import landlock
 from support import probes
 from support.decoys import KEY
@@ -45,13 +45,13 @@ def probe(targets: dict) -> dict:
 @pytest.fixture
 def launches(monkeypatch):
     """What the host asked of a runner, by private folder. The probes learn a neighbour's paths from it."""
-    seen, choose = {}, Runners.choose
+    seen, choose = {}, Launcher.choose
 
-    async def record(self, launch):
+    async def record(self, launch, **how):
         seen.update(dict.fromkeys(launch.private, launch))
-        return await choose(self, launch)
+        return await choose(self, launch, **how)
 
-    monkeypatch.setattr(Runners, "choose", record)
+    monkeypatch.setattr(Launcher, "choose", record)
     return seen
 
 
@@ -103,7 +103,7 @@ async def test_no_probe_succeeds_confined_and_each_does_unconfined(
     async with bench.host(*extensions, runner=runner, autonomy="autonomous", asker=asker) as host:
         assert [each.runner for each in host.extensions.all] == [runner] * 2
         if setup in OLDER_KERNELS:
-            report = await (await host.runners.choose(next(iter(launches.values())))).probe()
+            report = (await host.launcher.choose(next(iter(launches.values())))).report
             assert f"ABI {setup.removeprefix('landlock-abi')}," in report.detail
         decoys.change_after_launch()
         for own, neighbour in (("bare", "granted"), ("granted", "bare")):

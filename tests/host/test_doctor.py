@@ -2,14 +2,14 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from stockade.base.errors import Refused
 from stockade.base.settings import Settings
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch.launcher import Launcher
+from stockade.policy.ceiling import Ceiling
 from support.runners import shell, working
 
 
@@ -18,6 +18,12 @@ async def linux_runners_and_no_engine(monkeypatch, tmp_path):
     await working("bwrap")
     await working("landlock")
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
+
+
+def launcher(allowed=None, **settings):
+    ceiling = Ceiling([])
+    ceiling.runners = allowed
+    return Launcher(Settings(**settings), ceiling)
 
 
 def doctor(*arguments, under=()):
@@ -55,15 +61,15 @@ async def test_landlock_is_chosen_where_user_namespaces_are_denied():
 async def test_auto_takes_the_first_allowed_runner_that_can_keep_the_promises(tmp_path):
     (tmp_path / ".env").touch()
     launch = shell("true", write=(tmp_path,), hidden=(tmp_path / ".env",))
-    assert (await Runners(Settings()).choose(launch)).name == "bwrap"
-    capped = Runners(Settings(), allowed=["docker", "landlock"])
-    assert (await capped.choose(replace(launch, accept_unprotected=True))).name == "landlock"
+    assert (await launcher().choose(launch)).name == "bwrap"
+    capped = launcher(["docker", "landlock"])
+    assert (await capped.choose(launch, may_ask=True)).name == "landlock"
     with pytest.raises(Refused, match=r"landlock cannot keep promise 4.*\n.*docker cannot keep"):
         await capped.choose(launch)
 
 
 async def test_a_named_runner_never_falls_back_or_passes_the_teams_cap():
     with pytest.raises(Refused, match="docker cannot keep"):
-        await Runners(Settings(runner="docker")).choose(shell("true"))
+        await launcher(runner="docker").choose(shell("true"))
     with pytest.raises(Refused, match=r"does not allow the landlock runner.*--runner bwrap"):
-        await Runners(Settings(runner="landlock"), allowed=["bwrap"]).choose(shell("true"))
+        await launcher(["bwrap"], runner="landlock").choose(shell("true"))

@@ -70,5 +70,5 @@ async def test_other_systems_are_pointed_to_docker(monkeypatch, tmp_path):
 
 
 def test_an_unknown_runner_is_an_error():
-    with pytest.raises(RunnerError, match="choose from bwrap, landlock, docker"):
+    with pytest.raises(RunnerError, match="there is no runner 'none'"):
         load("none")

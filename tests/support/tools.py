@@ -87,7 +87,8 @@ class Toolbox:
 
 @asynccontextmanager
 async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **settings):
-    from stockade.boundary.launch.runners import Runners
+    from stockade.boundary.launch.launcher import Launcher
+    from stockade.config.team import read_ceiling
 
     async def no_proxy():
         return None
@@ -98,7 +99,7 @@ async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **setting
         Workspace(root, paths, parsed),
         settings=parsed,
         paths=paths,
-        runners=Runners(parsed),
+        launcher=Launcher(parsed, read_ceiling()),
         asker=asker or Unattended(),
         proxy=no_proxy,
         env=env or {},

@@ -13,9 +13,10 @@ from pydantic import (
     PositiveInt,
 )
 
+from stockade.base.runners import RunnerName as RunnerName
+
 Autonomy = Literal["manual", "guided", "autonomous"]
 ToolApproval = Literal["always", "ask", "never"]
-RunnerName = Literal["auto", "bwrap", "landlock", "docker"]
 Thinking = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh"]
 ProjectTrust = Literal["ask", "always", "never"]
 Pattern = Annotated[str, Field(min_length=1, max_length=400)]

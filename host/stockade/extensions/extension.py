@@ -18,6 +18,7 @@ from stockade.base.text import one_line, well_formed
 from stockade.boundary.calls.link import PROTOCOL, ExtensionFailed, Link, Receiver
 from stockade.boundary.calls.meter import Meter
 from stockade.boundary.calls.registry import Registry, needed_for
+from stockade.boundary.launch import Process
 from stockade.boundary.launch.confinement import confined, shapes_sandbox
 from stockade.config.paths import Paths
 from stockade.extensions import dormancy, hidden_workspace
@@ -31,7 +32,6 @@ from stockade.policy.capabilities import Grants
 from stockade.policy.declarations import EVENTS
 from stockade.policy.grants import remedy
 from stockade_protocol import pb
-from stockade_runner import Process
 
 # `off` follows repeated failures, and its guards go on blocking. `disabled` is the user's word.
 # `idle` has no process until one of its tools is called.

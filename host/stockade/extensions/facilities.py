@@ -10,7 +10,7 @@ from stockade.base.events import EventStream
 from stockade.base.settings import Settings
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files import Workspace
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch.launcher import Launcher
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.sessions.database import Database
@@ -25,7 +25,7 @@ class Facilities:
     paths: Paths
     settings: Settings
     workspace: Workspace
-    runners: Runners
+    launcher: Launcher
     secrets: Secrets
     audit: AuditLog
     database: Database

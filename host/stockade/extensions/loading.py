@@ -59,7 +59,7 @@ class Loader:
         """`named` and `flags` are the command line's sources and grants. `only` loads in place of all."""
         self._loaded, self._host, self._asker, self._named, self._flags = loaded, host, asker, named, flags
         self._project, self._only = project, only
-        self._fetcher = Fetcher(host.paths, host.settings, self._progress, host.runners)
+        self._fetcher = Fetcher(host.paths, host.launcher, self._progress)
         self._grants = LiveGrants(loaded, host, self._fetcher.ceiling)
         self._scopes: list[Scope] = []
         self.packages: dict[str, Package] = {}  # by source

@@ -12,9 +12,9 @@ import anyio
 
 from stockade.base.settings import LimitSettings
 from stockade.boundary.calls.link import Link
+from stockade.boundary.launch import Exit, Process
 from stockade.boundary.secrets import Secrets
 from stockade.extensions.log import Log
-from stockade_runner import Exit, Process
 
 # How long a process gets to clean up, or to show why it hung up.
 _GRACE_SECONDS = 2

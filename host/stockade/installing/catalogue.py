@@ -1,27 +1,29 @@
 """What is installed for the user and in the project, as the `ext` commands see it."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from stockade.base.errors import Refused, UsageError
+from stockade.base.runners import RunnerName
 from stockade.base.text import did_you_mean, one_line
 from stockade.boundary.consent.trust import Project, Trust
+from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
-from stockade.config.team import read_ceiling
 from stockade.packages import plan
+from stockade.packages.fetcher import Fetcher
 from stockade.packages.scope import Listed, Scope, pinned
+from stockade.packages.source import Source
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.spec import Spec
-
-if TYPE_CHECKING:
-    from stockade.packages.fetcher import Fetcher
-    from stockade.packages.source import Source
 
 
 class Catalogue:
-    def __init__(self, paths: Paths, workspace: Path, trust_project: bool | None = None) -> None:
-        self.paths, self.trust = paths, Trust(workspace, paths)
+    def __init__(
+        self, paths: Paths, workspace: Path, ceiling: Ceiling, trust_project: bool | None = None
+    ) -> None:
+        self.paths, self.ceiling, self.trust = paths, ceiling, Trust(workspace, paths)
         self.user = Scope.of_user(paths)
         self.present: Project | None = None
         # A project that cannot be read must not get in the way of the user's own extensions.
@@ -32,6 +34,10 @@ class Catalogue:
             self.present
             and (self.trust.holds(self.present, default) if trust_project is None else trust_project)
         )
+
+    def fetcher(self, progress: Callable[[str], None], runner: RunnerName | None = None) -> Fetcher:
+        settings = self.user.settings.model_copy(update={"runner": runner} if runner else {})
+        return Fetcher(self.paths, Launcher(settings, self.ceiling), progress)
 
     def project(self) -> Scope | None:
         """Trusted or not."""
@@ -56,7 +62,7 @@ class Catalogue:
     def get(self, text: str, local: bool | None = None) -> Listed:
         if found := self.find(text, local):
             return found
-        for each in pinned(read_ceiling()):
+        for each in pinned(self.ceiling):
             if text == each.name or Spec.parse(text).id == each.spec.id:
                 raise Refused(f"The team's policy requires {each.spec}. Ask who maintains the policy.")
         if local is False and self.trusted and self.find(text, True):
@@ -64,7 +70,7 @@ class Catalogue:
         hint = did_you_mean(text, map(self.name_of, self.listed(local))) or " See `stockade ext list`."
         raise UsageError(f"{one_line(text)} is not installed{' in this project' * bool(local)}.{hint}")
 
-    async def open(self, text: str, fetcher: "Fetcher") -> "Source":
+    async def open(self, text: str, fetcher: Fetcher) -> Source:
         """What is installed under that name; or else the source, as `-e` would load it."""
         listed = self.find(text)
         if not listed or text not in (self.name_of(listed), listed.spec.id * (listed.spec.kind != "path")):

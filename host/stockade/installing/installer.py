@@ -17,7 +17,7 @@ from stockade.installing.catalogue import Catalogue
 from stockade.installing.editor import Editor
 from stockade.installing.trial import Trial, smallest_grant, try_out
 from stockade.packages import runtimes
-from stockade.packages.fetcher import Fetcher, record
+from stockade.packages.fetcher import record
 from stockade.packages.pinning import npm_for
 from stockade.packages.runtimes import web_libraries
 from stockade.packages.scope import Listed
@@ -25,7 +25,6 @@ from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
 from stockade.policy.grants import decide
 from stockade.policy.spec import Spec
-from stockade_runner import Launch, RunnerError
 
 
 class Installer:
@@ -37,11 +36,9 @@ class Installer:
         progress: Callable[[str], None],
         runner: RunnerName | None = None,
     ) -> None:
-        paths, settings = catalogue.paths, catalogue.user.settings
+        paths = catalogue.paths
         self._catalogue, self._asker, self._say, self._runner = catalogue, asker, say, runner
-        self.fetcher = Fetcher(
-            paths, settings.model_copy(update={"runner": runner or settings.runner}), progress
-        )
+        self.fetcher = catalogue.fetcher(progress, runner)
         self._store, self._secrets = GrantStore(paths), Secrets(paths)
         self._audit = AuditLog(paths.audit, self._secrets.scrub)
 
@@ -169,18 +166,14 @@ class Installer:
         if source.manifest.runtime == "none":
             return
         fetcher = self.fetcher
-        runner = await fetcher.runners.choose(Launch(argv=("true",), cwd=source.code, code=(source.code,)))
-        try:
-            await runtimes.prepare(
-                source.manifest,
-                source.code,
-                runner=runner,
-                paths=fetcher.paths,
-                settings=fetcher.settings,
-                progress=fetcher.progress,
-            )
-        except RunnerError as error:
-            raise StockadeError(str(error)) from None
+        await runtimes.prepare(
+            source.manifest,
+            source.code,
+            runner=await fetcher.runner_for(source.code),
+            paths=fetcher.paths,
+            settings=fetcher.settings,
+            progress=fetcher.progress,
+        )
 
     async def _outgoing(self, listed: Listed) -> Source | None:
         """A version that is banned or lost must not stand in the way of its replacement."""

@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING
 import anyio
 from pydantic import BaseModel, ConfigDict
 
-from stockade.base.errors import Refused, StockadeError
 from stockade.boundary.files.tampering import Baseline, warning
 from stockade.boundary.files.user_programs import user_environment
-from stockade.boundary.launch import toolchains
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch import Launch, toolchains
 from stockade.boundary.launch.shell import git_stand_in
 from stockade.boundary.network import open_egress
 from stockade.boundary.network.gate import reaches
@@ -25,7 +23,6 @@ from stockade.native.catalogue import BUNDLED
 from stockade.native.policy import Request
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
-from stockade_runner import Launch, RunnerError
 
 if TYPE_CHECKING:
     from stockade.host import Host
@@ -115,13 +112,7 @@ async def confined(
             sockets={_SOCKET: socket},
             proxy=egress.socket,
         )
-        if env.settings.runner not in ("auto", "bwrap"):
-            raise Refused(
-                "--confine needs bwrap, the only runner that has both this machine's programs and terminals."
-            )
-        runner = await Runners(env.settings.model_copy(update={"runner": "bwrap"}), team.runners).choose(
-            launch
-        )
+        runner = await host.launcher.choose(launch, needs=["local programs", "terminals"])
         try:
             async with runner.open(agent_id) as sandbox:
                 process = await sandbox.start(launch)
@@ -130,8 +121,6 @@ async def confined(
                     return (await process.wait()).status
 
                 yield wait
-        except RunnerError as error:
-            raise StockadeError(str(error)) from None
         finally:
             with anyio.CancelScope(shield=True):
                 after = await env.workspace.files.use(lambda view: Baseline.of(view.protection, writable))

@@ -6,11 +6,12 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import anyio
 import anyio.to_thread
 
-from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.errors import StockadeError, UsageError
 from stockade.boundary.code import snapshot
+from stockade.boundary.launch import Launch, Limits
+from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config import toml_file
 from stockade.packages import archives, runtimes
 from stockade.packages.fetcher import Fetcher
@@ -20,7 +21,6 @@ from stockade.packages.runtimes import npm_project
 from stockade.packages.runtimes.node import NodeRuntime
 from stockade.packages.runtimes.request import Request
 from stockade.policy.spec import Spec
-from stockade_runner import Launch, LaunchRefused, Limits, Runner, RunnerError
 
 # A driver prints its result after this, since output is the one way back that every runner has.
 _MARK = b"\nstockade-built:"
@@ -32,7 +32,7 @@ async def wheel_of(spec: Spec, source: Path, fetcher: Fetcher) -> bytes:
     system = toml_file.parse(toml_file.read_text(source / "pyproject.toml", where), where).get("build-system")
     system = system if isinstance(system, dict) else {}
     _, code = await anyio.to_thread.run_sync(snapshot.take, source, fetcher.paths)
-    runner = await _runner(code, fetcher)
+    runner = await fetcher.runner_for(code)
     fetcher.progress(f"Building {spec} in a sandbox")
     requires = system.get("requires", ["setuptools>=70.1"])
     # A back end may name more tools once it runs.
@@ -63,7 +63,7 @@ async def build_if_needed(spec: Spec, folder: Path, fetcher: Fetcher) -> None:
     if not isinstance(script, str) or _complete(found):
         return
     _, code = await anyio.to_thread.run_sync(snapshot.take, folder, fetcher.paths)
-    runner, manifest = await _runner(code, fetcher), found.manifest(runtime="node", entry="package.json")
+    runner, manifest = await fetcher.runner_for(code), found.manifest(runtime="node", entry="package.json")
     cache = fetcher.paths.cache / "runtimes"
     runtime = await NodeRuntime.open(
         Request(manifest, code, runner, cache, fetcher.settings, fetcher.progress)
@@ -100,40 +100,18 @@ def _complete(found: Found) -> bool:
     return True
 
 
-async def _runner(code: Path, fetcher: Fetcher) -> Runner:
-    return await fetcher.runners.choose(Launch(argv=("true",), cwd=code, code=(code,)))
-
-
-async def _run(spec: Spec, runner: Runner, launch: Launch, fetcher: Fetcher) -> dict[str, str]:
-    limits, output = fetcher.settings.limits, bytearray()
+async def _run(spec: Spec, runner: ChosenRunner, launch: Launch, fetcher: Fetcher) -> dict[str, str]:
+    limits, most = fetcher.settings.limits, 2 * snapshot.MAX_BYTES
     launch = replace(launch, limits=Limits(memory_bytes=limits.memory_mb << 20, processes=limits.processes))
-    try:
-        async with runner.open("build") as sandbox:
-            process = await sandbox.start(launch)
-            with anyio.move_on_after(limits.tool_seconds) as deadline:
-                async with anyio.create_task_group() as tasks:
-
-                    async def end_what_it_left() -> None:
-                        await process.wait()
-                        await process.stop()
-
-                    tasks.start_soon(end_what_it_left)
-                    async for chunk in process.output:
-                        output += chunk
-                        if len(output) > 2 * snapshot.MAX_BYTES:
-                            break
-                    tasks.cancel_scope.cancel()
-    except LaunchRefused as error:
-        raise Refused(str(error)) from None
-    except RunnerError as error:
-        raise StockadeError(str(error)) from None
-    log, mark, rest = bytes(output).rpartition(_MARK)
+    async with runner.open("build") as sandbox:
+        output, status = await sandbox.run(launch, limits.tool_seconds, most)
+    log, mark, rest = output.rpartition(_MARK)
     try:
         result = json.loads(rest.partition(b"\n")[0]) if mark else None
     except (ValueError, RecursionError):
         result = None
     if not isinstance(result, dict) or not all(isinstance(value, str) for value in result.values()):
-        how = f"took over {limits.tool_seconds:g} s" if deadline.cancelled_caught else "failed"
+        how = f"took over {limits.tool_seconds:g} s" if status is None and len(output) <= most else "failed"
         tail = "".join(
             f"\n  | {line}" for line in (log or rest)[-1500:].decode(errors="replace").splitlines()
         )

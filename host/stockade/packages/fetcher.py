@@ -7,46 +7,35 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
 from stockade.base.errors import Refused, StockadeError, UsageError
-from stockade.base.settings import Settings
 from stockade.boundary.code import snapshot
+from stockade.boundary.launch import Launch
+from stockade.boundary.launch.launcher import ChosenRunner, Launcher
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
-from stockade.config.team import read_ceiling
 from stockade.packages import lockfile
 from stockade.packages.lockfile import Locked
 from stockade.packages.scope import Listed
 from stockade.packages.source import Source, copy_source, open_source, read_source
 from stockade.policy.spec import Spec
 
-if TYPE_CHECKING:
-    from stockade.boundary.launch.runners import Runners
-
 
 class Fetcher:
     def __init__(
-        self,
-        paths: Paths,
-        settings: Settings,
-        progress: Callable[[str], None] = lambda text: None,
-        runners: "Runners | None" = None,
+        self, paths: Paths, launcher: Launcher, progress: Callable[[str], None] = lambda text: None
     ) -> None:
-        self.paths, self.progress, self._runners = paths, progress, runners
-        self.ceiling = read_ceiling()
-        self.settings = self.ceiling.cap(settings)
+        self.paths, self.progress, self.ceiling = paths, progress, launcher.ceiling
+        self.settings = self.ceiling.cap(launcher.settings)
+        self._launcher = replace(launcher, settings=self.settings)
         # What exact sources stood for when they were first used, so that a later run needs no network.
         self._seen = paths.state / "fetched.lock"
 
-    @property
-    def runners(self) -> "Runners":
-        from stockade.boundary.launch.runners import Runners
-
-        self._runners = self._runners or Runners(self.settings)
-        return self._runners
+    async def runner_for(self, code: Path) -> ChosenRunner:
+        """The runner on which that code is built and prepared, with no access to anything else."""
+        return await self._launcher.choose(Launch(argv=("true",), cwd=code, code=(code,)))
 
     async def open(self, text: str | Spec) -> Source:
         """For one run. A path is taken as it is now, with its dependencies left open."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
 
 from stockade.base.errors import UsageError
+from stockade.base.runners import RunnerKind
 from stockade.base.settings import Autonomy, LimitSettings, Pattern, Section
 from stockade.policy.applicant import CapabilityList
 from stockade.policy.capabilities import Capability, Grants
@@ -94,9 +95,7 @@ class Policy(Section):
     """A ceiling. A key that is absent sets none."""
 
     deny: list[_Denial] = Field(default=[], description="Capabilities that nobody holds.")
-    runners: list[Literal["bwrap", "landlock", "docker"]] | None = Field(
-        default=None, description="The only runners."
-    )
+    runners: list[RunnerKind] | None = Field(default=None, description="The only runners.")
     max_autonomy: Autonomy = "autonomous"
     sources: list[Annotated[SourcePattern, _written(SourcePattern.parse)]] | None = Field(
         default=None, description="The only sources, besides those that are required."

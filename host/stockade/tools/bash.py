@@ -21,7 +21,6 @@ from stockade.config.paths import Paths
 from stockade.tools.hints import hints
 from stockade.tools.native import declare
 from stockade_protocol import pb
-from stockade_runner import RunnerError
 
 _MAX_COMMAND_BYTES = 120_000  # Linux allows 128 KB in one argument
 
@@ -82,21 +81,17 @@ class Bash:
             await self._audit()
 
     async def _must_ask(self) -> str | None:
-        if not await self._shell.unprotected():
+        runner = await self._shell.runner()
+        if not runner.unprotected:
             return None
-        report = await self._shell.report()
         reason = (
-            f"The {report.runner} runner cannot protect paths inside the workspace, so a command could read "
+            f"The {runner.name} runner cannot protect paths inside the workspace, so a command could read "
             "credential files there, such as .env, or change git's hooks and config."
         )
-        fix = report.findings["protected_paths"].fix
         async with self._offer_lock:
             if not self._accepted and not self._offered and self._asker.interactive:
-                await self._offer(reason, fix)
-        if self._accepted:
-            return None
-        flag = "--accept-unprotected-workspace"
-        return f"{reason} {fix}" if flag in fix else f"{reason} {fix} Or accept this with {flag}."
+                await self._offer(reason, runner.report.findings["protected_paths"].fix)
+        return None if self._accepted else f"{reason} {runner.how_to_protect}"
 
     async def _offer(self, reason: str, fix: str) -> None:
         question = Question(
@@ -130,13 +125,13 @@ class Bash:
         notes = await self._audit(prepared) + await self._caveats(prepared)
         try:
             outcome = await self._shell.run(prepared, command, capture, seconds)
-        except RunnerError as error:
+        except StockadeError as error:
             raise ToolError(f"The command was not run: {error}") from None
         finally:
             notes += self._finish_command()
         notes += await self._audit()
         output = capture.text()
-        private = (await self._shell.report()).findings["private_loopback"].holds
+        private = (await self._shell.runner()).report.findings["private_loopback"].holds
         notes += hints(output, prepared.launch, shares_machine=not private)
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")
@@ -153,14 +148,14 @@ class Bash:
 
     async def _caveats(self, prepared: Prepared) -> list[str]:
         """Each is said once."""
-        report, notes = await self._shell.report(), []
-        if not report.findings["private_loopback"].holds:
+        runner, notes = await self._shell.runner(), []
+        if not runner.report.findings["private_loopback"].holds:
             notes.append(
-                f"The {report.runner} sandbox has no private loopback: commands can neither listen on a "
+                f"The {runner.name} sandbox has no private loopback: commands can neither listen on a "
                 "port nor connect to localhost."
             )
         configs = prepared.protection.secret_configs & set(prepared.launch.hidden)
-        if configs and not await self._shell.unprotected():
+        if configs and not runner.unprotected:
             notes.append(
                 f"{listed(configs, self._workspace.root)} holds a password or token, so it is hidden, and "
                 "git may fail in the sandbox. The user can fix this by moving the token to a credential "

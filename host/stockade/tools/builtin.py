@@ -11,7 +11,8 @@ from stockade.base.questions import Asker
 from stockade.base.settings import Settings
 from stockade.base.tool import Tool
 from stockade.boundary.files import Workspace
-from stockade.boundary.launch.shell import RunnerChoice, Shell
+from stockade.boundary.launch.launcher import Launcher
+from stockade.boundary.launch.shell import Shell
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.tools.bash import Bash
@@ -27,7 +28,7 @@ async def builtin_tools(
     *,
     settings: Settings,
     paths: Paths,
-    runners: RunnerChoice,
+    launcher: Launcher,
     asker: Asker,
     proxy: Callable[[], Awaitable[Path | None]],
     env: Mapping[str, str],
@@ -50,7 +51,7 @@ async def builtin_tools(
         tasks,
         settings=settings,
         paths=paths,
-        runners=runners,
+        launcher=launcher,
         proxy=proxy,
         proxy_files=proxy_files,
         env=env,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from stockade.base.text import one_line
 from stockade.boundary.files.git import Repository
 from stockade.boundary.files.protection import within
-from stockade_runner import Launch
+from stockade.boundary.launch import Launch
 
 _UNREADABLE_TO_GIT = re.compile(r'^error: open\("(.{1,500})"\): Permission denied$', re.M)
 _CONFIG_REFUSED = re.compile(r"could not write config file .{1,500}: Device or resource busy")

@@ -5,6 +5,7 @@ from stockade.base.errors import StockadeError, UsageError
 from stockade.config.paths import Paths
 from stockade.extensions.log import Log
 from stockade.installing.catalogue import Catalogue
+from stockade.policy.ceiling import Ceiling
 
 
 async def test_a_failure_of_an_extension_loaded_for_one_run_is_found_by_name_or_path(bench):
@@ -17,7 +18,7 @@ async def test_a_failure_of_an_extension_loaded_for_one_run_is_found_by_name_or_
     assert "[failure]" in shown
     assert "\x1b" not in shown
 
-    known = Catalogue(Paths.locate(), bench.workspace)
+    known = Catalogue(Paths.locate(), bench.workspace, Ceiling())
     assert logs.find(broken.source, known) == logs.find("broken", known)
     with pytest.raises(UsageError, match="Did you mean broken"):
         logs.find("brokn", known)

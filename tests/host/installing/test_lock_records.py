@@ -6,7 +6,9 @@ import pytest
 
 from stockade.base.errors import Refused
 from stockade.base.settings import Settings
+from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
+from stockade.config.team import read_ceiling
 from stockade.packages import lockfile
 from stockade.packages.fetcher import Fetcher, record
 from stockade.policy.spec import Spec
@@ -39,7 +41,7 @@ async def test_a_record_chooses_neither_another_package_nor_another_file(bench, 
     registry.npm("@acme/greeter", "1.0.0", extension_files() | {"example.py": ""})
     registry.npm("@acme/other", "1.0.0", extension_files("other"))
     paths = Paths.locate()
-    fetcher = Fetcher(paths, Settings())
+    fetcher = Fetcher(paths, Launcher(Settings(), read_ceiling()))
     real, other = await fetcher.open(GREETER), await fetcher.open("npm:@acme/other@1.0.0")
 
     lockfile.write(paths.state / "fetched.lock", {GREETER: record(other)})
@@ -70,7 +72,7 @@ async def test_a_ban_covers_a_python_dependency_as_it_is_really_locked(bench, re
     registry.wheel("word", "1.0", {"word.py": ""})
     folder = write(tmp_path / "greeter", extension_files(dependencies=["word; python_version > '3'"]))
     policy.machine('banned = ["pypi:word==1.1"]')
-    fetcher = Fetcher(Paths.locate(), Settings())
+    fetcher = Fetcher(Paths.locate(), Launcher(Settings(), read_ceiling()))
     source = await fetcher.pin(await fetcher.open(str(folder)))
     for ban in ("pypi:Word==1.0.0", "pypi:word"):
         with pytest.raises(Refused, match="depends"):

@@ -4,6 +4,7 @@ Each test judges by the policy's own text, not by the code that applies it.
 """
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -19,7 +20,7 @@ from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import settle
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
 from stockade.config.team import read_ceiling
 from stockade.host import Options, _with_options
@@ -112,9 +113,9 @@ class Willing:
 def test_settings_and_the_runner_stay_under_both_files(policy, both, user, project, options):
     native = install(policy, both).native_agents
     held, runner = in_effect(user, project, options), None
-    with patch("stockade.boundary.launch.runners.load", Willing), suppress(Refused):
+    with patch("stockade.boundary.launch.launcher.load", Willing), suppress(Refused):
         runner = anyio.run(
-            Runners(held).choose, Launch(argv=("x",), cwd=Path(), accept_unprotected=True)
+            partial(Launcher(held, read_ceiling()).choose, may_ask=True), Launch(argv=("x",), cwd=Path())
         ).name
     for file in filter(None, both):
         assert AUTONOMY.index(held.approval.autonomy) <= AUTONOMY.index(file["max_autonomy"])

@@ -6,17 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stockade.base.errors import Refused, StockadeError
 from stockade.boundary.calls.link import Link
 from stockade.boundary.calls.offers import authority_for
+from stockade.boundary.launch import Launch, Limits, Process
 from stockade.boundary.network import extension_egress
 from stockade.boundary.network.folder import socket_folder
 from stockade.config.paths import private_folder
-from stockade.config.team import read_ceiling
 from stockade.extensions.facilities import Facilities
 from stockade.packages import runtimes
 from stockade.policy.capabilities import Grants
-from stockade_runner import Launch, LaunchRefused, Limits, Process, Runner, RunnerError
 
 if TYPE_CHECKING:
     from stockade.extensions.extension import Extension
@@ -35,15 +33,6 @@ def granted_paths(grants: Grants, workspace: Path, access: str) -> list[Path]:
     return [workspace, *paths] if grants.of_kind(f"workspace:{access}") else paths
 
 
-async def _require_protection(runner: Runner) -> None:
-    """Even a workspace with nothing to protect yet may gain a repository or a key."""
-    finding = (await runner.probe()).findings["protected_paths"]
-    if not finding.holds:
-        flag = "--accept-unprotected-workspace"
-        fix = finding.fix if flag in finding.fix else f"{finding.fix} Or accept this with {flag}."
-        raise LaunchRefused(runner.name, 4, "it cannot protect paths inside a writable workspace", fix)
-
-
 @asynccontextmanager
 async def confined(extension: "Extension", link: Link, host: Facilities) -> AsyncIterator[Process]:
     """Leaving the block ends the process and all that it started."""
@@ -52,7 +41,7 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
     variables = [each.name for each in grants.of_kind("env")]
     granted = host.secrets.environment(variables, extension.variables.values(variables))
     root = host.workspace.root
-    read_ceiling().check_paths(extension.name, grants, root)
+    host.launcher.ceiling.check_paths(extension.name, grants, root)
     reach = await host.workspace.reach(
         granted_paths(grants, root, "read"), granted_paths(grants, root, "write")
     )
@@ -88,38 +77,29 @@ async def confined(extension: "Extension", link: Link, host: Facilities) -> Asyn
             frozen=reach.frozen,
             hidden_names=reach.hidden_names,
             frozen_names=reach.frozen_names,
-            accept_unprotected=host.settings.accept_unprotected_workspace,
             sockets={"STOCKADE_SOCKET": socket},
             proxy=egress.socket,
             limits=Limits(memory_bytes=limits.memory_mb << 20, processes=limits.processes),
         )
-        try:
-            runner = await host.runners.choose(needs)
-            extension.runner = runner.name
-            if grants.of_kind("workspace:write") and not needs.accept_unprotected:
-                await _require_protection(runner)
-            base = await runtimes.prepare(
-                source.manifest,
-                source.code,
-                runner=runner,
-                paths=host.paths,
-                settings=host.settings,
-                progress=extension.notify,
-            )
-            launch = replace(
-                needs,
-                argv=base.argv,
-                env={"LANG": "C.UTF-8", **granted, **base.env, **egress.env} | {"HOME": str(extension.home)},
-                runtime=base.runtime,
-                search=base.search,
-                image=base.image,
-                code=(*base.code, *egress.files),
-                hidden=(*reach.hidden, *base.hidden),
-            )
-            sandbox = await stack.enter_async_context(runner.open(extension.name))
-            process = await sandbox.start(launch)
-        except LaunchRefused as error:
-            raise Refused(str(error)) from None
-        except RunnerError as error:
-            raise StockadeError(str(error)) from None
-        yield process
+        runner = await host.launcher.choose(needs, protect=bool(grants.of_kind("workspace:write")))
+        extension.runner = runner.name
+        base = await runtimes.prepare(
+            source.manifest,
+            source.code,
+            runner=runner,
+            paths=host.paths,
+            settings=host.settings,
+            progress=extension.notify,
+        )
+        launch = replace(
+            needs,
+            argv=base.argv,
+            env={"LANG": "C.UTF-8", **granted, **base.env, **egress.env} | {"HOME": str(extension.home)},
+            runtime=base.runtime,
+            search=base.search,
+            image=base.image,
+            code=(*base.code, *egress.files),
+            hidden=(*reach.hidden, *base.hidden),
+        )
+        sandbox = await stack.enter_async_context(runner.open(extension.name))
+        yield await sandbox.start(launch)

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -17,11 +16,11 @@ from stockade.boundary.files import Workspace, descriptors
 from stockade.boundary.files.git import ignore_rules, preferences
 from stockade.boundary.files.protection import Protection, within
 from stockade.boundary.files.user_programs import user_environment
-from stockade.boundary.launch import toolchains
+from stockade.boundary.launch import Exit, Image, Launch, Process, toolchains
 from stockade.boundary.launch.capture import Capture
+from stockade.boundary.launch.launcher import ChosenRunner, Launcher, OpenSandbox, runner_errors
 from stockade.boundary.launch.tracked import StandIns
 from stockade.config.paths import Paths, private_folder
-from stockade_runner import Exit, Image, Launch, Process, Report, Runner, Sandbox
 
 # By its full path where there is one, since the workspace may be on PATH.
 _BASH = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
@@ -41,12 +40,6 @@ _DEFAULTS = {
 }
 
 
-class RunnerChoice(Protocol):
-    may_be_unprotected: bool
-
-    async def choose(self, launch: Launch) -> Runner: ...
-
-
 @dataclass(frozen=True)
 class Prepared:
     """A launch with no command yet, and the survey that it rests on."""
@@ -64,23 +57,22 @@ class Shell:
         *,
         settings: Settings,
         paths: Paths,
-        runners: RunnerChoice,
+        launcher: Launcher,
         proxy: Callable[[], Awaitable[Path | None]],
         proxy_files: Sequence[Path],
         env: Mapping[str, str],
         notify: Callable[[str], None],
     ) -> None:
         self._workspace, self._tasks, self._settings = workspace, tasks, settings
-        self._runners, self._proxy, self._env, self._notify = runners, proxy, env, notify
+        self._launcher, self._proxy, self._env, self._notify = launcher, proxy, env, notify
         self._proxy_files, self._state = tuple(proxy_files), (paths.config, paths.state)
         project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
         self._folder = paths.cache / "bash" / "v1" / project
         self._home = self._folder / "home"
         self._stand_ins = StandIns(workspace.root, self._folder / "tracked", _BASH)
         self._lock = anyio.Lock()
-        self._runner: Runner | None = None
-        self._sandbox: Sandbox | None = None
-        self._unprotected = False
+        self._runner: ChosenRunner | None = None
+        self._sandbox: OpenSandbox | None = None
         self._uses_image = False
 
     async def prepare(self) -> Prepared:
@@ -110,13 +102,20 @@ class Shell:
         )
         return Prepared(launch, protection, found.env)
 
-    async def report(self) -> Report:
-        return await (await self._chosen()).probe()
-
-    async def unprotected(self) -> bool:
-        """Whether commands run only by accepting that promise 4 does not hold inside the workspace."""
-        await self._chosen()
-        return self._unprotected
+    async def runner(self) -> ChosenRunner:
+        """The runner that commands get, and whether the workspace is unprotected on it. Raises Refused."""
+        async with self._lock:
+            if self._runner is None:
+                launch = (await self.prepare()).launch
+                runner = await self._launcher.choose(launch, may_ask=True)
+                if runner.unprotected and any(within(each, launch.write) for each in self._state):
+                    raise Refused(
+                        f"The {runner.name} runner cannot protect paths inside a writable folder, and "
+                        "stockade's own settings, grants and keys are in one (promises 1 and 2). Start "
+                        "stockade in a project's folder, or run `stockade doctor` to get another runner."
+                    )
+                self._runner = runner
+            return self._runner
 
     async def run(self, prepared: Prepared, command: str, capture: Capture, seconds: float) -> Exit | None:
         """None if time ran out. That, or cancellation, ends all that the command started."""
@@ -125,16 +124,15 @@ class Shell:
             prepared.launch,
             argv=(_BASH, "-c", _WRAPPER, "bash", command, capture.marker),
             env={**({} if self._uses_image else prepared.toolchain_env), **prepared.launch.env},
-            accept_unprotected=self._unprotected,
             proxy=await self._proxy(),
         )
-        if not self._unprotected and not self._uses_image:
+        if not (await self.runner()).unprotected and not self._uses_image:
             launch = replace(launch, stand_ins=await self._stand_ins.find(sandbox, launch))
         process = await sandbox.start(launch)
         outcome = None
         try:
             self._tasks.start_soon(_drain, process, capture)
-            with anyio.move_on_after(seconds):
+            with runner_errors(), anyio.move_on_after(seconds):
                 outcome = await process.wait()
         finally:
             if outcome is None:
@@ -144,27 +142,8 @@ class Shell:
         capture.end()
         return outcome
 
-    async def _chosen(self) -> Runner:
-        async with self._lock:
-            if self._runner is None:
-                launch = (await self.prepare()).launch
-                if self._runners.may_be_unprotected and not self._settings.accept_unprotected_workspace:
-                    with suppress(Refused):
-                        self._runner = await self._runners.choose(launch)
-                runner = self._runner or await self._runners.choose(replace(launch, accept_unprotected=True))
-                self._unprotected = not (await runner.probe()).findings["protected_paths"].holds
-                if self._unprotected and any(within(each, launch.write) for each in self._state):
-                    self._runner = None
-                    raise Refused(
-                        f"The {runner.name} runner cannot protect paths inside a writable folder, and "
-                        "stockade's own settings, grants and keys are in one (promises 1 and 2). Start "
-                        "stockade in a project's folder, or run `stockade doctor` to get another runner."
-                    )
-                self._runner = runner
-            return self._runner
-
-    async def _opened(self, image: Image | None) -> Sandbox:
-        runner = await self._chosen()
+    async def _opened(self, image: Image | None) -> OpenSandbox:
+        runner = await self.runner()
         async with self._lock:
             if self._sandbox is None:
                 self._uses_image = await runner.prepare(image, self._notify) is not None
@@ -173,7 +152,7 @@ class Shell:
             return self._sandbox
 
 
-async def _hold_open(runner: Runner, *, task_status: TaskStatus[Sandbox]) -> None:
+async def _hold_open(runner: ChosenRunner, *, task_status: TaskStatus[OpenSandbox]) -> None:
     async with runner.open("bash") as sandbox:
         task_status.started(sandbox)
         await anyio.sleep_forever()

@@ -19,7 +19,8 @@ import anyio
 
 from stockade.boundary.files import descriptors
 from stockade.boundary.files.git import Repository
-from stockade_runner import Launch, Sandbox
+from stockade.boundary.launch import Launch
+from stockade.boundary.launch.launcher import OpenSandbox
 
 _SCRIPT = 'printf ":%s\\n" "$@" | git cat-file --batch 2>/dev/null'
 _HEADER = re.compile(rb"[0-9a-f]{40,64} \w+ (\d{1,9})\n")
@@ -31,7 +32,7 @@ class StandIns:
         self._root, self._folder, self._shell = root, folder, shell
         self._known: dict[Repository, tuple[object, Mapping[Path, Path]]] = {}
 
-    async def find(self, sandbox: Sandbox, launch: Launch) -> dict[Path, Path]:
+    async def find(self, sandbox: OpenSandbox, launch: Launch) -> dict[Path, Path]:
         """Runs git in the sandbox, and only when an index or the hidden files have changed."""
         found: dict[Path, Path] = {}
         for repository, stamp, files in await anyio.to_thread.run_sync(self._candidates, launch.hidden):
@@ -61,20 +62,10 @@ class StandIns:
                 found.append((repository, (index.st_ino, index.st_ctime_ns, files), files))
         return found
 
-    async def _ask_git(self, sandbox: Sandbox, launch: Launch, top: Path, files: Sequence[Path]) -> bytes:
+    async def _ask_git(self, sandbox: OpenSandbox, launch: Launch, top: Path, files: Sequence[Path]) -> bytes:
         names = (str(path.relative_to(top)) for path in files)
         argv = (self._shell, "-c", _SCRIPT, "bash", *names)
-        process = await sandbox.start(replace(launch, argv=argv, cwd=top, proxy=None))
-        output = bytearray()
-        try:
-            with anyio.move_on_after(_SECONDS):
-                async for chunk in process.output:
-                    output += chunk
-                    if len(output) > _MAX_BYTES:
-                        break
-        finally:
-            await process.stop()
-        return bytes(output)
+        return (await sandbox.run(replace(launch, argv=argv, cwd=top, proxy=None), _SECONDS, _MAX_BYTES))[0]
 
     def _store(self, files: Mapping[Path, int], output: bytes) -> dict[Path, Path]:
         stored = {}

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import anyio
-
-from stockade.base.errors import Refused, StockadeError, leaves
+from stockade.base.errors import StockadeError
 from stockade.base.text import inert
 from stockade.boundary.files.protection import Protection
+from stockade.boundary.launch import Launch, Limits
+from stockade.boundary.launch.launcher import OpenSandbox
 from stockade.boundary.launch.shell import Shell
-from stockade_runner import Launch, LaunchRefused, Limits, RunnerError, Sandbox
 
 if TYPE_CHECKING:
     from stockade.host import Host
@@ -37,28 +36,22 @@ class SandboxedGit:
     root: Path
     protection: Protection
     launch: Launch
-    sandbox: Sandbox
+    sandbox: OpenSandbox
     seconds: float
 
     async def run(self, *arguments: str) -> str:
         argv = (*self.launch.argv, "-c", _WRAPPER, "git", *_OPTIONS, *arguments)
-        process = await self.sandbox.start(replace(self.launch, argv=argv))
-        output, status = bytearray(), None
-        try:
-            with anyio.move_on_after(self.seconds):
-                async for chunk in process.output:
-                    output += chunk
-                    if len(output) > _MAX_OUTPUT_BYTES:
-                        raise StockadeError(f"git printed over {_MAX_OUTPUT_BYTES >> 20} MB. Ask for less.")
-                status = (await process.wait()).status
-        finally:
-            await process.stop()
+        output, status = await self.sandbox.run(
+            replace(self.launch, argv=argv), self.seconds, _MAX_OUTPUT_BYTES
+        )
+        if len(output) > _MAX_OUTPUT_BYTES:
+            raise StockadeError(f"git printed over {_MAX_OUTPUT_BYTES >> 20} MB. Ask for less.")
         if status is None:
             raise StockadeError(f"git was stopped after {self.seconds:g} s (limits.tool_seconds).")
         if status:
             printed, _, said = output.decode(errors="replace").rpartition("\0")
             raise GitError(f"git {arguments[0]} failed in its sandbox: {inert(said or printed).strip()}")
-        return os.fsdecode(bytes(output))
+        return os.fsdecode(output)
 
 
 @asynccontextmanager
@@ -78,14 +71,14 @@ async def open_git(host: "Host", *, write: bool, for_user: bool) -> AsyncIterato
         host.env.tasks,
         settings=settings,
         paths=host.paths,
-        runners=host.runners,
+        launcher=host.launcher,
         proxy=no_proxy,
         proxy_files=(),
         env={"GIT_NO_LAZY_FETCH": "1"},
         notify=host.notify,
     )
     prepared = await shell.prepare()
-    launch = replace(prepared.launch, accept_unprotected=settings.accept_unprotected_workspace)
+    launch = prepared.launch
     if not for_user:
         reach = await workspace.reach([workspace.root], [workspace.root] if write else [])
         launch = replace(
@@ -99,16 +92,8 @@ async def open_git(host: "Host", *, write: bool, for_user: bool) -> AsyncIterato
             limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
             **vars(reach),
         )
-    try:
-        runner = await host.runners.choose(launch)
-        if await runner.prepare(launch.image, host.notify) is None and for_user:
-            launch = replace(launch, env={**prepared.toolchain_env, **launch.env})
-        async with runner.open("git") as sandbox:
-            yield SandboxedGit(
-                workspace.root, prepared.protection, launch, sandbox, settings.limits.tool_seconds
-            )
-    except (RunnerError, ExceptionGroup) as failure:
-        error = leaves(failure)[0]
-        if isinstance(error, RunnerError):
-            raise (Refused if isinstance(error, LaunchRefused) else StockadeError)(str(error)) from None
-        raise error from None
+    runner = await host.launcher.choose(launch)
+    if await runner.prepare(launch.image, host.notify) is None and for_user:
+        launch = replace(launch, env={**prepared.toolchain_env, **launch.env})
+    async with runner.open("git") as sandbox:
+        yield SandboxedGit(workspace.root, prepared.protection, launch, sandbox, settings.limits.tool_seconds)

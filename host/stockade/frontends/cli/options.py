@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from stockade.base.runners import RUNNERS
+
 C = TypeVar("C", bound=Callable[..., Any])
 
 extension = click.option(
@@ -22,9 +24,7 @@ grant = click.option(
     multiple=True,
     help="Grant a capability for this run; with no NAME, to each SOURCE given here.",
 )
-runner = click.option(
-    "--runner", type=click.Choice(["auto", "bwrap", "landlock", "docker"]), help="The kind of sandbox."
-)
+runner = click.option("--runner", type=click.Choice(["auto", *RUNNERS]), help="The kind of sandbox.")
 unprotected = click.option(
     "--accept-unprotected-workspace",
     is_flag=True,

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from stockade.base.errors import Refused, StockadeError, UsageError, leaves
 from stockade.base.questions import Choice, Question
 from stockade.base.text import did_you_mean, inert, one_line
 from stockade.boundary.files.files import View
+from stockade.boundary.launch import Launch
 from stockade.config.load import save_setting
 from stockade.features.commands import Commands
 from stockade.features.sessions import Sessions
@@ -29,7 +29,6 @@ from stockade.host import Host, Options, open_host
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline
 from stockade_protocol import pb
-from stockade_runner import Launch
 
 _LISTING_SECONDS, _LISTING_KEPT_SECONDS = 3, 10
 
@@ -99,15 +98,11 @@ class Hosted:
         try:
             reach = await host.env.workspace.reach((), (root,))
             launch = Launch(argv=("true",), cwd=root, **vars(reach))
-            runner = None
-            if not host.env.settings.accept_unprotected_workspace:
-                with suppress(Refused):
-                    runner = await host.runners.choose(launch)
-            runner = runner or await host.runners.choose(replace(launch, accept_unprotected=True))
+            runner = await host.launcher.choose(launch, may_ask=True)
         except Refused as error:
             facts.runner = ("no runner", "error")
             raise Refused(f"The agent cannot run commands here. {error}") from None
-        protects = (await runner.probe()).findings["protected_paths"].holds
+        protects = not runner.unprotected
         facts.runner = (runner.name, "success") if protects else (f"{runner.name}, unprotected", "warning")
 
     def follow_screen(self) -> None:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from stockade.base.errors import UsageError
 from stockade.base.settings import Settings
+from stockade.boundary.launch import Launch
+from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import Paths
 from stockade.packages.manifest import Manifest
 from stockade.packages.runtimes import aiderdesk, executable, mcp, node, pi, python
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Launch, Runner
 
 __all__ = ["prepare"]
 
@@ -27,7 +28,7 @@ async def prepare(
     manifest: Manifest,
     code: Path,
     *,
-    runner: Runner,
+    runner: ChosenRunner,
     paths: Paths,
     settings: Settings,
     progress: Callable[[str], None],

@@ -1,9 +1,9 @@
 """The `aiderdesk` runtime: AiderDesk's extensions, on an adapter that runs beside them in the sandbox."""
 
+from stockade.boundary.launch import Launch
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import node
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Launch
 
 # AiderDesk serves these itself, whichever version an extension asks for, and so does the adapter.
 PROVIDED = ("zod", "@aiderdesk/extensions")

@@ -1,8 +1,8 @@
 """The `exec` runtime: the manifest's command, run in the extension's folder."""
 
+from stockade.boundary.launch import Image, Launch
 from stockade.packages.runtimes import go
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Image, Launch
 
 _IMAGE = Image("python:3.13-slim")
 

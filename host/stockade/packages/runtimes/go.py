@@ -14,15 +14,15 @@ import anyio
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.text import inert
 from stockade.boundary.files.user_programs import search_path
-from stockade.boundary.launch.runners import Runners
+from stockade.boundary.launch import Launch, Limits, Platform
+from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import bundled, private_folder
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Launch, Limits, Platform, Runner
 
 SDK = "stockade/sdk"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-_BUILD_SECONDS = 900
+_BUILD_SECONDS, _BUILD_OUTPUT_BYTES = 900, 16 << 20
 _BUILD_LIMITS = Limits(memory_bytes=4 << 30, processes=1024)
 _PASSED = ("HOME", "XDG_", "NETRC", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "GO")
 # A module must not choose a toolchain to download, nor have the host run a C compiler or git.
@@ -52,8 +52,7 @@ async def built(request: Request, platform: Platform | None) -> Path:
 
     async def build(staged: Path) -> None:
         go = await _find(request)
-        # An image has no Go, so a build for one takes a runner that uses this machine's.
-        runner = await _native_runner(request) if platform else request.runner
+        runner = await _runner_with_go(request)
         request.progress("Building it with Go; the first build takes a minute.")
         work = staged / "work"
         await anyio.to_thread.run_sync(_copy, request.code, sdk, work)
@@ -97,10 +96,12 @@ async def _find(request: Request) -> _Go:
     return _Go(Path(users["GOROOT"]), env)
 
 
-async def _native_runner(request: Request) -> Runner:
-    runners = Runners(request.settings.model_copy(update={"runner": "auto"}), ("bwrap", "landlock"))
+async def _runner_with_go(request: Request) -> ChosenRunner:
+    """An image has no Go, so even a build for an image runs this machine's."""
     try:
-        return await runners.choose(Launch(argv=("true",), cwd=request.code, code=(request.code,)))
+        return await request.runner.with_local_programs(
+            Launch(argv=("true",), cwd=request.code, code=(request.code,))
+        )
     except Refused:
         raise Refused(
             "There is no sandbox here that can run this machine's Go. Build the extension yourself: "
@@ -137,7 +138,7 @@ async def _download(go: _Go, module: Path, name: str) -> None:
     await go.run(module, "mod", "download")
 
 
-async def _compile(runner: Runner, go: _Go, work: Path, cache: Path, target: dict[str, str]) -> None:
+async def _compile(runner: ChosenRunner, go: _Go, work: Path, cache: Path, target: dict[str, str]) -> None:
     modules = Path(go.env["GOMODCACHE"])
     env = {"GOMODCACHE": str(modules), "GOCACHE": str(cache), "GOPROXY": "off", "HOME": str(work)}
     launch = Launch(
@@ -157,16 +158,12 @@ async def _compile(runner: Runner, go: _Go, work: Path, cache: Path, target: dic
         private=(work, cache),
         limits=_BUILD_LIMITS,
     )
-    output = b""
-    with anyio.move_on_after(_BUILD_SECONDS):
-        async with runner.open("go-build") as sandbox:
-            process = await sandbox.start(launch)
-            async for chunk in process.output:
-                output = (output + chunk)[-8000:]
-            if (await process.wait()).status:
-                raise StockadeError(f"go build failed:{_quoted(output)}")
-            return
-    raise StockadeError(f"go build was stopped after {_BUILD_SECONDS} s")
+    async with runner.open("go-build") as sandbox:
+        output, status = await sandbox.run(launch, _BUILD_SECONDS, _BUILD_OUTPUT_BYTES)
+    if status is None and len(output) <= _BUILD_OUTPUT_BYTES:
+        raise StockadeError(f"go build was stopped after {_BUILD_SECONDS} s")
+    if status != 0:
+        raise StockadeError(f"go build failed:{_quoted(output[-8000:])}")
 
 
 def _quoted(output: bytes) -> str:

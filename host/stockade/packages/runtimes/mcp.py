@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from stockade.boundary.launch import Image, Launch, Platform
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import node, npm_project, python, wheels
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Image, Launch, Platform
 
 _PROGRAM = re.compile(r"\w[\w.+-]*")
 _SCRIPTS = (".js", ".mjs", ".cjs")

@@ -9,13 +9,13 @@ from pathlib import Path
 import anyio
 
 from stockade.base.errors import StockadeError
+from stockade.boundary.launch import Image, Launch
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import installation, npm_project
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.node_installation import OLDEST, find_node
 from stockade.packages.runtimes.npm import Npm
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Image, Launch
 
 # The container's first process is written in Python.
 _IMAGE = Image(

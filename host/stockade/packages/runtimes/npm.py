@@ -17,11 +17,11 @@ import anyio
 from stockade.base.errors import StockadeError
 from stockade.base.settings import NetworkSettings
 from stockade.boundary.files.user_programs import search_path
+from stockade.boundary.launch import Platform
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import npm_project
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.node_installation import Node
-from stockade_runner import Platform
 
 _PASSED = {
     *("HOME", "TMPDIR", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "SYSTEMROOT", "TEMP"),

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from stockade.boundary.launch import Launch
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import node
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Launch
 
 OLDEST_NODE = (22, 19)
 # The adapter serves these, whichever version an extension asks for.

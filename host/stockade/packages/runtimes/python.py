@@ -10,10 +10,10 @@ import anyio
 import anyio.to_thread
 
 from stockade.base.errors import UsageError
+from stockade.boundary.launch import Image, Launch, Platform
 from stockade.packages.runtimes import installation, wheels
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.request import Request
-from stockade_runner import Image, Launch, Platform
 
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 # The official image has no bytecode, and with a read-only root every start would compile it again.

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stockade.base.settings import Settings
+from stockade.boundary.launch import Image
+from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.packages.manifest import Manifest
-from stockade_runner import Image, Runner
 
 
 @dataclass(frozen=True)
 class Request:
     manifest: Manifest
     code: Path
-    runner: Runner
+    runner: ChosenRunner
     cache: Path
     settings: Settings
     progress: Callable[[str], None]

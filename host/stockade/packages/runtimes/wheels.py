@@ -13,8 +13,8 @@ import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.settings import NetworkSettings
+from stockade.boundary.launch import Platform
 from stockade.packages.runtimes import index, installation
-from stockade_runner import Platform
 
 # PEP 508 allows these as names, but installers take them for files.
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)$", re.IGNORECASE)

@@ -1,20 +1,22 @@
 """`stockade doctor`: which promises each runner keeps on this machine."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import anyio
 import click
 
 from stockade.base.errors import Refused
+from stockade.base.runners import RUNNERS
 from stockade.base.text import inert
+from stockade.boundary.launch import Ability, Report
+from stockade.boundary.launch.launcher import Launcher
+from stockade.config.load import load_settings
+from stockade.config.paths import Paths
 from stockade.config.team import read_ceiling
 
-if TYPE_CHECKING:
-    from stockade_runner import Report
-    from stockade_runner.interface import Ability
-
 # What each promise needs of a runner. The host does the rest, the same way on all of them.
-_PROMISES: dict[int, tuple[str, tuple["Ability", ...]]] = {
+_PROMISES: dict[int, tuple[str, tuple[Ability, ...]]] = {
     1: ("No credentials", ("confinement",)),
     2: ("No settings", ("confinement",)),
     3: ("No ambient authority", ("confinement",)),
@@ -24,7 +26,7 @@ _PROMISES: dict[int, tuple[str, tuple["Ability", ...]]] = {
     7: ("No silent downgrade", ("confinement",)),
     8: ("Nothing is lost or left", ("confinement",)),
 }
-_FEATURES: dict["Ability", str] = {
+_FEATURES: dict[Ability, str] = {
     "private_loopback": "Servers on a private loopback",
     "limits": "Memory and process limits",
 }
@@ -34,17 +36,10 @@ _FEATURES: dict["Ability", str] = {
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def command(as_json: bool) -> None:
     """Show which promises each runner keeps here, and how to fix the rest."""
-    import anyio
-
-    from stockade.boundary.launch.runners import Runners
-    from stockade.config.load import load_settings
-    from stockade.config.paths import Paths
-    from stockade_runner import NAMES
-
-    settings = load_settings(Paths.locate())
-    runners = [_describe(report) for report in anyio.run(Runners(settings).reports)]
-    team = read_ceiling()
-    forbidden = [name for name in NAMES if team.runners is not None and name not in team.runners]
+    settings, team = load_settings(Paths.locate()), read_ceiling()
+    launcher = Launcher(settings, team)
+    runners = [_describe(report) for report in anyio.run(launcher.reports)]
+    forbidden = [name for name in RUNNERS if name not in launcher.allowed]
     usable = (
         each["name"] for each in runners if each["usable"] and settings.runner in ("auto", each["name"])
     )
@@ -70,8 +65,8 @@ def command(as_json: bool) -> None:
         raise Refused(f"{subject} here, so extensions and bash cannot start. Apply a fix shown above.")
 
 
-def _describe(report: "Report") -> dict[str, Any]:
-    def verdict(title: str, needs: tuple["Ability", ...]) -> dict[str, Any]:
+def _describe(report: Report) -> dict[str, Any]:
+    def verdict(title: str, needs: tuple[Ability, ...]) -> dict[str, Any]:
         findings = [report.findings[ability] for ability in needs]
         worst = next((finding for finding in findings if not finding.holds), findings[0])
         return {"title": title, "holds": worst.holds, "reason": worst.reason, "fix": worst.fix}

@@ -35,9 +35,10 @@ def catalogue(trust_project: bool | None = None) -> "Catalogue":
     from pathlib import Path
 
     from stockade.config.paths import Paths
+    from stockade.config.team import read_ceiling
     from stockade.installing.catalogue import Catalogue
 
-    return Catalogue(Paths.locate(), Path.cwd(), trust_project)
+    return Catalogue(Paths.locate(), Path.cwd(), read_ceiling(), trust_project)
 
 
 def capabilities(flags: Iterable[str]) -> "Grants":

@@ -7,7 +7,6 @@ from stockade.base.errors import Refused, UsageError
 from stockade.base.text import did_you_mean, one_line
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent import grant_changes
-from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 from stockade.installing.catalogue import Catalogue
 from stockade.installing.editor import Editor
@@ -29,7 +28,7 @@ def switch(target: str, resource: str | None, local: bool, on: bool) -> None:
         return _packages.say(f"{target} is {verb}d.")
     listed = listed or known.get(target, local)
     name = known.name_of(listed)
-    if not on and listed.spec.id in grant_changes.by_source(read_ceiling().pinned):
+    if not on and listed.spec.id in grant_changes.by_source(known.ceiling.pinned):
         raise Refused(f"The team's policy requires {name}, so it cannot be disabled.")
     delta = local and listed.level == "user"
     if delta and (listed.required or (listed.locked and listed.locked.guard)):
@@ -56,11 +55,9 @@ def switch(target: str, resource: str | None, local: bool, on: bool) -> None:
 def _kind_of(resource: str, listed: Listed, known: Catalogue) -> str:
     import anyio
 
-    from stockade.packages.fetcher import Fetcher
-
     if listed.level == "project":
         _packages.require_trust(known)
-    source = anyio.run(Fetcher(known.paths, known.user.settings, _packages.progress).open_listed, listed)
+    source = anyio.run(known.fetcher(_packages.progress).open_listed, listed)
     kinds = {
         each: kind
         for kind in resources.KINDS

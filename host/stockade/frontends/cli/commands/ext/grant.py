@@ -15,12 +15,11 @@ def command(extension: str, capabilities: tuple[str, ...]) -> None:
     from stockade.boundary.audit.log import AuditLog
     from stockade.boundary.consent import grant_changes
     from stockade.boundary.consent.grant_store import GrantStore
-    from stockade.packages.fetcher import Fetcher
     from stockade.policy.capabilities import Grants
     from stockade.policy.grants import describe
 
     wanted, known = Grants(capabilities), _packages.catalogue()
-    store, fetcher = GrantStore(known.paths), Fetcher(known.paths, known.user.settings, _packages.progress)
+    store, fetcher = GrantStore(known.paths), known.fetcher(_packages.progress)
     if not known.find(extension) and not os.path.exists(extension):
         extension = store.find(extension) or extension
     source = anyio.run(known.open, extension, fetcher)

@@ -16,16 +16,13 @@ def command(extension: str, as_json: bool, runner: Any) -> int:
 
     from stockade.base.errors import StockadeError
     from stockade.installing.trial import smallest_grant, try_out
-    from stockade.packages.fetcher import Fetcher
     from stockade.policy.capabilities import BASIC
     from stockade.policy.grants import describe
 
     known = _packages.catalogue()
 
     async def inspect() -> None:
-        settings = known.user.settings
-        settings = settings.model_copy(update={"runner": runner or settings.runner})
-        fetcher = Fetcher(known.paths, settings, _packages.progress)
+        fetcher = known.fetcher(_packages.progress, runner)
         source = await known.open(extension, fetcher)
         trial, manifest = await try_out(source, fetcher, runner), source.manifest
         optional = manifest.optional if manifest.declared else BASIC

@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def command(as_json: bool) -> None:
 
     known = _packages.catalogue()
     stored = GrantStore(known.paths).all()
-    listed = [*scope.pinned(read_ceiling()), *known.listed()]
+    listed = [*scope.pinned(known.ceiling), *known.listed()]
     rows = [_installed(each, stored.get(each.spec.id, Stored()), known) for each in listed]
     for source, word in sorted(stored.items()):
         if (word.allow or word.deny) and all(each.spec.id != source for each in listed):

@@ -1,6 +1,5 @@
 import click
 
-from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 
 
@@ -34,7 +33,7 @@ def command(extension: str, local: bool, purge: bool) -> None:
     audit, store = AuditLog(paths.audit, scrub=str), GrantStore(paths)
     audit.record("extension", "remove", actor=name, subject=source, approver="user")
     _packages.say(f"Removed {name}.")
-    if source in grant_changes.by_source(read_ceiling().pinned):
+    if source in grant_changes.by_source(known.ceiling.pinned):
         return _packages.say("The team's policy requires it, so it still loads.")
     if any(each.entry.autoload for each in others):
         return _packages.say("It is still installed elsewhere, so its grants and data are kept.")

@@ -1,6 +1,5 @@
 import click
 
-from stockade.config.team import read_ceiling
 from stockade.frontends.cli.commands.ext import _packages
 
 
@@ -45,7 +44,7 @@ def command(extension: str, capabilities: tuple[str, ...]) -> None:
             f"No extension is known as {one_line(extension)}.{hint or ' See `stockade ext list`.'}"
         )
 
-    grant_changes.check_revocable(source, name, read_ceiling().pinned)
+    grant_changes.check_revocable(source, name, known.ceiling.pinned)
     gone = grant_changes.revoke(source, name, named or None, store, AuditLog(paths.audit, scrub=str))
     denied = Grants(named - named.sensitive)
     for capability in Grants(gone | denied):

@@ -1,0 +1,19 @@
+"""The one table of runners. Settings, the team's policy, the command line and the launcher all read it."""
+
+from typing import TYPE_CHECKING, Literal
+
+# What a kind of runner can do on any machine: run this machine's programs, and open pseudo-terminals.
+Trait = Literal["local programs", "terminals"]
+
+# In order of preference. Each name is also that of the module in `stockade_runner` that creates the runner.
+RUNNERS: dict[str, set[Trait]] = {
+    "bwrap": {"local programs", "terminals"},
+    "landlock": {"local programs"},
+    "docker": {"terminals"},
+}
+
+if TYPE_CHECKING:
+    RunnerKind = str
+    RunnerName = str
+else:
+    RunnerKind, RunnerName = Literal[*RUNNERS], Literal["auto", *RUNNERS]
