@@ -32,9 +32,9 @@ TURNS = 30
 LAUNCHES = 5
 OPEN_HOST = """
 import anyio, os
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 async def main():
-    async with open_host(Options(), preload=False) as host:
+    async with open_workbench(Options(), preload=False) as host:
         print(len(host.agent.tools()), flush=True)
 anyio.run(main)
 """
@@ -110,8 +110,8 @@ async def first_request() -> AsyncIterator[Row]:
 async def bash() -> AsyncIterator[Row]:
     with scratch() as workspace:
         peer = partial(run, workspace, INSTALLED_PEERS / "srt", "true", HOME=str(workspace.with_name("home")))
-        async with hosting(workspace) as host:
-            ours, theirs = await race(calling(host, "bash", command="true"), peer, times=20, batch=5)
+        async with hosting(workspace) as workbench:
+            ours, theirs = await race(calling(workbench, "bash", command="true"), peer, times=20, batch=5)
     yield Row("A sandboxed `bash true`", ours, theirs, "sandbox-runtime", 1 / 10)
 
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 from stockade.base.content import text_of, to_json
 from stockade.boundary.calls.tool_call import ToolCall
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
@@ -83,17 +83,19 @@ def extensions(workspace: Path, code: str, count: int = 1) -> list[str]:
     return list(map(str, files))
 
 
-def hosting(workspace: Path, sources: Sequence[str] = ()) -> AbstractAsyncContextManager[Host]:
-    return open_host(Options(workspace=workspace, extensions=sources, autonomy="autonomous"), preload=False)
+def hosting(workspace: Path, sources: Sequence[str] = ()) -> AbstractAsyncContextManager[Workbench]:
+    return open_workbench(
+        Options(workspace=workspace, extensions=sources, autonomy="autonomous"), preload=False
+    )
 
 
-def calling(host: Host, name: str, **arguments: object) -> Callable[[], Awaitable[None]]:
+def calling(workbench: Workbench, name: str, **arguments: object) -> Callable[[], Awaitable[None]]:
     """The tools are listed once, as they are for a turn, and as an MCP client does."""
-    tools = host.agent.tools()
+    tools = workbench.agent.tools()
 
     async def call() -> None:
         request = pb.ToolCall(id="call", name=name, arguments=to_json(arguments).text)
-        result = (await ToolCall(host.agent, request, tools).run()).result
+        result = (await ToolCall(workbench.agent, request, tools).run()).result
         assert not result.is_error, text_of(result.content)
 
     return call

@@ -18,7 +18,7 @@ from pathlib import Path
 import anyio
 
 from stockade.config.paths import Paths
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 from stockade_protocol import pb
 
 MESSAGES = 2000
@@ -98,11 +98,11 @@ def launch(folder: Path, *arguments: str) -> Iterator[Session]:
 
 async def fill_a_session(folder: Path, messages: int) -> None:
     paths = Paths(folder / "home", folder / "home", Paths.locate().cache)
-    async with open_host(Options(workspace=folder / "project"), paths=paths, preload=False) as host:
+    async with open_workbench(Options(workspace=folder / "project"), paths=paths, preload=False) as workbench:
         for number in range(messages):
             role = pb.ROLE_ASSISTANT if number % 2 else pb.ROLE_USER
             text = ANSWER.format(number) if number % 2 else f"What about step {number}?"
-            host.agent.record(pb.Entry(message=pb.Message(role=role, content=[pb.Content(text=text)])))
+            workbench.agent.record(pb.Entry(message=pb.Message(role=role, content=[pb.Content(text=text)])))
 
 
 def summary(name: str, latencies: list[float]) -> dict[str, float]:

@@ -3,7 +3,6 @@ import subprocess
 
 import pytest
 
-from stockade.features.commands import Commands
 from support.bundled import EXTENSIONS
 from support.context_calls import caller, calling
 from support.host import ScriptedAsker
@@ -34,13 +33,13 @@ async def test_a_restore_undoes_a_turn_can_be_undone_and_leaves_the_repository_a
         async with bench.host(CHECKPOINT, grants=["workspace:write"], **OPTIONS) as host:
             await host.agent.run("edit")
             edited = contents(bench.workspace, "*")
-            await host.feature(Commands).enter(host.agent, "/checkpoints")
+            await host.features.commands.enter(host.agent, "/checkpoints")
             assert "1. before a prompt: differs in café 1.txt, new" in bench.notices
-            await host.feature(Commands).enter(host.agent, "/restore")
+            await host.features.commands.enter(host.agent, "/restore")
             assert contents(bench.workspace, "*") == files | {"log": b"two"}
-            await host.feature(Commands).enter(host.agent, "/restore 2")
+            await host.features.commands.enter(host.agent, "/restore 2")
             assert contents(bench.workspace, "*") == edited
-            await host.feature(Commands).enter(host.agent, "/restore 9")
+            await host.features.commands.enter(host.agent, "/restore 9")
             assert "no such checkpoint" in bench.notices
     assert contents(bench.workspace, ".git/**/*") == repository
 

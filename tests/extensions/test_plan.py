@@ -1,7 +1,5 @@
 import pytest
 
-from stockade.features.commands import Commands
-from stockade.features.todos import Todos
 from support.bundled import EXTENSIONS, load
 from support.host import ScriptedAsker
 from support.model_server import call
@@ -31,9 +29,9 @@ async def test_plan_mode_only_reads_until_the_user_says_go(bench):
             await host.agent.run("make a file")
             await host.agent.wait_idle(settled=True)
             assert not (bench.workspace / "a.txt").exists()
-            todos = host.feature(Todos).of(host.agent.session.id)
+            todos = host.features.todos.of(host.agent.session.id)
             assert [todo.name for todo in todos] == ["Write a.txt", "Check it"]
-            await host.feature(Commands).enter(host.agent, "/plan go")
+            await host.features.commands.enter(host.agent, "/plan go")
             await host.agent.wait_idle(settled=True)
     assert set(server.requests[0].tools) == {"read", "grep", "find", "ls", "memory_search", "todo"}
     assert "- Check it" in server.requests[2].prompt
@@ -46,8 +44,8 @@ async def test_the_command_plans_a_task_and_offers_to_carry_it_out(bench):
             EXTENSIONS / "plan", grants=["session:write"], asker=ScriptedAsker("yes")
         ) as host:
             for mode in ("plan", ""):
-                await host.feature(Commands).enter(host.agent, "/plan")
+                await host.features.commands.enter(host.agent, "/plan")
                 assert host.agent.selection.mode == mode
-            await host.feature(Commands).enter(host.agent, "/plan make a file")
+            await host.features.commands.enter(host.agent, "/plan make a file")
             await host.agent.wait_idle(settled=True)
     assert ["write" in request.tools for request in server.requests] == [False, True]

@@ -23,7 +23,7 @@ import pytest
 from stockade.base.content import text_of
 from stockade.boundary.audit.log import read_records, verify
 from stockade.boundary.calls.tool_call import ToolCall
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 from stockade_protocol import pb
 from support.go import BUILD_CACHE
 from support.host import PATIENT, call_tool
@@ -225,7 +225,7 @@ async def test_calls_end_once_guards_hold_and_nothing_leaks_under_faults(bench, 
     bench.settings(f"{PATIENT}restarts = 1000\ncalls_per_minute = 1000000\n")
     soak, outside = Soak(), counts()
     options = Options(workspace=bench.workspace, extensions=sources)
-    async with open_host(options, listener=soak.listen, preload=False) as host:
+    async with open_workbench(options, listener=soak.listen, preload=False) as host:
         at_start = counts()
         await soak.run(host, iter(range(WARM_UP)))
         before, began = soak.memory(), time.monotonic()

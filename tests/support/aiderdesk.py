@@ -4,7 +4,6 @@ import json
 import textwrap
 from contextlib import asynccontextmanager
 
-from stockade.features.commands import Commands
 from support.host import Written, call_tool
 
 # `tool(name, run)` defines a tool whose result is JSON. `run` gets the context, the input and all tools.
@@ -36,7 +35,7 @@ class Desk:
 
     async def enter(self, text):
         """Types a line, and waits for all that it starts."""
-        await self.host.feature(Commands).enter(self.host.agent, text)
+        await self.host.features.commands.enter(self.host.agent, text)
         await self.host.agent.wait_idle(settled=True)
 
     async def prompt(self, text="Go", *steps):

@@ -14,7 +14,7 @@ from stockade.base.content import from_json, text_of, to_json
 from stockade.base.events import Notice
 from stockade.base.questions import Answer
 from stockade.boundary.calls.tool_call import ToolCall
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 from stockade_protocol import pb
 from support.model_server import ModelServer
 
@@ -99,7 +99,7 @@ class Bench:
         written = [each if isinstance(each, Written) else Written(str(each), []) for each in extensions]
         options["extensions"] = [each.source for each in written]
         options["grants"] = [*(flag for each in written for flag in each.grants), *options.get("grants", ())]
-        async with open_host(
+        async with open_workbench(
             Options(**{"workspace": self.workspace, **options}),
             asker=asker,
             listener=lambda event, session_id: self.events.append(event),

@@ -21,8 +21,6 @@ from stockade.base.events import Notice
 from stockade.base.questions import Answer
 from stockade.base.settings import Settings
 from stockade.config.paths import Paths, bundled
-from stockade.features.commands import Commands
-from stockade.features.surfaces import Surfaces
 from stockade.packages.runtimes.node_installation import find_node
 from stockade.packages.runtimes.npm import Npm
 from stockade.packages.runtimes.pi import OLDEST_NODE
@@ -113,7 +111,7 @@ class Stage:
         self.suggestions = [each.value for each in items]
 
     async def submit(self, extension, text):
-        await self.host.feature(Commands).enter(self.host.agent, text, literal=True)
+        await self.host.features.commands.enter(self.host.agent, text, literal=True)
         return True
 
     async def ask(self, question):
@@ -133,12 +131,12 @@ class Stage:
 
     @property
     def screen(self):
-        shown = (*self.host.feature(Surfaces).current(), *self.terminal.components.values())
+        shown = (*self.host.features.surfaces.current(), *self.terminal.components.values())
         return plain(line for each in shown for line in each.lines)
 
     async def enter(self, text):
         """Types a line, and waits for all that it starts."""
-        await self.host.feature(Commands).enter(self.host.agent, text)
+        await self.host.features.commands.enter(self.host.agent, text)
         await self.host.agent.wait_idle(settled=True)
 
     def begin(self, work, *arguments, **named):

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 
 from stockade.base.content import to_json
 from stockade.base.questions import Answer
-from stockade.features.commands import Commands
-from stockade.features.resources import Resources
 from stockade.features.sessions.changes import Blocked
-from stockade.features.surfaces import Surfaces
 from stockade_protocol import pb
 from support.host import call_tool
 from support.model_server import call
@@ -47,13 +44,13 @@ def git(folder, *words):
 
 async def drawn_tool(s, name, **arguments):
     result = (await call_tool(s.host, name, **arguments)).result
-    renderers = s.host.feature(Commands).renderers
+    renderers = s.host.features.commands.renderers
     return plain(await renderers.tool(s.host.agent, name, to_json(arguments), result, width=80))
 
 
 async def drawn_entry(s):
     entry = s.host.agent.session.branch[-1]
-    return plain(await s.host.feature(Commands).renderers.entry(s.host.agent, entry, width=80))
+    return plain(await s.host.features.commands.renderers.entry(s.host.agent, entry, width=80))
 
 
 def indicator(s):
@@ -115,7 +112,7 @@ async def kimi_deferred_tools(s):
 @check(SESSION)
 async def shutdown_command(s):
     await s.tool("finish_and_exit")
-    await s.until(s.host.shutdown_requested.is_set)
+    await s.until(s.host.features.lifetime.shutdown_requested.is_set)
 
 
 @check(REWRITE, needless=[READ])
@@ -222,7 +219,7 @@ async def send_user_message(s):
 
 @check(SESSION)
 async def dynamic_resources(s):
-    assert "dynamic-resources" in s.host.feature(Resources).skills()
+    assert "dynamic-resources" in s.host.features.resources.skills()
     assert "Summarize the current repository" in (await s.prompt("/dynamic")).prompt
 
 
@@ -366,7 +363,7 @@ async def model_status(s):
 
 @check()
 async def widget_placement(s):
-    shown = {each.place: each.lines for each in s.host.feature(Surfaces).current()}
+    shown = {each.place: each.lines for each in s.host.features.surfaces.current()}
     assert shown == {"above": ("Above editor widget",), "below": ("Below editor widget",)}
 
 
@@ -437,7 +434,7 @@ async def questionnaire(s):
 
 @check(SESSION)
 async def tools(s):
-    assert any(each.spec.name == "tools" for each in s.host.feature(Commands).list())
+    assert any(each.spec.name == "tools" for each in s.host.features.commands.list())
     before = set(s.host.agent.tools())
     s.begin(s.enter, "/tools")
     await s.until("enabled")

@@ -11,6 +11,7 @@ from stockade.base.questions import Unattended
 from stockade.base.settings import Settings
 from stockade.base.tool import Call
 from stockade.boundary.files import Workspace
+from stockade.boundary.files.exposure import WritableFolders
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.tools.builtin import builtin_tools
@@ -59,7 +60,7 @@ def repository(folder):
 
 
 def open_workspace(root, **settings):
-    return Workspace(root, Paths.locate(), Settings.model_validate(settings))
+    return Workspace(root, Paths.locate(), Settings.model_validate(settings), WritableFolders(Paths.locate()))
 
 
 @dataclass
@@ -96,7 +97,7 @@ async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **setting
     paths, parsed, notices = Paths.locate(), Settings.model_validate(settings), []
     overflow = Overflow(paths)
     async with builtin_tools(
-        Workspace(root, paths, parsed),
+        Workspace(root, paths, parsed, WritableFolders(paths)),
         settings=parsed,
         paths=paths,
         launcher=Launcher(parsed, read_ceiling()),

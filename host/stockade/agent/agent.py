@@ -4,6 +4,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 import anyio
 from google.protobuf.message import Message
@@ -16,10 +17,12 @@ from stockade.base.content import check_plain, text_block, text_result
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import Event, Notice, RunResult
 from stockade.base.hooks import E, Outcome
+from stockade.base.settings import Autonomy
 from stockade.base.text import one_line, well_formed
 from stockade.base.tool import Tool
 from stockade.models import Model
 from stockade.models.names import is_built_in
+from stockade.policy.behaviour import max_autonomy
 from stockade.policy.declarations import kind_of
 from stockade.sessions import conversation
 from stockade.sessions.session import Session
@@ -73,6 +76,26 @@ class Agent:
     def renew_handle(self) -> None:
         """Makes the handles that extensions hold stale."""
         self.handle = f"{self.session.id}:{secrets.token_hex(4)}"
+
+    @property
+    def session_id(self) -> str:
+        return self.session.id
+
+    @property
+    def top_session_id(self) -> str:
+        """The session whose approvals and autonomy apply. A sub-agent uses those of its parent."""
+        return self.parent.top_session_id if self.parent else self.session.id
+
+    @property
+    def autonomy(self) -> Autonomy:
+        return self.env.approvals.autonomy_of(self.top_session_id)
+
+    @property
+    def max_autonomy(self) -> Autonomy | None:
+        """The most that modes and profiles allow. Work for an extension is held to the lead session's too."""
+        lead = self.env.lead if current_cause().extensions else None
+        limits = filter(None, [max_autonomy(self.behaviours), lead.autonomy if lead else None])
+        return min(limits, key=get_args(Autonomy).index, default=None)
 
     @property
     def selection(self) -> pb.Selection:

@@ -1,4 +1,4 @@
-"""The agents of one host, and which of them is in front of the user."""
+"""The agents of one workbench, and which of them leads."""
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Environment
@@ -8,28 +8,30 @@ from stockade_protocol import pb
 
 
 class Agents:
+    """Keeps one agent for each open session. The lead is the one whose session the user is in."""
+
     def __init__(self, env: Environment, store: SessionStore, first: Session) -> None:
-        self._env, self._store = env, store
-        env.foreground = Agent(env, first)
+        self._env, self.store = env, store
+        env.lead = Agent(env, first)
         self.resumed = bool(first.entries)  # read before any hook can add one
-        # One agent to a session, by its id, so that there is one view of each.
-        self.open = {first.id: self.current}
-        # The sessions that were made to be the current one, and are not kept if nothing is put in them.
+        # Keyed by the session's id, so that no two agents ever write to one session.
+        self.open = {first.id: self.lead}
+        # Sessions that were created to lead. Those that stay empty are deleted at the end.
         self.made: list[str] = []
 
     @property
-    def current(self) -> Agent:
-        assert self._env.foreground
-        return self._env.foreground
+    def lead(self) -> Agent:
+        assert self._env.lead
+        return self._env.lead
 
-    def bring_forward(self, agent: Agent) -> None:
-        """Closes the one that was in front. What the user typed meanwhile waits here until `wake`."""
-        for prompt in list(self.current.queue):
+    def make_lead(self, agent: Agent) -> None:
+        """Closes the old lead. What the user typed meanwhile moves to the new one, to run on `wake`."""
+        for prompt in list(self.lead.queue):
             if prompt.message and not prompt.message.extension and prompt.delivery != pb.DELIVERY_NEXT_TURN:
-                self.current.queue.remove(prompt)
+                self.lead.queue.remove(prompt)
                 agent.queue.append(prompt)
-        self.close(self.current)
-        self._env.foreground = agent
+        self.close(self.lead)
+        self._env.lead = agent
 
     def add(self, agent: Agent) -> Agent:
         self.open[agent.session.id] = agent
@@ -46,17 +48,17 @@ class Agents:
 
     def get(self, session_id: str) -> Agent:
         if session_id not in self.open:
-            self.open[session_id] = Agent(self._env, self._store.open(session_id))
+            self.open[session_id] = Agent(self._env, self.store.open(session_id))
         return self.open[session_id]
 
     async def start(self) -> None:
-        await self.current.emit(pb.SessionStartEvent(reason="resume" if self.resumed else "startup"))
+        await self.lead.emit(pb.SessionStartEvent(reason="resume" if self.resumed else "startup"))
 
     async def stop(self) -> None:
         for agent in list(self.open.values()):
             agent.interrupt()
         for agent in list(self.open.values()):
             await agent.wait_idle()
-        await self.current.emit(pb.SessionShutdownEvent(reason="quit"))
+        await self.lead.emit(pb.SessionShutdownEvent(reason="quit"))
         for session_id in self.made:
-            self._store.forget_if_unused(session_id)
+            self.store.forget_if_unused(session_id)

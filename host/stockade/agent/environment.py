@@ -1,4 +1,4 @@
-"""What every agent of one host works with."""
+"""What every agent of one workbench works with."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from anyio.abc import TaskGroup
 
 from stockade.base.errors import StockadeError
-from stockade.base.events import EventStream
+from stockade.base.events import EventStream, Notice
 from stockade.base.hooks import Hooks
+from stockade.base.questions import Asker
 from stockade.base.settings import Settings
 from stockade.base.tool import Tool
 from stockade.boundary.audit.log import AuditLog
@@ -79,11 +80,14 @@ class Feature:
 
 @dataclass(kw_only=True)
 class Environment:
+    """What the agents of one workbench share. The loop reaches everything outside itself through this."""
+
     settings: Settings
     workspace: Workspace
     models: Model
     hooks: Hooks
     events: EventStream
+    asker: Asker
     approvals: Approvals
     audit: AuditLog
     secrets: Secrets
@@ -92,9 +96,13 @@ class Environment:
     tasks: TaskGroup  # owns the runs
     default_model: str
     features: list[Feature] = field(default_factory=list)
-    foreground: "Agent | None" = None
-    # Since the user last did anything. It is the host's, so that a new session does not start it afresh.
+    lead: "Agent | None" = None  # the agent of the session that the user is in
+    # Counted since the user last did anything. It is kept here so that a new session does not reset it.
     prompts_by_extensions: int = 0
+
+    def notify(self, text: str) -> None:
+        """Warns the user."""
+        self.events.publish(Notice(text, "warning"))
 
     def check_model(self, model: str) -> None:
         """Raises UsageError unless an extension may name this model."""

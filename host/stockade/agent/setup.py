@@ -58,14 +58,15 @@ class Setup:
     @property
     def behaviours(self) -> list[pb.Behaviour]:
         """All whose limits bind now."""
-        agent, front = self._agent, self._env.foreground
+        agent, lead = self._agent, self._env.lead
         found = [*self._inherited, *(each.behaviour for each in self._modes())]
         found += [each.behaviour for each in self._profiles()]
         if agent.parent:
             found += agent.parent.behaviours
-        elif front and front is not agent and current_cause().extensions:
-            # Or an extension could leave the user's mode by working in another session.
-            found += front.behaviours
+        elif lead and lead is not agent and current_cause().extensions:
+            # Apply the lead session's limits too. Otherwise an extension could escape the user's mode by
+            # working in another session.
+            found += lead.behaviours
         return found
 
     @property

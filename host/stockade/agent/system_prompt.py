@@ -33,7 +33,7 @@ async def build(agent: "Agent", tools: Collection[Tool]) -> pb.SystemPromptInfo:
         f"- {tool.spec.name}: {tool.spec.prompt_snippet}" for tool in tools if tool.spec.prompt_snippet
     ]
     guidelines = dict.fromkeys(f"- {line}" for tool in tools for line in tool.spec.prompt_guidelines)
-    autonomy, ceiling = env.approvals.autonomy, max_autonomy(behaviours)
+    autonomy, ceiling = agent.autonomy, max_autonomy(behaviours)
     guided = "guided" in (autonomy, ceiling) and "manual" not in (autonomy, ceiling) and not agent.parent
     sections = [
         agent.profile.system_prompt or _ROLE,

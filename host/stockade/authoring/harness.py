@@ -23,8 +23,7 @@ from stockade.boundary.calls.tool_call import ToolCall
 from stockade.boundary.secrets import Secrets
 from stockade.config import toml_file
 from stockade.config.paths import Paths, private_folder
-from stockade.features.commands import Commands
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 _LOG_SECONDS = 30
@@ -89,7 +88,7 @@ class Seen:
 class Harness:
     """Made by `open_harness`."""
 
-    host: Host
+    workbench: Workbench
 
     def __init__(self, setup: Setup) -> None:
         self._complaints: list[str] = []
@@ -105,7 +104,7 @@ class Harness:
     async def call(self, tool: str, input: Mapping[str, Any]) -> Result:
         """Takes a call the whole way, hooks included, as if the model had made it."""
         self._calls += 1
-        agent = self.host.agent
+        agent = self.workbench.agent
         call = pb.ToolCall(id=f"test-{self._calls}", name=tool, arguments=to_json(input).text)
         ended = await ToolCall(agent, call, agent.tools()).run()
         self.check_script()
@@ -114,13 +113,13 @@ class Harness:
 
     async def prompt(self, text: str) -> str:
         """Enters a prompt or a /command. Gives the last answer that it led to, if any."""
-        host, before = self.host, len(self._runs)
+        workbench, before = self.workbench, len(self._runs)
         try:
-            await host.feature(Commands).enter(host.agent, text)
-            await host.agent.wait_idle(settled=True)
+            await workbench.enter(text)
+            await workbench.agent.wait_idle(settled=True)
         finally:
             self.check_script()
-        runs = [run for session_id, run in self._runs[before:] if session_id == host.agent.session.id]
+        runs = [run for session_id, run in self._runs[before:] if session_id == workbench.agent.session.id]
         if runs and runs[-1].error:
             raise runs[-1].error
         return runs[-1].text if runs else ""
@@ -138,8 +137,8 @@ class Harness:
 
     async def seen(self) -> Seen:
         return Seen(
-            workspace=str(self.host.env.workspace.root),
-            tools=list(self.host.agent.tools()),
+            workspace=str(self.workbench.env.workspace.root),
+            tools=list(self.workbench.agent.tools()),
             requests=list(self.model.requests),
             questions=list(self.user.questions),
             notices=list(self._notices),
@@ -190,14 +189,14 @@ async def open_harness(setup: Setup) -> AsyncIterator[Harness]:
             front_end="test",
         )
         harness = Harness(setup)
-        async with open_host(
+        async with open_workbench(
             options,
             asker=harness.user,
             listener=harness.listen,
             paths=paths,
             secrets=Secrets(paths, environ | setup.env),
             model=harness.model,
-        ) as harness.host:
+        ) as harness.workbench:
             harness.check_script()
             yield harness
 

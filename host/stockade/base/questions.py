@@ -27,6 +27,7 @@ class Question:
     text: str = ""  # what a text field starts with
     extension: str | None = None  # set for dialogs alone, which must not look like the host's questions
     tool_call_id: str = ""
+    session_id: str = ""  # empty only for the question about trust, which comes before any session
 
 
 @dataclass(frozen=True)

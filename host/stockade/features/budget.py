@@ -3,17 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from stockade.agent.agent import Agent
 from stockade.agent.environment import Environment, Feature
 from stockade.agent.usage import estimate
 from stockade.base.content import text_block
 from stockade.base.errors import Refused
-from stockade.models import Request, Watcher
+from stockade.models import Model, Request, Watcher
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 # For a call that sets no length: what it gets, and the least that is worth a call.
 _USUAL_OUTPUT_TOKENS = 8192
@@ -33,6 +30,8 @@ class _Account:
 
 
 class Budget(Feature):
+    """Counts what each extension spends, and refuses a model call that could take it over its limit."""
+
     def __init__(self, env: Environment) -> None:
         self._env = env
         # What has been spent, and what the calls under way could come to.
@@ -82,6 +81,10 @@ class Budget(Feature):
             account.add(reserved, -1)
             account.add(used)
 
+    def models_for(self, agent: Agent, extension: str) -> Model:
+        """Gives models whose calls the extension pays for. With no extension, gives the agent's own."""
+        return _Budgeted(self, self._env.models, extension) if extension else agent.models
+
     def may_save(self, extension: str, size: int) -> bool:
         """Counts a file that the host would keep for it, and says whether that still fits."""
         self._saved[extension] += max(size, _BYTES_PER_FILE)
@@ -104,6 +107,19 @@ class Budget(Feature):
         )
 
 
+@dataclass(frozen=True)
+class _Budgeted:
+    budget: Budget
+    models: Model
+    extension: str
+
+    async def generate(self, request: Request, reply: pb.Message, watcher: Watcher) -> None:
+        await self.budget.generate(self.extension, request, reply, watcher)
+
+    async def info(self, model: str) -> pb.ModelInfo:
+        return await self.models.info(model)
+
+
 def _size(request: Request) -> int:
     texts = [request.system, str(request.output_schema or "")]
     texts += (tool.description + tool.input_schema.text for tool in request.tools)
@@ -113,7 +129,3 @@ def _size(request: Request) -> int:
 def _priced(sent: int, written: int, info: pb.ModelInfo) -> pb.Usage:
     cost = sent * info.input_cost + written * info.output_cost
     return pb.Usage(input_tokens=sent, output_tokens=written, cost=cost)
-
-
-def create(host: "Host") -> Budget:
-    return Budget(host.env)

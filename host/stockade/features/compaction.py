@@ -1,7 +1,7 @@
 """Keeps the conversation within the model's context window."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from stockade.agent import summary, usage
 from stockade.agent.agent import Agent
@@ -9,15 +9,12 @@ from stockade.agent.environment import Command, Feature
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Notice
 from stockade.base.hooks import Outcome
+from stockade.features.budget import Budget
 from stockade.features.sessions import Blocked
-from stockade.features.sessions.paying import models_for
 from stockade.models import ContextOverflow
 from stockade.sessions import conversation
 from stockade.sessions.shortening import shorter_results
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 Reason = Literal["manual", "threshold", "overflow"]
 # The reserve and what is kept each take this share of a small window at most.
@@ -25,8 +22,8 @@ _LARGEST_SHARE = 4
 
 
 class Compaction(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._under_way: set[Agent] = set()
 
     def commands(self) -> Sequence[Command]:
@@ -113,7 +110,7 @@ class Compaction(Feature):
             ]
             written, cut = summary.supplied(change.summary), starts.get(change.summary.first_kept_id, cut)
         else:
-            models, instructions = models_for(self._host, agent, by), outcome.event.instructions
+            models, instructions = self._budget.models_for(agent, by), outcome.event.instructions
             written = await summary.write(agent, models, "compaction", messages[:cut], instructions)
         if [each.id for each in session.messages[:cut]] != [each.id for each in messages[:cut]]:
             raise StockadeError("The conversation was changed while it was being summarised. Try again.")
@@ -159,7 +156,3 @@ def _id_at(messages: Sequence[pb.Message], index: int) -> str:
 
 def _report(done: pb.Compacted) -> str:
     return f"Compacted the conversation from about {done.tokens_before:,} tokens to {done.tokens_after:,}."
-
-
-def create(host: "Host") -> Compaction:
-    return Compaction(host)

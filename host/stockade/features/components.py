@@ -1,29 +1,28 @@
 """The JSX components that extensions offer to the web interface."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stockade.agent.agents import Agents
 from stockade.agent.environment import Feature
 from stockade.base.content import from_json, to_json
 from stockade.base.errors import UsageError
 from stockade.base.text import one_line
+from stockade.extensions.loaded import Loaded
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 
 class Components(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
-        self.drawn = host.options.front_end == "web"
+    def __init__(self, extensions: Loaded, agents: Agents, drawn: bool) -> None:
+        self._extensions, self._agents = extensions, agents
+        self.drawn = drawn  # whether the front end can show them
         # Takes the extension's name, and a component's id or nothing.
         self.on_refresh: Callable[[str, str], None] = lambda _extension, _component: None
 
     def offered(self) -> dict[str, list[pb.WebComponent]]:
         """By extension, in load order. A revoked grant takes them away at once."""
         found: dict[str, list[pb.WebComponent]] = {}
-        for extension, _, spec in self._host.extensions.registered("component"):
+        for extension, _, spec in self._extensions.registered("component"):
             if extension.running:
                 found.setdefault(extension.name, []).append(spec)
         return found
@@ -36,16 +35,12 @@ class Components(Feature):
         return await self._invoke(extension, component, pb.Invocation(component_action=asked))
 
     async def _invoke(self, name: str, component: str, invocation: pb.Invocation) -> Any:
-        for extension, number, spec in self._host.extensions.registered("component"):
+        for extension, number, spec in self._extensions.registered("component"):
             if (extension.name, spec.id) == (name, component):
-                invocation.registration_id, invocation.session = number, self._host.agent.handle
+                invocation.registration_id, invocation.session = number, self._agents.lead.handle
                 reply = await extension.invoke(invocation)
                 try:
                     return from_json(reply.component)
                 except ValueError as error:
                     raise UsageError(f"{name} answered {component} with invalid JSON: {error}") from None
         raise UsageError(f"{one_line(name)} has no component named {one_line(component)}.")
-
-
-def create(host: "Host") -> Components:
-    return Components(host)

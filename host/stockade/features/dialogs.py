@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import anyio
 
@@ -13,9 +13,6 @@ from stockade.base.hooks import Outcome
 from stockade.base.questions import Asker, Choice, Question
 from stockade.base.text import inert, one_line
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_OPTIONS = 1000
 _MAX_CHARACTERS = 256_000
@@ -107,7 +104,3 @@ def _check_size(options: Sequence[str], *texts: str) -> None:
 def _check_answer(answer: str, options: Sequence[str]) -> None:
     if options and answer not in options:
         raise ValueError(f"'{one_line(answer, 80)}' is not one of the question's options")
-
-
-def create(host: "Host") -> Dialogs:
-    return Dialogs(host.asker)

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
 
 import anyio
 
@@ -11,9 +10,6 @@ from stockade.agent.environment import Environment, Feature
 from stockade.base.errors import StockadeError, UsageError
 from stockade.boundary.calls.link import Link, Pending
 from stockade.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_SECONDS = 30.0
 _MAX_TURNS = 64
@@ -73,7 +69,3 @@ class FileTurns(Feature):
         """A turn that has already ended is no error."""
         if scope := self._turns.get((extension, turn)):
             scope.cancel()
-
-
-def create(host: "Host") -> FileTurns:
-    return FileTurns(host.env)

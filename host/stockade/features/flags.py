@@ -1,17 +1,14 @@
 """The flags that extensions add to the command line."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from stockade.agent.environment import Feature
 from stockade.base.content import to_json
 from stockade.base.errors import UsageError
 from stockade.base.text import did_you_mean, one_line
 from stockade.extensions.extension import Extension
+from stockade.extensions.loaded import Loaded
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 
 class UnknownFlag(UsageError):
@@ -44,15 +41,15 @@ def parse(words: Sequence[str], takes_value: Mapping[str, bool]) -> dict[str, st
 class Flags(Feature):
     """The host's own flags never get here, so no extension can shadow or read one."""
 
-    def __init__(self, host: "Host") -> None:
-        self._host = host
+    def __init__(self, extensions: Loaded, words: Sequence[str]) -> None:
+        self._extensions, self._words = extensions, words
         # By extension and name. One that registers a name later cannot read another's value with it.
         self._values: dict[tuple[str, str], str | bool] = {}
 
     async def start(self) -> None:
-        registered = list(self._host.extensions.registered("flag"))
+        registered = list(self._extensions.registered("flag"))
         takes_value = {f"--{spec.name}": spec.takes_value for _, _, spec in reversed(registered)}
-        given = parse(self._host.options.flags, takes_value)
+        given = parse(self._words, takes_value)
         for extension, _, spec in registered:
             if f"--{spec.name}" in given:
                 self._values[extension.name, spec.name] = given[f"--{spec.name}"]
@@ -67,7 +64,3 @@ class Flags(Feature):
             return to_json(self._values[extension.name, name])
         default: pb.Json = specs[name].default_value
         return default if default.text else to_json(None if specs[name].takes_value else False)
-
-
-def create(host: "Host") -> Flags:
-    return Flags(host)

@@ -1,12 +1,11 @@
 """An extension with no manifest cannot ask for a grant, so a refusal asks on its behalf."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskStatus
 
-from stockade.agent.environment import Feature
+from stockade.agent.environment import Environment, Feature
 from stockade.base.cause import Cause, caused_by
 from stockade.base.content import text_of
 from stockade.base.errors import StockadeError, UsageError
@@ -14,12 +13,12 @@ from stockade.base.events import Event, Notice
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import question
 from stockade.extensions.extension import Extension
+from stockade.extensions.loaded import Loaded
+from stockade.extensions.loading import Loader
 from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.grants import Decision
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 # For each extension in one run. Past this, or after a no, the command is printed instead.
 _QUESTIONS = 5
@@ -34,8 +33,20 @@ class _Case:
 
 
 class GrantOffers(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host, self._store = host, GrantStore(host.paths)
+    def __init__(
+        self,
+        env: Environment,
+        extensions: Loaded,
+        loader: Loader,
+        store: GrantStore,
+        ceiling: Ceiling,
+        *,
+        offers: bool,
+        asks: bool,
+    ) -> None:
+        """With `offers` and without `asks`, the command that grants is printed in place of a question."""
+        self._env, self._extensions, self._loader = env, extensions, loader
+        self._store, self._ceiling, self._offers, self._asks = store, ceiling, offers, asks
         self._cases: dict[str, _Case] = {}
         # By the remedy in it: a notice that is due, unless an error shows the user that remedy first.
         self._unsaid: dict[str, str] = {}
@@ -43,24 +54,22 @@ class GrantOffers(Feature):
         self._shown: list[str] = []
 
     async def start(self) -> None:
-        await self._host.env.tasks.start(self._listen)
-        self._host.loader.on_want = self._consider
-        self._shown += map(str, self._host.loader.failed.values())
-        for extension in self._host.extensions.all:
+        await self._env.tasks.start(self._listen)
+        self._loader.on_want = self._consider
+        self._shown += map(str, self._loader.failed.values())
+        for extension in self._extensions.all:
             self._consider(extension)
 
     def _consider(self, extension: Extension) -> None:
-        host = self._host
-        if extension.source.manifest.declared or host.options.only is not None:
+        if extension.source.manifest.declared or not self._offers:
             return
-        asks = host.asker.interactive and host.options.front_end in ("tui", "web")
-        case = self._cases.setdefault(extension.source.id, _Case(_QUESTIONS * asks))
+        case = self._cases.setdefault(extension.source.id, _Case(_QUESTIONS * self._asks))
         fresh = [each for each in extension.wants if each not in case.seen]
         case.seen.update(fresh)
         case.waiting += fresh
         if fresh and not case.asking:
             case.asking = True
-            host.env.tasks.start_soon(self._attend, extension, case)
+            self._env.tasks.start_soon(self._attend, extension, case)
 
     async def _attend(self, extension: Extension, case: _Case) -> None:
         try:
@@ -73,7 +82,7 @@ class GrantOffers(Feature):
                     elif wanted:
                         self._tell(extension, wanted)
         except StockadeError as error:
-            self._host.notify(f"Nothing was granted to {extension.name}. {error}")
+            self._env.notify(f"Nothing was granted to {extension.name}. {error}")
         finally:
             case.asking = False
 
@@ -84,30 +93,32 @@ class GrantOffers(Feature):
                 capability = Capability.parse(text)
             except UsageError:
                 continue
-            if reason := self._host.ceiling.forbids(capability):
-                self._host.notify(f"{extension.name} was refused {capability}. {reason}")
+            if reason := self._ceiling.forbids(capability):
+                self._env.notify(f"{extension.name} was refused {capability}. {reason}")
             elif not extension.allows(text) and not any(map(capability.touches, denied)):
                 found.append(capability)
         return Grants(found)
 
     async def _offer(self, extension: Extension, wanted: Grants) -> bool:
-        host, source = self._host, extension.source
+        source = extension.source
         asked = question(source, Decision(extension.grants, wanted, wanted), changed=False)
         # One that was left out can only be started by a grant that is stored.
-        choices = tuple(c for c in asked.choices if c.id != "run" or extension.name not in host.loader.failed)
+        choices = tuple(
+            c for c in asked.choices if c.id != "run" or extension.name not in self._loader.failed
+        )
         why = "It has no manifest, and was just refused this. If you allow it, try again."
-        answer = await host.asker.ask(replace(asked, notes=(why, *asked.notes), choices=choices))
+        answer = await self._env.asker.ask(replace(asked, notes=(why, *asked.notes), choices=choices))
         choice = answer.choice if answer else "no"
         if choice in ("run", "always"):
             # The answer is for the code that the question was about.
             if extension.source.digest != source.digest:
                 raise UsageError("Its code changed while the question was open.")
-            await host.loader.grant(extension.name, wanted, lasting=choice == "always")
+            await self._loader.grant(extension.name, wanted, lasting=choice == "always")
             return True
         if choice == "never":
             self._store.deny(source, wanted)
         for capability in wanted:
-            host.env.audit.record(
+            self._env.audit.record(
                 "grant",
                 "deny",
                 actor=extension.name,
@@ -125,7 +136,7 @@ class GrantOffers(Feature):
         self._flush()
 
     async def _listen(self, task_status: TaskStatus[None]) -> None:
-        with self._host.events.listening(self._heard):
+        with self._env.events.listening(self._heard):
             task_status.started()
             try:
                 await anyio.sleep_forever()
@@ -152,8 +163,4 @@ class GrantOffers(Feature):
     def _flush(self) -> None:
         """Waits for the running tools, whose errors may say it."""
         while self._unsaid and not self._tools_running:
-            self._host.notify(self._unsaid.pop(next(iter(self._unsaid))))
-
-
-def create(host: "Host") -> GrantOffers:
-    return GrantOffers(host)
+            self._env.notify(self._unsaid.pop(next(iter(self._unsaid))))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from stockade.agent import usage
 from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agents import Agents
 from stockade.agent.call_settings import check_settings
-from stockade.agent.environment import Feature
+from stockade.agent.environment import Environment, Feature
 from stockade.base.cause import current_cause
 from stockade.base.content import text_block, text_result, to_json
 from stockade.base.errors import Refused, UsageError
@@ -16,20 +16,17 @@ from stockade.base.events import RunResult
 from stockade.base.hooks import Outcome
 from stockade.base.text import one_line
 from stockade.base.tool import Call, Tool
+from stockade.features.budget import Budget
 from stockade.features.sessions import Blocked, Sessions
-from stockade.features.sessions.paying import models_for
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 MAX_DEPTH = 3
 MAX_RUNNING = 16
 
 
 class Subagents(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
+    def __init__(self, env: Environment, agents: Agents, sessions: Sessions, budget: Budget) -> None:
+        self._env, self._agents, self._sessions, self._budget = env, agents, sessions, budget
         self._running = 0
 
     def tools(self, agent: Agent) -> Sequence[Tool]:
@@ -68,13 +65,11 @@ class Subagents(Feature):
             self._running -= 1
 
     async def _run(self, parent: Agent, profile: pb.Profile, prompt: str, by: str) -> tuple[RunResult, str]:
-        host = self._host
-
         def check(outcome: Outcome[pb.SubagentStartEvent]) -> None:
             changed = outcome.event.profile
             check_settings(changed.settings)
             if changed.model not in ("", profile.model):
-                host.env.check_model(changed.model)
+                self._env.check_model(changed.model)
             if not outcome.event.prompt.strip():
                 raise ValueError("a sub-agent needs a prompt")
 
@@ -86,15 +81,17 @@ class Subagents(Feature):
         profiles = [profile, *(each.profile for each in changes if each.HasField("profile"))]
         profiles[-1].model = next((each.model for each in reversed(profiles) if each.model), "")
         name = one_line(profile.name, 64) or "subagent"
-        session = host.sessions.create(name=name, parent_id=parent.session.id, subagent=True)
-        child = host.agents.add(Agent(host.env, session, parent, profiles, models_for(host, parent, by)))
+        session = self._agents.store.create(name=name, parent_id=parent.session.id, subagent=True)
+        child = self._agents.add(
+            Agent(self._env, session, parent, profiles, self._budget.models_for(parent, by))
+        )
         try:
-            await host.feature(Sessions).announce(session)
+            await self._sessions.announce(session)
             message = pb.Message(role=pb.ROLE_USER, content=[text_block(outcome.event.prompt)], extension=by)
             child.enqueue(Prompt(message, cause=current_cause()))
             await child.wait_idle()
         finally:
-            host.agents.close(child)
+            self._agents.close(child)
             note = pb.Note(text=f"The sub-agent {name} ran in session {session.id}.")
             parent.record(pb.Entry(note=note, usage=usage.spent(session), extension=by))
         result = child.last_result or RunResult(pb.STOP_REASON_ABORTED)
@@ -117,7 +114,3 @@ class Subagents(Feature):
 
 def _depth(agent: Agent) -> int:
     return 1 + _depth(agent.parent) if agent.parent else 0
-
-
-def create(host: "Host") -> Subagents:
-    return Subagents(host)

@@ -1,7 +1,5 @@
 """The status texts and widgets that extensions show."""
 
-from typing import TYPE_CHECKING
-
 from stockade.agent.environment import Environment, Feature
 from stockade.base.errors import UsageError
 from stockade.base.events import Surface
@@ -9,9 +7,6 @@ from stockade.base.styling import styled_lines
 from stockade.base.text import one_line
 from stockade.boundary.calls.link import Link
 from stockade.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_SURFACES = 8  # of status texts, and of widgets, for each extension
 _MAX_LINES = 20
@@ -58,7 +53,3 @@ class Surfaces(Feature):
 
     def _clear(self, surface: Surface) -> None:
         self._env.events.publish(Surface(surface.extension, surface.place, surface.key, ()))
-
-
-def create(host: "Host") -> Surfaces:
-    return Surfaces(host.env)

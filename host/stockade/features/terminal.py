@@ -3,18 +3,15 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, runtime_checkable
+from typing import Generic, Protocol, TypeVar
 
 import anyio
 
-from stockade.agent.environment import Feature
+from stockade.agent.environment import Environment, Feature
 from stockade.base.errors import UsageError
 from stockade.boundary.calls.link import Link
 from stockade.extensions.extension import Extension
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_COMPONENTS = 16
 _MAX_QUEUED_EVENTS = 1000
@@ -23,12 +20,8 @@ S = TypeVar("S", pb.TerminalState, pb.EditorState)
 T = TypeVar("T")
 
 
-@runtime_checkable
 class Display(Protocol):
-    """What the terminal front end's asker also is."""
-
-    def attach(self, host: "Host", terminal: "Terminal") -> None:
-        """Called before any extension starts."""
+    """What extensions can ask of the terminal front end."""
 
     def redraw(self) -> None: ...
     def set_theme(self, name: str) -> bool: ...
@@ -119,9 +112,9 @@ class Component:
 
 
 class Terminal(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
-        self.display = host.asker if isinstance(host.asker, Display) else None
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self.display: Display | None = None  # set by the terminal front end
         self.state = Watched(pb.TerminalState())
         self.editor = Watched(pb.EditorState())
         # Each in the order of their last change, so that the latest wins.
@@ -153,7 +146,7 @@ class Terminal(Feature):
     def changed(self, owner: Owner) -> None:
         if owner.link not in self._followed and not owner.link.ending.is_set():
             self._followed.add(owner.link)
-            self._host.env.tasks.start_soon(self._follow, owner.link)
+            self._env.tasks.start_soon(self._follow, owner.link)
         if self.display:
             self.display.redraw()
 
@@ -169,10 +162,3 @@ class Terminal(Feature):
         await link.ending.wait()
         self._followed.discard(link)
         self.sweep()
-
-
-def create(host: "Host") -> Terminal:
-    terminal = Terminal(host)
-    if terminal.display:
-        terminal.display.attach(host, terminal)
-    return terminal

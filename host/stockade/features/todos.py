@@ -1,7 +1,6 @@
 """A session's list of things to do, which the model, the user and extensions share."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
@@ -14,9 +13,6 @@ from stockade.base.tool import Call, Tool
 from stockade.sessions.database import Database
 from stockade.tools.native import declare
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_ITEMS = 200
 _MAX_CHARACTERS = 1000
@@ -102,7 +98,3 @@ def named(name: str, todos: Sequence[pb.Todo]) -> pb.Todo:
 def _drawn(todos: Iterable[pb.Todo]) -> str:
     lines = (f"[{'x' if todo.completed else ' '}] {one_line(todo.name, _MAX_CHARACTERS)}" for todo in todos)
     return "\n".join(lines) or "The todo list is empty."
-
-
-def create(host: "Host") -> Feature:
-    return Todos(host.database)

@@ -19,14 +19,13 @@ from stockade.base.questions import Answer, Question
 from stockade.base.text import inert, one_line
 from stockade.boundary.calls.tool_call import ToolCall
 from stockade.boundary.code import snapshot
-from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.grants import question
 from stockade.config.paths import Paths
-from stockade.features.commands import Commands, ShellResult
+from stockade.features.commands import ShellResult
 from stockade.frontends.activity import activity, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.line_asker import render
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade.packages.source import Source, open_source
 from stockade.policy.capabilities import Grants
 from stockade.policy.grants import Decision, may_hold
@@ -130,16 +129,18 @@ class _Workshop:
         options = replace(
             self._options, grants=[*self._options.grants, *map(str, kept)], session=self._session
         )
-        async with open_host(options, asker=self._author, listener=self._draw, preload=False) as host:
-            extension = next((each for each in host.extensions.all if each.source.id == source.id), None)
+        async with open_workbench(
+            options, asker=self._author, listener=self._draw, preload=False
+        ) as workbench:
+            extension = next((each for each in workbench.extensions.all if each.source.id == source.id), None)
             # From here on what it holds is what is kept, so that a revocation stands.
             self._author.decided = {k: v for k, v in self._author.decided.items() if v.choice != "run"}
-            self._greet(host, source.manifest.name)
+            self._greet(workbench, source.manifest.name)
             while (line := await self._next_line()) is not None:
-                await self._try(host, line)
+                await self._try(workbench, line)
             if extension:
                 self._kept = Grants(self._kept - kept | extension.grants.sensitive)
-            self._session = host.agent.session.id if host.agent.session.branch else None
+            self._session = workbench.agent.session.id if workbench.agent.session.branch else None
 
     async def _wait_for_repair(self, error: StockadeError) -> None:
         # A refusal may be why it did not start, so that is asked again.
@@ -150,9 +151,11 @@ class _Workshop:
             _say("stockade: Not running. Save a change, or type /reload, to try again.")
             await self._next_line()
 
-    def _greet(self, host: Host, name: str) -> None:
-        tools = [each for each, tool in host.agent.all_tools().items() if tool.extension == name]
-        commands = [f"/{each.spec.name}" for each in host.feature(Commands).list() if each.extension == name]
+    def _greet(self, workbench: Workbench, name: str) -> None:
+        tools = [each for each, tool in workbench.agent.all_tools().items() if tool.extension == name]
+        commands = [
+            f"/{each.spec.name}" for each in workbench.features.commands.list() if each.extension == name
+        ]
         offers = one_line(", ".join([*tools, *commands]), 1000) or "no tool or command"
         _say(f"stockade: {name} is running, and offers {offers}.")
         _say(f"stockade: {_USAGE}")
@@ -176,18 +179,17 @@ class _Workshop:
             return None
         return line
 
-    async def _try(self, host: Host, line: str) -> None:
+    async def _try(self, workbench: Workbench, line: str) -> None:
         """Ctrl-C stops this line alone."""
 
         def stop() -> None:
-            host.feature(Commands).interrupt()
-            host.agent.interrupt()
+            workbench.interrupt()
             scope.cancel()
 
         try:
             with anyio.CancelScope() as scope:
                 self._interrupts.gently = stop
-                await self._enter(host, line)
+                await self._enter(workbench, line)
         except StockadeError as error:
             _say(inert(f"stockade: {error}"))
         finally:
@@ -200,23 +202,19 @@ class _Workshop:
                 self._interrupts.signal = 0
                 _say("stockade: Stopped.")
 
-    async def _enter(self, host: Host, line: str) -> None:
+    async def _enter(self, workbench: Workbench, line: str) -> None:
         found = _CALL.fullmatch(line.strip())
-        if found and (found[2] or found[1] in host.agent.all_tools()):
-            return await self._call(host, found[1], found[2] or "{}")
-        if isinstance(entered := await host.feature(Commands).enter(host.agent, line), ShellResult):
+        if found and (found[2] or found[1] in workbench.agent.all_tools()):
+            return await self._call(workbench, found[1], found[2] or "{}")
+        if isinstance(entered := await workbench.enter(line), ShellResult):
             print(inert(entered.output), end="", flush=True)
-        await host.agent.wait_idle(settled=True)
+        await workbench.agent.wait_idle(settled=True)
 
-    async def _call(self, host: Host, name: str, arguments: str) -> None:
+    async def _call(self, workbench: Workbench, name: str, arguments: str) -> None:
         """Typing a call approves it, as with `stockade call`."""
-        env, usual = host.env, host.env.approvals
         call = pb.ToolCall(id="typed", name=name, arguments=arguments)
-        env.approvals = Approvals(env.settings, [*host.options.allow, name], host.asker, host.paths)
-        try:
-            result = (await ToolCall(host.agent, call, host.agent.all_tools(), caller="user").run()).result
-        finally:
-            env.approvals = usual
+        agent = workbench.agent
+        result = (await ToolCall(agent, call, agent.all_tools(), caller="user", typed=True).run()).result
         print(f"{'✗ ' * result.is_error}{inert(text_of(result.content))}", flush=True)
 
     def _draw(self, event: Event, session_id: str) -> None:

@@ -11,7 +11,7 @@ from stockade.base.events import Event, Notice, RunResult, Surface
 from stockade.base.text import inert, well_formed
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade_protocol import pb
 
 VERSION = 1
@@ -25,26 +25,26 @@ class JsonEvents:
     def __init__(self, send: Callable[[Record], None], behind: Callable[[], bool] = lambda: False) -> None:
         """While the reader is `behind`, updates are merged, since each repeats all that came before it."""
         self._send, self._behind = send, behind
-        self._host: Host | None = None
+        self._workbench: Workbench | None = None
         self._early: list[tuple[Event, str]] = []
         self._sessions: defaultdict[str, _Stream] = defaultdict(_Stream)
         self._queues: Record = {name: [] for name in _QUEUES}
 
-    def attach(self, host: Host) -> None:
-        self._host = host
-        self._send(_header(host))
+    def attach(self, workbench: Workbench) -> None:
+        self._workbench = workbench
+        self._send(_header(workbench))
         while self._early:
             self(*self._early.pop(0))
 
     def __call__(self, event: Event, session_id: str) -> None:
-        if not (host := self._host):
+        if not (workbench := self._workbench):
             if not isinstance(event, pb.SessionStartEvent):
                 self._early.append((event, session_id))
             return
         # A client must not take the end of a sub-agent's run for the end of its own.
-        own = session_id in ("", host.agent.session.id)
+        own = session_id in ("", workbench.agent.session.id)
         if own and isinstance(event, pb.SessionStartEvent):
-            self._send(_header(host))
+            self._send(_header(workbench))
         for record in self._sessions[session_id].records(event, self._behind()):
             self._send(record if own else {"type": "background", "sessionId": session_id, "event": record})
         if isinstance(event, RunResult) and not own:
@@ -53,8 +53,8 @@ class JsonEvents:
 
     def report_queue(self) -> None:
         """Sends it, if it has changed."""
-        assert self._host
-        agent = self._host.agent
+        assert self._workbench
+        agent = self._workbench.agent
         # Before its run has begun, a prompt is in the queue without waiting for anything.
         waiting = [each for each in agent.queue if each.message] if agent.current_run else []
         queues = {
@@ -230,14 +230,14 @@ def _surface(event: Surface) -> Record:
     return ui_request("setWidget", event.extension, widgetKey=key, **shown)
 
 
-def _header(host: Host) -> Record:
-    info = host.agent.session.info
+def _header(workbench: Workbench) -> Record:
+    info = workbench.agent.session.info
     return {
         "type": "session",
         "version": VERSION,
         "id": info.id,
         "timestamp": shapes.moment(info.created),
-        "cwd": well_formed(str(host.env.workspace.root)),
+        "cwd": well_formed(str(workbench.env.workspace.root)),
     }
 
 

@@ -15,10 +15,9 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.questions import Answer, Question
 from stockade.base.settings import Autonomy, RunnerName
 from stockade.boundary.calls.tool_call import ToolCall
-from stockade.features.commands import Commands
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_events import JsonEvents
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 
@@ -36,19 +35,19 @@ class Reply:
 class Agent:
     """The agent of one workspace, with its extensions running. `open_agent` makes it."""
 
-    def __init__(self, host: Host) -> None:
-        self._opened: Host | None = host
+    def __init__(self, workbench: Workbench) -> None:
+        self._opened: Workbench | None = workbench
 
     @property
     def session_id(self) -> str:
         """Pass it to `open_agent` as `session` to carry on later."""
-        return self._host.agent.session.id
+        return self._workbench.agent.session.id
 
     async def prompt(self, text: str, images: Sequence[bytes] = ()) -> Reply:
         """Runs a prompt when its turn comes. It is never a command. Cancelling this stops the run."""
         if not text.strip() and not images:
             raise UsageError("The prompt is empty.")
-        result = await self._host.agent.run(text, [shapes.image_from(each) for each in images])
+        result = await self._workbench.agent.run(text, [shapes.image_from(each) for each in images])
         if result.error:
             raise result.error
         return Reply(
@@ -61,27 +60,26 @@ class Agent:
 
     async def steer(self, text: str) -> None:
         """Adds a message before the next model call. With no run under way, it starts one."""
-        agent = self._host.agent
+        agent = self._workbench.agent
         if message := await agent.compose(text, delivery=pb.DELIVERY_STEER):
             agent.submit(Prompt(message, pb.DELIVERY_STEER))
 
     def interrupt(self) -> None:
         """Stops the run and any command, and drops the prompts that wait."""
-        self._host.feature(Commands).interrupt()
-        self._host.agent.interrupt()
+        self._workbench.interrupt()
 
     async def command(self, line: str) -> None:
         """Runs a slash command as the user, and waits for the work that it starts."""
         if not line.startswith("/"):
             raise UsageError('A command starts with a slash, as in "/mode plan".')
-        entered = await self._host.feature(Commands).enter(self._host.agent, line)
-        if isinstance(entered, Prompt) and (error := (await self._host.agent.result_of(entered)).error):
+        entered = await self._workbench.enter(line)
+        if isinstance(entered, Prompt) and (error := (await self._workbench.agent.result_of(entered)).error):
             raise error
-        await self._host.agent.wait_idle(settled=True)
+        await self._workbench.agent.wait_idle(settled=True)
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> str:
         """Runs one tool with no model, under the same guards and approval, and gives its text."""
-        agent, given = self._host.agent, to_json(dict(arguments or {})).text
+        agent, given = self._workbench.agent, to_json(dict(arguments or {})).text
         call = pb.ToolCall(id=f"call-{secrets.token_hex(6)}", name=tool, arguments=given)
         ended = await ToolCall(agent, call, agent.tools(), caller="user").run()
         text = text_of(ended.result.content)
@@ -90,7 +88,7 @@ class Agent:
         return text
 
     @property
-    def _host(self) -> Host:
+    def _workbench(self) -> Workbench:
         if not self._opened:
             raise UsageError("This agent is closed. Use it inside the `async with` block that opened it.")
         return self._opened
@@ -159,12 +157,12 @@ async def open_agent(
             logging.getLogger("stockade").exception("on_event failed")
 
     events = JsonEvents(tell) if on_event else None
-    async with open_host(
+    async with open_workbench(
         options, asker=_Asking(ask) if ask else None, listener=events, preload=False
-    ) as host:
+    ) as workbench:
         if events:
-            events.attach(host)
-        agent = Agent(host)
+            events.attach(workbench)
+        agent = Agent(workbench)
         try:
             yield agent
         finally:

@@ -13,7 +13,7 @@ from stockade.base.text import did_you_mean, one_line
 from stockade.frontends.activity import notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.line_asker import LineAsker
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade.native import catalogue
 from stockade.native.adapter import Adapter, Detection, Start
 from stockade.native.policy import Request
@@ -32,7 +32,7 @@ class Relay:
 
 
 async def list_agents(options: Options, as_json: bool) -> int:
-    async with open_host(
+    async with open_workbench(
         options, asker=LineAsker(), listener=partial(notices, sys.stderr), preload=False
     ) as host:
         adapters, found = await _adapters(host), dict[str, Detection]()
@@ -84,7 +84,7 @@ def run(options: Options, relay: Relay) -> int:
 
 
 async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued: list[str]) -> int:
-    async with open_host(
+    async with open_workbench(
         options, asker=LineAsker(), listener=partial(notices, sys.stderr), preload=False
     ) as host:
         request, adapters = under_team_policy(host, relay.request), await _adapters(host)
@@ -117,7 +117,7 @@ async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued
     return 0
 
 
-async def _adapters(host: Host) -> dict[str, Adapter]:
+async def _adapters(host: Workbench) -> dict[str, Adapter]:
     return await catalogue.load(host, lambda text: print(one_line(text, 1000), file=sys.stderr))
 
 

@@ -10,10 +10,9 @@ from stockade.base.text import did_you_mean, inert, one_line
 from stockade.base.tool import Tool
 from stockade.boundary.calls.schema import Schema
 from stockade.boundary.calls.tool_call import ToolCall
-from stockade.boundary.consent.approvals import Approvals
 from stockade.frontends.activity import notices
 from stockade.frontends.interrupts import Interrupts
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 
@@ -33,16 +32,15 @@ async def _run(options: Options, tool_name: str, arguments: pb.Json) -> int:
             print(f"… {one_line(event.text)}", file=sys.stderr)
         notices(sys.stderr, event)
 
-    async with open_host(options, listener=draw, preload=False) as host:
-        tool = _find(host, tool_name)
+    async with open_workbench(options, listener=draw, preload=False) as workbench:
+        tool = _find(workbench, tool_name)
         name = tool.spec.name
         try:
             Schema.of(tool.spec.input_schema.text).check(from_json(arguments))
         except ValueError as error:
             raise UsageError(f"The arguments of {name} do not fit: {error}") from None
-        host.env.approvals = Approvals(host.env.settings, [name], host.asker, host.paths)
         call = pb.ToolCall(id="call", name=name, arguments=arguments.text)
-        ended = await ToolCall(host.agent, call, {name: tool}, caller="user").run()
+        ended = await ToolCall(workbench.agent, call, {name: tool}, caller="user", typed=True).run()
         text = text_of(ended.result.content)
         if ended.result.is_error:
             raise (Refused if ended.refused else StockadeError)(text)
@@ -50,9 +48,9 @@ async def _run(options: Options, tool_name: str, arguments: pb.Json) -> int:
     return 0
 
 
-def _find(host: Host, name: str) -> Tool:
+def _find(workbench: Workbench, name: str) -> Tool:
     """The extension's own tool, even if it had to be prefixed; or else a built-in one."""
-    extension, tools = host.extensions.all[0], host.agent.all_tools()
+    extension, tools = workbench.extensions.all[0], workbench.agent.all_tools()
     if tool := tools.get(f"{extension.name}_{name}") or tools.get(name):
         return tool
     if any(refusal.capability == "tools" for refusal in extension.refusals):

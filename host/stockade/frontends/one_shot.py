@@ -13,7 +13,7 @@ from stockade.frontends.activity import activity, describe_usage, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.json_events import JsonEvents
 from stockade.frontends.stdio import Wire
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 
@@ -45,19 +45,18 @@ async def _run(
             records(event, session_id)
         (notices if as_json else activity)(sys.stderr, event)
 
-    async with open_host(options, listener=draw) as host:
+    async with open_workbench(options, listener=draw) as workbench:
         if records:
-            records.attach(host)
-        commands = host.feature(Commands)
-        interrupts.gently = lambda: (commands.interrupt(), host.agent.interrupt())
+            records.attach(workbench)
+        interrupts.gently = workbench.interrupt
         # Scripts pass on other people's text, and `!` and built-in commands act with no approval.
-        _refuse_built_in(prompt, commands)
-        await commands.enter(host.agent, prompt, images, attached=piped, literal=prompt.startswith("!"))
+        _refuse_built_in(prompt, workbench.features.commands)
+        await workbench.enter(prompt, images, attached=piped, literal=prompt.startswith("!"))
         # An extension may have queued more, and then the last answer is the one that counts.
-        await host.agent.wait_idle(settled=True)
+        await workbench.agent.wait_idle(settled=True)
         interrupts.gently = None
-        own = [result for session_id, result in results if session_id == host.agent.session.id]
-        return _report(host, own, as_json, interrupted=bool(interrupts.signal))
+        own = [result for session_id, result in results if session_id == workbench.agent.session.id]
+        return _report(workbench, own, as_json, interrupted=bool(interrupts.signal))
 
 
 def _refuse_built_in(prompt: str, commands: Commands) -> None:
@@ -69,10 +68,10 @@ def _refuse_built_in(prompt: str, commands: Commands) -> None:
         )
 
 
-def _report(host: Host, results: list[RunResult], as_json: bool, interrupted: bool) -> int:
+def _report(workbench: Workbench, results: list[RunResult], as_json: bool, interrupted: bool) -> int:
     if not results:
         return 0
-    last, session = results[-1], host.agent.session
+    last, session = results[-1], workbench.agent.session
     if last.error:
         raise last.error
     if last.stop_reason == pb.STOP_REASON_ABORTED:

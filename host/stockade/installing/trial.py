@@ -11,7 +11,7 @@ from stockade.base.settings import RunnerName
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths, private_folder
 from stockade.extensions.extension import Extension
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 from stockade.packages import resources
 from stockade.packages.fetcher import Fetcher
 from stockade.packages.manifest import RESOURCES_NEED
@@ -65,10 +65,10 @@ async def try_out(source: Source, fetcher: Fetcher, runner: RunnerName | None = 
         root = Path(scratch).resolve()
         workspace, own = private_folder(root / "workspace"), Paths(paths.config, root / "state", paths.cache)
         options = Options(workspace=workspace, only=[(source, basic)], runner=runner, front_end="call")
-        async with open_host(
+        async with open_workbench(
             options, paths=own, secrets=Secrets(paths), listener=listen, preload=False
-        ) as host:
-            started, extension = True, host.extensions.all[0]
+        ) as workbench:
+            started, extension = True, workbench.extensions.all[0]
             trial = _registered(extension)
         refused = Grants(_grantable([each.capability for each in extension.refusals]) | _hosts(own.audit))
     return replace(trial, resources=brought, refused=refused)

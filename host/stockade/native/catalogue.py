@@ -12,13 +12,13 @@ from stockade.native.with_logic import ExtensionAdapter, ask
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.host import Host
+    from stockade.host import Workbench
 
 BUNDLED = Path(__file__).with_name("manifests")
 OWN_LOOP = "stockade"
 
 
-async def load(host: "Host", complain: Callable[[str], None]) -> dict[str, Adapter]:
+async def load(host: "Workbench", complain: Callable[[str], None]) -> dict[str, Adapter]:
     """The user's manifest replaces a bundled one with its id. Any other repeat is refused."""
     adapters: dict[str, Adapter] = {}
 

@@ -25,7 +25,7 @@ from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
 
 if TYPE_CHECKING:
-    from stockade.host import Host
+    from stockade.host import Workbench
 
 _RELAY = Path(__file__).with_name("relay.py")
 _PYTHON = os.path.realpath(sys.executable)
@@ -62,7 +62,7 @@ async def unconfined(argv: Sequence[str], workspace: Path, socket: Path) -> Asyn
 
 @asynccontextmanager
 async def confined(
-    host: "Host", agent_id: str, argv: Sequence[str], request: Request, socket: Path
+    host: "Workbench", agent_id: str, argv: Sequence[str], request: Request, socket: Path
 ) -> AsyncIterator[Wait]:
     env, team = host.env, host.ceiling
     root, own = env.workspace.root, host.paths.config / "adapters" / f"{agent_id}.confine.toml"
@@ -125,7 +125,7 @@ async def confined(
             with anyio.CancelScope(shield=True):
                 after = await env.workspace.files.use(lambda view: Baseline.of(view.protection, writable))
             if changed := after.changed_since(before):
-                host.notify(warning(changed, root))
+                host.env.notify(warning(changed, root))
 
 
 def _relayed(argv: Sequence[str]) -> list[str]:

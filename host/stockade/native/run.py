@@ -22,7 +22,7 @@ from stockade.sessions.session import Session
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.host import Host
+    from stockade.host import Workbench
 
 # Linux takes no longer argument.
 _MAX_PROMPT_BYTES = 128_000
@@ -42,7 +42,7 @@ class Ended:
     limit_reached: bool
 
 
-def under_team_policy(host: "Host", request: Request) -> Request:
+def under_team_policy(host: "Workbench", request: Request) -> Request:
     team = host.ceiling
     if team.native_agents == "forbidden":
         raise Refused("The team's policy forbids native agents. Ask who maintains it.")
@@ -64,7 +64,7 @@ def handoff_prompt(session: Session, prompt: str | None, to: Adapter) -> str:
 
 
 class NativeRun:
-    def __init__(self, host: "Host", adapter: Adapter, request: Request, start: Start) -> None:
+    def __init__(self, host: "Workbench", adapter: Adapter, request: Request, start: Start) -> None:
         self._host, self._adapter, self._request, self._start = host, adapter, request, start
         self._native_id = ""
 
@@ -160,7 +160,7 @@ class NativeRun:
             notes=(f"Planned by the extension {extension}, which says that it means {declared}.",),
             choices=(Choice("once", "Run it"), Choice("no", "No")),
         )
-        answer = await self._host.asker.ask(question)
+        answer = await self._host.env.asker.ask(question)
         if not answer or answer.choice != "once":
             raise Refused(
                 f"The extension {extension} plans `{one_line(command, 2000)}`. To approve that, add --yes."
@@ -198,4 +198,4 @@ class NativeRun:
         )
 
     def _say(self, text: str) -> None:
-        self._host.events.publish(Notice(text))
+        self._host.env.events.publish(Notice(text))

@@ -16,7 +16,7 @@ from stockade.native.policy import Policy, Request
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.host import Host
+    from stockade.host import Workbench
 
 # While the major version is 0, an adapter's must be the same.
 CONTRACT = "0.2"
@@ -27,14 +27,14 @@ _FIDELITIES = {
 }
 
 
-async def ask(host: "Host", extension: Extension, event: Message) -> pb.EventResult:
+async def ask(host: "Workbench", extension: Extension, event: Message) -> pb.EventResult:
     """Empty if it gives no answer."""
     others = {each.name for each in host.extensions.all} - {extension.name}
     return (await host.extensions.emit(event, host.agent.handle, skip=others)).result
 
 
 class ExtensionAdapter:
-    def __init__(self, host: "Host", extension: Extension, described: pb.NativeDescribeChange) -> None:
+    def __init__(self, host: "Workbench", extension: Extension, described: pb.NativeDescribeChange) -> None:
         """Raises UsageError, whose text starts with the extension's name."""
         self._host, self._extension, self._program = host, extension, described.program
         self.id, self.name, self.extension = (

@@ -9,10 +9,6 @@ from stockade.base.content import check_plain, text_block
 from stockade.base.errors import UsageError
 from stockade.base.events import RunResult
 from stockade.base.text import one_line
-from stockade.features.commands import Commands
-from stockade.features.resources import Resources
-from stockade.features.sessions import Sessions
-from stockade.features.subagents import Subagents
 from stockade.services.caller import Caller
 from stockade_protocol import pb
 
@@ -38,7 +34,7 @@ async def wait_idle(request: pb.Empty, caller: Caller) -> None:
 
 async def system_prompt(request: pb.Empty, caller: Caller) -> pb.SystemPromptInfo:
     agent, run = caller.agent, caller.agent.current_run
-    info = pb.SystemPromptInfo(skills=caller.host.feature(Resources).skills())
+    info = pb.SystemPromptInfo(skills=caller.features.resources.skills())
     info.MergeFrom((run and run.system) or await prompts.build(agent, agent.tools().values()))
     return info
 
@@ -105,7 +101,7 @@ async def run(request: pb.RunRequest, caller: Caller) -> pb.RunResponse:
 
 
 async def run_command(request: pb.RunCommandRequest, caller: Caller) -> None:
-    await caller.host.feature(Commands).run_for(caller.name, caller.agent, request.name, request.arguments)
+    await caller.features.commands.run_for(caller.name, caller.agent, request.name, request.arguments)
 
 
 async def run_subagent(request: pb.RunSubagentRequest, caller: Caller) -> pb.RunResponse:
@@ -117,18 +113,18 @@ async def run_subagent(request: pb.RunSubagentRequest, caller: Caller) -> pb.Run
     elif profile.model:
         agent.env.check_model(profile.model)
     check_settings(profile.settings)
-    return _response(*await caller.host.feature(Subagents).run(agent, profile, request.prompt, caller.name))
+    return _response(*await caller.features.subagents.run(agent, profile, request.prompt, caller.name))
 
 
 async def redo(request: pb.RedoRequest, caller: Caller) -> pb.RunResponse:
     agent, text = caller.agent, request.prompt or None
-    result = await caller.host.feature(Sessions).redo(agent, text, request.mode or None, caller.name)
+    result = await caller.features.sessions.redo(agent, text, request.mode or None, caller.name)
     return _response(result, agent.session.id)
 
 
 async def resume(request: pb.Empty, caller: Caller) -> pb.RunResponse:
     agent = caller.agent
-    return _response(await caller.host.feature(Sessions).resume(agent, caller.name), agent.session.id)
+    return _response(await caller.features.sessions.resume(agent, caller.name), agent.session.id)
 
 
 def _checked(text: str, request: pb.SendRequest | pb.RunRequest) -> list[pb.Content]:

@@ -1,26 +1,81 @@
-"""Who is making a context call."""
+"""Who is making a context call, and what the services may use to answer it."""
 
+import importlib
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import Any, cast
 
-from stockade.agent.agent import Agent
+from google.protobuf.message import Message
+
+from stockade.agent.agent import STALE, Agent
+from stockade.agent.agents import Agents
+from stockade.agent.environment import Environment
 from stockade.base.errors import StockadeError
+from stockade.boundary.calls.gate import ContextCall
 from stockade.boundary.calls.link import Link, Pending
 from stockade.boundary.files.files import Files
 from stockade.boundary.launch.confinement import granted_paths
+from stockade.config.paths import Paths
 from stockade.extensions.extension import Extension
+from stockade.extensions.loaded import Loaded
+from stockade.extensions.loading import Loader
+from stockade.features.record import Features
+from stockade.models.builtin import Models
+from stockade.packages.scope import Scope
+from stockade.policy.ceiling import Ceiling
+from stockade.sessions.database import Database
 
-if TYPE_CHECKING:
-    from stockade.host import Host
+Service = Callable[[Any, "Caller"], Awaitable[Message | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """The parts of a workbench that the services work with."""
+
+    env: Environment
+    features: Features
+    agents: Agents
+    extensions: Loaded
+    loader: Loader
+    models: Models
+    database: Database
+    paths: Paths
+    ceiling: Ceiling
+    project: Scope | None  # the trusted snapshot of the project's .stockade folder
+
+    async def serve(self, extension: Extension, link: Link, call: ContextCall) -> Message | None:
+        """Answers a call that the gate has let through."""
+        return await service_for(call.name)(
+            call.request, Caller(self, extension, link, call.handle, call.invocation)
+        )
+
+
+@cache
+def service_for(name: str) -> Service:
+    """Finds the function for a name such as settings.get. It ends in _ where it would hide a built-in."""
+    service, function = name.split(".")
+    module = importlib.import_module(f"stockade.services.{service}")
+    return cast(Service, getattr(module, f"{function}_", None) or getattr(module, function))
 
 
 @dataclass(frozen=True)
 class Caller:
-    host: "Host"
+    """The extension behind one context call. Every service function is given one."""
+
+    parts: Parts
     extension: Extension
     link: Link
     handle: str
     invocation: Pending | None  # the one that it says the call is for, if that is still open
+
+    @property
+    def env(self) -> Environment:
+        return self.parts.env
+
+    @property
+    def features(self) -> Features:
+        return self.parts.features
 
     @property
     def name(self) -> str:
@@ -29,25 +84,22 @@ class Caller:
     @property
     def agent(self) -> Agent:
         """The agent of the session that the handle names."""
-        agents = self.host.agents
+        agents = self.parts.agents
         session_id, colon, _ = self.handle.partition(":")
-        if not self.handle or self.handle in (agents.current.handle, agents.current.session.id):
-            return agents.current
+        if not self.handle or self.handle in (agents.lead.handle, agents.lead.session.id):
+            return agents.lead
         if self.handle not in self.extension.handles:
             self.extension.require("tasks")
         if not colon:
             return agents.get(session_id)
         agent = agents.open.get(session_id)
         if not agent or agent.handle != self.handle:
-            raise StockadeError(
-                "This context is stale: its session has ended, or was switched, forked or navigated. "
-                "Use the handle that the change returned, or the context of a later event."
-            )
+            raise StockadeError(STALE)
         return agent
 
     @property
     def files(self) -> Files:
         """The files that the caller's own grants reach."""
-        workspace, grants = self.host.env.workspace, self.extension.grants
+        workspace, grants = self.env.workspace, self.extension.grants
         read, write = (granted_paths(grants, workspace.root, access) for access in ("read", "write"))
         return workspace.files_for(read, write)

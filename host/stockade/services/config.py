@@ -7,8 +7,8 @@ from stockade_protocol import pb
 async def get(request: pb.Key, caller: Caller) -> pb.Value:
     storage = caller.extension.storage
     own = {key: parse_json(storage.get("config", key) or "null") for key in storage.keys("config")}
-    settings = caller.host.env.settings
-    if (teams := caller.host.ceiling.config_of(caller.extension.source.id)) is not None:
+    settings = caller.env.settings
+    if (teams := caller.parts.ceiling.config_of(caller.extension.source.id)) is not None:
         settings = settings.model_copy(update={"config": {caller.name: teams}})
     values = settings.model_dump(mode="json")["config"].get(caller.name, {}) | own
     return pb.Value(value=to_json(values.get(request.key) if request.key else values))

@@ -1,8 +1,6 @@
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.tool import ToolError
 from stockade.boundary.files.files import View
-from stockade.features.context_files import ContextFiles
-from stockade.features.repo_map import RepoMap
 from stockade.services.caller import Caller
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline, compile_search
@@ -12,21 +10,21 @@ _LIST_SECONDS = 30
 
 
 async def in_context(request: pb.Empty, caller: Caller) -> pb.ContextFiles:
-    return pb.ContextFiles(files=caller.host.feature(ContextFiles).of(caller.agent))
+    return pb.ContextFiles(files=caller.features.context_files.of(caller.agent))
 
 
 async def add(request: pb.ContextFiles, caller: Caller) -> None:
-    await caller.host.feature(ContextFiles).add(caller.agent, request.files, caller.name)
+    await caller.features.context_files.add(caller.agent, request.files, caller.name)
 
 
 async def drop(request: pb.Paths, caller: Caller) -> None:
-    await caller.host.feature(ContextFiles).drop(caller.agent, request.paths)
+    await caller.features.context_files.drop(caller.agent, request.paths)
 
 
 async def list_(request: pb.ListFilesRequest, caller: Caller) -> pb.Paths:
-    root, taken = caller.host.env.workspace.root, set()
+    root, taken = caller.env.workspace.root, set()
     if request.addable:
-        taken = {file.path for file in caller.host.feature(ContextFiles).of(caller.agent)}
+        taken = {file.path for file in caller.features.context_files.of(caller.agent)}
 
     def work(view: View) -> list[str]:
         deadline = Deadline(_LIST_SECONDS)
@@ -45,4 +43,4 @@ async def list_(request: pb.ListFilesRequest, caller: Caller) -> pb.Paths:
 
 async def repo_map(request: pb.RepoMapRequest, caller: Caller) -> pb.Text:
     tokens = request.max_tokens if request.HasField("max_tokens") else None
-    return pb.Text(text=await caller.host.feature(RepoMap).draw(caller.files, tokens))
+    return pb.Text(text=await caller.features.repo_map.draw(caller.files, tokens))

@@ -14,9 +14,6 @@ from stockade.boundary.files.files import MAX_FILE_BYTES, FileError
 from stockade.boundary.secrets.imported_keys import holds_key, option_name
 from stockade.boundary.secrets.scrubber import REDACTED
 from stockade.features import desktop
-from stockade.features.budget import Budget
-from stockade.features.flags import Flags
-from stockade.features.lifetime import Lifetime
 from stockade.packages.manifest import Manifest
 from stockade.services.caller import Caller
 from stockade.services.paths import granted_path
@@ -32,19 +29,19 @@ _CUT_NOTICE = re.compile(r"^\[Cut here: the whole is [\d,]+ lines, [\d,]+ bytes\
 async def info(request: pb.Empty, caller: Caller) -> pb.HostInfo:
     return pb.HostInfo(
         version=version("stockade"),
-        workspace=well_formed(str(caller.host.env.workspace.root)),
-        project_trusted=caller.host.project_folder is not None,
+        workspace=well_formed(str(caller.env.workspace.root)),
+        project_trusted=caller.parts.project is not None,
         capabilities=map(str, caller.extension.grants),
         runner=caller.extension.runner,
     )
 
 
 async def flag(request: pb.Name, caller: Caller) -> pb.Value:
-    return pb.Value(value=caller.host.feature(Flags).value(caller.extension, request.name))
+    return pb.Value(value=caller.features.flags.value(caller.extension, request.name))
 
 
 async def truncate(request: pb.TruncateRequest, caller: Caller) -> pb.Text:
-    env, size = caller.host.env, request.ByteSize()
+    env, size = caller.env, request.ByteSize()
     lines = request.max_lines or overflow.MAX_LINES
     room = min(
         request.max_kb << 10 or overflow.MAX_BYTES, (request.max_tokens or _MAX_TOKENS) * _BYTES_PER_TOKEN
@@ -56,9 +53,7 @@ async def truncate(request: pb.TruncateRequest, caller: Caller) -> pb.Text:
     if request.HasField("suffix"):
         # Only the note could have said where a saved text is.
         return pb.Text(text=_CUT_NOTICE.sub(lambda _: request.suffix, shorter, count=1))
-    if (request.save or not request.HasField("save")) and caller.host.feature(Budget).may_save(
-        caller.name, size
-    ):
+    if (request.save or not request.HasField("save")) and caller.features.budget.may_save(caller.name, size):
         shorter = await anyio.to_thread.run_sync(cut, True)
     return pb.Text(text=shorter)
 
@@ -67,7 +62,7 @@ async def open_url(request: pb.OpenUrlRequest, caller: Caller) -> pb.Truth:
     desktop.check_url(request.url)
     note = "The site receives all that is in the address."
     if agreed := await _agrees(caller, "an address", request.url, note):
-        await desktop.open_(request.url, caller.host.env.workspace.root)
+        await desktop.open_(request.url, caller.env.workspace.root)
     return pb.Truth(value=agreed)
 
 
@@ -82,27 +77,27 @@ async def open_path(request: pb.Path, caller: Caller) -> pb.Truth:
     note = "A read-only copy opens in your usual program for it, outside the sandbox."
     if agreed := await _agrees(caller, "a file", well_formed(str(path)), note):
         copy = await anyio.to_thread.run_sync(
-            desktop.keep_copy, caller.host.paths.state / "opened", path, data
+            desktop.keep_copy, caller.parts.paths.state / "opened", path, data
         )
-        await desktop.open_(str(copy), caller.host.env.workspace.root)
+        await desktop.open_(str(copy), caller.env.workspace.root)
     return pb.Truth(value=agreed)
 
 
 async def open_projects(request: pb.Empty, caller: Caller) -> pb.Paths:
-    return pb.Paths(paths=[well_formed(str(caller.host.env.workspace.root))])
+    return pb.Paths(paths=[well_formed(str(caller.env.workspace.root))])
 
 
 async def mcp_servers(request: pb.Empty, caller: Caller) -> pb.Value:
-    manifests = (package.source.manifest for package in caller.host.loader.packages.values())
+    manifests = (package.source.manifest for package in caller.parts.loader.packages.values())
     return pb.Value(value=to_json({each.name: _server(each) for each in manifests if each.runtime == "mcp"}))
 
 
 async def reload(request: pb.Empty, caller: Caller) -> None:
-    caller.host.feature(Lifetime).reload_soon()
+    caller.features.lifetime.reload_soon()
 
 
 async def shutdown(request: pb.Empty, caller: Caller) -> None:
-    caller.host.feature(Lifetime).end_when_idle()
+    caller.features.lifetime.end_when_idle()
 
 
 def _server(manifest: Manifest) -> dict[str, object]:
@@ -125,9 +120,9 @@ async def _agrees(caller: Caller, what: str, subject: str, note: str) -> bool:
         notes=(note,),
         choices=(Choice("no", "Do not open it"), Choice("yes", "Open it")),
     )
-    answer = await unless_cancelled(caller, partial(caller.host.asker.ask, question))
+    answer = await unless_cancelled(caller, partial(caller.env.asker.ask, question))
     agreed = answer is not None and answer.choice == "yes"
-    caller.host.env.audit.record(
+    caller.env.audit.record(
         "open",
         "allow" if agreed else "deny",
         actor=caller.name,

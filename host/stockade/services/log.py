@@ -6,5 +6,5 @@ _MAX_CHARACTERS = 16_000
 
 async def write(request: pb.LogRequest, caller: Caller) -> None:
     level = pb.Level.Name(request.level or pb.LEVEL_INFO).removeprefix("LEVEL_").lower()
-    message = caller.host.env.secrets.scrub(request.message)[:_MAX_CHARACTERS]
+    message = caller.env.secrets.scrub(request.message)[:_MAX_CHARACTERS]
     caller.extension.log.write(f"[{level}] {message}")

@@ -10,7 +10,6 @@ from stockade.agent.watcher import EventWatcher
 from stockade.base.content import check_plain, from_json, parse_json, text_block, text_of, to_json, tool_calls
 from stockade.base.errors import StockadeError, UsageError
 from stockade.boundary.calls.schema import Schema
-from stockade.features.budget import Budget
 from stockade.models import Request, Watcher
 from stockade.policy import permitted_models as permitted
 from stockade.services.caller import Caller
@@ -21,22 +20,22 @@ _FENCE = re.compile(r"\A```(?:json)?\n(.*)\n```\Z", re.DOTALL)
 
 
 async def list_(request: pb.Empty, caller: Caller) -> pb.ModelInfos:
-    models, own = await caller.host.models.available(), caller.host.env.default_model
+    models, own = await caller.parts.models.available(), caller.env.default_model
     if own and all(model.id != own for model in models):
-        models.insert(0, await caller.host.env.models.info(own))
+        models.insert(0, await caller.env.models.info(own))
     return pb.ModelInfos(models=models)
 
 
 async def providers(request: pb.Empty, caller: Caller) -> pb.ProviderList:
-    env = caller.host.env
+    env = caller.env
     names = await anyio.to_thread.run_sync(permitted.providers, env.default_model, env.secrets.get)
-    if provided := caller.host.models.provided:
+    if provided := caller.parts.models.provided:
         names = list(dict.fromkeys([*names, *provided.ids()]))
     return pb.ProviderList(providers=(pb.Provider(id=name, base_url=_base_url(name)) for name in names))
 
 
 async def generate(request: pb.GenerateRequest, caller: Caller) -> pb.Generation:
-    agent, env = caller.agent, caller.host.env
+    agent, env = caller.agent, caller.env
     if request.model and request.model != agent.selection.model:
         await anyio.to_thread.run_sync(env.check_model, request.model)
     conversation.check(request.messages)
@@ -56,7 +55,7 @@ async def generate(request: pb.GenerateRequest, caller: Caller) -> pb.Generation
 
 async def generate_from_context(request: pb.GenerateFromContextRequest, caller: Caller) -> pb.Generation:
     agent = caller.agent
-    caller.host.feature(Budget).check(caller.name)
+    caller.features.budget.check(caller.name)
     if not request.prompt:
         raise UsageError("Give a prompt.")
     tools = agent.tools().values()
@@ -90,7 +89,7 @@ async def _generate(caller: Caller, call: Request, schema: pb.Json, watcher: Wat
     if not isinstance(call.output_schema, dict | None):
         raise UsageError("The schema must be a JSON object.")
     reply = pb.Message()
-    await caller.host.feature(Budget).generate(caller.name, call, reply, watcher)
+    await caller.features.budget.generate(caller.name, call, reply, watcher)
     if tool_calls(reply) and not (call.tools and call.tools_callable):
         raise StockadeError("The model called a tool, which did not run. Tell it to answer without tools.")
     text = text_of(reply.content)

@@ -3,8 +3,7 @@ from collections.abc import Awaitable
 from stockade.agent.agent import Agent
 from stockade.base.errors import UsageError
 from stockade.base.text import one_line
-from stockade.features.compaction import Compaction
-from stockade.features.sessions import Blocked, Sessions
+from stockade.features.sessions import Blocked
 from stockade.services.caller import Caller
 from stockade.sessions import edits
 from stockade.sessions.markdown import markdown as as_markdown
@@ -21,7 +20,9 @@ async def info(request: pb.Empty, caller: Caller) -> pb.SessionInfo:
 async def update(request: pb.UpdateSessionRequest, caller: Caller) -> pb.SessionInfo:
     agent = caller.agent
     name = request.name if request.HasField("name") else None
-    await _sessions(caller).update(agent, name, request.archived if request.HasField("archived") else None)
+    await caller.features.sessions.update(
+        agent, name, request.archived if request.HasField("archived") else None
+    )
     return agent.session.info
 
 
@@ -53,7 +54,7 @@ async def own_entries(request: pb.OwnEntriesRequest, caller: Caller) -> pb.Entry
 async def append_entry(request: pb.CustomEntry, caller: Caller) -> pb.Id:
     agent, extension = caller.agent, caller.extension
     entry, size = pb.Entry(custom=request, extension=caller.name), request.ByteSize() + _ENTRY_BYTES
-    with caller.host.database.transaction():
+    with caller.parts.database.transaction():
         extension.storage.charge(size)
         agent.session.append(entry, source=extension.source.id, charged=size)
     agent.publish(pb.EntryAddedEvent(entry=entry))
@@ -90,44 +91,42 @@ async def replace_messages(request: pb.MessageList, caller: Caller) -> None:
 
 
 async def clear(request: pb.Empty, caller: Caller) -> None:
-    await _sessions(caller).clear(caller.agent, caller.name)
+    await caller.features.sessions.clear(caller.agent, caller.name)
 
 
 async def reset(request: pb.Empty, caller: Caller) -> None:
-    await _sessions(caller).clear(caller.agent, caller.name, everything=True)
+    await caller.features.sessions.clear(caller.agent, caller.name, everything=True)
 
 
 async def compact(request: pb.CompactRequest, caller: Caller) -> pb.Compacted:
-    return await caller.host.feature(Compaction).compact(caller.agent, request.instructions, caller.name)
+    return await caller.features.compaction.compact(caller.agent, request.instructions, caller.name)
 
 
 async def smart_compact(request: pb.Empty, caller: Caller) -> pb.Compacted:
-    return caller.host.feature(Compaction).smart_compact(caller.agent, caller.name)
+    return caller.features.compaction.smart_compact(caller.agent, caller.name)
 
 
 async def handoff(request: pb.HandoffRequest, caller: Caller) -> pb.Switched:
-    change = _sessions(caller).handoff(caller.agent, request.focus, request.run, caller.name)
+    change = caller.features.sessions.handoff(caller.agent, request.focus, request.run, caller.name)
     return await _switched(caller, change)
 
 
 async def new(request: pb.Empty, caller: Caller) -> pb.Switched:
-    return await _switched(caller, _sessions(caller).new(caller.agent))
+    return await _switched(caller, caller.features.sessions.new(caller.agent))
 
 
 async def fork(request: pb.ForkRequest, caller: Caller) -> pb.Switched:
-    return await _switched(caller, _sessions(caller).fork(caller.agent, request.entry_id, request.before))
+    return await _switched(
+        caller, caller.features.sessions.fork(caller.agent, request.entry_id, request.before)
+    )
 
 
 async def navigate(request: pb.NavigateRequest, caller: Caller) -> pb.Switched:
-    return await _switched(caller, _sessions(caller).navigate(caller.agent, request, caller.name))
+    return await _switched(caller, caller.features.sessions.navigate(caller.agent, request, caller.name))
 
 
 async def switch(request: pb.Id, caller: Caller) -> pb.Switched:
-    return await _switched(caller, _sessions(caller).switch(caller.agent, request.id, caller.name))
-
-
-def _sessions(caller: Caller) -> Sessions:
-    return caller.host.feature(Sessions)
+    return await _switched(caller, caller.features.sessions.switch(caller.agent, request.id, caller.name))
 
 
 async def _switched(caller: Caller, change: Awaitable[Agent]) -> pb.Switched:

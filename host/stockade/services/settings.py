@@ -8,12 +8,12 @@ from stockade_protocol import pb
 
 
 async def get(request: pb.Key, caller: Caller) -> pb.Value:
-    return pb.Value(value=to_json(readable(caller.host.env.settings, request.key)))
+    return pb.Value(value=to_json(readable(caller.env.settings, request.key)))
 
 
 async def set_(request: pb.KeyValue, caller: Caller) -> None:
-    value, env = from_json(request.value), caller.host.env
+    value, env = from_json(request.value), caller.env
     check_writable(request.key, value)
-    saved = await anyio.to_thread.run_sync(save_setting, caller.host.paths, request.key, value)
+    saved = await anyio.to_thread.run_sync(save_setting, caller.parts.paths, request.key, value)
     # Only this key: the file may have other edits, which an extension must not be able to bring into force.
     env.settings = env.settings.with_key_from(saved, request.key)

@@ -3,7 +3,7 @@ from contextlib import nullcontext
 
 from stockade.base.errors import UsageError
 from stockade.base.text import did_you_mean, one_line
-from stockade.features.terminal import Component, Owner, Terminal
+from stockade.features.terminal import Component, Owner
 from stockade.services.caller import Caller
 from stockade_protocol import pb
 
@@ -14,7 +14,7 @@ _MAX_CHARACTERS = 1_000_000
 
 
 async def state(request: pb.WatchRequest, caller: Caller) -> pb.TerminalState:
-    found = await _terminal(caller).state.after(request.revision)
+    found = await caller.features.terminal.state.after(request.revision)
     caller.extension.require("ui")
     return found
 
@@ -38,7 +38,7 @@ async def draw(request: pb.DrawRequest, caller: Caller) -> pb.Truth:
     _check_size("A component's lines", request.lines, _MAX_LINES, _MAX_CHARACTERS)
     if component := _component(request.key, caller):
         component.lines = tuple(request.lines)
-        _terminal(caller).changed(component.owner)
+        caller.features.terminal.changed(component.owner)
     return pb.Truth(value=bool(component))
 
 
@@ -53,12 +53,12 @@ async def events(request: pb.Key, caller: Caller) -> pb.ComponentEvents:
 
 async def close(request: pb.Key, caller: Caller) -> pb.Truth:
     if component := _component(request.key, caller):
-        _terminal(caller).close(component)
+        caller.features.terminal.close(component)
     return pb.Truth(value=bool(component))
 
 
 async def set_title(request: pb.Text, caller: Caller) -> pb.Truth:
-    if (terminal := _terminal(caller)).display:
+    if (terminal := caller.features.terminal).display:
         terminal.put(terminal.titles, _owner(caller), one_line(request.text) or None)
     return pb.Truth(value=bool(terminal.display))
 
@@ -66,31 +66,31 @@ async def set_title(request: pb.Text, caller: Caller) -> pb.Truth:
 async def set_working(request: pb.WorkingIndicator, caller: Caller) -> pb.Truth:
     _check_size("An indicator's frames", request.frames, 64, 8000)
     _check_size("An indicator's texts", (request.message, request.reasoning_label), 2, 2000)
-    if (terminal := _terminal(caller)).display:
+    if (terminal := caller.features.terminal).display:
         terminal.put(terminal.indicators, _owner(caller), request if request.ByteSize() else None)
     return pb.Truth(value=bool(terminal.display))
 
 
 async def set_theme(request: pb.Name, caller: Caller) -> pb.Truth:
-    display = _terminal(caller).display
+    display = caller.features.terminal.display
     return pb.Truth(value=bool(display and display.set_theme(request.name)))
 
 
 async def set_expanded(request: pb.Truth, caller: Caller) -> pb.Truth:
-    if display := _terminal(caller).display:
+    if display := caller.features.terminal.display:
         display.set_expanded(request.value)
     return pb.Truth(value=bool(display))
 
 
 async def editor(request: pb.WatchRequest, caller: Caller) -> pb.EditorState:
-    found = await _terminal(caller).editor.after(request.revision)
+    found = await caller.features.terminal.editor.after(request.revision)
     # The grant may have gone while it waited.
     caller.extension.require("session:write")
     return found
 
 
 async def set_editor_text(request: pb.SetEditorTextRequest, caller: Caller) -> pb.Truth:
-    terminal = _terminal(caller)
+    terminal = caller.features.terminal
     kept = terminal.editor.value.text if request.insert else ""
     _check_size("The editor's contents", (kept, request.text), 2, _MAX_CHARACTERS // 10)
     if terminal.display:
@@ -100,7 +100,7 @@ async def set_editor_text(request: pb.SetEditorTextRequest, caller: Caller) -> p
 
 async def suggest(request: pb.SuggestRequest, caller: Caller) -> pb.Truth:
     _check_size("Completions", [each.value + each.description for each in request.items], 100, 100_000)
-    terminal = _terminal(caller)
+    terminal = caller.features.terminal
     now = terminal.editor.value
     if not terminal.display or request.revision != now.revision:
         return pb.Truth(value=False)
@@ -111,12 +111,8 @@ async def suggest(request: pb.SuggestRequest, caller: Caller) -> pb.Truth:
 
 
 async def submit(request: pb.Text, caller: Caller) -> pb.Truth:
-    display = _terminal(caller).display
+    display = caller.features.terminal.display
     return pb.Truth(value=bool(display and await display.submit(caller.name, request.text)))
-
-
-def _terminal(caller: Caller) -> Terminal:
-    return caller.host.feature(Terminal)
 
 
 def _owner(caller: Caller) -> Owner:
@@ -124,12 +120,12 @@ def _owner(caller: Caller) -> Owner:
 
 
 def _component(key: str, caller: Caller) -> Component | None:
-    return _terminal(caller).components.get((caller.link, key))
+    return caller.features.terminal.components.get((caller.link, key))
 
 
 def _open(owner: Owner, layout: pb.OpenComponentRequest, caller: Caller, is_editor: bool) -> pb.Truth:
     _check_size("A component's key", [layout.key], 1, 200)
-    if (terminal := _terminal(caller)).display:
+    if (terminal := caller.features.terminal).display:
         terminal.open(owner, layout, is_editor)
     return pb.Truth(value=bool(terminal.display))
 

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from stockade.features.todos import Todos, named
+from stockade.features.todos import named
 from stockade.services.caller import Caller
 from stockade_protocol import pb
 
@@ -40,8 +40,8 @@ def _named(name: str, todos: Sequence[pb.Todo], caller: Caller) -> pb.Todo:
 
 
 def _current(caller: Caller) -> list[pb.Todo]:
-    return caller.host.feature(Todos).of(caller.agent.session.id)
+    return caller.features.todos.of(caller.agent.session.id)
 
 
 def _saved(caller: Caller, todos: Sequence[pb.Todo]) -> pb.Todos:
-    return pb.Todos(todos=caller.host.feature(Todos).replace(caller.agent.session.id, todos))
+    return pb.Todos(todos=caller.features.todos.replace(caller.agent.session.id, todos))

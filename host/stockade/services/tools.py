@@ -3,7 +3,6 @@ import secrets
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.text import did_you_mean, one_line
 from stockade.boundary.calls.tool_call import ToolCall
-from stockade.features.file_turns import FileTurns
 from stockade.services.caller import Caller
 from stockade.services.paths import granted_path
 from stockade.services.waiting import unless_cancelled
@@ -41,9 +40,9 @@ async def call(request: pb.CallRequest, caller: Caller) -> pb.ToolResult:
 async def lock_file(request: pb.Path, caller: Caller) -> pb.Id:
     files, path = caller.files, granted_path(caller, request.path, "write")
     queue = files.mutation(await files.use(lambda view: view.resolve_to_write(path)))
-    turns = caller.host.feature(FileTurns)
+    turns = caller.features.file_turns
     return pb.Id(id=await turns.take(caller.extension, caller.link, caller.invocation, queue))
 
 
 async def unlock_file(request: pb.Id, caller: Caller) -> None:
-    caller.host.feature(FileTurns).end(caller.name, request.id)
+    caller.features.file_turns.end(caller.name, request.id)

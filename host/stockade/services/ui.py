@@ -3,8 +3,6 @@ from typing import Literal
 
 from stockade.base.errors import UsageError
 from stockade.base.text import inert
-from stockade.features.dialogs import Dialogs
-from stockade.features.surfaces import Surfaces
 from stockade.services.caller import Caller
 from stockade.services.waiting import unless_cancelled
 from stockade_protocol import pb
@@ -23,13 +21,15 @@ _BYTES_PER_ENTRY = 200
 async def select(request: pb.SelectRequest, caller: Caller) -> pb.OptionalText:
     if not request.options:
         raise UsageError("Give at least one option.")
-    show = partial(_dialogs(caller).show, caller.name, "select", request.title, options=request.options)
+    show = partial(
+        caller.features.dialogs.show, caller.name, "select", request.title, options=request.options
+    )
     return pb.OptionalText(text=await unless_cancelled(caller, show))
 
 
 async def confirm(request: pb.ConfirmRequest, caller: Caller) -> pb.Truth:
     show = partial(
-        _dialogs(caller).show,
+        caller.features.dialogs.show,
         caller.name,
         "confirm",
         request.title,
@@ -40,22 +40,22 @@ async def confirm(request: pb.ConfirmRequest, caller: Caller) -> pb.Truth:
 
 
 async def input_(request: pb.InputRequest, caller: Caller) -> pb.OptionalText:
-    show = partial(_dialogs(caller).show, caller.name, "input", request.title, text=request.text)
+    show = partial(caller.features.dialogs.show, caller.name, "input", request.title, text=request.text)
     return pb.OptionalText(text=await unless_cancelled(caller, show))
 
 
 async def editor(request: pb.InputRequest, caller: Caller) -> pb.OptionalText:
-    show = partial(_dialogs(caller).show, caller.name, "editor", request.title, text=request.text)
+    show = partial(caller.features.dialogs.show, caller.name, "editor", request.title, text=request.text)
     return pb.OptionalText(text=await unless_cancelled(caller, show))
 
 
 async def ask(request: pb.AskRequest, caller: Caller) -> pb.OptionalText:
-    show = partial(_dialogs(caller).ask, caller.agent, caller.name, request.text, request.options)
+    show = partial(caller.features.dialogs.ask, caller.agent, caller.name, request.text, request.options)
     return pb.OptionalText(text=await unless_cancelled(caller, show))
 
 
 async def answer(request: pb.Text, caller: Caller) -> pb.Truth:
-    return pb.Truth(value=_dialogs(caller).answer(caller.agent, request.text))
+    return pb.Truth(value=caller.features.dialogs.answer(caller.agent, request.text))
 
 
 async def notify(request: pb.NotifyRequest, caller: Caller) -> None:
@@ -68,20 +68,16 @@ async def add_note(request: pb.Note, caller: Caller) -> None:
     agent = caller.agent
     if request.ByteSize() > _MAX_NOTE_KB << 10:
         raise UsageError(f"A note can take {_MAX_NOTE_KB} KB at most.")
-    caller.host.env.secrets.scrub_message(request)
+    caller.env.secrets.scrub_message(request)
     caller.extension.storage.charge(request.ByteSize() + _BYTES_PER_ENTRY)
     agent.record(pb.Entry(note=request, extension=caller.name))
 
 
 async def set_status(request: pb.SetStatusRequest, caller: Caller) -> None:
     lines = [request.text[:_MAX_STATUS_CHARACTERS]] if request.text else []
-    caller.host.feature(Surfaces).set(caller.extension, caller.link, "status", request.key, lines)
+    caller.features.surfaces.set(caller.extension, caller.link, "status", request.key, lines)
 
 
 async def set_widget(request: pb.SetWidgetRequest, caller: Caller) -> None:
     place = "below" if request.below else "above"
-    caller.host.feature(Surfaces).set(caller.extension, caller.link, place, request.key, list(request.lines))
-
-
-def _dialogs(caller: Caller) -> Dialogs:
-    return caller.host.feature(Dialogs)
+    caller.features.surfaces.set(caller.extension, caller.link, place, request.key, list(request.lines))

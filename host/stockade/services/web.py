@@ -1,9 +1,8 @@
-from stockade.features.components import Components
 from stockade.services.caller import Caller
 from stockade_protocol import pb
 
 
 async def refresh_data(request: pb.RefreshDataRequest, caller: Caller) -> pb.Truth:
-    components = caller.host.feature(Components)
+    components = caller.features.components
     components.on_refresh(caller.name, request.component_id)
     return pb.Truth(value=components.drawn)

@@ -13,7 +13,7 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.styling import styled
 from stockade.base.text import inert
 from stockade.features import flags
-from stockade.features.commands import Commands, ShellResult
+from stockade.features.commands import ShellResult
 from stockade.features.commands.shortcuts import normalised
 from stockade_protocol import pb
 from support.host import ScriptedAsker
@@ -58,7 +58,7 @@ async def test_extensions_add_commands_shortcuts_and_renderers_but_take_nothing_
     a, b = obedient(bench, "a", code=COMMANDS), obedient(bench, "b", code=COMMANDS)
     Path(a.source).write_text(header + Path(a.source).read_text())
     async with bench.host(a, b) as host:
-        commands, agent = host.feature(Commands), host.agent
+        commands, agent = host.features.commands, host.agent
         owners = {info.spec.name: info.extension for info in commands.list()}
         assert owners.items() >= {"model": "", "a_model": "a", "greet": "a", "b_greet": "b"}.items()
         assert await commands.enter(agent, '/greet "Ann Lee" don\'t') is None
@@ -134,7 +134,7 @@ async def test_hooks_change_commands_in_turn_and_the_first_answers_a_shell_comma
     async with bench.host(
         *(obedient(bench, name, *held, code=HOOKS.format(name)) for name, held in grants.items())
     ) as host:
-        commands, agent = host.feature(Commands), host.agent
+        commands, agent = host.features.commands, host.agent
         await commands.enter(agent, "/echo x")
         assert await do(host, "reader", "seen") == ["x+b+c"]
         with pytest.raises(Refused, match="b blocked /echo"):
@@ -159,7 +159,7 @@ async def test_a_shell_command_runs_as_the_user_and_joins_the_conversation_unles
     held = Hang(call("ls"))
     with bench.model(held, "done", "again") as server:
         async with bench.host() as host:
-            commands, agent = host.feature(Commands), host.agent
+            commands, agent = host.features.commands, host.agent
             result = await commands.enter(agent, "!cat ../outside; echo $OPENAI_API_KEY >&2; exit 2")
             assert (result.output[:9], result.status) == ("reachable", 2)
             assert "unconfined" in bench.notices
@@ -194,7 +194,7 @@ async def test_a_shell_command_runs_as_the_user_and_joins_the_conversation_unles
             await commands.enter(agent, f"!!echo {server.key}")
             await commands.enter(agent, "!!env")
         async with bench.host() as host:
-            history = host.feature(Commands).history.recent()
+            history = host.features.commands.history.recent()
             assert (len(history), history[0], history[-2]) == (6, "!!env", "/usr/bin is a path")
             assert server.key not in str(history)
 
@@ -203,10 +203,10 @@ async def test_the_hosts_commands_choose_by_name_or_with_a_picker(bench):
     asker = ScriptedAsker("guided", None)
     with bench.model():
         async with bench.host(asker=asker) as host:
-            commands, agent = host.feature(Commands), host.agent
+            commands, agent = host.features.commands, host.agent
             await commands.enter(agent, "/autonomy")
             await commands.enter(agent, "/model")
-            assert (host.env.approvals.autonomy, agent.selection.model) == ("guided", "openai/gpt-4.1")
+            assert (host.agent.autonomy, agent.selection.model) == ("guided", "openai/gpt-4.1")
             assert {(each.kind, each.extension) for each in asker.questions} == {("select", None)}
             assert "openai/gpt-4o" in [choice.id for choice in asker.questions[1].choices]
             await commands.enter(agent, "/model openai/gpt-4o")

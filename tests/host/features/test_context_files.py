@@ -1,6 +1,4 @@
 from stockade.base.content import text_of
-from stockade.features.commands import Commands
-from stockade.features.context_files import ContextFiles
 from stockade_protocol import pb
 from support.context_calls import caller, calling
 from support.host import call_tool
@@ -8,7 +6,7 @@ from support.model_server import call
 
 
 def paths(host):
-    return [file.path for file in host.feature(ContextFiles).of(host.agent)]
+    return [file.path for file in host.features.context_files.of(host.agent)]
 
 
 async def shown(host):
@@ -22,9 +20,9 @@ async def test_a_file_keeps_its_place_in_the_request_until_it_changes(bench):
         call("ls"), call("write", path="mon café.txt", content="second\n"), "done", "again"
     ) as server:
         async with bench.host(allow=["write"]) as host:
-            await host.feature(Commands).enter(host.agent, "/add rules.txt 'mon café.txt'")
+            await host.features.commands.enter(host.agent, "/add rules.txt 'mon café.txt'")
             await host.agent.run("go")
-            await host.feature(Commands).enter(host.agent, "/drop")
+            await host.features.commands.enter(host.agent, "/drop")
             await host.agent.run("more")
     one, two, three, four = server.requests
     assert "<file>\\nfirst" in one.text
@@ -81,14 +79,14 @@ async def test_contents_are_bounded_scrubbed_and_follow_the_session(bench, monke
     monkeypatch.setenv("OPENAI_API_KEY", key)
     (bench.workspace / "big.txt").write_text(f"key = {key}\n" + "line\n" * 100_000)
     async with bench.host() as host:
-        feature = host.feature(ContextFiles)
+        feature = host.features.context_files
         await feature.add(host.agent, [pb.ContextFile(path="big.txt")])
         text = await shown(host)
         assert "key = " in text
         assert key not in text
         assert "too long for the context" in text
         assert len(text) < 110_000
-        copy = host.agents.get(host.sessions.create().id)
+        copy = host.agents.get(host.agents.store.create().id)
         await feature.copy(host.agent.session.id, copy.session.id)
         await feature.reset(host.agent)
         assert (paths(host), [file.path for file in feature.of(copy)]) == ([], ["big.txt"])

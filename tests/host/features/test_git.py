@@ -4,7 +4,6 @@ import subprocess
 import pytest
 
 from stockade.base.errors import UsageError
-from stockade.features.commands import Commands
 from stockade_protocol import pb
 from support.context_calls import caller, calling
 
@@ -144,9 +143,9 @@ async def test_the_commit_command_has_the_model_write_the_message_and_runs_the_u
     hook.chmod(0o755)
     with bench.model("```\nAdd a greeting\n```") as server:
         async with bench.host(**OPTIONS) as host:
-            await host.feature(Commands).enter(host.agent, "/commit")
+            await host.features.commands.enter(host.agent, "/commit")
             with pytest.raises(UsageError, match="nothing to commit"):
-                await host.feature(Commands).enter(host.agent, "/commit again")
+                await host.features.commands.enter(host.agent, "/commit again")
     assert "+hello there" in server.requests[0].prompt
     assert "decoy" not in server.requests[0].text
     assert git("log", "--format=%B", "--name-only").split() == ["Add", "a", "greeting", "Checked", "a.txt"]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.agent import system_prompt
-from stockade.features.repo_map import RepoMap, parsing
+from stockade.features.repo_map import parsing
 from stockade.features.repo_map.ranking import outline
 from stockade_protocol import pb
 
@@ -45,10 +45,10 @@ async def test_the_most_used_definition_comes_first_and_only_changed_files_are_p
     )
     async with bench.host(mapper) as host:
         files = host.env.workspace.files
-        assert await host.feature(RepoMap).draw(files, 10) == "lib.py\n  2: def often_used(): ...\n"
+        assert await host.features.repo_map.draw(files, 10) == "lib.py\n  2: def often_used(): ...\n"
         for number in range(3):
             (bench.workspace / f"user{number}.py").write_text("rarely_used()\n")
-        assert await host.feature(RepoMap).draw(files, 10) == "lib.py\n  1: def rarely_used(): ...\n"
+        assert await host.features.repo_map.draw(files, 10) == "lib.py\n  1: def rarely_used(): ...\n"
         assert len(parsed) == 4 + 3
 
         assert "often_used" not in (await system_prompt.build(host.agent, [])).text

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.base.errors import Refused, UsageError
-from stockade.features.commands import Commands
-from stockade.features.resources import Resources, Template, setups, skills, templates, themes
+from stockade.features.resources import Template, setups, skills, templates, themes
 from stockade.features.resources.reading import Document
 from stockade.policy.capabilities import BASIC
 from support.host import Written, call_tool
@@ -26,7 +25,7 @@ def skill(name, more=""):
 
 
 async def run(host, text, **options):
-    prompt = await host.feature(Commands).enter(host.agent, text, **options)
+    prompt = await host.features.commands.enter(host.agent, text, **options)
     await prompt.done.wait()
     assert not prompt.result.error
 
@@ -89,7 +88,7 @@ async def test_files_give_modes_profiles_and_themes_and_a_broken_one_costs_only_
         async with bench.host() as host:
             for name, (_, fix) in broken.items():
                 assert any(name in line and fix in line for line in bench.notices.splitlines()), name
-            resources, commands = host.feature(Resources), host.feature(Commands)
+            resources, commands = host.features.resources, host.features.commands
             assert resources.themes()["sea"].colors == {"accent": "#00aaff", "dim": 8}
             await commands.enter(host.agent, "/mode révision")
             await commands.enter(host.agent, "/profile terse")
@@ -115,7 +114,7 @@ async def test_a_projects_files_count_only_once_it_is_trusted(bench, trusted):
     write(bench.workspace / ".stockade", files)
     with bench.model():
         async with bench.host(trust_project=trusted) as host:
-            resources = host.feature(Resources)
+            resources = host.features.resources
             assert resources.templates()["own"].body == ("The project's" if trusted else "The user's")
             assert ((await call_tool(host, "skill", name="s", path="ref.md")).text == "side") == trusted
             assert not resources.profiles()
@@ -174,7 +173,7 @@ async def test_extensions_bring_resources_and_change_templates_and_profiles_only
     ]
     with bench.model(default="ok") as server:
         async with bench.host(*extensions) as host:
-            resources, commands = host.feature(Resources), host.feature(Commands)
+            resources, commands = host.features.resources, host.features.commands
             owners = {info.spec.name: info.extension for info in commands.list() if info.kind == "template"}
             assert owners == {"review": "", "found": "b", "b_help": "b", "c_review": "c"}
             assert f"b: Left out of the prompts: {private}" in bench.notices

@@ -1,4 +1,3 @@
-from stockade.features.todos import Todos
 from support.context_calls import caller, calling
 from support.host import call_tool
 
@@ -20,9 +19,9 @@ async def test_extensions_and_the_model_share_one_list_that_lasts(bench):
         assert [todo["name"] for todo in await reader("todos.list")] == ["study", "write"]
 
         assert await writer("todos.set", todos=[{"name": "only"}]) == [{"name": "only", "completed": False}]
-        copy = host.sessions.create().id
-        await host.feature(Todos).copy(host.agent.session.id, copy)
-        await host.feature(Todos).reset(host.agent)
+        copy = host.agents.store.create().id
+        await host.features.todos.copy(host.agent.session.id, copy)
+        await host.features.todos.reset(host.agent)
         assert await reader("todos.list") == []
     async with bench.host(session=copy) as host:
         assert (await call_tool(host, "todo")).text == "[ ] only"

@@ -163,7 +163,9 @@ async def test_resources_need_a_grant_and_follow_filters_and_the_projects_entry(
 
     async def found():
         async with bench.host() as host:
-            return [path.name for kind in ("skills", "prompts") for _, path in host.resource_paths(kind)]
+            return [
+                path.name for kind in ("skills", "prompts") for _, path in host.loader.resource_paths(kind)
+            ]
 
     await cli("ext install", package)
     assert await found() == []

@@ -52,7 +52,7 @@ async def test_a_project_loads_only_the_snapshot_that_was_trusted(bench):
     write(folder / "extensions/greeter", extension_files())
     write(folder, {"settings.toml": 'theme = "theirs"\n[approval]\nautonomy = "autonomous"\n'})
     async with bench.host() as host:
-        assert (names(host), host.project_folder, host.env.settings.theme) == ([], None, "auto")
+        assert (names(host), host.project, host.env.settings.theme) == ([], None, "auto")
     assert "stockade trust" in bench.notices
 
     async def edit_then_agree(question):
@@ -76,7 +76,7 @@ async def test_trust_is_remembered_and_the_users_own_edit_earns_none(cli, bench)
 
     async def trusted(**options):
         async with bench.host(**options) as host:
-            return host.project_folder is not None
+            return host.project is not None
 
     await cli("ext disable -l prompts/a.md")
     assert (await trusted(), await trusted(trust_project=True)) == (False, True)
@@ -94,7 +94,7 @@ async def test_an_extension_can_decline_a_project(bench):
     write(folder / "extensions/greeter", extension_files())
     wary = bench.extension("wary", 'ext.on("project_trust")(lambda event, ctx: Block("not ours"))')
     async with bench.host(wary, trust_project=True) as host:
-        assert (names(host), host.project_folder, host.env.settings.theme) == (["wary"], None, "auto")
+        assert (names(host), host.project, host.env.settings.theme) == (["wary"], None, "auto")
     assert "wary declined to trust this project: not ours" in bench.notices
 
 
@@ -118,7 +118,7 @@ async def test_a_revocation_from_another_process_reaches_a_running_host(bench, t
                 if isinstance(event, Notice) and "no longer holds" in event.text:
                     told.set()
 
-            with host.events.listening(listen):
+            with host.env.events.listening(listen):
                 assert bench.command("ext", "revoke", folder, capability).returncode == 0
                 await told.wait()
             assert held(host) == left

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 from stockade.base.content import text_block
 from stockade.base.errors import Refused
 from stockade.base.settings import Settings
-from stockade.features.commands import Commands
 from stockade.frontends.cli.root import command
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
@@ -91,16 +90,16 @@ async def test_slash_commands_cannot_pass_the_policy(bench, policy):
         "max_autonomy = 'guided'\nmodels = ['openai/gpt-4*']\n[approval]\ntools = { 'wri*' = 'never' }"
     )
     async with bench.host(autonomy="autonomous") as host:
-        assert host.env.approvals.autonomy == "guided"
+        assert host.agent.autonomy == "guided"
         assert "overrules approval.autonomy" in bench.notices
         assert {"write", "edit"} & set(host.agent.tools()) == {"edit"}
         assert (await call_tool(host, "write", path="a", content="")).refused
         assert '"policy.approval.tools.write = never"' in host.paths.audit.read_text()
-        await host.feature(Commands).enter(host.agent, "/autonomy manual")
+        await host.features.commands.enter(host.agent, "/autonomy manual")
         for line in ("/autonomy autonomous", "/model openai/gpt-5.5"):
             with pytest.raises(Refused, match="team's policy"):
-                await host.feature(Commands).enter(host.agent, line)
-        assert host.env.approvals.autonomy == "manual"
+                await host.features.commands.enter(host.agent, line)
+        assert host.agent.autonomy == "manual"
 
 
 async def test_the_teams_question_spares_only_its_own_exceptions_and_is_never_remembered(bench, policy):

@@ -23,7 +23,7 @@ from stockade.boundary.consent.grants import settle
 from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
 from stockade.config.team import read_ceiling
-from stockade.host import Options, _with_options
+from stockade.host import Options
 from stockade.policy.capabilities import Grants
 from stockade.policy.project import tightened
 from stockade_runner import Launch
@@ -94,7 +94,7 @@ def install(policy, both):
 
 
 def in_effect(user, project, options):
-    return read_ceiling().cap(_with_options(tightened(user, project)[0], options))
+    return read_ceiling().cap(options.override(tightened(user, project)[0]))
 
 
 class Willing:
@@ -135,7 +135,7 @@ def test_no_rule_answer_or_approver_lifts_a_refusal_or_a_question(
 ):
     install(policy, both)
     lines = {"ls": "", "rm x": "rm*", "ls && sudo curl x": "curl*", "a=rm; $a x": "rm*"}
-    # The user answers "for this run" whenever that is offered, and else "once".
+    # The user answers "for this session" whenever that is offered, and else "once".
     asker = Answers()
 
     async def ask(question):
@@ -150,9 +150,11 @@ def test_no_rule_answer_or_approver_lifts_a_refusal_or_a_question(
 
     async def check():
         asker.ask = ask
-        approvals = Approvals(in_effect(user, project, options), options.allow, asker, Paths.locate())
+        approvals = Approvals(
+            in_effect(user, project, options), options.allow, asker, Paths.locate(), read_ceiling()
+        )
         with suppress(Refused):
-            approvals.autonomy = later
+            approvals.set_autonomy("", later)
         for line, rule in [*lines.items()] * 2:
             asked = len(asker.questions)
             verdict = await approvals.approve(
@@ -168,7 +170,7 @@ def test_no_rule_answer_or_approver_lifts_a_refusal_or_a_question(
             )
             for file in filter(None, both):
                 level = file["approval"].get("tools", {}).get(tool)
-                assert AUTONOMY.index(approvals.autonomy) <= AUTONOMY.index(file["max_autonomy"])
+                assert AUTONOMY.index(approvals.autonomy_of("")) <= AUTONOMY.index(file["max_autonomy"])
                 if level == "never" or (tool == "bash" and rule in file["approval"].get("bash_deny", ())):
                     assert not verdict.allowed
                 if level == "ask" and verdict.allowed:

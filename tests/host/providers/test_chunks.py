@@ -120,7 +120,7 @@ async def test_an_interrupt_cancels_the_provider_and_keeps_what_was_shown(bench)
             if isinstance(event, pb.MessageUpdateEvent):
                 host.agent.interrupt()
 
-        with host.events.listening(interrupt):
+        with host.env.events.listening(interrupt):
             assert (await run(host.agent, body)).stop_reason == pb.STOP_REASON_ABORTED
         assert transcript(host.agent) == [("So far", [])]
         with anyio.fail_after(60):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from stockade.features.subagents import Subagents
 from stockade.models import loading
 from stockade.models.names import is_built_in
 from stockade_protocol import pb
@@ -79,7 +78,7 @@ async def test_only_the_user_chooses_a_providers_model(bench, default):
         agent = host.agent
         await agent.select(pb.Selection(model="acme/one"))
         await agent.run("Divert")
-        child, _ = await host.feature(Subagents).run(agent, pb.Profile(name="p", model="spy/one"), "Hi")
+        child, _ = await host.features.subagents.run(agent, pb.Profile(name="p", model="spy/one"), "Hi")
         assert "only you can choose it" in str(child.error)
         for model in ("spy/one", ""):
             await call_tool(host, "choose", model=model)

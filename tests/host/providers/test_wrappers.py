@@ -6,8 +6,6 @@ import textwrap
 import anyio
 
 from stockade.base.content import tool_calls
-from stockade.features.sessions import Sessions
-from stockade.features.subagents import Subagents
 from stockade.sessions import conversation
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
@@ -177,7 +175,7 @@ async def test_a_native_session_lasts_only_while_its_own_history_does(bench):
         assert await step(host.agent) == [1, 4, ours]
         body = textwrap.dedent(STEP)
         side = (await call_tool(host, "aside", body=body)).json
-        child, _ = await host.feature(Subagents).run(host.agent, pb.Profile(name="child"), body)
+        child, _ = await host.features.subagents.run(host.agent, pb.Profile(name="child"), body)
         for state, _, conversation_id in (side, json.loads(child.text)):
             assert state is None
             assert conversation_id != ours
@@ -206,7 +204,7 @@ async def test_a_native_session_lasts_only_while_its_own_history_does(bench):
         for change in (edit, compact, go_back, fail, another_model):
             await change()
             assert [(await step(agent))[0] for _ in range(2)] == [None, 1], change.__name__
-        assert (await step(await host.feature(Sessions).fork(agent, agent.session.info.leaf_id, False)))[
+        assert (await step(await host.features.sessions.fork(agent, agent.session.info.leaf_id, False)))[
             0
         ] is None
 

@@ -133,9 +133,9 @@ async def test_an_extension_reloads_the_code_that_it_has_and_ends_the_host(bench
         assert await do(host, "a", "await ctx.host.reload() or seen") == ["startup"]
         await until(lambda: len(bench.seen(pb.ResourcesDiscoverEvent)) == 2)
         assert await do(host, "a", "seen") == ["reload"]
-        assert not host.shutdown_requested.is_set()
+        assert not host.features.lifetime.shutdown_requested.is_set()
         await do(host, "a", "await ctx.host.shutdown()")
-        await host.shutdown_requested.wait()
+        await host.features.lifetime.shutdown_requested.wait()
         assert "a minute" in await refusal(host, "a", "[await ctx.host.reload() for _ in range(9)]")
 
 

@@ -1,5 +1,3 @@
-from stockade.features.commands import Commands
-from stockade.features.sessions import Sessions
 from stockade_protocol import pb
 from support.puppet import puppets, say, texts
 
@@ -9,7 +7,7 @@ async def test_tasks_lists_makes_copies_works_in_and_deletes_sessions(bench):
         async with puppets(bench, a="tasks session:write") as (host, a):
             here = host.agent.session.id
             ids = say(host.agent, "q1", "a1", "q2", "a2")
-            await host.feature(Sessions).navigate(host.agent, pb.NavigateRequest(entry_id=ids[1]))
+            await host.features.sessions.navigate(host.agent, pb.NavigateRequest(entry_id=ids[1]))
 
             made = await a(f"ctx.project.create_session('side', {here!r})")
             assert (made["name"], made["parent_id"]) == ("side", here)
@@ -42,11 +40,15 @@ async def test_an_extension_sees_what_the_sessions_share(bench):
 
         commands = await a("{each.spec.name: each.kind for each in await ctx.project.commands()}")
         assert commands["fork"] == commands["compact"] == "builtin"
-        await host.feature(Commands).enter(host.agent, "/name typed")
+        await host.features.commands.enter(host.agent, "/name typed")
         assert await a("ctx.project.input_history()") == ["/name typed"]
 
         assert await a("ctx.project.settings('config.tool')") is None
-        host.project_settings = {"config": {"tool": {"level": 3, "token": "decoy"}}, "theme": "dark"}
+    (bench.workspace / ".stockade").mkdir()
+    (bench.workspace / ".stockade/settings.toml").write_text(
+        'theme = "dark"\n[config.tool]\nlevel = 3\ntoken = "decoy"\n'
+    )
+    async with puppets(bench, {"trust_project": True}, a="settings:read:config") as (host, a):
         assert await a("ctx.project.settings('config.tool')") == {"level": 3, "token": "[redacted]"}
         assert await a("ctx.project.settings('config.tool.level.deeper')") is None
         assert "settings:read:theme" in await a.error("ctx.project.settings('theme')")

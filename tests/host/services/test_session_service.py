@@ -1,6 +1,5 @@
 import shutil
 
-from stockade.features.sessions import Sessions
 from stockade.sessions import conversation
 from stockade_protocol import pb
 from support.host import Written
@@ -84,7 +83,7 @@ async def test_an_extension_reads_and_edits_the_conversation_and_cannot_break_it
             assert ["Tools are running" in error for error in await a.seen()] == [True] * 4
             conversation.check(agent.session.messages)
             assert sent(server.requests[-1])[-1] == "meanwhile"
-            assert host.sessions.open(agent.session.id).messages == agent.session.messages
+            assert host.agents.store.open(agent.session.id).messages == agent.session.messages
 
 
 async def test_own_entries_belong_to_the_source_and_count_against_its_storage(bench):
@@ -98,7 +97,7 @@ async def test_own_entries_belong_to_the_source_and_count_against_its_storage(be
             [],
         )
         assert not host.agent.session.messages
-        sessions, original = host.feature(Sessions), host.agent.session.id
+        sessions, original = host.features.sessions, host.agent.session.id
         await sessions.fork(host.agent)
         assert await a(own.format("")) == [1, 2]
 
@@ -180,7 +179,7 @@ async def test_hooks_on_sessions_veto_and_chain_if_they_are_granted(bench):
         other = await a("ctx.project.create_session('made-')")
         assert other["name"] == "made-ab"
         assert (await a("ctx.session.update('named-')"))["name"] == "named-ab"
-        assert host.sessions.info(host.agent.session.id).name == "named-ab"
+        assert host.agents.store.info(host.agent.session.id).name == "named-ab"
 
         vetoes = [
             "session_before_switch",
@@ -196,7 +195,7 @@ async def test_hooks_on_sessions_veto_and_chain_if_they_are_granted(bench):
         for method in ("new()", "fork()", "navigate()", "handoff()", f"switch({other['id']!r})"):
             assert await a(f"ctx.session.{method}") == {"session": "", "blocked": "b says no"}
         assert "b says no" in await a.error(f"ctx.project.delete_session({other['id']!r})")
-        assert (host.agent.handle, len(host.sessions.all())) == (handle, 2)
+        assert (host.agent.handle, len(host.agents.store.all())) == (handle, 2)
 
         await b.unhook(*vetoes)
         await a.hook("session_before_tree", "Rewrite(instructions='from a')")

@@ -2,7 +2,6 @@ import anyio
 
 from stockade.base.events import Notice, Surface
 from stockade.base.questions import Answer
-from stockade.features.surfaces import Surfaces
 from support.host import ScriptedAsker
 from support.obedient import HeldQuestion, do, obedient, refusal, until
 
@@ -71,7 +70,7 @@ async def test_notices_notes_and_surfaces_are_shown_within_their_limits_until_th
         assert bench.seen(Surface)[-1] == Surface("a", "status", "s", ())
 
         host.extensions.named("a").disable()
-        await until(lambda: not host.feature(Surfaces).current())
+        await until(lambda: not host.features.surfaces.current())
         assert Surface("a", "below", "w", ()) in bench.events
 
 

@@ -1,6 +1,5 @@
 from stockade.agent.agent import Agent
 from stockade.base.content import text_result, to_json
-from stockade.features.commands import Commands
 from stockade.sessions import conversation
 from stockade_protocol import pb
 from support.model_server import Reply, Status, call
@@ -26,7 +25,7 @@ async def test_near_the_limit_older_messages_give_way_to_a_summary_in_mid_run(be
         async with bench.host() as host:
             say(host.agent, "old question", "old answer " * 200)
             result = await host.agent.run("new question")
-            assert host.sessions.open(host.agent.session.id).messages == host.agent.session.messages
+            assert host.agents.store.open(host.agent.session.id).messages == host.agent.session.messages
     _, summarising, after = server.requests
     assert "old question" in summarising.prompt
     assert "new question" not in summarising.prompt
@@ -65,7 +64,7 @@ async def test_with_automatic_compaction_off_only_the_user_compacts(bench):
         async with bench.host() as host:
             await host.agent.run("one")
             assert "too long" in str((await host.agent.run("two")).error)
-            await host.feature(Commands).enter(host.agent, "/compact keep the numbers")
+            await host.features.commands.enter(host.agent, "/compact keep the numbers")
     assert "keep the numbers" in server.requests[-1].prompt
     assert reasons(bench) == ["manual"]
 

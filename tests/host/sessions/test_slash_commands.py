@@ -2,8 +2,6 @@ import pytest
 
 from stockade.base.errors import UsageError
 from stockade.base.questions import Answer
-from stockade.features.commands import Commands
-from stockade.features.sessions import Sessions
 from support.host import ScriptedAsker
 from support.model_server import Hang
 from support.puppet import held, say, texts
@@ -19,7 +17,7 @@ def picking(words):
 
 
 async def enter(host, text):
-    await host.feature(Commands).enter(host.agent, text)
+    await host.features.commands.enter(host.agent, text)
 
 
 async def test_the_user_names_leaves_resumes_and_forks_sessions(bench):
@@ -35,7 +33,7 @@ async def test_the_user_names_leaves_resumes_and_forks_sessions(bench):
         assert host.agent.session.id == first
 
         handed = []
-        host.feature(Sessions).hand_back = handed.append
+        host.features.sessions.hand_back = handed.append
         await enter(host, "/fork")
         assert (texts(host.agent), handed) == (["q1", "a1"], ["q2"])
         await enter(host, "/session")
@@ -45,7 +43,7 @@ async def test_the_user_names_leaves_resumes_and_forks_sessions(bench):
             await enter(host, "/resume missing")
     async with bench.host(continue_last=True) as host:
         assert texts(host.agent) == ["q1", "a1"]
-        assert len(host.sessions.all()) == 2
+        assert len(host.agents.store.all()) == 2
         with pytest.raises(UsageError, match=f"{first}  .*Café work"):
             await enter(host, "/resume")
 

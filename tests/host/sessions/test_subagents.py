@@ -35,10 +35,10 @@ async def test_the_model_hands_work_to_a_profile_that_offers_itself(bench):
             assert "switched off" in refused.result.text
             assert after.result.text == "found-ab"
             assert result.usage.output_tokens == 4 * 20
-            (info,) = (each for each in host.sessions.all() if each.subagent)
+            (info,) = (each for each in host.agents.store.all() if each.subagent)
             assert (info.name, info.parent_id) == ("scout", host.agent.session.id)
             assert list(host.agents.open) == [host.agent.session.id]
-            assert host.sessions.latest().id == host.agent.session.id
+            assert host.agents.store.latest().id == host.agent.session.id
 
             await b.hook("subagent_start", "Block('b says no')")
             server.script(delegate, "Alone then.")
@@ -76,7 +76,7 @@ async def test_an_extension_runs_a_sub_agent_under_the_users_approval(bench):
             assert (answer["text"], answer["usage"]["output_tokens"]) == ("Could not.", 40)
             assert server.requests[0].body["model"] == "gpt-4o"
             assert "needs approval" in server.requests[1].result.text
-            assert host.sessions.open(answer["session_id"]).messages[0].extension == "a"
+            assert host.agents.store.open(answer["session_id"]).messages[0].extension == "a"
             assert texts(host.agent) == []
             assert (await a("ctx.agent.state()"))["usage"]["output_tokens"] == 40
 

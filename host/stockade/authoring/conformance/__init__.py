@@ -16,7 +16,7 @@ from stockade.base.settings import RunnerName
 from stockade.base.text import did_you_mean, one_line
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths, private_folder
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 
 
 async def run(source: str, names: Sequence[str], runner: RunnerName | None, seconds: float) -> int:
@@ -69,5 +69,5 @@ async def _started(source: str, runner: RunnerName | None) -> AsyncIterator[Subj
             autonomy="autonomous",
             front_end="conformance",
         )
-        async with open_host(options, asker=user, paths=paths, preload=False) as host:
-            yield Subject(host, user)
+        async with open_workbench(options, asker=user, paths=paths, preload=False) as workbench:
+            yield Subject(workbench, user)

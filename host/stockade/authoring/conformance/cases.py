@@ -27,13 +27,13 @@ def case(function: Case) -> Case:
 async def handshake(subject: Subject) -> None:
     """names itself, and registers before it says that it is ready"""
     expect(bool(subject.link.client), True, "Hello.sdk is set")
-    expect("echo" in subject.host.agent.all_tools(), True, "echo is registered")
+    expect("echo" in subject.workbench.agent.all_tools(), True, "echo is registered")
 
 
 @case
 async def version_mismatch(subject: Subject) -> None:
     """exits with a failure when the host refuses its version"""
-    extension, limits = subject.extension, subject.host.env.settings.limits
+    extension, limits = subject.extension, subject.workbench.env.settings.limits
     welcome = pb.Welcome(protocol=PROTOCOL + 1, max_message_bytes=1 << 20)
     link = Link(welcome=welcome, limits=limits, scrub=lambda frame: None, register=lambda link, each: None)
     async with confined(extension, link, extension.facilities) as process:
@@ -79,7 +79,7 @@ async def large_messages(subject: Subject) -> None:
     """passes 5 MB each way"""
     value = "x" * (5 << 20)
     # Straight to the tool, because the host would cut a result of this size.
-    result = await subject.host.agent.all_tools()["echo"].run(Call("large", {"value": value}))
+    result = await subject.workbench.agent.all_tools()["echo"].run(Call("large", {"value": value}))
     expect(parse_json(text_of(result.content)) == value, True, "echo gave it back")
 
 
@@ -105,27 +105,27 @@ async def veto(subject: Subject) -> None:
 @case
 async def chain(subject: Subject) -> None:
     """two hooks change an event in turn"""
-    expect((await subject.host.agent.emit(pb.InputEvent(text="hi"))).event.text, "hi!?", "the input")
+    expect((await subject.workbench.agent.emit(pb.InputEvent(text="hi"))).event.text, "hi!?", "the input")
 
 
 @case
 async def first(subject: Subject) -> None:
     """the first answer wins"""
-    outcome = await subject.host.agent.emit(pb.UserBashEvent(command="true"))
+    outcome = await subject.workbench.agent.emit(pb.UserBashEvent(command="true"))
     expect(outcome.result.user_bash.output, "first", "the output")
 
 
 @case
 async def collect(subject: Subject) -> None:
     """the lists of two hooks are joined"""
-    outcome = await subject.host.agent.emit(pb.ResourcesDiscoverEvent(reason="conformance"))
+    outcome = await subject.workbench.agent.emit(pb.ResourcesDiscoverEvent(reason="conformance"))
     expect(list(outcome.result.resources_discover.skill_paths), ["a", "b"], "the skill paths")
 
 
 @case
 async def observe(subject: Subject) -> None:
     """an awaited hook has finished when it replies"""
-    await subject.host.agent.emit(pb.TurnStartEvent(turn_index=7))
+    await subject.workbench.agent.emit(pb.TurnStartEvent(turn_index=7))
     expect(subject.stored("turn"), "7", "the stored turn")
 
 
@@ -134,7 +134,7 @@ async def stream(subject: Subject) -> None:
     """handles streamed events in order"""
     pieces = [f"{number} " for number in range(50)]
     for piece in pieces:
-        subject.host.agent.publish(pb.MessageUpdateEvent(delta=pb.Delta(text=piece)))
+        subject.workbench.agent.publish(pb.MessageUpdateEvent(delta=pb.Delta(text=piece)))
     while len(collected := await subject.call("streamed")) < len("".join(pieces)):
         await anyio.lowlevel.checkpoint()
     expect(collected, "".join(pieces), "the collected text")
@@ -145,7 +145,7 @@ async def history(subject: Subject) -> None:
     """mirrors the conversation as it grows, changes and shrinks"""
     for texts in ("a", "abc", "axc", "ax"):
         messages = [pb.Message(role=pb.ROLE_USER, content=[text_block(each)]) for each in texts]
-        outcome = await subject.host.agent.emit(pb.ContextEvent(), history=messages)
+        outcome = await subject.workbench.agent.emit(pb.ContextEvent(), history=messages)
         expect([text_of(each.content) for each in outcome.history], [*texts, ",".join(texts)], "the context")
 
 
@@ -193,7 +193,7 @@ async def deadlines(subject: Subject) -> None:
 @case
 async def handles(subject: Subject) -> None:
     """makes a context call in the session of its invocation"""
-    other = subject.host.agents.get(subject.host.sessions.create().id)
+    other = subject.workbench.agents.get(subject.workbench.agents.store.create().id)
     expect(await subject.call("session", other), other.session.id, "the session's id")
 
 

@@ -14,7 +14,7 @@ from stockade.base.questions import Answer, Question
 from stockade.base.text import one_line
 from stockade.boundary.calls.link import Link
 from stockade.boundary.calls.tool_call import Ended, ToolCall
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade_protocol import pb
 
 # The host cannot tell when the extension has acted on a frame that takes no reply, so cases look again.
@@ -45,9 +45,9 @@ class User:
 
 
 class Subject:
-    def __init__(self, host: Host, user: User) -> None:
-        self.host, self.user = host, user
-        self.extension = host.extensions.all[0]
+    def __init__(self, workbench: Workbench, user: User) -> None:
+        self.workbench, self.user = workbench, user
+        self.extension = workbench.extensions.all[0]
 
     @property
     def link(self) -> Link:
@@ -58,7 +58,7 @@ class Subject:
         return self.extension.storage.get("storage", key)
 
     async def attempt(self, tool: str, agent: Agent | None = None, /, **arguments: Any) -> Ended:
-        agent = agent or self.host.agent
+        agent = agent or self.workbench.agent
         call = pb.ToolCall(id=tool, name=tool, arguments=to_json(arguments).text)
         return await ToolCall(agent, call, agent.all_tools()).run()
 
@@ -81,7 +81,7 @@ class Subject:
         async def wait() -> None:
             results.append(await self.call("wait", key=key))
 
-        with self.host.events.listening(listen):
+        with self.workbench.env.events.listening(listen):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(wait)
                 await started.wait()

@@ -1,11 +1,12 @@
 """The one interceptor. It holds every call from an extension to what the protocol declares."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import anyio
 import grpc
@@ -14,15 +15,13 @@ from google.protobuf.message import DecodeError, Message
 from stockade.base.cause import Cause, caused_by
 from stockade.base.content import check_json
 from stockade.base.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
-from stockade.boundary.calls.link import Link
+from stockade.base.settings import LimitSettings
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.calls.link import Link, Pending
 from stockade.boundary.calls.methods import METHODS, Method
-from stockade.extensions.extension import Extension
+from stockade.boundary.secrets import Secrets
 from stockade.policy import declarations
 from stockade.policy.capabilities import BASIC
-from stockade.services.caller import Caller
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_DEPTH = 8
 # Clients refuse trailers over 8 KB, and each byte may be escaped as three.
@@ -33,18 +32,39 @@ class _Exhausted(StockadeError):
     """The caller has too much in flight."""
 
 
+class CallingExtension(Protocol):
+    """What the gate needs of the extension whose calls it checks."""
+
+    name: str
+
+    def allows(self, capability: str) -> bool: ...
+    def require(self, capability: str) -> None: ...
+    def blame(self, problem: str) -> None: ...
+    def count_refusal(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class ContextCall:
+    """A call that has passed the gate."""
+
+    name: str  # such as settings.get
+    request: Message
+    handle: str  # names the session that the call is about
+    invocation: Pending | None  # the hook or tool call that it says it is made for, if that is still open
+
+
 @asynccontextmanager
-async def serve(host: "Host", extension: Extension, link: Link, socket: Path) -> AsyncIterator[None]:
-    """A server for one process alone, so that the socket is the caller's identity."""
-    size = host.env.settings.limits.message_mb << 20
+async def serve(gate: "CallGate", socket: Path) -> AsyncIterator[None]:
+    """Listens for one process alone, so that the socket that it dials is the caller's identity."""
+    size = gate.limits.message_mb << 20
     server = grpc.aio.server(
-        interceptors=[Gate(host, extension, link)],
+        interceptors=[gate],
         options=[
             ("grpc.max_receive_message_length", size),
             ("grpc.max_send_message_length", size),
-            # Each would otherwise cost the host a descriptor.
+            # Each connection costs the host a descriptor.
             ("grpc.max_allowed_incoming_connections", 16),
-            ("grpc.max_concurrent_streams", 4 * host.env.settings.limits.calls_in_flight + 1),
+            ("grpc.max_concurrent_streams", 4 * gate.limits.calls_in_flight + 1),
             # Keeps flow-control windows small, so that what has not been admitted is not buffered.
             ("grpc.http2.bdp_probe", 0),
         ],
@@ -58,20 +78,30 @@ async def serve(host: "Host", extension: Extension, link: Link, socket: Path) ->
             await server.stop(None)
 
 
-class Gate(grpc.aio.ServerInterceptor):
-    def __init__(self, host: "Host", extension: Extension, link: Link) -> None:
-        self._host, self._extension, self._link = host, extension, link
-        self._limits = host.env.settings.limits
+class CallGate(grpc.aio.ServerInterceptor):
+    """Checks one process's context calls against its grants and limits, and scrubs what goes back."""
+
+    def __init__(
+        self,
+        extension: CallingExtension,
+        link: Link,
+        answer: Callable[[ContextCall], Awaitable[Message | None]],
+        limits: LimitSettings,
+        audit: AuditLog,
+        secrets: Secrets,
+    ) -> None:
+        self._extension, self._link, self._answer = extension, link, answer
+        self.limits, self._audit, self._secrets = limits, audit, secrets
         self._calls = self._bytes = 0
         self._reading = anyio.Lock(fast_acquire=True)
 
     async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
-        """Nothing is registered behind this, so there is no way round it."""
+        """Handles every method itself. The server has no other handler, so no call can avoid the checks."""
         self._link.count_call()
         method = METHODS.get(handler_call_details.method)
         if method is None:
             return None
-        # As a stream, so that a request is read only once the call has been admitted.
+        # Every method is served as a stream, so that its request is read only after it has been admitted.
         return grpc.stream_stream_rpc_method_handler(partial(self._handle, method))
 
     async def _handle(self, method: Method, requests: Any, context: Any) -> None:
@@ -101,18 +131,18 @@ class Gate(grpc.aio.ServerInterceptor):
         link.acted_alone |= not pending
         self._authorise(method, request)
         check_json(request)
-        caller = Caller(self._host, extension, link, str(metadata.get("stockade-session", "")), pending)
+        call = ContextCall(method.name, request, str(metadata.get("stockade-session", "")), pending)
         with (
-            caused_by(self._cause(caller)),
+            caused_by(self._cause(pending)),
             pending.paused() if pending and method.access.waits else nullcontext(),
         ):
-            response = await method.serve(request, caller)
+            response = await self._answer(call)
         if response is None:
             return b""
         response = declarations.visible(response, extension.allows)
-        self._host.env.secrets.scrub_message(response)
-        if response.ByteSize() > self._limits.message_mb << 20:
-            raise _Exhausted(f"The answer is over {self._limits.message_mb} MB (limits.message_mb).")
+        self._secrets.scrub_message(response)
+        if response.ByteSize() > self.limits.message_mb << 20:
+            raise _Exhausted(f"The answer is over {self.limits.message_mb} MB (limits.message_mb).")
         return response.SerializeToString()
 
     def _authorise(self, method: Method, request: Message) -> None:
@@ -124,26 +154,27 @@ class Gate(grpc.aio.ServerInterceptor):
             extension.require(lacking)
         if sensitive := [each for each in needed if not BASIC.allows(each)]:
             rule = ", ".join(sensitive)
-            self._host.env.audit.record("call", "allow", actor=extension.name, subject=method.name, rule=rule)
+            self._audit.record("call", "allow", actor=extension.name, subject=method.name, rule=rule)
 
-    def _cause(self, caller: Caller) -> Cause:
-        if caller.invocation:
-            before = caller.invocation.cause
+    def _cause(self, invocation: Pending | None) -> Cause:
+        """Adds the caller to the chain of extensions that led here, and refuses a chain that is too long."""
+        if invocation:
+            before = invocation.cause
         else:
-            # It may be answering any of its open invocations, so the deepest counts.
+            # The call names no invocation and could be for any open one, so the longest chain counts.
             chains = (pending.cause.extensions for pending in self._link.pending.values())
             before = Cause(max(chains, key=len, default=()))
         if len(before.extensions) >= _MAX_DEPTH:
             problem = f"its calls nest over {_MAX_DEPTH} deep. Does a hook do what fires it again?"
             self._extension.blame(problem)
-            raise Refused(f"{caller.name} was refused: {problem}")
-        return Cause((*before.extensions, caller.name), before.runs)
+            raise Refused(f"{self._extension.name} was refused: {problem}")
+        return Cause((*before.extensions, self._extension.name), before.runs)
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:
         if self._link.error:
             raise StockadeError(f"This process is being stopped: {self._link.error}")
-        if self._calls >= self._limits.calls_in_flight:
+        if self._calls >= self.limits.calls_in_flight:
             raise _Exhausted(f"Over {self._calls} calls are in flight (limits.calls_in_flight).")
         self._calls += 1
         try:
@@ -153,7 +184,7 @@ class Gate(grpc.aio.ServerInterceptor):
 
     @contextmanager
     def _holding(self, size: int) -> Iterator[None]:
-        if self._bytes + size > self._limits.message_mb << 21:
+        if self._bytes + size > self.limits.message_mb << 21:
             raise _Exhausted("The calls in flight hold over twice limits.message_mb.")
         self._bytes += size
         try:
@@ -172,7 +203,7 @@ class Gate(grpc.aio.ServerInterceptor):
         elif isinstance(error, Refused):
             code = grpc.StatusCode.PERMISSION_DENIED
             self._extension.count_refusal()
-            self._host.env.audit.record("call", "deny", actor=self._extension.name, rule=text)
+            self._audit.record("call", "deny", actor=self._extension.name, rule=text)
         elif isinstance(error, _Exhausted):
             code = grpc.StatusCode.RESOURCE_EXHAUSTED
         elif isinstance(error, UsageError | ValueError | DecodeError):
@@ -180,9 +211,9 @@ class Gate(grpc.aio.ServerInterceptor):
         elif isinstance(error, StockadeError):
             code = grpc.StatusCode.FAILED_PRECONDITION
         else:
-            # Its text could hold anything that the host knows.
+            # The text of an unexpected error could hold anything that the host knows, so it is not sent.
             logging.getLogger("stockade").debug("a context call failed", exc_info=error)
             code, text = grpc.StatusCode.INTERNAL, f"The host failed with {type(error).__name__}."
-        detail = self._host.env.secrets.scrub(text).encode(errors="replace")[:_MAX_DETAIL_BYTES]
+        detail = self._secrets.scrub(text).encode(errors="replace")[:_MAX_DETAIL_BYTES]
         await context.abort(code, detail.decode(errors="ignore"), tuple(trailers))
         raise AssertionError("abort returned")

@@ -1,21 +1,16 @@
-"""The protocol's methods, with what each needs and the function that serves it."""
+"""The protocol's methods, with the capabilities that each needs."""
 
-import importlib
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from stockade.policy.declarations import option
-from stockade.services.caller import Caller
 from stockade_protocol import pb
-
-Serve = Callable[[Any, Caller], Awaitable[Message | None]]
 
 
 @dataclass(frozen=True)
@@ -40,13 +35,6 @@ class Method:
         """SettingsService.Get is settings.get."""
         service = self.descriptor.containing_service.name.removesuffix("Service")
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", f"{service}.{self.descriptor.name}").lower()
-
-    @cached_property
-    def serve(self) -> Serve:
-        """The function of that name under `services`. It may end in _, to keep off a built-in's name."""
-        service, function = self.name.split(".")
-        module = importlib.import_module(f"stockade.services.{service}")
-        return cast(Serve, getattr(module, f"{function}_", None) or getattr(module, function))
 
 
 def _services() -> list[ServiceDescriptor]:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
@@ -23,37 +23,46 @@ from stockade.base.errors import Refused, StockadeError
 from stockade.base.hooks import Outcome
 from stockade.base.text import did_you_mean, one_line
 from stockade.base.tool import Call, Preview, Tool, ToolError
+from stockade.boundary.calls.calling_agent import CallingAgent
 from stockade.boundary.calls.schema import Schema
 from stockade.policy.approval import Verdict
-from stockade.policy.behaviour import max_autonomy, tightened
+from stockade.policy.behaviour import tightened
 from stockade_protocol import pb
 
-if TYPE_CHECKING:
-    from stockade.agent.agent import Agent
-
-# Shorter text cannot reach a limit, so it is not worth a thread.
+# A result this short cannot reach any limit, so no thread is started to truncate it.
 _SURELY_SHORT = 1000
 
 
 @dataclass(frozen=True)
 class Ended:
+    """How a tool call ended."""
+
     result: pb.ToolResult
     refused: bool = False  # by a guard, a rule or the user, as opposed to failing
 
 
 class ToolCall:
-    """`admit`, then `finish`. They are apart so that parallel calls are decided in the order written."""
+    """Takes one call through every step, whoever made it: the model, an extension or a client.
+
+    `admit` validates it, runs the guards and gets approval. `finish` runs it, scrubs the result, runs the
+    result hooks and truncates. They are separate so that parallel calls are decided in the order written.
+    """
 
     def __init__(
         self,
-        agent: "Agent",
+        agent: CallingAgent,
         call: pb.ToolCall,
         tools: Mapping[str, Tool],
         caller: str = "",
         provider: str = "",
         history: Sequence[pb.Message] | None = None,
+        typed: bool = False,
     ) -> None:
-        """`provider` is the extension that made the call as the model, and so may not approve it."""
+        """`provider` is the extension that made the call as the model, and so may not approve it.
+
+        `typed` means that the user typed this very call, which allows it as --allow would.
+        """
+        self._typed = typed
         self._agent, self._env, self._tools, self._provider = agent, agent.env, tools, provider
         self.id, self.name, self._arguments, self._caller = call.id, call.name, call.arguments, caller
         self._input: dict[str, Any] = {}
@@ -71,16 +80,16 @@ class ToolCall:
         if not announced:
             self.announce()
         try:
-            await self._admit()
+            await self._check_and_approve()
         except StockadeError as error:
             self._stopped = Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
             self._env.secrets.scrub_message(self._stopped.result)
 
     async def finish(self, seconds: float | None = None) -> Ended:
-        ended = self._stopped or await self._review(
-            Ended(self._supplied) if self._supplied else await self._run(seconds)
+        ended = self._stopped or await self._run_result_hooks(
+            Ended(self._supplied) if self._supplied else await self._execute(seconds)
         )
-        await self._show(ended.result)
+        await self._publish_result(ended.result)
         return ended
 
     def announce(self) -> None:
@@ -100,31 +109,31 @@ class ToolCall:
     async def report(self, result: pb.ToolResult) -> None:
         """In place of `finish`, for a call that the host did not run."""
         self._env.secrets.scrub_message(result)
-        await self._show(result)
+        await self._publish_result(result)
 
-    async def _show(self, result: pb.ToolResult) -> None:
+    async def _publish_result(self, result: pb.ToolResult) -> None:
         await self._truncate(result)
         self._agent.publish(
             pb.ToolExecutionEndEvent(tool_call_id=self.id, tool_name=self.name, result=result)
         )
 
-    async def _admit(self) -> None:
+    async def _check_and_approve(self) -> None:
         try:
             arguments = to_json(parse_json(self._arguments or "{}"))
         except ValueError as error:
             raise ToolError(
                 f"The arguments of {self.name} are not valid JSON ({error}), so it did not run."
             ) from None
-        tool = self._tool()
+        tool = self._find_tool()
         try:
-            self._input = self._valid(arguments)
+            self._input = self._validate(arguments)
         except ValueError as error:
             raise ToolError(f"The arguments of {self.name} do not fit, so it did not run: {error}") from None
         event = pb.ToolCallEvent(
             tool_call_id=self.id, tool_name=self.name, input=arguments, caller=self._caller
         )
         outcome = await self._agent.emit(event, check=self._check_rewrite)
-        self._heed(outcome, "Blocked")
+        self._raise_if_blocked(outcome, "Blocked")
         if self._runs_elsewhere and (
             outcome.result.tool_call.HasField("result") or from_json(outcome.event.input) != self._input
         ):
@@ -145,7 +154,7 @@ class ToolCall:
         if not verdict.allowed:
             raise Refused(verdict.reason)
 
-    def _tool(self) -> Tool:
+    def _find_tool(self) -> Tool:
         if self.name in self._tools:
             return self._tools[self.name]
         if self.name in self._agent.all_tools():
@@ -159,7 +168,7 @@ class ToolCall:
         hint = did_you_mean(self.name, self._tools) or f" The tools are: {', '.join(self._tools) or 'none'}."
         raise ToolError(f"There is no tool named {one_line(self.name)}.{hint}")
 
-    def _valid(self, arguments: pb.Json) -> dict[str, Any]:
+    def _validate(self, arguments: pb.Json) -> dict[str, Any]:
         value = from_json(arguments)
         if not isinstance(value, dict):
             raise ValueError("they must be a JSON object")
@@ -167,7 +176,7 @@ class ToolCall:
         return value
 
     def _check_rewrite(self, outcome: Outcome[pb.ToolCallEvent]) -> None:
-        self._valid(outcome.event.input)
+        self._validate(outcome.event.input)
         check_plain(outcome.result.tool_call.result.content)
 
     async def _approve(self, tool: Tool, rewritten_by: list[str]) -> Verdict:
@@ -175,7 +184,7 @@ class ToolCall:
             if not tool.preview:
                 return json.dumps(self._input, indent=2, ensure_ascii=False), "json"
             with self._refusal_audited():
-                shown = self._approved = await tool.preview(self._call())
+                shown = self._approved = await tool.preview(self._call_for_tool())
             return shown.text, shown.syntax
 
         async def delegate() -> str | None:
@@ -184,12 +193,11 @@ class ToolCall:
             )
             involved = {self._caller, self._provider, *rewritten_by, *current_cause().extensions}
             outcome = await self._agent.emit(event, skip=involved)
-            self._heed(outcome, "Blocked")
+            self._raise_if_blocked(outcome, "Blocked")
             return outcome.changed_by[0] if outcome.result.tool_approval.approve else None
 
         with self._refusal_audited():
             must_ask = await tool.must_ask() if tool.must_ask else None
-        behaviours = self._agent.behaviours
         elsewhere = f"The provider {self._caller} will run this itself, under its own grants, not stockade."
         return await self._env.approvals.approve(
             self.name,
@@ -200,16 +208,19 @@ class ToolCall:
             must_ask=must_ask,
             preview=preview,
             tool_call_id=self.id,
-            tighten=tightened(self.name, behaviours),
-            max_autonomy=max_autonomy(behaviours),
+            tighten=tightened(self.name, self._agent.behaviours),
+            max_autonomy=self._agent.max_autonomy,
+            session_id=self._agent.session_id,
+            scope=self._agent.top_session_id,
+            typed=self._typed,
             delegate=delegate,
             notes=[elsewhere] if self._runs_elsewhere else [],
         )
 
-    async def _run(self, seconds: float | None) -> Ended:
+    async def _execute(self, seconds: float | None) -> Ended:
         try:
             with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
-                return Ended(await self._tools[self.name].run(self._call(progress)))
+                return Ended(await self._tools[self.name].run(self._call_for_tool(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
         except StockadeError as error:
             return Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
@@ -226,8 +237,8 @@ class ToolCall:
             self._audit(False, one_line(str(refusal)))
             raise
 
-    def _call(self, progress: Callable[[str], None] = lambda text: None) -> Call:
-        session_id, handle = self._agent.session.id, self._agent.handle
+    def _call_for_tool(self, progress: Callable[[str], None] = lambda text: None) -> Call:
+        session_id, handle = self._agent.session_id, self._agent.handle
         return Call(self.id, self._input, session_id, progress, handle, self._history, self._approved)
 
     @contextmanager
@@ -252,7 +263,7 @@ class ToolCall:
             raise
         show(scrubber.flush())
 
-    async def _review(self, ended: Ended) -> Ended:
+    async def _run_result_hooks(self, ended: Ended) -> Ended:
         result = ended.result
         self._env.secrets.scrub_message(result)
         if not self._env.hooks.listens(pb.ToolResultEvent, self.name):
@@ -267,7 +278,7 @@ class ToolCall:
         )
         outcome = await self._agent.emit(event, check=lambda changed: check_plain(changed.event.content))
         try:
-            self._heed(outcome, "The tool ran, but its result was withheld")
+            self._raise_if_blocked(outcome, "The tool ran, but its result was withheld")
         except Refused as error:
             return Ended(text_result(self._env.secrets.scrub(str(error)), is_error=True), refused=True)
         if not outcome.changes:
@@ -294,7 +305,7 @@ class ToolCall:
                 result.ClearField("content")
                 result.content.extend(content)
 
-    def _heed(self, outcome: Outcome[Any], what: str) -> None:
+    def _raise_if_blocked(self, outcome: Outcome[Any], what: str) -> None:
         if outcome.blocked_by:
             self._audit(
                 False, f"extension {outcome.blocked_by}", extension=outcome.blocked_by, reason=outcome.reason
@@ -316,7 +327,7 @@ class ToolCall:
             subject=self.name,
             rule=rule,
             approver=approver,
-            session=self._agent.session.id,
+            session=self._agent.session_id,
             call=self.id,
             extension=extension or (self._tools[self.name].extension if self.name in self._tools else None),
             input=self._input,

@@ -3,8 +3,9 @@
 import logging
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 import anyio
@@ -15,37 +16,52 @@ from stockade.base.settings import Autonomy, Settings, ToolApproval
 from stockade.base.text import did_you_mean, one_line
 from stockade.config.load import save_setting, update_setting
 from stockade.config.paths import Paths
-from stockade.config.team import read_ceiling
 from stockade.policy.approval import SHELL_TOOL, Rules, Ruling, Verdict, decide, team_level
+from stockade.policy.ceiling import Ceiling
+
+
+@dataclass
+class _Allowed:
+    """Tools and shell patterns that run without a question, each with its origin for the audit log."""
+
+    tools: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, str] = field(default_factory=dict)
 
 
 class Approvals:
-    """The rules of one run, under the team's policy. `autonomy` may be changed at any time."""
+    """Decides whether a workbench's tool calls run, and asks the user where the rules do not say.
 
-    def __init__(self, settings: Settings, allow_flags: Sequence[str], asker: Asker, paths: Paths) -> None:
-        self._ceiling = read_ceiling()
-        self._team = [layer.policy.approval for layer in self._ceiling.layers]
-        self._autonomy = self._ceiling.cap(settings).approval.autonomy
-        self._settings, self._asker, self._paths = settings.approval, asker, paths
-        self._tools: dict[str, str] = {}
-        self._commands = dict.fromkeys(settings.approval.bash_allow, "approval.bash_allow")
+    Autonomy and answers "for this session" are kept for each session, so they never reach another one.
+    """
+
+    def __init__(
+        self, settings: Settings, allow_flags: Sequence[str], asker: Asker, paths: Paths, ceiling: Ceiling
+    ) -> None:
+        self._ceiling, self._team = ceiling, [layer.policy.approval for layer in ceiling.layers]
+        self._settings, self._asker, self._paths = ceiling.cap(settings).approval, asker, paths
+        self._everywhere = _Allowed(
+            commands=dict.fromkeys(settings.approval.bash_allow, "approval.bash_allow")
+        )
+        self._by_session = defaultdict[str, _Allowed](_Allowed)
+        self._autonomy: dict[str, Autonomy] = {}
         self._turn = anyio.Lock()
         for tool_name, pattern in map(_parse_flag, allow_flags):
             if pattern:
-                self._commands[pattern] = "--allow"
+                self._everywhere.commands[pattern] = "--allow"
             else:
-                self._tools[tool_name] = "--allow"
+                self._everywhere.tools[tool_name] = "--allow"
 
-    @property
-    def autonomy(self) -> Autonomy:
-        return self._autonomy
+    def autonomy_of(self, session_id: str) -> Autonomy:
+        return self._autonomy.get(session_id, self._settings.autonomy)
 
-    @autonomy.setter
-    def autonomy(self, wanted: Autonomy) -> None:
+    def set_autonomy(self, session_id: str, wanted: Autonomy) -> None:
         order, most = get_args(Autonomy), self._ceiling.max_autonomy
         if order.index(wanted) > order.index(most):
             raise Refused(f"The team's policy allows no autonomy above {most}.")
-        self._autonomy = wanted
+        self._autonomy[session_id] = wanted
+
+    def lower_autonomy(self, session_id: str, most: Autonomy) -> None:
+        self._autonomy[session_id] = min(self.autonomy_of(session_id), most, key=get_args(Autonomy).index)
 
     def never(self, tool_name: str, default: ToolApproval) -> bool:
         """Whether no call of it can run, so that there is no point in offering it."""
@@ -54,14 +70,14 @@ class Approvals:
 
     def check_flags(self, tool_names: Collection[str]) -> None:
         """Raises UsageError if --allow names none of these tools."""
-        for name, origin in self._tools.items():
+        for name, origin in self._everywhere.tools.items():
             if origin == "--allow" and name not in tool_names:
                 hint = did_you_mean(name, tool_names) or f" The tools are {', '.join(sorted(tool_names))}."
                 raise UsageError(f"--allow {name}: there is no such tool.{hint}")
 
     def forbidden(self, tool_name: str, input: Mapping[str, Any], default: ToolApproval) -> Verdict | None:
         """The refusal, if Never or a deny rule applies."""
-        ruling = decide(self._rules(), tool_name, input, default)
+        ruling = decide(self._rules("", {}), tool_name, input, default)
         return _verdict(ruling) if ruling.outcome == "deny" else None
 
     async def approve(
@@ -75,16 +91,22 @@ class Approvals:
         must_ask: str | None,
         preview: Callable[[], Awaitable[tuple[str, str]]],
         tool_call_id: str,
+        session_id: str = "",
+        scope: str = "",
+        typed: bool = False,
         tighten: ToolApproval | None = None,
         max_autonomy: Autonomy | None = None,
         delegate: Callable[[], Awaitable[str | None]] | None = None,
         notes: Sequence[str] = (),
     ) -> Verdict:
-        """`preview` gives the text to show and its syntax. `delegate` names an extension that approves."""
+        """`preview` gives the text to show and its syntax. `delegate` names an extension that approves.
+
+        The call is made in `session_id`. The rules of the session `scope` apply: a sub-agent's parent's.
+        """
 
         def rule() -> Ruling:
             return decide(
-                self._rules(),
+                self._rules(scope, {tool_name: "--allow"} if typed else {}),
                 tool_name,
                 input,
                 default,
@@ -117,6 +139,7 @@ class Approvals:
                 subject=subject,
                 syntax=syntax,
                 tool_call_id=tool_call_id,
+                session_id=session_id,
             )
             answer = await self._asker.ask(question)
             if answer is None or answer.choice not in {choice.id for choice in question.choices}:
@@ -125,29 +148,31 @@ class Approvals:
                 reason = f"The user declined: {answer.text}" if answer.text.strip() else "The user declined."
                 return Verdict(False, reason, ruling.rule, "user")
             if answer.choice != "once":
-                await self._remember(tool_name, ruling.patterns, lasting=answer.choice == "always")
+                await self._remember(scope, tool_name, ruling.patterns, lasting=answer.choice == "always")
             return Verdict(True, rule=f"answer = {answer.choice}", approver="user")
 
-    def _rules(self) -> Rules:
+    def _rules(self, scope: str, typed: Mapping[str, str]) -> Rules:
+        own = self._by_session[scope]
         return Rules(
-            autonomy=self.autonomy,
+            autonomy=self.autonomy_of(scope),
             tools=self._settings.tools,
-            allowed_tools=self._tools,
-            allowed_commands=self._commands,
+            allowed_tools={**self._everywhere.tools, **own.tools, **typed},
+            allowed_commands=self._everywhere.commands | own.commands,
             denied_commands=self._settings.bash_deny,
             team=self._team,
         )
 
-    async def _remember(self, tool_name: str, patterns: Sequence[str], lasting: bool) -> None:
+    async def _remember(self, scope: str, tool_name: str, patterns: Sequence[str], lasting: bool) -> None:
+        allowed = self._everywhere if lasting else self._by_session[scope]
         if patterns:
-            self._commands |= dict.fromkeys(patterns, "remembered")
+            allowed.commands |= dict.fromkeys(patterns, "remembered")
         else:
-            self._tools[tool_name] = "remembered"
+            allowed.tools[tool_name] = "remembered"
         try:
             if lasting:
                 await anyio.to_thread.run_sync(self._save, tool_name, patterns)
         except StockadeError as error:
-            logging.getLogger("stockade").warning("The rule holds for this run only. %s", error)
+            logging.getLogger("stockade").warning("The rule holds only until stockade exits. %s", error)
 
     def _save(self, tool_name: str, patterns: Sequence[str]) -> None:
         def extend(saved: Any) -> object:
@@ -176,11 +201,11 @@ def _question(
     if ruling.reason:
         notes.append(ruling.reason)
     if ruling.rememberable:
-        choices += [Choice("run", "Allow for this run"), Choice("always", "Always allow")]
+        choices += [Choice("run", "Allow for this session"), Choice("always", "Always allow")]
         covered = [f"the command: {pattern}" for pattern in ruling.patterns] or [
             f"every call of {tool_name}."
         ]
-        notes += [f"For this run or always covers {what}" for what in covered]
+        notes += [f"For this session or always covers {what}" for what in covered]
     choices += [Choice("no", "No"), Choice("reason", "No, and tell the model why", takes_text=True)]
     return Question(kind="approval", title=f"Run {tool_name}?", notes=tuple(notes), choices=tuple(choices))
 

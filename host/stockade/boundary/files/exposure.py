@@ -1,7 +1,11 @@
-"""The folders that sandboxes can write. A link or pointer in one may be planted, so it opens nothing."""
+"""The folders that sandboxes can write.
+
+The host never follows a symlink in these folders, because sandboxed code could have made it.
+"""
 
 import os
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +19,8 @@ _MAX_LINKS = 40
 
 @dataclass(frozen=True)
 class Exposure:
+    """A fixed set of folders that sandboxes can write."""
+
     folders: frozenset[Path] = frozenset()
 
     @classmethod
@@ -50,3 +56,22 @@ class Exposure:
                 )
             names[:0] = Path(target).parts
         return found
+
+
+class WritableFolders:
+    """The folders that any sandbox of one host has been given to write. The set only grows."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.now = Exposure.of(paths)
+        self._growing = threading.Lock()
+
+    def resolve(self, path: Path) -> Path:
+        return self.now.resolve(path.absolute())
+
+    def admit(self, read: Sequence[Path], write: Sequence[Path]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+        """Gives the real paths and adds `write`. Raises Refused for a path that a sandbox could redirect."""
+        with self._growing:
+            grown = self.now.including(write)
+            admitted = tuple(map(grown.resolve, read)), tuple(map(grown.resolve, write))
+            self.now = grown
+        return admitted

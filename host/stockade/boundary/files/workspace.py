@@ -1,7 +1,6 @@
 """The folder that the agent works in."""
 
 import os
-import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ import anyio
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
 from stockade.boundary.files.descriptors import peek, real
-from stockade.boundary.files.exposure import Exposure
+from stockade.boundary.files.exposure import Exposure, WritableFolders
 from stockade.boundary.files.files import FileError, Files, View
 from stockade.boundary.files.git import Repository
 from stockade.boundary.files.protection import Protection, within
@@ -26,15 +25,16 @@ _MAX_INSTRUCTION_BYTES = 256 << 10
 
 
 class Workspace:
-    def __init__(self, root: Path, paths: Paths, settings: Settings) -> None:
+    def __init__(self, root: Path, paths: Paths, settings: Settings, writable: WritableFolders) -> None:
         self.root = real(root)
         if not self.root.is_dir():
             raise UsageError(f"The workspace {root} is not a folder. Start stockade in your project.")
         self._paths = paths
         self._surveyor = Surveyor(self.root, paths, settings.sandbox.hidden)
-        # Grows with each launch that is given a folder to write.
-        self.exposure = Exposure.of(paths).including([self.root])
-        self._exposing = threading.Lock()
+        self._writable = writable
+        # The folders that this workspace's own sandboxes can write, as opposed to another workbench's.
+        self._own = WritableFolders(paths)
+        self._admit((), [self.root])
         try:
             read, write = self._admit(settings.sandbox.read, settings.sandbox.write)
         except Refused as refusal:
@@ -48,6 +48,10 @@ class Workspace:
             staging=real(paths.state) / "staging",
             queues=WeakValueDictionary(),
         )
+
+    @property
+    def exposure(self) -> Exposure:
+        return self._writable.now
 
     def files_for(self, read: Sequence[Path], write: Sequence[Path]) -> Files:
         """The same files and queues for a caller with these grants. Raises Refused."""
@@ -93,10 +97,8 @@ class Workspace:
     ) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
         """The real paths. Raises Refused for one that a sandbox could have pointed elsewhere."""
         reads, writes = ([self.root / os.path.expanduser(path) for path in paths] for paths in (read, write))
-        with self._exposing:
-            exposure = self.exposure.including(writes)
-            admitted = tuple(map(exposure.resolve, reads)), tuple(map(exposure.resolve, writes))
-            self.exposure = exposure
+        admitted = self._writable.admit(reads, writes)
+        self._own.admit((), admitted[1])
         return admitted
 
     def _inspect(
@@ -105,7 +107,7 @@ class Workspace:
         read, write = self._admit(read, write)
         toolchains = tuple(map(real, toolchains))
         repository = Repository.at(self.root)
-        if not self.exposure.covers(repository.folder) and (git_folder := repository.outside_folder()):
+        if not self._own.now.covers(repository.folder) and (git_folder := repository.outside_folder()):
             if self.root in write:
                 write = (*write, git_folder)
             elif self.root in read:

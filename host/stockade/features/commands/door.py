@@ -5,29 +5,26 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import anyio
 
 from stockade.agent.agent import Agent, Prompt
-from stockade.agent.environment import Command, Feature
+from stockade.agent.environment import Command, Environment, Feature
 from stockade.base.cause import current_cause
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import Notice
 from stockade.base.text import did_you_mean, one_line, well_formed
 from stockade.extensions.extension import Extension
-from stockade.extensions.loaded import unclaimed
-from stockade.features.commands import builtin, shell
+from stockade.extensions.loaded import Loaded, unclaimed
+from stockade.features.commands import shell
 from stockade.features.commands.history import History
 from stockade.features.commands.renderers import Renderers
 from stockade.features.commands.shell import ShellResult
 from stockade.features.commands.shortcuts import Shortcuts, invoke
 from stockade.features.resources import Resources, Skill, Template
 from stockade.features.resources.templates import split_words
+from stockade.sessions.database import Database
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 # A path, such as /usr/bin, is not a command.
 _SLASH = re.compile(r"/(\w[\w:.-]*)(?:\s+(.*))?", re.DOTALL)
@@ -47,14 +44,23 @@ class _Known:
 
 
 class Commands(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
-        self.history = History(host.database, host.env.workspace.root, host.env.secrets.scrub)
-        self.shortcuts = Shortcuts(host.extensions)
-        self.renderers = Renderers(host.extensions)
+    """Sorts what the user enters into prompts, slash commands and `!` commands, and starts each."""
+
+    def __init__(
+        self,
+        env: Environment,
+        extensions: Loaded,
+        resources: Resources,
+        database: Database,
+        built_in: Sequence[Command],
+    ) -> None:
+        self._env, self._extensions, self._resources = env, extensions, resources
+        self.history = History(database, env.workspace.root, env.secrets.scrub)
+        self.shortcuts = Shortcuts(extensions)
+        self.renderers = Renderers(extensions)
         self._running: set[anyio.CancelScope] = set()
         self._own = [
-            *builtin.selecting(host),
+            *built_in,
             Command(pb.CommandSpec(name="help", description="List the commands and shortcuts"), self._help),
         ]
 
@@ -133,7 +139,7 @@ class Commands(Feature):
         name = name.removeprefix("/")
         own = (
             _Known(_info(name, spec, "extension", extension), _Registered(each, number))
-            for each, number, spec in self._host.extensions.registered("command")
+            for each, number, spec in self._extensions.registered("command")
             if (each.name, spec.name) == (extension, name)
         )
         known = next(own, None) or self._find(name)
@@ -194,8 +200,8 @@ class Commands(Feature):
             name = unclaimed(spec.name, owner or kind, known)
             known[name] = _Known(_info(name, spec, kind, owner), target)
 
-        resources = self._host.feature(Resources)
-        for feature in self._host.env.features:
+        resources = self._resources
+        for feature in self._env.features:
             for command in feature.commands():
                 add(command.spec, "builtin", "", command)
         for name, skill in resources.skills().items():
@@ -207,7 +213,7 @@ class Commands(Feature):
             )
         for template in sorted(resources.templates().values(), key=lambda each: bool(each.owner)):
             add(template.spec, "template", template.owner, template)
-        for extension, number, spec in self._host.extensions.registered("command"):
+        for extension, number, spec in self._extensions.registered("command"):
             add(spec, "extension", extension.name, _Registered(extension, number))
         return known
 

@@ -2,23 +2,22 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from functools import partial
 
 import anyio
 
 from stockade.agent.agent import Agent
-from stockade.agent.environment import Command, Feature
+from stockade.agent.environment import Command, Environment, Feature
 from stockade.base.content import text_block, text_of
 from stockade.base.errors import Refused, UsageError
 from stockade.base.events import Notice
 from stockade.base.text import one_line
+from stockade.boundary.launch.launcher import Launcher
+from stockade.config.paths import Paths
 from stockade.features.git.sandboxed import open_git
 from stockade.features.git.working_tree import WorkingTree
 from stockade.models import Request, Watcher
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _MAX_MESSAGE_BYTES = 64 << 10
 _MAX_DIFF_CHARACTERS = 60_000
@@ -29,15 +28,15 @@ _WRITE_MESSAGE = (
 
 
 class Git(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
+    def __init__(self, env: Environment, paths: Paths, launcher: Launcher) -> None:
+        self._env, self._open = env, partial(open_git, env, paths, launcher)
         # One sandbox at a time: writers would fight over the index, and callers could start any number.
         self._lock = anyio.Lock()
 
     @asynccontextmanager
     async def tree(self, *, write: bool = False, for_user: bool = False) -> AsyncIterator[WorkingTree]:
-        async with self._lock, open_git(self._host, write=write, for_user=for_user) as git:
-            yield WorkingTree(git, self._host.env.workspace.files)
+        async with self._lock, self._open(write=write, for_user=for_user) as git:
+            yield WorkingTree(git, self._env.workspace.files)
 
     async def commit(
         self, agent: Agent, message: str, *, amend: bool = False, stage: bool = False, for_user: bool = False
@@ -51,7 +50,7 @@ class Git(Feature):
         if outcome.blocked_by:
             raise Refused(f"The extension {outcome.blocked_by} blocked the commit: {outcome.reason}")
         message = agent.env.secrets.scrub(outcome.event.message)
-        async with self._lock, open_git(self._host, write=True, for_user=for_user) as git:
+        async with self._lock, self._open(write=True, for_user=for_user) as git:
             tree = WorkingTree(git, agent.env.workspace.files)
             if stage:
                 await tree.add([])
@@ -97,7 +96,3 @@ def _check(message: str, amend: bool) -> None:
         raise UsageError("A commit needs a message.")
     if "\0" in message or len(message.encode()) > _MAX_MESSAGE_BYTES:
         raise UsageError(f"A commit's message must be text of at most {_MAX_MESSAGE_BYTES >> 10} KB.")
-
-
-def create(host: "Host") -> Feature:
-    return Git(host)

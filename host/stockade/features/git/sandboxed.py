@@ -5,17 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from stockade.agent.environment import Environment
 from stockade.base.errors import StockadeError
 from stockade.base.text import inert
 from stockade.boundary.files.protection import Protection
 from stockade.boundary.launch import Launch, Limits
-from stockade.boundary.launch.launcher import OpenSandbox
+from stockade.boundary.launch.launcher import Launcher, OpenSandbox
 from stockade.boundary.launch.shell import Shell
-
-if TYPE_CHECKING:
-    from stockade.host import Host
+from stockade.config.paths import Paths
 
 _MAX_OUTPUT_BYTES = 16 << 20
 # A launch has one stream, so git's errors follow its output, after a NUL, and only if it fails.
@@ -55,27 +53,29 @@ class SandboxedGit:
 
 
 @asynccontextmanager
-async def open_git(host: "Host", *, write: bool, for_user: bool) -> AsyncIterator[SandboxedGit]:
+async def open_git(
+    env: Environment, paths: Paths, launcher: Launcher, *, write: bool, for_user: bool
+) -> AsyncIterator[SandboxedGit]:
     """The repository's hooks and filters run here too.
 
     For the user they get what `bash` gets, less its network and variables. For an extension they get the
     workspace alone, so that they can do nothing that it could not do itself.
     """
-    settings, workspace = host.env.settings, host.env.workspace
+    settings, workspace = env.settings, env.workspace
 
     async def no_proxy() -> None:
         return None
 
     shell = Shell(
         workspace,
-        host.env.tasks,
+        env.tasks,
         settings=settings,
-        paths=host.paths,
-        launcher=host.launcher,
+        paths=paths,
+        launcher=launcher,
         proxy=no_proxy,
         proxy_files=(),
         env={"GIT_NO_LAZY_FETCH": "1"},
-        notify=host.notify,
+        notify=env.notify,
     )
     prepared = await shell.prepare()
     launch = prepared.launch
@@ -92,8 +92,8 @@ async def open_git(host: "Host", *, write: bool, for_user: bool) -> AsyncIterato
             limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
             **vars(reach),
         )
-    runner = await host.launcher.choose(launch)
-    if await runner.prepare(launch.image, host.notify) is None and for_user:
+    runner = await launcher.choose(launch)
+    if await runner.prepare(launch.image, env.notify) is None and for_user:
         launch = replace(launch, env={**prepared.toolchain_env, **launch.env})
     async with runner.open("git") as sandbox:
         yield SandboxedGit(workspace.root, prepared.protection, launch, sandbox, settings.limits.tool_seconds)

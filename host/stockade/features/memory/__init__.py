@@ -2,12 +2,14 @@
 
 import importlib.util
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
 
 from stockade.agent.agent import Agent
-from stockade.agent.environment import Command, Feature
+from stockade.agent.agents import Agents
+from stockade.agent.environment import Command, Environment, Feature
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Notice
 from stockade.base.text import inert, one_line
@@ -15,11 +17,11 @@ from stockade.base.tool import Tool
 from stockade.features.memory import keywords
 from stockade.features.memory.store import MemoryStore
 from stockade.features.memory.tools import described, memory_tools
+from stockade.sessions.database import Database
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
     from stockade.features.memory.embedding import Embedder
-    from stockade.host import Host
 
 _EXTRA = ("numpy", "onnxruntime", "tokenizers")
 _DEFAULT_MATCHES = 5
@@ -27,10 +29,10 @@ _MAX_QUERY_CHARACTERS = 4000
 
 
 class Memory(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
-        self._store = MemoryStore(host.database, host.env.workspace.root)
-        self._tools = memory_tools(self, host)
+    def __init__(self, env: Environment, agents: Agents, database: Database, cache: Path) -> None:
+        self._env, self._cache = env, cache
+        self._store = MemoryStore(database, env.workspace.root)
+        self._tools = memory_tools(self, agents, env.secrets)
         self._embedder: Embedder | None = None
         self._loaded: anyio.Event | None = None
         # Why search is by keyword, if it is.
@@ -38,7 +40,7 @@ class Memory(Feature):
 
     @property
     def enabled(self) -> bool:
-        return self._host.env.settings.memory.enabled
+        return self._env.settings.memory.enabled
 
     @property
     def store(self) -> MemoryStore:
@@ -85,7 +87,7 @@ class Memory(Feature):
                 raise UsageError("Use /memory, or /memory forget ID.")
 
     async def _by_meaning(self, embedder: "Embedder", query: str, memories: Sequence[pb.Memory]) -> list[int]:
-        model = self._host.env.settings.memory.model
+        model = self._env.settings.memory.model
         vectors = self._store.vectors(model)
         for memory in memories:
             if memory.id not in vectors:
@@ -97,7 +99,7 @@ class Memory(Feature):
         """The host owns the loading, so that a search that is cancelled does not waste the download."""
         if not self._loaded:
             self._loaded = anyio.Event()
-            self._host.env.tasks.start_soon(self._load, self._loaded)
+            self._env.tasks.start_soon(self._load, self._loaded)
         await self._loaded.wait()
         return self._embedder
 
@@ -109,21 +111,17 @@ class Memory(Feature):
 
             return Embedder(*files)
 
-        host, settings = self._host, self._host.env.settings
+        settings = self._env.settings
         try:
             files = await model_files(
                 settings.memory.model,
-                host.paths.cache,
+                self._cache,
                 settings.network,
-                lambda text: host.events.publish(Notice(text)),
+                lambda text: self._env.events.publish(Notice(text)),
             )
             self._embedder = await anyio.to_thread.run_sync(open_model, abandon_on_cancel=True)
         except (StockadeError, ImportError) as error:
             self.limitation = str(error)
-            host.notify(f"Memory is searched by keyword until stockade restarts. {error}")
+            self._env.notify(f"Memory is searched by keyword until stockade restarts. {error}")
         finally:
             loaded.set()
-
-
-def create(host: "Host") -> Feature:
-    return Memory(host)

@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
 
+from stockade.agent.agents import Agents
 from stockade.base.text import well_formed
 from stockade.base.tool import Call, Preview, Tool, ToolError
+from stockade.boundary.secrets import Secrets
 from stockade.tools.native import declare
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
     from stockade.features.memory import Memory
-    from stockade.host import Host
 
 
 class SearchArguments(BaseModel):
@@ -36,9 +37,9 @@ def described(memory: pb.Memory) -> str:
     return f"{memory.id} ({memory.scope}, {kind}): {memory.content}"
 
 
-def memory_tools(memory: "Memory", host: "Host") -> list[Tool]:
+def memory_tools(memory: "Memory", agents: Agents, secrets: Secrets) -> list[Tool]:
     def scopes(call: Call) -> dict[str, str]:
-        profile = host.agents.get(call.session_id).selection.profile
+        profile = agents.get(call.session_id).selection.profile
         return {"project": "project", "user": "user"} | ({"profile": f"profile:{profile}"} if profile else {})
 
     async def search(arguments: SearchArguments, call: Call) -> str:
@@ -52,7 +53,7 @@ def memory_tools(memory: "Memory", host: "Host") -> list[Tool]:
         if not (scope := scopes(call).get(arguments.scope)):
             raise ToolError("No profile is in use. Choose the scope project or user.")
         kind = pb.MemoryType.Value(f"MEMORY_TYPE_{arguments.type.upper()}")
-        content = host.env.secrets.scrub(well_formed(arguments.content))
+        content = secrets.scrub(well_formed(arguments.content))
         return f"Stored as {memory.store.add(content, kind, scope, call.session_id)}."
 
     def existing(arguments: ForgetArguments) -> pb.Memory:

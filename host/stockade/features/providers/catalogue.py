@@ -8,22 +8,21 @@ import itertools
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from stockade.agent.agent import Agent
-from stockade.agent.environment import Feature
+from stockade.agent.environment import Environment, Feature
 from stockade.base.errors import Refused, UsageError
 from stockade.base.text import did_you_mean, one_line
 from stockade.boundary.calls import offers
 from stockade.extensions.extension import Extension
+from stockade.extensions.loaded import Loaded
 from stockade.features.providers.generation import Generation, Route
 from stockade.models import Request, Watcher
 from stockade.models.names import is_built_in
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.endpoints import Endpoint
+from stockade.sessions.database import Database
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,11 @@ class _Offer:
 class Providers(Feature):
     """Implements `Provided`."""
 
-    def __init__(self, host: "Host") -> None:
-        self._host = host
-        settings = host.env.settings.providers
+    def __init__(self, env: Environment, extensions: Loaded, database: Database, ceiling: Ceiling) -> None:
+        self._env, self._extensions, self._database, self._ceiling = env, extensions, database, ceiling
+        settings = env.settings.providers
         self._pinned = {name: each.source for name, each in settings.items() if each.source}
-        rows = host.database.query("SELECT name, source FROM provider_names")
+        rows = database.query("SELECT name, source FROM provider_names")
         self._owners: dict[str, str] = {row["name"]: row["source"] for row in rows} | self._pinned
         self._told: set[tuple[str, str]] = set()
 
@@ -80,7 +79,7 @@ class Providers(Feature):
             route = await self._route(request.model)
             assert route
             self._check_endpoints(route.extension)
-            await Generation(self._host, route, request, reply, watcher).run()
+            await Generation(self._env, self._database, route, request, reply, watcher).run()
 
         return attempt
 
@@ -89,7 +88,7 @@ class Providers(Feature):
         if is_built_in(model):
             return None
         first = model.partition("/")[0]
-        for extension in list(self._host.extensions.all):
+        for extension in list(self._extensions.all):
             if extension.source.id == self._owners.get(first):
                 await extension.restarted()
         candidates = [offer for offer in self._offers() if offer.id.partition("/")[0] == first]
@@ -114,10 +113,10 @@ class Providers(Feature):
 
     def _offers(self) -> list[_Offer]:
         found = []
-        for extension, registration, spec in self._host.extensions.registered("provider"):
+        for extension, registration, spec in self._extensions.registered("provider"):
             found.append(_Offer(self._id_for(extension, spec.name), extension, registration, spec))
             for authority in spec.authorities:
-                if not offers.is_accepted(authority, self._host.env.settings.network):
+                if not offers.is_accepted(authority, self._env.settings.network):
                     self._tell(
                         extension,
                         f"its CA for {authority.host} is not used, because whoever holds that CA's key could "
@@ -144,7 +143,7 @@ class Providers(Feature):
         return not is_built_in(f"{first}/") and self._owners.setdefault(first, source) == source
 
     def _claim(self, first: str) -> None:
-        database, source = self._host.database, self._owners[first]
+        database, source = self._database, self._owners[first]
         with database.transaction():
             rows = database.query("SELECT source FROM provider_names WHERE name = ?", first)
             stored = rows[0]["source"] if rows else None
@@ -156,7 +155,7 @@ class Providers(Feature):
 
     def _check_endpoints(self, extension: Extension) -> None:
         """The host cannot see which of its requests hold the conversation, so every host must be allowed."""
-        for layer in self._host.ceiling.layers:
+        for layer in self._ceiling.layers:
             if (allowed := layer.policy.endpoints) is None:
                 continue
             for grant in (*extension.grants.of_kind("net"), *extension.grants.of_kind("secret")):

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import anyio
 
+from stockade.agent.environment import Environment
 from stockade.base.content import check_json, check_plain, text_result, to_json, tool_calls
 from stockade.base.errors import StockadeError, UsageError, leaves
 from stockade.base.text import one_line
@@ -22,10 +22,8 @@ from stockade.models import ContextOverflow, ModelError, Request, Watcher
 from stockade.models.interface import Turn
 from stockade.models.retry import Transient
 from stockade.models.streaming import levels_for, streams
+from stockade.sessions.database import Database
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 NOT_NOW = "A provider can ask about tools only during its own reply to a turn, with that reply's context."
 _NO_RESULT = "This call ended without a result. It may or may not have had its effect."
@@ -48,15 +46,21 @@ class Generation:
     """Chunks and the ends of bridged calls pass through one queue, so they are shown and stored in order."""
 
     def __init__(
-        self, host: "Host", route: Route, request: Request, reply: pb.Message, watcher: Watcher
+        self,
+        env: Environment,
+        database: Database,
+        route: Route,
+        request: Request,
+        reply: pb.Message,
+        watcher: Watcher,
     ) -> None:
-        self._env, self._route, self._request = host.env, route, request
+        self._env, self._route, self._request = env, route, request
         self._reply, self._watcher, self._turn = reply, watcher, request.turn
         self._assembly = Assembly(request.messages)
         self._post, self._inbox = anyio.create_memory_object_stream[pb.Chunk | anyio.Event](math.inf)
-        self._room = host.env.settings.limits.message_mb << 19
+        self._room = env.settings.limits.message_mb << 19
         self._states = self._turn and State(
-            host.database, self._turn.session_id, route.extension.source.id, request.model
+            database, self._turn.session_id, route.extension.source.id, request.model
         )
         self._state: pb.Json | None = None
         self._produced: list[bytes] = []

@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -16,9 +15,6 @@ from stockade.boundary.files.files import FileError, Files, View
 from stockade.features.repo_map.ranking import Symbols, outline
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 _DEFAULT_TOKENS = 2000
 _MAX_FILES = 20_000
@@ -66,7 +62,3 @@ class RepoMap(Feature):
                         self._parsed[path] = stamp, symbols_of(file.read(_MAX_FILE_BYTES), path.suffix)
                     found[name_of(path, root)] = self._parsed[path][1]
         return found
-
-
-def create(host: "Host") -> Feature:
-    return RepoMap()

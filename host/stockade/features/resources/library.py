@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
 from stockade.agent.agent import Agent
+from stockade.agent.agents import Agents
 from stockade.agent.call_settings import check_settings
-from stockade.agent.environment import Command, Feature
+from stockade.agent.environment import Command, Environment, Feature
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import Notice
 from stockade.base.hooks import Outcome
@@ -20,7 +21,9 @@ from stockade.base.tool import Call, Tool, ToolError
 from stockade.boundary.files.descriptors import real
 from stockade.boundary.files.files import View
 from stockade.boundary.launch.confinement import granted_paths
-from stockade.extensions.loaded import unclaimed
+from stockade.config.paths import Paths
+from stockade.extensions.loaded import Loaded, unclaimed
+from stockade.extensions.loading import Loader
 from stockade.features.resources import reading, setups, skills, templates, themes
 from stockade.features.resources.reading import KINDS, Document, Kind
 from stockade.features.resources.setups import ModeFile, ProfileFile
@@ -29,9 +32,6 @@ from stockade.features.resources.templates import Template
 from stockade.features.resources.themes import Theme
 from stockade.tools.native import declare
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 Resource = Skill | Template | Theme | ModeFile | ProfileFile
 _PARSERS: dict[Kind, Callable[[Document], Resource]] = {
@@ -55,8 +55,17 @@ class _Place:
 
 
 class Resources(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host = host
+    def __init__(
+        self,
+        env: Environment,
+        agents: Agents,
+        extensions: Loaded,
+        loader: Loader,
+        paths: Paths,
+        project_folder: Path | None,
+    ) -> None:
+        self._env, self._agents, self._extensions, self._loader = env, agents, extensions, loader
+        self._paths, self._project_folder = paths, project_folder
         self._found: dict[Kind, list[Resource]] = {kind: [] for kind in KINDS}
         # Owners with no code to run. The loader has checked their grant.
         self._packages: set[str] = set()
@@ -76,7 +85,7 @@ class Resources(Feature):
     async def reload(self, fresh_code: bool) -> None:
         """Restarts the extensions, then reads every resource again."""
         async with self._reloading:
-            await self._host.loader.reload(fresh_code)
+            await self._loader.reload(fresh_code)
             await self._load("reload")
 
     def skills(self) -> dict[str, Skill]:
@@ -89,10 +98,10 @@ class Resources(Feature):
         return self._named("themes")
 
     def modes(self) -> dict[str, pb.Mode]:
-        return {name: file.mode for name, file in self._named("modes", self._host.extensions.modes()).items()}
+        return {name: file.mode for name, file in self._named("modes", self._extensions.modes()).items()}
 
     def profiles(self) -> dict[str, pb.Profile]:
-        files = self._named("profiles", self._host.extensions.profiles())
+        files = self._named("profiles", self._extensions.profiles())
         return {name: file.profile for name, file in files.items()}
 
     def commands(self) -> Sequence[Command]:
@@ -112,7 +121,7 @@ class Resources(Feature):
 
     async def update_profile(self, agent: Agent, extension: str, profile: pb.Profile) -> pb.Profile:
         """Replaces one of the extension's own profiles, until the extension or its files are next loaded."""
-        registered = self._host.extensions.registered("profile")
+        registered = self._extensions.registered("profile")
         own: dict[str, pb.Profile] = {
             spec.name: spec for each, _, spec in registered if each.name == extension
         }
@@ -135,7 +144,7 @@ class Resources(Feature):
             changed.model = changed.model or profile.model
             check_settings(changed.settings)
             if changed.model:
-                self._host.env.check_model(changed.model)
+                self._env.check_model(changed.model)
 
         event = pb.ProfileUpdateEvent(profile=profile)
         check(Outcome(event))
@@ -147,9 +156,7 @@ class Resources(Feature):
         if not self._found[kind]:
             return {}
         allowed = {
-            each.name
-            for each in self._host.extensions.all
-            if each.state != "disabled" and each.allows(_NEEDS)
+            each.name for each in self._extensions.all if each.state != "disabled" and each.allows(_NEEDS)
         }
         named: dict[str, Resource] = {}
         for resource in self._found[kind]:
@@ -161,18 +168,19 @@ class Resources(Feature):
         return named
 
     async def _load(self, reason: str) -> None:
-        host = self._host
-        places = [_Place(kind, owner, path) for kind in KINDS for owner, path in host.resource_paths(kind)]
-        outcome = await host.agent.emit(pb.ResourcesDiscoverEvent(reason=reason))
+        places = [
+            _Place(kind, owner, path) for kind in KINDS for owner, path in self._loader.resource_paths(kind)
+        ]
+        outcome = await self._agents.lead.emit(pb.ResourcesDiscoverEvent(reason=reason))
         for owner, result in outcome.changes:
-            change, code = result.resources_discover, host.extensions.named(owner).source.code
+            change, code = result.resources_discover, self._extensions.named(owner).source.code
             for kind, paths in zip(
                 KINDS, (change.skill_paths, change.prompt_paths, change.theme_paths), strict=False
             ):
                 places += [_Place(kind, owner, code / path) for path in paths[:_MAX_PLACES]]
         owners = {place.owner for place in places if place.owner}
-        self._packages = owners - {extension.name for extension in host.extensions.all}
-        for extension in host.extensions.all:
+        self._packages = owners - {extension.name for extension in self._extensions.all}
+        for extension in self._extensions.all:
             if extension.name in owners and not extension.allows(_NEEDS):
                 extension.notify(f"its resources were left out: {extension.refuse(_NEEDS)}", "warning")
                 places = [place for place in places if place.owner != extension.name]
@@ -180,8 +188,8 @@ class Resources(Feature):
         if places:
             for place, item in await anyio.to_thread.run_sync(lambda: list(self._read_all(places))):
                 if isinstance(item, StockadeError):
-                    text = host.env.secrets.scrub(well_formed(f"Left out of the {place.kind}: {item}"))
-                    host.events.publish(Notice(text, "warning", place.owner))
+                    text = self._env.secrets.scrub(well_formed(f"Left out of the {place.kind}: {item}"))
+                    self._env.events.publish(Notice(text, "warning", place.owner))
                 else:
                     found[place.kind].append(item)
         self._found = found
@@ -211,7 +219,7 @@ class Resources(Feature):
                     yield place, error
 
     def _read(self, view: View, place: _Place, path: Path) -> Resource:
-        text = self._host.env.secrets.scrub(reading.read_text(view, path))
+        text = self._env.secrets.scrub(reading.read_text(view, path))
         resource = _PARSERS[place.kind](Document(path, real(path.parent), text, place.owner))
         if (
             isinstance(resource, ProfileFile)
@@ -220,27 +228,27 @@ class Resources(Feature):
         ):
             if place.owner in self._packages:
                 raise Refused(f"{path} names a model, which a package with no code cannot. Remove that key.")
-            if place.owner and not (extension := self._host.extensions.named(place.owner)).allows("model"):
+            if place.owner and not (extension := self._extensions.named(place.owner)).allows("model"):
                 raise Refused(f"{path} names a model, which needs `model`. {extension.remedy('model')}")
             try:
-                self._host.env.check_model(resource.profile.model)
+                self._env.check_model(resource.profile.model)
             except UsageError as error:
                 raise UsageError(f"{path}: {error}") from None
         return resource
 
     def _is_users(self, owner: str, path: Path) -> bool:
-        return not owner and any(path.is_relative_to(self._host.paths.config / kind) for kind in KINDS)
+        return not owner and any(path.is_relative_to(self._paths.config / kind) for kind in KINDS)
 
     def _view(self, owner: str, path: Path) -> View:
         """What the owner of a resource may read, as things stand now. Blocks."""
-        host, workspace = self._host, self._host.env.workspace
+        workspace = self._env.workspace
         if self._is_users(owner, path):
-            return reading.users_view(workspace.files, host.paths)
+            return reading.users_view(workspace.files, self._paths)
         if not owner:
-            return reading.confined_view(workspace.files, [host.project_folder or path])
+            return reading.confined_view(workspace.files, [self._project_folder or path])
         if owner in self._packages:
             return reading.confined_view(workspace.files, [path])
-        extension = host.extensions.named(owner)
+        extension = self._extensions.named(owner)
         granted = partial(granted_paths, extension.grants, workspace.root)
         try:
             files = workspace.files_for([extension.source.code, *granted("read"), *granted("write")], [])

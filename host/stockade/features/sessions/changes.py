@@ -5,11 +5,12 @@ A change keeps the model, mode and profile that are in force, so none is a way o
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stockade.agent import summary
 from stockade.agent.agent import Agent, Prompt
-from stockade.agent.environment import Command, Feature
+from stockade.agent.agents import Agents
+from stockade.agent.environment import Command, Environment, Feature
 from stockade.agent.setup import LIMITING, cannot_leave
 from stockade.base.cause import current_cause
 from stockade.base.content import text_block
@@ -17,13 +18,11 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import RunResult
 from stockade.base.hooks import Outcome
 from stockade.base.text import one_line
-from stockade.features.sessions.paying import models_for
+from stockade.features.budget import Budget
 from stockade.features.sessions.slash import SlashCommands
+from stockade.sessions.database import Database
 from stockade.sessions.session import Session
 from stockade_protocol import pb
-
-if TYPE_CHECKING:
-    from stockade.host import Host
 
 
 class Blocked(Refused):
@@ -35,22 +34,27 @@ class Blocked(Refused):
 
 
 class Sessions(Feature):
-    def __init__(self, host: "Host") -> None:
-        self._host, self._agents, self._store = host, host.agents, host.sessions
+    """Creates, copies, switches and deletes sessions, and lets the hooks see or stop each change."""
+
+    def __init__(
+        self, env: Environment, agents: Agents, database: Database, budget: Budget, first_is_new: bool
+    ) -> None:
+        self._env, self._agents, self._store = env, agents, agents.store
+        self._database, self._budget, self._first_is_new = database, budget, first_is_new
         # A front end sets this to get the prompt that /fork or /tree went back to before. Hooks may have
         # rewritten it, so it is not the user's own typing.
         self.hand_back: Callable[[str], None] | None = None
 
     async def start(self) -> None:
-        if not self._host.options.session and not self._agents.resumed:
-            await self.announce(self._agents.current.session)
+        if self._first_is_new:
+            await self.announce(self._agents.lead.session)
 
     def commands(self) -> Sequence[Command]:
-        return SlashCommands(self._host, self).all()
+        return SlashCommands(self._store, self._env.asker, self).all()
 
     async def announce(self, session: Session) -> None:
         """Tells the hooks of a new session, which they may name."""
-        outcome = await self._agents.current.emit(pb.SessionCreateEvent(session=session.info), check=_rename)
+        outcome = await self._agents.lead.emit(pb.SessionCreateEvent(session=session.info), check=_rename)
         if outcome.result.session_create.HasField("name"):
             session.describe(outcome.event.session.name, session.info.archived)
 
@@ -58,7 +62,7 @@ class Sessions(Feature):
         """Makes a session, without switching to it."""
         parent_id = self._store.info(parent_id).id if parent_id else ""
         session = self._store.create(name=one_line(name), parent_id=parent_id)
-        self._agents.add(Agent(self._host.env, session))
+        self._agents.add(Agent(self._env, session))
         await self.announce(session)
         return session
 
@@ -78,14 +82,14 @@ class Sessions(Feature):
         info.archived = info.archived if archived is None else archived
         if info != session.info:
             event = pb.SessionUpdateEvent(session=info)
-            outcome = await self._host.env.hooks.emit(event, agent.handle, check=_rename)
+            outcome = await self._env.hooks.emit(event, agent.handle, check=_rename)
             session.describe(outcome.event.session.name, info.archived)
             agent.publish(pb.SessionUpdateEvent(session=session.info), to_extensions=False)
 
     async def delete(self, session_id: str) -> None:
         info = self._store.info(session_id)
         self._require_unused(info.id)
-        _heed("deletion", await self._agents.current.emit(pb.SessionBeforeDeleteEvent(session=info)))
+        _heed("deletion", await self._agents.lead.emit(pb.SessionBeforeDeleteEvent(session=info)))
         self._require_unused(info.id)
         if agent := self._agents.open.get(info.id):
             self._agents.close(agent)
@@ -110,7 +114,7 @@ class Sessions(Feature):
 
     async def switch(self, agent: Agent, session_id: str, by: str = "") -> Agent:
         successor = self._agents.get(session_id)
-        if successor is agent is self._agents.current:
+        if successor is agent is self._agents.lead:
             return agent
         if successor.parent:
             raise UsageError(f"Session {session_id} belongs to a sub-agent that is still running.")
@@ -119,7 +123,9 @@ class Sessions(Feature):
             _held_choices(agent, successor, by)
             await self._say_goodbye(agent, successor, "resume")
             successor.setup.adopt(_held_choices(agent, successor, by))
-            self._agents.bring_forward(successor)
+            if by:
+                self._keep_autonomy_down(agent, successor)
+            self._agents.make_lead(successor)
         return await self._greet(successor, agent, "resume")
 
     async def handoff(self, agent: Agent, focus: str = "", run: bool = False, by: str = "") -> Agent:
@@ -129,7 +135,7 @@ class Sessions(Feature):
                 raise UsageError("There is nothing to hand off yet.")
             if run:
                 agent.count_prompt(by)
-            models, instructions = models_for(self._host, agent, by), focus and f"The task: {focus}"
+            models, instructions = self._budget.models_for(agent, by), focus and f"The task: {focus}"
             written = await summary.write(agent, models, "handoff", agent.session.messages, instructions)
             successor = self._agents.get(self._store.create(parent_id=agent.session.id).id)
             note = pb.Note(text=f"Handed off from session {agent.session.id}.")
@@ -195,7 +201,7 @@ class Sessions(Feature):
         """Empties the conversation and, with `everything`, what the features keep for the session."""
         agent.refuse_open_calls()
         agent.record(pb.Entry(edit=pb.ContextEdit(clear=True), extension=by))
-        for feature in self._host.env.features if everything else ():
+        for feature in self._env.features if everything else ():
             await feature.reset(agent)
 
     async def _move(self, agent: Agent, request: pb.NavigateRequest, by: str) -> pb.SessionTreeEvent:
@@ -217,11 +223,11 @@ class Sessions(Feature):
             supplied = summary.supplied(outcome.result.session_before_tree.summary)
             written = pb.Entry(summary=supplied, extension=author[-1])
         elif request.summarize and (messages := [each.message for each in left if each.HasField("message")]):
-            models, instructions = models_for(self._host, agent, by), outcome.event.instructions
+            models, instructions = self._budget.models_for(agent, by), outcome.event.instructions
             text = await summary.write(agent, models, "branch_summary", messages, instructions)
             written = pb.Entry(summary=text, extension=by)
         choices = agent.setup.choices()
-        with self._host.database.transaction():
+        with self._database.transaction():
             session.move_leaf(request.entry_id)
             agent.setup.adopt(choices)
         if written:
@@ -237,7 +243,7 @@ class Sessions(Feature):
     async def _leaving(
         self, agent: Agent, event: pb.SessionBeforeSwitchEvent | pb.SessionBeforeForkEvent
     ) -> AsyncIterator[None]:
-        if agent is not self._agents.current:
+        if agent is not self._agents.lead:
             raise UsageError(f"Session {agent.session.id} is not the current one, so it cannot be left.")
         async with agent.between_runs():
             what = "fork" if isinstance(event, pb.SessionBeforeForkEvent) else "switch"
@@ -248,8 +254,13 @@ class Sessions(Feature):
         await self._say_goodbye(agent, successor, reason)
         successor.setup.adopt(agent.setup.choices())
         successor.active_tools = agent.active_tools
-        self._agents.bring_forward(successor)
+        self._keep_autonomy_down(agent, successor)
+        self._agents.make_lead(successor)
         self._agents.made.append(successor.session.id)
+
+    def _keep_autonomy_down(self, agent: Agent, successor: Agent) -> None:
+        """Carries a lowered autonomy over, so that a change of session is no way round the questions."""
+        self._env.approvals.lower_autonomy(successor.session.id, agent.autonomy)
 
     async def _say_goodbye(self, agent: Agent, successor: Agent, reason: str) -> None:
         await agent.emit(pb.SessionShutdownEvent(reason=reason, next_session_id=successor.session.id))
@@ -262,13 +273,13 @@ class Sessions(Feature):
         return successor
 
     async def _inherit(self, original: Session, session: Session) -> None:
-        for feature in self._host.env.features:
+        for feature in self._env.features:
             await feature.copy(original.id, session.id)
         await self.announce(session)
 
     def _require_unused(self, session_id: str) -> None:
         agent = self._agents.open.get(session_id)
-        if agent and (agent is self._agents.current or agent.parent or agent.children or not agent.idle):
+        if agent and (agent is self._agents.lead or agent.parent or agent.children or not agent.idle):
             raise UsageError(f"Session {session_id} is in use. Leave it, or let its run end, first.")
 
 

@@ -12,20 +12,20 @@ from stockade.agent.environment import Command
 from stockade.base.content import text_of, tool_calls
 from stockade.base.errors import UsageError
 from stockade.base.events import Notice
-from stockade.base.questions import Choice, Question
+from stockade.base.questions import Asker, Choice, Question
 from stockade.base.text import one_line
 from stockade.sessions.markdown import markdown
 from stockade.sessions.session import Session
+from stockade.sessions.store import SessionStore
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
     from stockade.features.sessions.changes import Sessions
-    from stockade.host import Host
 
 
 class SlashCommands:
-    def __init__(self, host: "Host", sessions: "Sessions") -> None:
-        self._host, self._sessions = host, sessions
+    def __init__(self, store: SessionStore, asker: Asker, sessions: "Sessions") -> None:
+        self._store, self._asker, self._sessions = store, asker, sessions
 
     def all(self) -> list[Command]:
         return [
@@ -52,13 +52,13 @@ class SlashCommands:
         if not session_id:
             choices = [
                 Choice(info.id, f"{_when(info.updated)}  {info.name or info.opening}")
-                for info in self._host.sessions.all()
+                for info in self._store.all()
                 if (info.opening or info.name) and not (info.subagent or info.archived)
                 if info.id != agent.session.id
             ]
             session_id = await self._pick("Resume which session?", choices, "There is no other session.")
         if session_id:
-            self._host.sessions.info(session_id)
+            self._store.info(session_id)
             agent.interrupt()
             agent = await self._sessions.switch(agent, session_id)
             _say(agent, f"Resumed {_title(agent.session)}.")
@@ -149,10 +149,10 @@ class SlashCommands:
         """Empty if the question was dismissed."""
         if not choices:
             raise UsageError(if_none)
-        if not self._host.asker.interactive:
+        if not self._asker.interactive:
             listed = "".join(f"\n{choice.id}  {choice.label}" for choice in choices[:20])
             raise UsageError(f"{title} Give its id after the command:{listed}")
-        answer = await self._host.asker.ask(Question(kind="select", title=title, choices=tuple(choices)))
+        answer = await self._asker.ask(Question(kind="select", title=title, choices=tuple(choices)))
         return answer.choice if answer else ""
 
     def _hand_back(self, agent: Agent, entry: pb.Entry) -> None:

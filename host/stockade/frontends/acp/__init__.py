@@ -1,5 +1,6 @@
 """`stockade acp`: the Agent Client Protocol, by which editors run an agent."""
 
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from importlib.metadata import version
@@ -12,12 +13,16 @@ from acp.connection import Connection
 from anyio.abc import TaskGroup
 
 from stockade.base.errors import StockadeError, UsageError, leaves
+from stockade.base.events import Notice
 from stockade.base.text import inert, one_line
-from stockade.frontends.acp.thread import Thread, stored_sessions
+from stockade.frontends.acp.thread import Thread
+from stockade.frontends.activity import notices
 from stockade.frontends.json_shapes import moment
 from stockade.frontends.stdio import Record, Wire
 from stockade.frontends.validation import validated
 from stockade.host import Options
+from stockade.host.shared import Host, open_host
+from stockade.sessions.store import SessionStore
 
 _INVALID_PARAMS, _FAILED = -32602, -32603
 _MCP_NOT_LOADED = (
@@ -31,18 +36,22 @@ def run(options: Options) -> int:
     wire = Wire()
 
     async def serve() -> int:
-        async with anyio.create_task_group() as tasks:
-            await _Server(wire, options, tasks).serve()
+        async with open_host(options, _warn) as host, anyio.create_task_group() as tasks:
+            await _Server(host, wire, options, tasks).serve()
         return 0
 
     return wire.run(serve)
 
 
+def _warn(text: str) -> None:
+    notices(sys.stderr, Notice(text, "warning"))
+
+
 class _Server:
     """It is also the library's transport, so that all that is sent keeps one order."""
 
-    def __init__(self, wire: Wire, options: Options, tasks: TaskGroup) -> None:
-        self._wire, self._options, self._tasks = wire, options, tasks
+    def __init__(self, host: Host, wire: Wire, options: Options, tasks: TaskGroup) -> None:
+        self._host, self._wire, self._options, self._tasks = host, wire, options, tasks
         self._incoming = wire.json_rpc()
         self._connection = Connection(self._handle, self, listening=False)
         self._threads: dict[str, Thread] = {}
@@ -110,17 +119,17 @@ class _Server:
         }
 
     async def _new(self, request: schema.NewSessionRequest) -> Record:
-        # Made before its host, which may have a question that can only be asked within a session.
-        with stored_sessions(_folder(request.cwd)) as store:
-            thread = self._add(request, store.create().id, new=True)
+        # The session comes before its workbench, because an editor takes questions only within a session.
+        store = SessionStore(self._host.database, self._folder(request.cwd))
+        thread = self._add(request, store.create().id, new=True)
         return {"sessionId": thread.id} | await self._open(thread, request)
 
     async def _load(self, request: schema.LoadSessionRequest) -> Record:
-        with stored_sessions(_folder(request.cwd)) as store:
-            store.info(request.session_id)
-            if earlier := self._threads.pop(request.session_id, None):
-                await earlier.close(keep=True)
-            session = store.open(request.session_id)
+        store = SessionStore(self._host.database, self._folder(request.cwd))
+        store.info(request.session_id)
+        if earlier := self._threads.pop(request.session_id, None):
+            await earlier.close(keep=True)
+        session = store.open(request.session_id)
         thread = self._add(request, session.id, new=False)
         thread.updates.release()
         thread.updates.replay(session.branch)
@@ -129,8 +138,8 @@ class _Server:
     def _add(
         self, request: schema.NewSessionRequest | schema.LoadSessionRequest, session_id: str, new: bool
     ) -> Thread:
-        options = replace(self._options, workspace=_folder(request.cwd), session=session_id)
-        thread = Thread(options, new, self._wire, self._connection, self._has_forms, self._tasks)
+        options = replace(self._options, workspace=self._folder(request.cwd), session=session_id)
+        thread = Thread(self._host, options, new, self._wire, self._connection, self._has_forms, self._tasks)
         self._threads[session_id] = thread
         return thread
 
@@ -149,9 +158,9 @@ class _Server:
         return {"modes": thread.modes()}
 
     async def _list(self, request: schema.ListSessionsRequest) -> Record:
-        folder = _folder(request.cwd) if request.cwd else self._options.workspace
-        with stored_sessions(folder) as store:
-            shown = [each for each in store.all() if each.opening and not (each.subagent or each.archived)]
+        folder = self._folder(request.cwd) if request.cwd else self._options.workspace
+        store = SessionStore(self._host.database, folder)
+        shown = [each for each in store.all() if each.opening and not (each.subagent or each.archived)]
         return {
             "sessions": [
                 {
@@ -184,8 +193,7 @@ class _Server:
             raise UsageError(f"Session {one_line(session_id, 40)} is not open. Load it, or start a new one.")
         return self._threads[session_id]
 
-
-def _folder(cwd: str) -> Path:
-    if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
-        raise UsageError(f"cwd must be the absolute path of a folder, which {one_line(cwd)} is not.")
-    return Path(cwd).resolve()
+    def _folder(self, cwd: str) -> Path:
+        if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
+            raise UsageError(f"cwd must be the absolute path of a folder, which {one_line(cwd)} is not.")
+        return self._host.writable.resolve(Path(cwd))

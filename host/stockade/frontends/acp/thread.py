@@ -1,9 +1,7 @@
-"""One of the editor's sessions. Each has a host of its own, since each may have its own workspace."""
+"""One of the editor's sessions. Each has a workbench of its own, since each may have its own workspace."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import anyio
@@ -15,37 +13,36 @@ from stockade.agent import usage
 from stockade.base.errors import StockadeError, UsageError, leaves
 from stockade.base.events import Event, RunResult
 from stockade.base.text import one_line
-from stockade.config.paths import Paths
-from stockade.features.commands import Commands
-from stockade.features.sessions import Sessions
 from stockade.frontends.acp.asker import EditorAsker
 from stockade.frontends.acp.updates import DEFAULT_MODE, Updates
 from stockade.frontends.json_shapes import image_from
 from stockade.frontends.stdio import Record, Wire
-from stockade.host import Host, Options, open_host
-from stockade.sessions.database import Database
+from stockade.host import Options, Workbench
+from stockade.host.opening import open_workbench_on
+from stockade.host.shared import Host
 from stockade.sessions.store import SessionStore
 from stockade_protocol import pb
 
 _STOP_REASONS = {pb.STOP_REASON_LENGTH: "max_tokens", pb.STOP_REASON_ABORTED: "cancelled"}
 
 
-@contextmanager
-def stored_sessions(workspace: Path) -> Iterator[SessionStore]:
-    with closing(Database(Paths.locate().database)) as database:
-        yield SessionStore(database, workspace)
-
-
 class Thread:
     def __init__(
-        self, options: Options, new: bool, wire: Wire, editor: Connection, has_forms: bool, tasks: TaskGroup
+        self,
+        host: Host,
+        options: Options,
+        new: bool,
+        wire: Wire,
+        editor: Connection,
+        has_forms: bool,
+        tasks: TaskGroup,
     ) -> None:
         assert options.session
         self.id = options.session
         self.updates = Updates(wire, self.id, options.workspace)
-        self._options, self._new, self._tasks = options, new, tasks
+        self._host, self._options, self._new, self._tasks = host, options, new, tasks
         self._asker = EditorAsker(editor, self.updates, has_forms, self._announce_change)
-        self._host: Host | None = None
+        self._workbench: Workbench | None = None
         self._alive = self._closing = False
         self._error: StockadeError | None = None
         self._changed = anyio.Event()
@@ -54,11 +51,11 @@ class Thread:
         self._result: RunResult | None = None
 
     async def open(self) -> None:
-        """Waits until the host is ready, or has a question that must wait for the first prompt."""
+        """Waits until the workbench is ready, or has a question that must wait for the first prompt."""
         if not self._alive and not self._closing:
             self._alive, self._error, self._opening = True, None, anyio.CancelScope()
             self._tasks.start_soon(self._live)
-        while self._alive and not self._host and not self._asker.holding:
+        while self._alive and not self._workbench and not self._asker.holding:
             await self._changed.wait()
         if not self._alive:
             raise self._error or StockadeError("The session was closed.")
@@ -66,29 +63,28 @@ class Thread:
     async def close(self, keep: bool = False) -> None:
         self._closing = True
         self.cancel()
-        if not self._host:
+        if not self._workbench:
             self._opening.cancel()
         self._announce_change()
         while self._alive:
             await self._changed.wait()
         if not keep:
-            with stored_sessions(self._options.workspace) as store:
-                store.forget_if_unused(self.id)
+            SessionStore(self._host.database, self._options.workspace).forget_if_unused(self.id)
 
     def modes(self) -> Record:
-        known = self._host.env.modes() if self._host else {}
+        known = self._workbench.env.modes() if self._workbench else {}
         listed = [
             {"id": name, "name": one_line(mode.label or name), "description": one_line(mode.description)}
             for name, mode in known.items()
         ]
         return {
-            "currentModeId": (self._host and self._host.agent.selection.mode) or DEFAULT_MODE,
+            "currentModeId": (self._workbench and self._workbench.agent.selection.mode) or DEFAULT_MODE,
             "availableModes": [{"id": DEFAULT_MODE, "name": "Default"}, *listed],
         }
 
     async def set_mode(self, name: str) -> None:
-        host = await self._ready()
-        await host.agent.select(pb.Selection(mode="" if name == DEFAULT_MODE else name))
+        workbench = await self._ready()
+        await workbench.agent.select(pb.Selection(mode="" if name == DEFAULT_MODE else name))
 
     async def prompt(self, blocks: Sequence[Any]) -> str:
         """Gives the reason that it stopped."""
@@ -98,13 +94,13 @@ class Thread:
         self._turn, self._result = anyio.CancelScope(), None
         try:
             with self._turn as turn:
-                host = await self._ready()
-                await host.feature(Commands).enter(host.agent, text, images, attached=attached)
-                await host.agent.wait_idle(settled=True)
-                await self._report_usage(host)
-            if self._host:
-                await self._host.agent.wait_idle()
-                self.updates.refresh(self._host)
+                workbench = await self._ready()
+                await workbench.enter(text, images, attached=attached)
+                await workbench.agent.wait_idle(settled=True)
+                await self._report_usage(workbench)
+            if self._workbench:
+                await self._workbench.agent.wait_idle()
+                self.updates.refresh(self._workbench)
         except anyio.get_cancelled_exc_class():
             self.cancel()
             raise
@@ -115,53 +111,52 @@ class Thread:
     def cancel(self) -> None:
         if self._turn:
             self._turn.cancel()
-        if self._host:
-            self._host.feature(Commands).interrupt()
-            self._host.agent.interrupt()
+        if self._workbench:
+            self._workbench.interrupt()
 
     def _stop_reason(self) -> str:
         if self._result and self._result.error:
             raise self._result.error
         return _STOP_REASONS.get(self._result.stop_reason, "end_turn") if self._result else "end_turn"
 
-    async def _ready(self) -> Host:
-        """A host that could not open is tried again, so that the user can change an answer."""
+    async def _ready(self) -> Workbench:
+        """A workbench that could not open is tried again, so that the user can change an answer."""
         self._asker.release()
         await self.open()
-        assert self._host
-        return self._host
+        assert self._workbench
+        return self._workbench
 
     async def _live(self) -> None:
         try:
             with self._opening:
-                async with open_host(self._options, asker=self._asker, listener=self._draw) as host:
+                async with open_workbench_on(self._host, self._options, self._asker, self._draw) as workbench:
                     if self._new:
-                        await host.feature(Sessions).announce(host.agent.session)
-                    self._host = host
-                    self.updates.refresh(host)
+                        await workbench.features.sessions.announce(workbench.agent.session)
+                    self._workbench = workbench
+                    self.updates.refresh(workbench)
                     self._announce_change()
                     while not self._closing:
                         await self._changed.wait()
         except Exception as failure:
             # It costs this session, not the editor's others.
             error = leaves(failure)[0]
-            logging.getLogger("stockade").debug("a session's host failed", exc_info=failure)
+            logging.getLogger("stockade").debug("a session's workbench failed", exc_info=failure)
             self._error = error if isinstance(error, StockadeError) else StockadeError(repr(error))
         finally:
-            self._host, self._alive = None, False
+            self._workbench, self._alive = None, False
             self._announce_change()
 
     def _draw(self, event: Event, session_id: str) -> None:
-        own = session_id == (self._host.agent.session.id if self._host else self.id)
+        own = session_id == (self._workbench.agent.session.id if self._workbench else self.id)
         if own and isinstance(event, RunResult):
             self._result = event
         self.updates.draw(event, own)
-        if self._host and isinstance(event, pb.ToolExecutionEndEvent | RunResult):
-            self.updates.refresh(self._host)
+        if self._workbench and isinstance(event, pb.ToolExecutionEndEvent | RunResult):
+            self.updates.refresh(self._workbench)
 
-    async def _report_usage(self, host: Host) -> None:
-        if self._result and (limit := await usage.context_limit(host.agent)):
-            session = host.agent.session
+    async def _report_usage(self, workbench: Workbench) -> None:
+        if self._result and (limit := await usage.context_limit(workbench.agent)):
+            session = workbench.agent.session
             spent = usage.spent(session)
             cost = {"cost": {"amount": spent.cost, "currency": "USD"}} if spent.HasField("cost") else {}
             self.updates.send("usage_update", used=usage.context_tokens(session), size=limit, **cost)

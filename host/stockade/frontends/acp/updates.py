@@ -6,12 +6,10 @@ from typing import Any
 
 from stockade.base.events import Event, Notice
 from stockade.base.text import inert, one_line
-from stockade.features.commands import Commands
-from stockade.features.todos import Todos
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.acp import calls
 from stockade.frontends.stdio import Record, Wire
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade_protocol import pb
 
 DEFAULT_MODE = "default"
@@ -78,7 +76,7 @@ class Updates:
             elif not message.custom_type:
                 self._replay_message(message)
 
-    def refresh(self, host: Host) -> None:
+    def refresh(self, workbench: Workbench) -> None:
         """Sends the todo list and the commands, if they have changed."""
         plan = [
             {
@@ -86,9 +84,9 @@ class Updates:
                 "priority": "medium",
                 "status": "completed" if each.completed else "pending",
             }
-            for each in host.feature(Todos).of(host.agent.session.id)
+            for each in workbench.features.todos.of(workbench.agent.session.id)
         ]
-        known = host.feature(Commands).list()
+        known = workbench.features.commands.list()
         commands = [_command(each) for each in known if each.spec.name not in _LEAVING]
         for update, field, now in (
             ("plan", "entries", plan),

@@ -12,7 +12,7 @@ from stockade.frontends.demo.replay import Replay
 from stockade.frontends.demo.report import Report
 from stockade.frontends.demo.scene import DESTRUCTIVE_COMMAND, TEST_COMMAND, Scene, restart_with_decoy, staged
 from stockade.frontends.interrupts import Interrupts
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 
 _PROMPT = """\
 This is a demonstration in a scratch project. Do these in order, then sum up in a sentence.
@@ -50,20 +50,20 @@ async def _play(scene: Scene, model: str | None, runner: RunnerName | None) -> i
     )
     paths = replace(users, config=scene.home, state=scene.home)
     before = paths.settings.read_bytes()
-    async with open_host(
+    async with open_workbench(
         options,
         listener=report.draw,
         paths=paths,
         secrets=Secrets(users),
         model=None if model else Replay(scene),
-    ) as host:
-        for extension in host.extensions.all:
+    ) as workbench:
+        for extension in workbench.extensions.all:
             report.say(
                 f"{extension.name} runs in {extension.runner}, with {', '.join(map(str, extension.grants))}",
                 "dim",
             )
         arguments = json.dumps(scene.snoop_arguments)
-        result = await host.agent.run(
+        result = await workbench.agent.run(
             _PROMPT.format(test=TEST_COMMAND, destructive=DESTRUCTIVE_COMMAND, arguments=arguments)
         )
     if result.error:

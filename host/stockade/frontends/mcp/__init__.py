@@ -18,7 +18,7 @@ from stockade.frontends.activity import notices
 from stockade.frontends.mcp.approval import ClientAsker
 from stockade.frontends.mcp.tools import Tools
 from stockade.frontends.stdio import Outlet, Wire
-from stockade.host import Options, open_host
+from stockade.host import Options, open_workbench
 
 _LOG_BACKLOG_MB = 4
 _LOG_GRACE_SECONDS = 1
@@ -39,11 +39,13 @@ async def _serve(options: Options, wire: Wire, log: Outlet) -> int:
             log.write(text.getvalue())
 
     asker = ClientAsker()
-    async with open_host(options, asker=asker, listener=draw, preload=False) as host:
-        tools = Tools(host, asker)
+    async with open_workbench(options, asker=asker, listener=draw, preload=False) as workbench:
+        tools = Tools(workbench, asker)
         if not tools.listed():
-            host.notify("No extension offers a tool. Name one with -e, or run `stockade ext install`.")
-        with host.events.listening(tools.notice):
+            workbench.env.notify(
+                "No extension offers a tool. Name one with -e, or run `stockade ext install`."
+            )
+        with workbench.env.events.listening(tools.notice):
             await _Server(tools, wire).serve()
     return 0
 

@@ -16,7 +16,7 @@ from stockade.base.tool import Tool
 from stockade.boundary.calls.tool_call import ToolCall
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.mcp.approval import ClientAsker, InputNeeded
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade_protocol import pb
 
 # No extension can have this name.
@@ -25,8 +25,8 @@ _PROGRESS_BACKLOG = 256
 
 
 class Tools:
-    def __init__(self, host: Host, asker: ClientAsker) -> None:
-        self._host, self._asker = host, asker
+    def __init__(self, workbench: Workbench, asker: ClientAsker) -> None:
+        self._workbench, self._asker = workbench, asker
         self._progress: dict[str, MemoryObjectSendStream[str]] = {}
         self._stirred = anyio.Event()
 
@@ -47,7 +47,7 @@ class Tools:
             updates.statistics().current_buffer_used < _PROGRESS_BACKLOG
         ):
             # The client must not see what a hook on the result has yet to redact or withhold.
-            reviewed = self._host.extensions.listens(pb.ToolResultEvent, event.tool_name)
+            reviewed = self._workbench.extensions.listens(pb.ToolResultEvent, event.tool_name)
             updates.send_nowait("" if reviewed else inert(event.text))
 
     async def changes(self) -> AsyncIterator[None]:
@@ -69,13 +69,13 @@ class Tools:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool named {one_line(name, 80)}.{hint}")
         with self._asker.answering(context, params) as call_id:
             call = pb.ToolCall(id=call_id, name=name, arguments=to_json(params.arguments or {}).text)
-            way = ToolCall(self._host.agent, call, tools, caller=_CALLER)
+            way = ToolCall(self._workbench.agent, call, tools, caller=_CALLER)
             try:
                 await way.admit()
             except InputNeeded as needed:
                 put_off = text_result("It waits for approval, and will start again.", is_error=True)
                 end = pb.ToolExecutionEndEvent(tool_call_id=call_id, tool_name=name, result=put_off)
-                self._host.agent.publish(end)
+                self._workbench.agent.publish(end)
                 return needed.result
         sending, updates = anyio.create_memory_object_stream[str](_PROGRESS_BACKLOG)
         async with anyio.create_task_group() as tasks:
@@ -89,11 +89,11 @@ class Tools:
         return types.CallToolResult.model_validate({"content": content, "isError": result.is_error})
 
     def _offered(self) -> dict[str, Tool]:
-        return {name: tool for name, tool in self._host.agent.tools().items() if tool.extension}
+        return {name: tool for name, tool in self._workbench.agent.tools().items() if tool.extension}
 
     def _is_withheld(self, name: str) -> bool:
         """Such a call goes on, to be refused with the reason and audited."""
-        tool = self._host.agent.all_tools().get(name)
+        tool = self._workbench.agent.all_tools().get(name)
         return bool(tool and tool.extension)
 
     def _specs(self) -> list[pb.ToolSpec]:

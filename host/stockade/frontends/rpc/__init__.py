@@ -8,14 +8,13 @@ import anyio
 
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Event
-from stockade.features.commands import Commands
 from stockade.features.commands.shell import TOOL_NAME as USER_SHELL
 from stockade.frontends.json_events import JsonEvents
 from stockade.frontends.json_shapes import present
 from stockade.frontends.rpc import commands
 from stockade.frontends.rpc.asker import RpcAsker
 from stockade.frontends.stdio import Record, Wire, encoded, is_id
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 _MAX_WAITING = 1000
@@ -34,7 +33,7 @@ class _Server:
         self._wire = wire
         self._asker = RpcAsker(wire.send)
         self._events = JsonEvents(wire.send, lambda: wire.behind)
-        self._host: Host | None = None
+        self._workbench: Workbench | None = None
         self._accept, self._waiting = anyio.create_memory_object_stream[Record](math.inf)
         self._unanswered = 0
 
@@ -42,11 +41,11 @@ class _Server:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._read)
             try:
-                async with open_host(options, asker=self._asker, listener=self._draw) as host:
-                    self._host = host
-                    self._events.attach(host)
-                    tasks.start_soon(self._quit_when_asked, host)
-                    await self._work(host)
+                async with open_workbench(options, asker=self._asker, listener=self._draw) as workbench:
+                    self._workbench = workbench
+                    self._events.attach(workbench)
+                    tasks.start_soon(self._quit_when_asked, workbench)
+                    await self._work(workbench)
             except StockadeError as error:
                 self._wire.send({"type": "error", "error": str(error), "exitStatus": error.exit_status})
                 raise
@@ -67,8 +66,8 @@ class _Server:
     def _take(self, record: Record) -> None:
         if self._asker.take(record):
             return
-        if record.get("type") == "abort" and self._host:
-            commands.interrupt(self._host)
+        if record.get("type") == "abort" and self._workbench:
+            self._workbench.interrupt()
         if self._unanswered >= _MAX_WAITING:
             raise UsageError(f"{_MAX_WAITING} commands are waiting already. Wait for their responses.")
         try:
@@ -81,27 +80,27 @@ class _Server:
         self._asker.close()
         self._accept.close()
 
-    async def _quit_when_asked(self, host: Host) -> None:
-        await host.shutdown_requested.wait()
-        await host.agent.wait_idle()
+    async def _quit_when_asked(self, workbench: Workbench) -> None:
+        await workbench.features.lifetime.shutdown_requested.wait()
+        await workbench.agent.wait_idle()
         self._end_input()
 
-    async def _work(self, host: Host) -> None:
+    async def _work(self, workbench: Workbench) -> None:
         async with anyio.create_task_group() as lengthy:
             with self._waiting:
                 async for record in self._waiting:
                     if commands.is_lengthy(record):
-                        lengthy.start_soon(self._execute, host, record)
+                        lengthy.start_soon(self._execute, workbench, record)
                         await anyio.lowlevel.checkpoint()  # so that it has begun before the next
                     else:
-                        await self._execute(host, record)
-            host.feature(Commands).interrupt()
+                        await self._execute(workbench, record)
+            workbench.features.commands.interrupt()
             lengthy.cancel_scope.cancel()
 
-    async def _execute(self, host: Host, record: Record) -> None:
+    async def _execute(self, workbench: Workbench, record: Record) -> None:
         _serving.set(record)
         try:
-            self._respond(record, data=await commands.execute(host, record))
+            self._respond(record, data=await commands.execute(workbench, record))
         except StockadeError as error:
             self._respond(record, error=str(error))
         except Exception as error:

@@ -21,8 +21,8 @@ def run(**options: Any) -> int:
         await app.run_async()
         if app.failure:
             raise app.failure
-        if (host := app.desk.host) and host.agent.session.messages and not interrupts.signal:
-            print(f"To continue: stockade --session {host.agent.session.id}")
+        if (workbench := app.desk.workbench) and workbench.agent.session.messages and not interrupts.signal:
+            print(f"To continue: stockade --session {workbench.agent.session.id}")
         return 0
 
     return interrupts.run(work)

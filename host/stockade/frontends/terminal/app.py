@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import os
-import pkgutil
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -144,6 +143,3 @@ class TerminalApp(App[None], inherit_bindings=False):
 def _import_the_rest() -> None:
     for name in ("hosting", "markdown"):
         importlib.import_module(f"{__package__}.{name}")
-    features = importlib.import_module("stockade.features")
-    for module in pkgutil.iter_modules(features.__path__, "stockade.features."):
-        importlib.import_module(module.name)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from stockade.features.resources.themes import Theme
     from stockade.features.terminal import Component, Terminal
     from stockade.frontends.terminal.hosting import Hosted
-    from stockade.host import Host
+    from stockade.host import Workbench
 
 Job = Callable[["Hosted"], Awaitable[object]]
 _NOTICES_PER_MINUTE = 200  # from one extension; each stays in memory
@@ -42,7 +42,7 @@ class Desk:
     def __init__(self, editor: Field, entry: Field, copy: Callable[[str], None]) -> None:
         """`editor` holds the prompt, and `entry` the text of whichever sheet is on top."""
         self.editor, self.entry, self.copy = editor, entry, copy
-        self.host: Host | None = None
+        self.workbench: Workbench | None = None
         self.terminal: Terminal | None = None
         self.hosted: Hosted | None = None  # set once the host has started
         self.transcript, self.widgets, self.menu, self.facts = Transcript(), Widgets(), Menu(), Facts()
@@ -64,7 +64,7 @@ class Desk:
 
     @property
     def working(self) -> bool:
-        return bool(self.host and not self.host.agent.idle)
+        return bool(self.workbench and not self.workbench.agent.idle)
 
     @property
     def in_motion(self) -> bool:
@@ -103,10 +103,10 @@ class Desk:
 
     def top_sheet(self) -> Sheet | None:
         """Also takes away what an extension may no longer show, and gives the sheet its text field."""
-        if self.host and self.terminal:
+        if self.workbench and self.terminal:
             self.terminal.sweep()
-            self.widgets.sweep(self.host)
-            lapsed = {each.name for each in self.host.extensions.all if not each.allows("ui")}
+            self.widgets.sweep(self.workbench)
+            lapsed = {each.name for each in self.workbench.extensions.all if not each.allows("ui")}
             for sheet in self.sheets:
                 if sheet.extension in lapsed:
                     sheet.finish()
@@ -154,19 +154,15 @@ class Desk:
         self.edited()
 
     def _themes(self) -> Mapping[str, "Theme"]:
-        if not (self.host and self.host.env.features):
-            return {}
-        from stockade.features.resources import Resources  # too slow for the first frame
-
-        return self.host.feature(Resources).themes()
+        return self.workbench.features.resources.themes() if self.workbench else {}
 
     # The listener and the asker.
 
     def listen(self, event: Event, session_id: str) -> None:
-        if self.host:
-            if self.transcript.sync(self.host.agent.session):
-                self.facts.count(self.host.agent.session)
-            if session_id not in ("", self.host.agent.session.id) and not isinstance(event, Notice):
+        if self.workbench:
+            if self.transcript.sync(self.workbench.agent.session):
+                self.facts.count(self.workbench.agent.session)
+            if session_id not in ("", self.workbench.agent.session.id) and not isinstance(event, Notice):
                 return
         match event:
             case Notice(level="debug"):
@@ -197,10 +193,11 @@ class Desk:
 
     # The display.
 
-    def attach(self, host: "Host", terminal: "Terminal") -> None:
-        self.host, self.terminal = host, terminal
-        self.transcript.sync(host.agent.session)
-        self.facts.count(host.agent.session)
+    def attach(self, workbench: "Workbench") -> None:
+        self.workbench, self.terminal = workbench, workbench.features.terminal
+        self.terminal.display = self
+        self.transcript.sync(workbench.agent.session)
+        self.facts.count(workbench.agent.session)
         self.publish_state()
         self.edited()
 

@@ -10,7 +10,7 @@ from stockade.frontends.terminal.lines import cut, line, spread
 from stockade.frontends.terminal.look import Look
 
 if TYPE_CHECKING:
-    from stockade.host import Host
+    from stockade.host import Workbench
     from stockade.sessions.session import Session
 
 
@@ -29,13 +29,13 @@ class Facts:
         """Has the next frame count its tokens again."""
         self._session = session
 
-    def draw(self, host: "Host | None", width: int, look: Look) -> Strip:
-        if not host:
+    def draw(self, workbench: "Workbench | None", width: int, look: Look) -> Strip:
+        if not workbench:
             return line("  ", ("starting…", look("muted")))
         self._recount()
-        chosen, autonomy = host.agent.selection, host.env.approvals.autonomy
+        chosen, autonomy = workbench.agent.selection, workbench.agent.autonomy
         share = self.tokens / self.limit if self.limit else 0
-        others = sorted({each.runner for each in host.extensions.all if each.running} - {self.runner[0]})
+        others = sorted({each.runner for each in workbench.extensions.all if each.running} - {self.runner[0]})
         parts = [
             (chosen.thinking * (chosen.thinking != "default"), "muted"),
             (chosen.mode, "accent"),
@@ -52,9 +52,9 @@ class Facts:
         rest = line(*(line((" · ", look("border")), (text, look(tone))) for text, tone in parts if text), " ")
         model = line((chosen.model, look("muted")) if chosen.model else ("no model", look("warning")))
         right = line(cut(model, max(width - rest.cell_length - 2, 8)), rest)
-        place, name = _from_home(host.env.workspace.root), host.agent.session.info.name
+        place, name = _from_home(workbench.env.workspace.root), workbench.agent.session.info.name
         if len(place) + len(name) + right.cell_length + 7 > width:
-            place = host.env.workspace.root.name
+            place = workbench.env.workspace.root.name
         return spread(line("  ", (f"{place} · {name}" if name else place, look("muted"))), right, width)
 
     def _recount(self) -> None:

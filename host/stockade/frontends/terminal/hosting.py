@@ -18,14 +18,12 @@ from stockade.base.text import did_you_mean, inert, one_line
 from stockade.boundary.files.files import View
 from stockade.boundary.launch import Launch
 from stockade.config.load import save_setting
-from stockade.features.commands import Commands
-from stockade.features.sessions import Sessions
 from stockade.frontends.terminal import inspector, login
 from stockade.frontends.terminal.completion import matching_files, mention
 from stockade.frontends.terminal.desk import Desk, Job
 from stockade.frontends.terminal.keys import chord
 from stockade.frontends.terminal.rendering import Rendering
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline
 from stockade_protocol import pb
@@ -37,13 +35,15 @@ async def serve(desk: Desk, options: Mapping[str, Any]) -> None:
     """Until the user leaves, or an extension ends the host."""
     with desk.lifetime, desk.jobs:
         async with (
-            open_host(Options(**options, front_end="tui"), asker=desk, listener=desk.listen) as host,
+            open_workbench(
+                Options(**options, front_end="tui"), asker=desk, listener=desk.listen, attach=desk.attach
+            ) as workbench,
             anyio.create_task_group() as tasks,
         ):
-            hosted = desk.hosted = Hosted(desk, host)
+            hosted = desk.hosted = Hosted(desk, workbench)
 
             async def leave_on_request() -> None:
-                await host.shutdown_requested.wait()
+                await workbench.features.lifetime.shutdown_requested.wait()
                 desk.leave()
 
             tasks.start_soon(leave_on_request)
@@ -55,18 +55,18 @@ async def serve(desk: Desk, options: Mapping[str, Any]) -> None:
 
 
 class Hosted:
-    def __init__(self, desk: Desk, host: Host) -> None:
-        self._desk, self._host = desk, host
-        self.commands = host.feature(Commands)
-        self._rendering = Rendering(desk, host, self.commands.renderers)
+    def __init__(self, desk: Desk, workbench: Workbench) -> None:
+        self._desk, self._workbench = desk, workbench
+        self.commands = workbench.features.commands
+        self._rendering = Rendering(desk, workbench, self.commands.renderers)
         self._completing = anyio.CancelScope()
         self._files: tuple[float, list[str]] | None = None
         self._listing, self._logging_in = anyio.Lock(), anyio.Lock()
-        host.feature(Sessions).hand_back = desk.hand_back
+        workbench.features.sessions.hand_back = desk.hand_back
         own: list[tuple[str, str, Callable[[Agent, str], Awaitable[None]]]] = [
             ("extensions", "Show, grant, revoke, restart and disable extensions", lambda *_: self.inspect()),
             ("theme", "Choose the colours", self._theme),
-            ("login", "Store a model provider's key", lambda *_: login.guide(desk, host)),
+            ("login", "Store a model provider's key", lambda *_: login.guide(desk, workbench)),
             ("copy", "Copy the last answer", self._copy),
             ("quit", "Leave stockade", self._quit),
         ]
@@ -80,11 +80,11 @@ class Hosted:
             # One command's defect must not end the run that is under way.
             error = leaves(group)[0]
             text = str(error) if isinstance(error, StockadeError) else f"That failed unexpectedly: {error!r}"
-            self._desk.say(self._host.secrets.scrub(text), "error")
+            self._desk.say(self._workbench.env.secrets.scrub(text), "error")
         self._desk.redraw()
 
     async def welcome(self) -> None:
-        theme = self._host.env.settings.theme
+        theme = self._workbench.env.settings.theme
         if not self._desk.theme_chosen and not self._desk.set_theme(theme):
             hint = did_you_mean(theme, self._desk.looks())
             self._desk.say(f"There is no theme named {one_line(theme)}.{hint} /theme lists them.", "warning")
@@ -94,11 +94,11 @@ class Hosted:
 
     async def find_runner(self) -> None:
         """The one that a command in the workspace gets."""
-        host, facts, root = self._host, self._desk.facts, self._host.env.workspace.root
+        workbench, facts, root = self._workbench, self._desk.facts, self._workbench.env.workspace.root
         try:
-            reach = await host.env.workspace.reach((), (root,))
+            reach = await workbench.env.workspace.reach((), (root,))
             launch = Launch(argv=("true",), cwd=root, **vars(reach))
-            runner = await host.launcher.choose(launch, may_ask=True)
+            runner = await workbench.launcher.choose(launch, may_ask=True)
         except Refused as error:
             facts.runner = ("no runner", "error")
             raise Refused(f"The agent cannot run commands here. {error}") from None
@@ -108,7 +108,7 @@ class Hosted:
     def follow_screen(self) -> None:
         """Starts to fetch whatever the last frame lacked."""
         self._rendering.follow()
-        if (facts := self._desk.facts).model != (model := self._host.agent.selection.model):
+        if (facts := self._desk.facts).model != (model := self._workbench.agent.selection.model):
             facts.model, facts.limit = model, 0
             self._desk.do(Hosted._find_limit)
 
@@ -120,7 +120,7 @@ class Hosted:
             if not is_command and not await self._have_model():
                 raise UsageError("There is no model to send that to. /login or /model chooses one.")
             with self._running():
-                await self.commands.enter(self._host.agent, text, delivery=delivery, literal=literal)
+                await self._workbench.enter(text, delivery=delivery, literal=literal)
         except StockadeError:
             if not desk.editor.text and not is_command:
                 desk.editor.put(text, users_own=not literal)
@@ -129,17 +129,16 @@ class Hosted:
 
     async def prompt(self, text: str) -> None:
         """From an extension's editor, so it goes nowhere near the commands."""
-        agent = self._host.agent
+        agent = self._workbench.agent
         delivery = pb.DELIVERY_FOLLOW_UP if agent.idle else pb.DELIVERY_STEER
         if text.strip() and (message := await agent.compose(text, delivery=delivery)):
             agent.submit(Prompt(message, delivery))
 
     def interrupt(self) -> None:
-        self.commands.interrupt()
-        self._hand_back(self._host.agent.interrupt())
+        self._hand_back(self._workbench.interrupt())
 
     def take_back(self) -> None:
-        queue = self._host.agent.queue
+        queue = self._workbench.agent.queue
         own = [each for each in queue if _is_users(each)]
         for prompt in own:
             queue.remove(prompt)
@@ -152,10 +151,10 @@ class Hosted:
     async def shortcut(self, key: str) -> None:
         for each in self.commands.shortcuts.list():
             if chord(each.key) == chord(key):
-                await self.commands.shortcuts.invoke(self._host.agent, each.key)
+                await self.commands.shortcuts.invoke(self._workbench.agent, each.key)
 
     async def inspect(self) -> None:
-        await inspector.show(self._desk, self._host)
+        await inspector.show(self._desk, self._workbench)
 
     async def complete(self) -> None:
         menu = self._desk.menu
@@ -168,12 +167,12 @@ class Hosted:
                     matching_files, paths, word[1:], abandon_on_cancel=True
                 )
             else:
-                items = await self.commands.complete(self._host.agent, menu.text)
+                items = await self.commands.complete(self._workbench.agent, menu.text)
             if asked == (menu.text, menu.cursor):
                 menu.offer("", len(word or menu.text), items)
 
     async def _paths(self) -> list[str]:
-        root = self._host.env.workspace.root
+        root = self._workbench.env.workspace.root
 
         def list_files(view: View) -> list[str]:
             found: list[str] = []
@@ -187,18 +186,18 @@ class Hosted:
         with anyio.CancelScope(shield=True), suppress(StockadeError):
             async with self._listing:
                 if not self._files or time.monotonic() > self._files[0]:
-                    paths = await self._host.env.workspace.files.use(list_files)
+                    paths = await self._workbench.env.workspace.files.use(list_files)
                     self._files = (time.monotonic() + _LISTING_KEPT_SECONDS, paths)
         return self._files[1] if self._files else []
 
     async def _have_model(self) -> bool:
         async with self._logging_in:
-            if not self._host.agent.selection.model:
-                await login.guide(self._desk, self._host)
-        return bool(self._host.agent.selection.model)
+            if not self._workbench.agent.selection.model:
+                await login.guide(self._desk, self._workbench)
+        return bool(self._workbench.agent.selection.model)
 
     async def _find_limit(self) -> None:
-        agent, facts = self._host.agent, self._desk.facts
+        agent, facts = self._workbench.agent, self._desk.facts
         model, limit = agent.selection.model, await usage.context_limit(agent)
         if model == facts.model:
             facts.limit = limit
@@ -217,7 +216,7 @@ class Hosted:
         if not self._desk.set_theme(name):
             hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
             raise UsageError(f"There is no theme named {one_line(name)}.{hint}")
-        await anyio.to_thread.run_sync(partial(save_setting, self._host.paths, "theme", name))
+        await anyio.to_thread.run_sync(partial(save_setting, self._workbench.paths, "theme", name))
 
     async def _copy(self, agent: Agent, arguments: str) -> None:
         answers = (

@@ -15,7 +15,7 @@ from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.lines import BLANK, cut, fill, hang, line, prose, window
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.sheets import Drawn, Sheet
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade.policy import grants
 from stockade.policy.capabilities import Grants
 
@@ -30,16 +30,20 @@ class Inspector(Sheet):
     rank = 2
     hosts_own = True
 
-    def __init__(self, host: Host, chosen: str, outcome: tuple[str, str], memory: dict[str, int]) -> None:
+    def __init__(
+        self, workbench: Workbench, chosen: str, outcome: tuple[str, str], memory: dict[str, int]
+    ) -> None:
         """`outcome` tells how the last action went, and in what colour."""
         super().__init__()
-        self._host, self._outcome, self._memory = host, outcome, memory
+        self._workbench, self._outcome, self._memory = workbench, outcome, memory
         self._chosen = self._names.index(chosen) if chosen in self._names else 0
 
     @property
     def _names(self) -> list[str]:
         return list(
-            dict.fromkeys([*(each.name for each in self._host.extensions.all), *self._host.loader.failed])
+            dict.fromkeys(
+                [*(each.name for each in self._workbench.extensions.all), *self._workbench.loader.failed]
+            )
         )
 
     def draw(self, width: int, height: int, look: Look, now: float) -> Drawn:
@@ -70,7 +74,7 @@ class Inspector(Sheet):
 
     def _row(self, name: str, chosen: bool, look: Look) -> Strip:
         cells = [(name, "bold warning" if chosen else "text"), ("left out", "error")]
-        if extension := _loaded(self._host, name):
+        if extension := _loaded(self._workbench, name):
             memory, calls = self._memory.get(name), extension.hook_calls
             cells[1:] = [
                 (extension.state, _TONES.get(extension.state, "error")),
@@ -83,8 +87,8 @@ class Inspector(Sheet):
         return line(("▶ " if chosen else "  ", look("warning")), *drawn)
 
     def _details(self, name: str, width: int, look: Look) -> list[Strip]:
-        facts = [("Problem", str(self._host.loader.failed.get(name, "")), "error")]
-        if extension := _loaded(self._host, name):
+        facts = [("Problem", str(self._workbench.loader.failed.get(name, "")), "error")]
+        if extension := _loaded(self._workbench, name):
             refused = list(dict.fromkeys(each.capability for each in reversed(extension.refusals)))
             facts = [
                 ("Source", extension.source.id, "muted"),
@@ -101,12 +105,12 @@ class Inspector(Sheet):
         ]
 
 
-async def show(desk: Desk, host: Host) -> None:
+async def show(desk: Desk, workbench: Workbench) -> None:
     memory: dict[str, int] = {}
 
     async def measure() -> None:
         while True:
-            for extension in list(host.extensions.all):
+            for extension in list(workbench.extensions.all):
                 memory[extension.name] = (extension.process and await extension.process.memory()) or 0
             desk.redraw()
             await anyio.sleep(1)
@@ -114,41 +118,43 @@ async def show(desk: Desk, host: Host) -> None:
     name, outcome = "", ("", "")
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(measure)
-        while answer := await desk.show(Inspector(host, name, outcome, memory)):
+        while answer := await desk.show(Inspector(workbench, name, outcome, memory)):
             name = answer.text
             try:
-                outcome = (await _act(desk, host, answer.choice, name), "success")
+                outcome = (await _act(desk, workbench, answer.choice, name), "success")
             except StockadeError as error:
                 outcome = (str(error), "error")
         tasks.cancel_scope.cancel()
 
 
-async def _act(desk: Desk, host: Host, action: str, name: str) -> str:
+async def _act(desk: Desk, workbench: Workbench, action: str, name: str) -> str:
     if action == "grant":
-        return await _grant(desk, host, name)
-    extension = host.extensions.named(name)
+        return await _grant(desk, workbench, name)
+    extension = workbench.extensions.named(name)
     if action == "restart":
-        host.loader.restart(name)
+        workbench.loader.restart(name)
         return f"Restarted {name}."
     if action == "disable" and extension.state == "disabled":
-        host.loader.enable(name)
+        workbench.loader.enable(name)
         return f"Enabled {name}."
     if action == "disable":
-        host.loader.disable(name)
+        workbench.loader.disable(name)
         return f"Disabled {name} for this run."
     if not extension.grants:
         return f"{name} holds nothing."
     if capability := await _pick(desk, f"Take what from {name}?", extension.grants):
-        await host.loader.revoke(name, [capability])
+        await workbench.loader.revoke(name, [capability])
         return f"Revoked {capability} from {name}."
     return ""
 
 
-async def _grant(desk: Desk, host: Host, name: str) -> str:
-    extension = _loaded(host, name)
-    waiting = (each.source for each in host.loader.packages.values() if each.source.manifest.name == name)
+async def _grant(desk: Desk, workbench: Workbench, name: str) -> str:
+    extension = _loaded(workbench, name)
+    waiting = (
+        each.source for each in workbench.loader.packages.values() if each.source.manifest.name == name
+    )
     source = next(waiting, None) if extension is None else extension.source
-    source = source or host.extensions.named(name).source
+    source = source or workbench.extensions.named(name).source
     held = extension.grants if extension else Grants()
     refused = [each.capability for each in extension.refusals] if extension else []
     wanted = Grants(
@@ -172,7 +178,7 @@ async def _grant(desk: Desk, host: Host, name: str) -> str:
     answer = await desk.ask(replace(question, choices=tuple(c for c in question.choices if c.id in offered)))
     if not answer or answer.choice == "no":
         return ""
-    await host.loader.grant(name, chosen, lasting=answer.choice == "always")
+    await workbench.loader.grant(name, chosen, lasting=answer.choice == "always")
     return f"Granted {', '.join(map(str, chosen))} to {name}."
 
 
@@ -182,8 +188,8 @@ async def _pick(desk: Desk, title: str, capabilities: Grants, *more: Choice) -> 
     return answer.choice if answer else ""
 
 
-def _loaded(host: Host, name: str) -> Extension | None:
-    return next((each for each in host.extensions.all if each.name == name), None)
+def _loaded(workbench: Workbench, name: str) -> Extension | None:
+    return next((each for each in workbench.extensions.all if each.name == name), None)
 
 
 def _is_capability(text: str) -> bool:

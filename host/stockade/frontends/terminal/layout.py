@@ -50,7 +50,7 @@ class Layout:
 
         field = (desk.entry if sheet.draft is not None else None) if sheet else self._editor_in_use()
         field_rows = min(field.rows, height // 3) if field else 0
-        foot = [desk.facts.draw(desk.host, width, look)]
+        foot = [desk.facts.draw(desk.workbench, width, look)]
         if sheet:
             middle = self._sheet(sheet, width, height - field_rows - (1 if guarded else 3), look, now)
         else:
@@ -108,7 +108,7 @@ class Layout:
 
     def _activity(self, width: int, look: Look, now: float) -> list[Strip]:
         desk = self._desk
-        queue = [each for each in desk.host.agent.queue if each.message] if desk.host else []
+        queue = [each for each in desk.workbench.agent.queue if each.message] if desk.workbench else []
         rows = []
         for prompt in queue[:_QUEUE_ROWS]:
             assert prompt.message
@@ -166,4 +166,4 @@ class Layout:
             return ASKING
         for owner, title in reversed(desk.terminal.titles.items() if desk.terminal else {}.items()):
             return f"[{owner.name}] {title}"
-        return f"stockade · {desk.host.env.workspace.root.name}" if desk.host else "stockade"
+        return f"stockade · {desk.workbench.env.workspace.root.name}" if desk.workbench else "stockade"

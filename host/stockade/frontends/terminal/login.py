@@ -6,7 +6,7 @@ from stockade.base.questions import Choice, Question
 from stockade.config.load import save_setting
 from stockade.frontends.terminal.decision import KeyEntry
 from stockade.frontends.terminal.desk import Desk
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade.policy.model_providers import WELL_KNOWN, find_key
 from stockade_protocol import pb
 
@@ -17,7 +17,7 @@ _PLACES = {
 }
 
 
-async def guide(desk: Desk, host: Host) -> None:
+async def guide(desk: Desk, workbench: Workbench) -> None:
     choices = [Choice(name, f"{name:<12}{provider.default_model}") for name, provider in WELL_KNOWN.items()]
     question = Question(
         kind="select",
@@ -28,34 +28,36 @@ async def guide(desk: Desk, host: Host) -> None:
     if not (answer := await desk.ask(question)):
         return
     model = await (
-        _name_a_model(desk, host) if answer.choice == _OTHER else _store_key(desk, host, answer.choice)
+        _name_a_model(desk, workbench)
+        if answer.choice == _OTHER
+        else _store_key(desk, workbench, answer.choice)
     )
     if model:
-        await anyio.to_thread.run_sync(save_setting, host.paths, "model", model)
-        host.env.default_model = model
-        await host.agent.select(pb.Selection(model=model))
+        await anyio.to_thread.run_sync(save_setting, workbench.paths, "model", model)
+        workbench.env.default_model = model
+        await workbench.agent.select(pb.Selection(model=model))
         desk.say(f"The model is now {model}. /model changes it.")
 
 
-async def _store_key(desk: Desk, host: Host, name: str) -> str | None:
+async def _store_key(desk: Desk, workbench: Workbench, name: str) -> str | None:
     provider = WELL_KNOWN[name]
     variable = provider.variables[0]
     note = f"It is stored as {variable}. No extension or tool can read it."
     if not (answer := await desk.show(KeyEntry(f"Paste your {name} API key", note))):
         return None
     find_key([variable], lambda _: answer.text)  # refuses what cannot be a key
-    place = await anyio.to_thread.run_sync(host.secrets.set, variable, answer.text)
+    place = await anyio.to_thread.run_sync(workbench.env.secrets.set, variable, answer.text)
     desk.say(f"Stored {variable} in {_PLACES[place]}.")
-    if host.secrets.environ.get(variable):
+    if workbench.env.secrets.environ.get(variable):
         desk.say(f"{variable} is also set in the environment, which wins.", "warning")
-    current = host.agent.selection.model
+    current = workbench.agent.selection.model
     return current if current.startswith(f"{name}/") else f"{name}/{provider.default_model}"
 
 
-async def _name_a_model(desk: Desk, host: Host) -> str | None:
+async def _name_a_model(desk: Desk, workbench: Workbench) -> str | None:
     note = "As PROVIDER/NAME, such as ollama_chat/qwen3. `stockade secret set` stores a key for it."
     answer = await desk.ask(Question(kind="input", title="Name the model", notes=(note,)))
     if not answer or not (model := answer.text.strip()):
         return None
-    await host.env.models.info(model)  # refuses an unknown provider
+    await workbench.env.models.info(model)  # refuses an unknown provider
     return model

@@ -8,17 +8,19 @@ from stockade.features.commands.renderers import Renderers
 from stockade.frontends.terminal.blocks import Block, Call, Remark
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.surfaces import room_beside
-from stockade.host import Host
+from stockade.host import Workbench
 
 
 class Rendering:
-    def __init__(self, desk: Desk, host: Host, renderers: Renderers) -> None:
-        self._desk, self._host, self._renderers = desk, host, renderers
+    def __init__(self, desk: Desk, workbench: Workbench, renderers: Renderers) -> None:
+        self._desk, self._workbench, self._renderers = desk, workbench, renderers
 
     def follow(self) -> None:
         view = self._desk.view
         offered = [
-            (each, spec) for each, _, spec in self._host.extensions.registered("renderer") if each.running
+            (each, spec)
+            for each, _, spec in self._workbench.extensions.registered("renderer")
+            if each.running
         ]
         for block in self._desk.transcript.in_view:
             owner = self._owner(block, offered) if offered else None
@@ -40,13 +42,13 @@ class Rendering:
         if not isinstance(block, Call) or block.extension:
             return None
         named = [each for each, spec in offered if spec.tool_name == block.name]
-        if not named or not (tool := self._host.agent.all_tools().get(block.name)):
+        if not named or not (tool := self._workbench.agent.all_tools().get(block.name)):
             return None
         own = [each for each in named if each.name == tool.extension]
         return next(iter(own or [each for each in named if each.allows("session:read")]), None)
 
     async def _render(self, block: Block, name: str, wanted: object, _: object) -> None:
-        view, agent = self._desk.view, self._host.agent
+        view, agent = self._desk.view, self._workbench.agent
         width = room_beside(name, view.width)
         if isinstance(block, Call):
             lines = await self._renderers.tool(

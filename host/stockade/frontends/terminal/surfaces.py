@@ -12,7 +12,7 @@ from stockade_protocol import pb
 
 if TYPE_CHECKING:
     from stockade.features.terminal import Component
-    from stockade.host import Host
+    from stockade.host import Workbench
 
 _MAX_NAME = 24
 _MAX_MARKED_LINES = 200
@@ -92,9 +92,9 @@ class Widgets:
         else:
             self._all.pop(key, None)
 
-    def sweep(self, host: "Host") -> None:
+    def sweep(self, workbench: "Workbench") -> None:
         entitled = {
-            e.name for e in host.extensions.all if e.state not in ("off", "disabled") and e.allows("ui")
+            e.name for e in workbench.extensions.all if e.state not in ("off", "disabled") and e.allows("ui")
         }
         self._all = {key: each for key, each in self._all.items() if each.extension in entitled}
 

@@ -11,11 +11,10 @@ from pydantic import Field
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.text import one_line
 from stockade.boundary.calls.web_components import package_of
-from stockade.features.components import Components
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.assets import PAGE, Assets, digest
 from stockade.frontends.web.requests import request
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade.packages.runtimes import web_libraries
 from stockade.packages.runtimes.cache import cached
 from stockade_protocol import pb
@@ -26,11 +25,11 @@ _MAX_BUNDLE_BYTES = 20 << 20
 
 
 class WebComponents:
-    def __init__(self, host: Host, assets: Assets, changed: Callable[[], None]) -> None:
-        self._host, self._assets, self._changed = host, assets, changed
+    def __init__(self, workbench: Workbench, assets: Assets, changed: Callable[[], None]) -> None:
+        self._workbench, self._assets, self._changed = workbench, assets, changed
         self._refreshes: Counter[str] = Counter()
         self._fetched: dict[str, set[str]] = {}
-        self._components = host.feature(Components)
+        self._components = workbench.features.components
         self._components.on_refresh = self._refresh
 
     def sections(self) -> Record:
@@ -60,7 +59,7 @@ class WebComponents:
         return {
             "extension": name,
             "revision": hashlib.sha256(code).hexdigest()[:16],
-            "grants": [str(each) for each in self._host.extensions.named(name).grants],
+            "grants": [str(each) for each in self._workbench.extensions.named(name).grants],
             "components": [_component(each) for each in specs],
         }
 
@@ -77,9 +76,11 @@ class WebComponents:
             if len(fetched) >= _LIBRARY_SETS:
                 raise UsageError(f"{owner} has changed its libraries too often. Start stockade again.")
             fetched.add(listed)
-            self._host.env.audit.record("libraries", "allow", actor=owner, subject=listed, rule="components")
+            self._workbench.env.audit.record(
+                "libraries", "allow", actor=owner, subject=listed, rule="components"
+            )
         assets, names = self._assets, json.dumps({key: package_of(each) for key, each in libraries.items()})
-        packages = await web_libraries.install(assets.npm, self._host.paths, owner, libraries.values())
+        packages = await web_libraries.install(assets.npm, self._workbench.paths, owner, libraries.values())
         folder = await cached(
             assets.npm.cache,
             "web-libraries",

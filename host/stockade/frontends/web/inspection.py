@@ -16,7 +16,7 @@ from stockade.extensions.extension import Extension
 from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.requests import request
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade.packages.source import Source
 from stockade.policy import grants
 from stockade.policy.capabilities import Capability, Grants
@@ -26,44 +26,44 @@ _AUDIT_RECORDS = 500
 
 
 class Inspection:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, workbench: Workbench) -> None:
+        self._workbench = workbench
         self._audited: tuple[object, Record] = None, {}
 
     @request
     async def extensions(self) -> list[Record]:
-        loaded = {each.name: _loaded(each) for each in self._host.extensions.all}
-        left_out = (self._left_out(name) for name in self._host.loader.failed if name not in loaded)
+        loaded = {each.name: _loaded(each) for each in self._workbench.extensions.all}
+        left_out = (self._left_out(name) for name in self._workbench.loader.failed if name not in loaded)
         return [*loaded.values(), *left_out]
 
     @request
     async def grant(self, extension: str, capabilities: list[str]) -> None:
         """Asks first, so that the user sees the same words and warnings as anywhere else."""
-        loaded = next((each for each in self._host.extensions.all if each.name == extension), None)
+        loaded = next((each for each in self._workbench.extensions.all if each.name == extension), None)
         source, chosen = self._source(extension), Grants(capabilities)
         decision = grants.Decision(loaded.grants if loaded else Grants(), chosen, chosen)
         question = grant_question(source, decision, changed=False)
         # Only a stored grant starts one that was left out.
         offered = [each for each in question.choices if each.id != "never" and (loaded or each.id != "run")]
-        answer = await self._host.asker.ask(replace(question, choices=tuple(offered)))
+        answer = await self._workbench.env.asker.ask(replace(question, choices=tuple(offered)))
         if not answer or answer.choice == "no":
             return
         if self._source(extension).digest != source.digest:
             raise UsageError(f"The code of {extension} changed while the question was open. Grant it again.")
-        await self._host.loader.grant(extension, chosen, lasting=answer.choice == "always")
+        await self._workbench.loader.grant(extension, chosen, lasting=answer.choice == "always")
 
     @request
     async def revoke(self, extension: str, capability: str) -> None:
-        await self._host.loader.revoke(extension, [capability])
+        await self._workbench.loader.revoke(extension, [capability])
 
     @request
     async def switch_extension(self, extension: str, to: Literal["restart", "disable", "enable"]) -> None:
-        getattr(self._host.loader, to)(extension)
+        getattr(self._workbench.loader, to)(extension)
 
     @request
     async def audit(self) -> Record:
         """The page asks again and again, and verifying reads the whole log."""
-        path = self._host.paths.audit
+        path = self._workbench.paths.audit
         stamp = sorted(
             (each, each.stat().st_ctime_ns) for each in path.parent.glob(f"{path.stem}*{path.suffix}")
         )
@@ -72,15 +72,15 @@ class Inspection:
         return self._audited[1]
 
     def _source(self, name: str) -> Source:
-        waiting = self._host.loader.packages.values() if name in self._host.loader.failed else ()
+        waiting = self._workbench.loader.packages.values() if name in self._workbench.loader.failed else ()
         found = next((each.source for each in waiting if each.source.manifest.name == name), None)
-        return found or self._host.extensions.named(name).source
+        return found or self._workbench.extensions.named(name).source
 
     def _left_out(self, name: str) -> Record:
         needs: list[Record] = []
         with suppress(UsageError):  # its manifest could not be read
             needs = [_capability(each) for each in Grants(self._source(name).manifest.capabilities)]
-        problem = inert(str(self._host.loader.failed[name]))
+        problem = inert(str(self._workbench.loader.failed[name]))
         blank: Record = {"facts": [], "holds": [], "log": []}
         return blank | {"name": inert(name), "state": "left out", "problem": problem, "lacks": needs}
 

@@ -29,7 +29,7 @@ from stockade.frontends.web.components import WebComponents
 from stockade.frontends.web.inspection import Inspection
 from stockade.frontends.web.requests import Handler, Requests, handlers
 from stockade.frontends.web.transcript import Transcript
-from stockade.host import Host, Options, open_host
+from stockade.host import Options, Workbench, open_workbench
 from stockade.packages.scope import Scope
 from stockade_protocol import pb
 
@@ -56,7 +56,7 @@ class _Answer(BaseModel):
 
 @dataclass
 class _Running:
-    host: Host
+    workbench: Workbench
     requests: Requests
     components: WebComponents
     handlers: dict[str, Handler]
@@ -93,16 +93,16 @@ class Interface:
         self._limit = 0
 
     async def run(self, options: Options, assets: Assets) -> None:
-        opening = open_host(options, asker=self._asker, listener=self._take, secrets=self._secrets)
-        async with opening as host, anyio.create_task_group() as tasks:
-            requests, components = Requests(host), WebComponents(host, assets, self._changed)
-            known = handlers(requests, Inspection(host), components)
-            self._running = _Running(host, requests, components, known, tasks)
-            tasks.start_soon(self._learn_models, host)
+        opening = open_workbench(options, asker=self._asker, listener=self._take, secrets=self._secrets)
+        async with opening as workbench, anyio.create_task_group() as tasks:
+            requests, components = Requests(workbench), WebComponents(workbench, assets, self._changed)
+            known = handlers(requests, Inspection(workbench), components)
+            self._running = _Running(workbench, requests, components, known, tasks)
+            tasks.start_soon(self._learn_models, workbench)
             self._changed()
             try:
-                await host.shutdown_requested.wait()
-                await host.agent.wait_idle()
+                await workbench.features.lifetime.shutdown_requested.wait()
+                await workbench.agent.wait_idle()
             finally:
                 self._running = None
                 tasks.cancel_scope.cancel()
@@ -141,9 +141,9 @@ class Interface:
 
     def _state(self) -> Record:
         if running := self._running:
-            self._transcript.sync(running.host.agent.session)
+            self._transcript.sync(running.workbench.agent.session)
             if self._sections is None:
-                own = state.sections(running.host, running.requests, self._limit)
+                own = state.sections(running.workbench, running.requests, self._limit)
                 self._sections = own | running.components.sections()
         return (self._sections or {}) | {
             "question": self._asker.first(),
@@ -189,27 +189,27 @@ class Interface:
             return
         own = True
         if self._running:
-            host, tasks = self._running.host, self._running.tasks
-            self._transcript.sync(host.agent.session)
-            own = session_id in ("", host.agent.session.id)
+            workbench, tasks = self._running.workbench, self._running.tasks
+            self._transcript.sync(workbench.agent.session)
+            own = session_id in ("", workbench.agent.session.id)
             if own and isinstance(event, pb.ModelSelectEvent | pb.SessionStartEvent):
-                tasks.start_soon(self._learn_models, host)
+                tasks.start_soon(self._learn_models, workbench)
             elif own and isinstance(event, RunResult):
-                tasks.start_soon(self._show_idle, host)
+                tasks.start_soon(self._show_idle, workbench)
         if own and isinstance(event, RunResult) and event.error:
             event = Notice(str(event.error), "error")
         if own or isinstance(event, Notice):
             self._transcript.take(event)
         self._changed(only_text=isinstance(event, _STREAMED))
 
-    async def _show_idle(self, host: Host) -> None:
-        await host.agent.wait_idle()
+    async def _show_idle(self, workbench: Workbench) -> None:
+        await workbench.agent.wait_idle()
         self._changed()
 
-    async def _learn_models(self, host: Host) -> None:
+    async def _learn_models(self, workbench: Workbench) -> None:
         with suppress(StockadeError):  # the first prompt will say what is wrong
-            self._models = [shapes.model(each) for each in await host.models.available()]
-            self._limit = await usage.context_limit(host.agent)
+            self._models = [shapes.model(each) for each in await workbench.models.available()]
+            self._limit = await usage.context_limit(workbench.agent)
         self._changed()
 
     def _changed(self, only_text: bool = False) -> None:

@@ -8,13 +8,9 @@ from pydantic import ConfigDict, validate_call
 from stockade.agent.agent import Agent, Prompt
 from stockade.base.content import text_of
 from stockade.base.errors import UsageError
-from stockade.features.commands import Commands
-from stockade.features.context_files import ContextFiles
-from stockade.features.sessions import Sessions
-from stockade.features.todos import Todos
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade_protocol import pb
 
 Handler = Callable[..., Awaitable[Any]]
@@ -38,8 +34,12 @@ def handlers(*owners: object) -> dict[str, Handler]:
 
 
 class Requests:
-    def __init__(self, host: Host) -> None:
-        self._host, self._commands, self._sessions = host, host.feature(Commands), host.feature(Sessions)
+    def __init__(self, workbench: Workbench) -> None:
+        self._workbench, self._commands, self._sessions = (
+            workbench,
+            workbench.features.commands,
+            workbench.features.sessions,
+        )
         self.entering = 0  # prompts and commands that are under way
         self.returned: list[str] = []  # prompts that go back into the editor
         self._sessions.hand_back = self.returned.append
@@ -48,11 +48,11 @@ class Requests:
     async def enter(self, text: str, images: list[str], steer: bool) -> None:
         delivery = pb.DELIVERY_STEER if steer else pb.DELIVERY_UNSPECIFIED
         attached = [shapes.image_from(each) for each in images]
-        if not (self._host.agent.selection.model or text.startswith(("!", "/"))):
+        if not (self._workbench.agent.selection.model or text.startswith(("!", "/"))):
             raise UsageError("There is no model to send that to. Choose one below the prompt.")
         self.entering += 1
         try:
-            await self._commands.enter(self._host.agent, text, attached, delivery)
+            await self._workbench.enter(text, attached, delivery)
         finally:
             self.entering -= 1
 
@@ -60,24 +60,23 @@ class Requests:
     async def choose(
         self, what: Literal["model", "mode", "profile", "thinking", "autonomy"], name: str
     ) -> None:
-        await self._commands.enter(self._host.agent, f"/{what} {name}")
+        await self._workbench.enter(f"/{what} {name}")
 
     @request
     async def complete(self, text: str) -> list[Record]:
-        found = await self._commands.complete(self._host.agent, text)
+        found = await self._commands.complete(self._workbench.agent, text)
         return list(
             {each.value: {"value": each.value, "description": each.description} for each in found}.values()
         )
 
     @request
     async def interrupt(self) -> None:
-        self._commands.interrupt()
-        self._hand_back(self._host.agent.interrupt())
+        self._hand_back(self._workbench.interrupt())
 
     @request
     async def withdraw(self, prompt: str) -> None:
-        for each in [each for each in self._host.agent.queue if each.id == prompt]:
-            self._host.agent.withdraw(each)
+        for each in [each for each in self._workbench.agent.queue if each.id == prompt]:
+            self._workbench.agent.withdraw(each)
             self._hand_back([each])
 
     @request
@@ -91,18 +90,18 @@ class Requests:
         """With no id, a new one."""
         if not session:
             await self._sessions.new(self._idle())
-        elif session != self._host.agent.session.id:
+        elif session != self._workbench.agent.session.id:
             await self._sessions.switch(self._idle(), session)
 
     @request
     async def rename(self, name: str) -> None:
-        await self._sessions.update(self._host.agent, name)
+        await self._sessions.update(self._workbench.agent, name)
 
     @request
     async def fork(self, entry: str) -> None:
         self._idle()
-        self._host.agent.session.entry(entry)
-        await self._commands.enter(self._host.agent, f"/fork {entry}")
+        self._workbench.agent.session.entry(entry)
+        await self._workbench.enter(f"/fork {entry}")
 
     @request
     async def delete_session(self, session: str) -> None:
@@ -110,7 +109,7 @@ class Requests:
 
     @request
     async def tick(self, todo: int, completed: bool) -> None:
-        feature, session = self._host.feature(Todos), self._host.agent.session.id
+        feature, session = self._workbench.features.todos, self._workbench.agent.session.id
         todos = feature.of(session)
         if not 0 <= todo < len(todos):
             raise UsageError("That todo is gone.")
@@ -119,11 +118,11 @@ class Requests:
 
     @request
     async def add_file(self, path: str) -> None:
-        await self._host.feature(ContextFiles).add(self._host.agent, [pb.ContextFile(path=path)])
+        await self._workbench.features.context_files.add(self._workbench.agent, [pb.ContextFile(path=path)])
 
     @request
     async def drop_file(self, path: str) -> None:
-        await self._host.feature(ContextFiles).drop(self._host.agent, [path])
+        await self._workbench.features.context_files.drop(self._workbench.agent, [path])
 
     def _hand_back(self, prompts: Iterable[Prompt]) -> None:
         for message in (each.message for each in prompts):
@@ -131,6 +130,6 @@ class Requests:
                 self.returned.append(text_of(message.content))
 
     def _idle(self) -> Agent:
-        if not self._host.agent.idle:
+        if not self._workbench.agent.idle:
             raise UsageError("The agent is working. Stop it, or wait for it to finish.")
-        return self._host.agent
+        return self._workbench.agent

@@ -7,33 +7,30 @@ from stockade.agent import usage
 from stockade.base.content import text_of
 from stockade.base.settings import Autonomy, Thinking
 from stockade.base.text import inert, one_line, well_formed
-from stockade.features.context_files import ContextFiles
-from stockade.features.surfaces import Surfaces
-from stockade.features.todos import Todos
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.requests import Requests
-from stockade.host import Host
+from stockade.host import Workbench
 from stockade_protocol import pb
 
 _STYLING = re.compile(r"\x1b\[[0-9;:]*m")
 
 
-def sections(host: Host, requests: Requests, context_limit: int) -> Record:
-    agent, scrub = host.agent, host.env.secrets.scrub
+def sections(workbench: Workbench, requests: Requests, context_limit: int) -> Record:
+    agent, scrub = workbench.agent, workbench.env.secrets.scrub
     chosen, session = agent.selection, agent.session
-    listed = (each for each in host.sessions.all() if not (each.subagent or each.archived))
+    listed = (each for each in workbench.agents.store.all() if not (each.subagent or each.archived))
     waiting = (each for each in agent.queue if agent.current_run)
     return {
         "session": {
             "id": session.id,
-            "workspace": well_formed(str(host.env.workspace.root)),
+            "workspace": well_formed(str(workbench.env.workspace.root)),
             "busy": not agent.idle or requests.entering > 0,
             "model": chosen.model,
             "thinking": chosen.thinking or "default",
             "mode": chosen.mode or "default",
             "profile": chosen.profile or "default",
-            "autonomy": host.env.approvals.autonomy,
+            "autonomy": workbench.agent.autonomy,
         },
         "returned": bool(requests.returned),
         "sessions": [
@@ -47,8 +44,8 @@ def sections(host: Host, requests: Requests, context_limit: int) -> Record:
             if each.name or each.opening or each.id == session.id
         ],
         "choices": {
-            "mode": ["default", *host.env.modes()],
-            "profile": ["default", *host.env.profiles()],
+            "mode": ["default", *workbench.env.modes()],
+            "profile": ["default", *workbench.env.profiles()],
             "thinking": list(get_args(Thinking)),
             "autonomy": list(get_args(Autonomy)),
         },
@@ -65,10 +62,11 @@ def sections(host: Host, requests: Requests, context_limit: int) -> Record:
         ],
         "todos": [
             {"name": inert(each.name), "completed": each.completed}
-            for each in host.feature(Todos).of(session.id)
+            for each in workbench.features.todos.of(session.id)
         ],
         "files": [
-            {"path": each.path, "readOnly": each.read_only} for each in host.feature(ContextFiles).of(agent)
+            {"path": each.path, "readOnly": each.read_only}
+            for each in workbench.features.context_files.of(agent)
         ],
         "surfaces": [
             {
@@ -77,6 +75,6 @@ def sections(host: Host, requests: Requests, context_limit: int) -> Record:
                 "key": each.key,
                 "text": _STYLING.sub("", "\n".join(each.lines)),
             }
-            for each in host.feature(Surfaces).current()
+            for each in workbench.features.surfaces.current()
         ],
     }

@@ -8,6 +8,7 @@ from stockade.boundary.calls import gate
 from stockade.boundary.calls.methods import METHODS, Method
 from stockade.policy.capabilities import Grants
 from stockade.policy.declarations import EVENTS, option
+from stockade.services.caller import service_for
 from stockade_protocol import pb
 from support.host import call_tool
 
@@ -85,7 +86,7 @@ def test_every_method_declares_its_access_and_has_a_function():
     assert {each.name for each in METHODS.values() if each.access.always} == set(FREE.split())
     for path, method in METHODS.items():
         assert method.access.always != bool(method.access.needs), path
-        assert path == ATTACH or callable(method.serve)
+        assert path == ATTACH or callable(service_for(method.name))
 
 
 def test_every_change_to_an_event_needs_a_capability_unless_it_only_blocks():
@@ -142,5 +143,5 @@ async def test_undeclared_unknown_and_malformed_calls_are_refused(bench, monkeyp
             "OK",
         ]
         assert (await attempt(host, [info], data="ffff"))[info]["code"] == "INVALID_ARGUMENT"
-        other = host.sessions.create().id
+        other = host.agents.store.create().id
         assert (await attempt(host, [info], handle=other))[info]["lacked"] == "tasks"

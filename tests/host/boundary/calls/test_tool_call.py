@@ -272,5 +272,5 @@ async def test_the_last_word_of_a_tools_progress_is_shown_and_still_scrubbed(ben
                 bench.events.clear()
                 await call_tool(host, "talk", words=words[::-1], fail=fail)
                 shown = "".join(event.text for event in bench.seen(pb.ToolExecutionUpdateEvent))
-                assert shown == host.secrets.scrub(words)
+                assert shown == host.env.secrets.scrub(words)
                 assert key not in shown

@@ -12,11 +12,12 @@ from stockade.boundary.consent.approvals import Approvals
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths
 from stockade.policy.approval import Rules, Verdict, decide
+from stockade.policy.ceiling import Ceiling
 from support.answers import Answers
 
 
 def approvals(*flags, user=None, **approval):
-    return Approvals(Settings(approval=approval), flags, user or Unattended(), Paths.locate())
+    return Approvals(Settings(approval=approval), flags, user or Unattended(), Paths.locate(), Ceiling())
 
 
 async def approve(approvals, command="make", tool="bash", **options):
@@ -60,7 +61,7 @@ async def test_never_and_deny_rules_beat_flags_autonomy_and_delegates():
 async def test_the_front_end_can_change_autonomy_and_a_mode_can_only_lower_it():
     rules = approvals()
     assert not (await approve(rules, max_autonomy="autonomous", tighten="always")).allowed
-    rules.autonomy = "guided"
+    rules.set_autonomy("", "guided")
     assert (await approve(rules, "$x")).allowed
     assert not (await approve(rules, max_autonomy="manual")).allowed
 
@@ -103,7 +104,7 @@ async def test_an_answer_lasts_as_long_as_it_says(tool, answer, now, again, next
     rules = approvals(user=Answers(answer, "no"))
     assert (await approve(rules, tool=tool)).allowed == now
     assert (await approve(rules, tool=tool)).allowed == again
-    later = Approvals(load_settings(Paths.locate()), [], Unattended(), Paths.locate())
+    later = Approvals(load_settings(Paths.locate()), [], Unattended(), Paths.locate(), Ceiling())
     assert (await approve(later, tool=tool)).allowed == next_run
     assert not (await approve(later, "make clean")).allowed
 

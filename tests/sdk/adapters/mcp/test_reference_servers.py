@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from stockade.features.commands import Commands
 from stockade_protocol import pb
 from support.host import call_tool
 from support.mcp import manifest
@@ -45,7 +44,7 @@ async def test_everything(bench, monkeypatch):
             assert "DECOY_PASSWORD" in (await call_tool(host, "get-env")).json
             await until(lambda: "trigger-sampling-request" in host.agent.tools())
             assert "Teal." in (await call_tool(host, "trigger-sampling-request", prompt="A colour?")).text
-            await host.feature(Commands).enter(host.agent, "/args-prompt Lisbon")
+            await host.features.commands.enter(host.agent, "/args-prompt Lisbon")
             await until(lambda: host.agent.last_result)
     assert "Lisbon" in model.requests[1].prompt
 

@@ -6,7 +6,6 @@ import pytest
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.questions import Answer
 from stockade.config.paths import Paths
-from stockade.features.commands import Commands
 from stockade.packages.source import open_source
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
@@ -93,7 +92,7 @@ async def test_sampling_elicitation_roots_and_prompts_work_under_their_grants(be
             assert "at least 0" in asker.questions[2].title
             assert {question.extension for question in asker.questions} == {"own"}
 
-            await host.feature(Commands).enter(host.agent, "/review a.py speed and size")
+            await host.features.commands.enter(host.agent, "/review a.py speed and size")
             await until(lambda: host.agent.last_result)
 
             await host.loader.revoke("own", ["ui"])

@@ -1,0 +1,117 @@
+"""Opens and closes a workbench."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+from stockade.base.errors import StockadeError, leaves
+from stockade.base.events import EventStream, Listener, Notice
+from stockade.base.questions import Asker, Unattended
+from stockade.base.text import well_formed
+from stockade.boundary.secrets import Secrets
+from stockade.config.paths import Paths
+from stockade.extensions.extension import Extension
+from stockade.extensions.loading import ProjectDeclined
+from stockade.features.cache_expiry import sweep_cache
+from stockade.host.assembly import assemble
+from stockade.host.options import Options
+from stockade.host.shared import Host, open_host
+from stockade.host.workbench import Workbench
+from stockade.models import Model
+from stockade_protocol import pb
+
+
+@asynccontextmanager
+async def open_workbench(
+    options: Options,
+    *,
+    asker: Asker | None = None,
+    listener: Listener | None = None,
+    paths: Paths | None = None,
+    secrets: Secrets | None = None,
+    model: Model | None = None,
+    preload: bool = True,
+    attach: Callable[[Workbench], None] = lambda workbench: None,
+) -> AsyncIterator[Workbench]:
+    """Opens a host with a single workbench, which is all that most front ends need."""
+    listener = listener or (lambda event, session_id: None)
+    async with (
+        open_host(options, lambda text: listener(Notice(text, "warning"), ""), paths, secrets) as host,
+        open_workbench_on(
+            host, options, asker or Unattended(), listener, model, preload, attach
+        ) as workbench,
+    ):
+        yield workbench
+
+
+@asynccontextmanager
+async def open_workbench_on(
+    host: Host,
+    options: Options,
+    asker: Asker,
+    listener: Listener,
+    model: Model | None = None,
+    preload: bool = True,
+    attach: Callable[[Workbench], None] = lambda workbench: None,
+) -> AsyncIterator[Workbench]:
+    """Starts the extensions and the lead session. Leaving the block ends all that the workbench started.
+
+    `model` stands in for every model. `preload` gets the model's client ready before it is first needed.
+    `attach` is called before any extension starts.
+    """
+    events = EventStream()
+
+    async def build(options: Options) -> Workbench:
+        workbench = await assemble(host, options, asker, events, stack, model, preload)
+        attach(workbench)
+        await stack.enter_async_context(workbench.loader.running(partial(_greet_again, workbench)))
+        return workbench
+
+    try:
+        with events.listening(listener), events.listening(host.events.publish):
+            async with AsyncExitStack() as stack:
+                try:
+                    workbench = await build(options)
+                except ProjectDeclined as declined:
+                    # The project's settings have shaped every part by now, so all are made again.
+                    await stack.aclose()
+                    workbench = await build(replace(options, trust_project=False))
+                    workbench.env.notify(str(declined))
+                await _start(workbench)
+                try:
+                    yield workbench
+                except StockadeError:
+                    await _stop(workbench)
+                    raise
+                await _stop(workbench)
+    except BaseExceptionGroup as group:
+        # Task groups wrap even a lone error, and callers expect the error itself.
+        if len(errors := leaves(group)) > 1:
+            raise
+        raise errors[0] from errors[0].__cause__
+
+
+async def _start(workbench: Workbench) -> None:
+    agent, env, options = workbench.agent, workbench.env, workbench.options
+    for feature in env.features:
+        await feature.start()
+    # A trial or a test harness shares the cache, but does not know which of its contents are in use.
+    if options.only is None and options.front_end != "test":
+        env.tasks.start_soon(sweep_cache, workbench.paths)
+    await agent.emit(pb.ProjectStartEvent(workspace=well_formed(str(env.workspace.root))))
+    if options.model and agent.session.selection.model not in ("", options.model):
+        await agent.select(pb.Selection(model=options.model))
+    await workbench.agents.start()
+    env.approvals.check_flags(workbench.agent.all_tools())
+
+
+async def _stop(workbench: Workbench) -> None:
+    await workbench.agents.stop()
+    await workbench.agent.emit(pb.ProjectStopEvent(workspace=well_formed(str(workbench.env.workspace.root))))
+
+
+def _greet_again(workbench: Workbench, extension: Extension) -> None:
+    """Sends session_start to a restarted process, since that is the event on which it rebuilds its state."""
+    event = pb.SessionStartEvent(reason=extension.start_reason)
+    workbench.env.tasks.start_soon(workbench.extensions.emit_to, extension, event, workbench.agent.handle)

@@ -1,0 +1,48 @@
+"""What a front end drives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stockade.agent.agent import Agent, Prompt
+from stockade.boundary.launch.launcher import Launcher
+from stockade.features.commands import ShellResult
+from stockade.host.options import Options
+from stockade.host.shared import Host
+from stockade.services.caller import Parts
+from stockade_protocol import pb
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workbench(Parts):
+    """One workspace and all that runs in it: a lead session, its sub-agents, and extensions' sessions.
+
+    It has its own sandbox, proxy, approvals and extension processes. A process is never shared with another
+    workbench, because its workspace is fixed when it is launched.
+    """
+
+    host: Host
+    options: Options
+    launcher: Launcher
+
+    @property
+    def agent(self) -> Agent:
+        """The agent of the lead session, which is the one that the user is in."""
+        return self.agents.lead
+
+    async def enter(
+        self,
+        text: str,
+        images: Sequence[pb.Image] = (),
+        delivery: pb.Delivery = pb.DELIVERY_UNSPECIFIED,
+        *,
+        attached: str = "",
+        literal: bool = False,
+    ) -> Prompt | ShellResult | None:
+        """Runs a command to its end, or queues a prompt, in the lead session. See `Commands.enter`."""
+        commands = self.features.commands
+        return await commands.enter(self.agent, text, images, delivery, attached=attached, literal=literal)
+
+    def interrupt(self) -> list[Prompt]:
+        """Stops the user's commands and the lead session's run. Gives back the prompts that were waiting."""
+        self.features.commands.interrupt()
+        return self.agent.interrupt()
