@@ -87,26 +87,25 @@ class Toolbox:
 
 
 @asynccontextmanager
-async def toolbox(root, *, asker=None, env=None, finish_command=tuple, **settings):
+async def toolbox(root, *, asker=None, env=None, egress=None, **settings):
     from stockade.boundary.launch.launcher import Launcher
+    from stockade.boundary.launch.shell import Shell
     from stockade.config.team import read_ceiling
-
-    async def no_proxy():
-        return None
 
     paths, parsed, notices = Paths.locate(), Settings.model_validate(settings), []
     overflow = Overflow(paths)
-    async with builtin_tools(
+    workspace, launcher = (
         Workspace(root, paths, parsed, WritableFolders(paths)),
+        Launcher(parsed, read_ceiling()),
+    )
+    async with builtin_tools(
+        workspace,
+        Shell(workspace, launcher, paths, env=env or {}, notify=notices.append, egress=egress),
         settings=parsed,
         paths=paths,
-        launcher=Launcher(parsed, read_ceiling()),
         asker=asker or Unattended(),
-        proxy=no_proxy,
-        env=env or {},
         notify=notices.append,
         overflow=overflow,
         secrets=Secrets(paths),
-        finish_command=finish_command,
     ) as tools:
         yield Toolbox({tool.spec.name: tool for tool in tools}, overflow, notices)

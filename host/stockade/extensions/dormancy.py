@@ -56,7 +56,7 @@ def remember(extension: "Extension", link: Link, launched_as: str) -> None:
 
 async def until_idle(extension: "Extension", link: Link) -> bool:
     """True once the process may be stopped for want of calls; False if it never may."""
-    seconds = extension.facilities.settings.limits.idle_seconds
+    seconds = extension.limits.idle_seconds
     await link.ready.wait()
     while passive(link) and extension.source.manifest.runtime in _STOPPABLE:
         left = seconds if link.pending else link.last_active + seconds - time.monotonic()
@@ -67,14 +67,12 @@ async def until_idle(extension: "Extension", link: Link) -> bool:
 
 
 def key(extension: "Extension") -> str:
-    source, host = extension.source, extension.facilities
-    grants = list(map(str, extension.grants))
-    facts = (_VERSION, source.digest, source.manifest.entries, grants, host.front_end, host.has_ui)
+    source, grants = extension.source, list(map(str, extension.grants))
+    facts = (_VERSION, source.digest, source.manifest.entries, grants, extension.front_end, extension.has_ui)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def _slot(extension: "Extension") -> str:
     """One for each front end, and for each project that it can read, so that they do not displace another."""
-    host = extension.facilities
-    project = host.workspace.root.as_uri() if extension.allows("workspace:read") else ""
-    return f"registrations:{host.front_end}:{project}"
+    project = extension.workspace_root.as_uri() if extension.allows("workspace:read") else ""
+    return f"registrations:{extension.front_end}:{project}"

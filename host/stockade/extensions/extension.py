@@ -5,7 +5,8 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from contextlib import AbstractAsyncContextManager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,29 +14,34 @@ import anyio
 
 from stockade.base.content import text_block, text_of
 from stockade.base.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
-from stockade.base.events import Notice, RegistrationsChanged
+from stockade.base.events import EventStream, Notice, RegistrationsChanged
 from stockade.base.text import one_line, well_formed
 from stockade.boundary.calls.link import PROTOCOL, ExtensionFailed, Link, Receiver
 from stockade.boundary.calls.meter import Meter
+from stockade.boundary.calls.offers import authority_for
 from stockade.boundary.calls.registry import Registry, needed_for
-from stockade.boundary.launch import Process
-from stockade.boundary.launch.confinement import confined, shapes_sandbox
+from stockade.boundary.launch import Launch, Process
+from stockade.boundary.launch.confinement import Confinement, fixed_at_launch
+from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import Paths
 from stockade.extensions import dormancy, hidden_workspace
-from stockade.extensions.facilities import Facilities
 from stockade.extensions.log import Log
 from stockade.extensions.storage import Storage
 from stockade.extensions.variables import Variables
 from stockade.extensions.watch import watch
+from stockade.packages import runtimes
 from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
 from stockade.policy.declarations import EVENTS
 from stockade.policy.grants import remedy
+from stockade.sessions.database import Database
 from stockade_protocol import pb
 
 # `off` follows repeated failures, and its guards go on blocking. `disabled` is the user's word.
 # `idle` has no process until one of its tools is called.
 State = Literal["idle", "starting", "running", "off", "disabled"]
+# Listens on a socket for the calls of one process of one extension.
+Serve = Callable[["Extension", Link, Path], AbstractAsyncContextManager[None]]
 _FORGIVEN_AFTER_SECONDS = 600
 _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
@@ -50,11 +56,29 @@ def folder_for(paths: Paths, source_id: str) -> Path:
 
 
 class Extension:
-    def __init__(self, source: Source, grants: Grants, host: Facilities, may_idle: bool = False) -> None:
-        self.source, self.name, self.facilities = source, source.manifest.name, host
+    """One extension in one workbench. It outlives its processes, and keeps one running while it is wanted."""
+
+    def __init__(
+        self,
+        source: Source,
+        grants: Grants,
+        *,
+        confinement: Confinement,
+        serve: Serve,
+        paths: Paths,
+        database: Database,
+        events: EventStream,
+        front_end: str,
+        has_ui: bool,
+        may_idle: bool,
+    ) -> None:
+        self.source, self.name, self.front_end, self.has_ui = source, source.manifest.name, front_end, has_ui
+        self._confinement, self._serve, self._paths, self._events = confinement, serve, paths, events
+        self._audit, self._secrets = confinement.audit, confinement.secrets
+        self.limits, self.workspace_root = confinement.launcher.settings.limits, confinement.workspace.root
         self._ever_held: set[str] = set()
         self._set_grants(grants)
-        folder, limits = folder_for(host.paths, source.id), host.settings.limits
+        folder, limits = folder_for(paths, source.id), self.limits
         self.home, self.variables = folder / "home", Variables(folder)
         flood = f"it flooded its log with over {limits.log_mb} MB in a minute (limits.log_mb)"
         self.log = Log(
@@ -63,7 +87,7 @@ class Extension:
             on_line=lambda line: self.notify(line, "debug"),
             on_flood=lambda: self._stop_for(flood),
         )
-        self.storage = Storage(host.database, source.id, limits.storage_mb)
+        self.storage = Storage(database, source.id, limits.storage_mb)
         self.state: State = "starting"
         self.runner = ""
         self.start_reason = "startup"
@@ -121,11 +145,9 @@ class Extension:
         capability = one_line(capability, 300)
         error = CapabilityDenied(self.name, capability, self.want(capability))
         self.count_refusal()
-        self.facilities.audit.record(
-            "capability", "deny", actor=self.name, subject=capability, rule="not granted"
-        )
+        self._audit.record("capability", "deny", actor=self.name, subject=capability, rule="not granted")
         if all(earlier.capability != capability for earlier in self.refusals):
-            self.log.note(f"[refused] {self.facilities.secrets.scrub(str(error))}")
+            self.log.note(f"[refused] {self._secrets.scrub(str(error))}")
         self.refusals.append(error)
         return error
 
@@ -135,11 +157,11 @@ class Extension:
             self._stop_for("it flooded the host with calls that were refused")
 
     def notify(self, text: str, level: Literal["debug", "info", "warning", "error"] = "info") -> None:
-        self.facilities.events.publish(Notice(self.facilities.secrets.scrub(text), level, self.name))
+        self._events.publish(Notice(self._secrets.scrub(text), level, self.name))
 
     def blame(self, problem: str) -> None:
         """Tells the user, and its log, of something that it did wrong."""
-        self.log.note(f"[failure] {self.facilities.secrets.scrub(problem)}")
+        self.log.note(f"[failure] {self._secrets.scrub(problem)}")
         self.notify(problem, "warning")
 
     async def restarted(self) -> None:
@@ -161,7 +183,7 @@ class Extension:
         history: Sequence[pb.Message] | None = None,
     ) -> pb.Reply:
         """Raises ExtensionFailed, or Refused if the extension failed for lack of a capability."""
-        link, limits = self.link, self.facilities.settings.limits
+        link, limits = self.link, self.limits
         if not self.running or not link:
             raise ExtensionFailed(self._why_down())
         slow = invocation.WhichOneof("kind") in _SLOW
@@ -207,7 +229,7 @@ class Extension:
 
     def regrant(self, grants: Grants) -> None:
         """Takes effect at once."""
-        reshaped = shapes_sandbox(grants) != shapes_sandbox(self.grants)
+        reshaped = fixed_at_launch(grants) != fixed_at_launch(self.grants)
         self._set_grants(grants)
         if self.state == "idle":
             self.restart()  # it may offer other tools now
@@ -218,7 +240,7 @@ class Extension:
 
     async def reload(self, source: Source, grants: Grants | None = None) -> None:
         """Lets the calls in flight finish, then starts this code in place of the old."""
-        with anyio.move_on_after(self.facilities.settings.limits.tool_seconds):
+        with anyio.move_on_after(self.limits.tool_seconds):
             while self.link and (pending := next(iter(self.link.pending.values()), None)):
                 await pending.done.wait()
                 await anyio.lowlevel.checkpoint()
@@ -250,13 +272,36 @@ class Extension:
             elif error := await self._live(on_restart):
                 await self._after_failure(error)
 
+    def confined(self, link: Link) -> AbstractAsyncContextManager[Process]:
+        """Starts one sandboxed process, which talks to the host over `link`."""
+        manifest, code, settings = self.source.manifest, self.source.code, self._confinement.launcher.settings
+
+        async def prepare(runner: ChosenRunner) -> Launch:
+            self.runner = runner.name
+            return await runtimes.prepare(
+                manifest, code, runner=runner, paths=self._paths, settings=settings, progress=self.notify
+            )
+
+        def authority(host: str) -> str:
+            providers = (spec for _, spec in link.registry.granted("provider", self.grants))
+            return authority_for(host, providers, settings.network)
+
+        return self._confinement.start(
+            self,
+            code=code,
+            prepare=prepare,
+            serve=partial(self._serve, self, link),
+            placements=manifest.secrets,
+            stored_variables=self.variables.values,
+            authority=authority,
+        )
+
     async def _live(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:
         """The life of one process. Gives the reason that it ended, unless that was on purpose."""
-        host = self.facilities
         link = self.link = Link(
             welcome=self._welcome(),
-            limits=host.settings.limits,
-            scrub=host.secrets.scrub_message,
+            limits=self.limits,
+            scrub=self._secrets.scrub_message,
             register=self._register,
         )
 
@@ -275,7 +320,7 @@ class Extension:
         self.log.begin()
         self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
         try:
-            async with confined(self, link, host) as self.process, anyio.create_task_group() as tasks:
+            async with self.confined(link) as self.process, anyio.create_task_group() as tasks:
                 if self._may_idle:
                     tasks.start_soon(rest)
                 await watch(
@@ -283,8 +328,8 @@ class Extension:
                     link,
                     log=self.log,
                     home=self.home,
-                    limits=host.settings.limits,
-                    secrets=host.secrets,
+                    limits=self.limits,
+                    secrets=self._secrets,
                     on_ready=on_ready,
                 )
                 tasks.cancel_scope.cancel()
@@ -303,8 +348,8 @@ class Extension:
     async def _after_failure(self, error: StockadeError) -> None:
         now, tail = time.monotonic(), self.log.tail()
         self._failures = [*(at for at in self._failures if now - at < _FORGIVEN_AFTER_SECONDS), now]
-        problem = self.facilities.secrets.scrub(str(error)).rstrip(".")
-        self.facilities.audit.record("extension", "fail", actor=self.name, subject=problem)
+        problem = self._secrets.scrub(str(error)).rstrip(".")
+        self._audit.record("extension", "fail", actor=self.name, subject=problem)
         self.log.note(f"[failure] {problem}")
         if not self._has_run:
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), ExtensionFailed)
@@ -313,7 +358,7 @@ class Extension:
             )
             return self._enter("off")
         self.error = ExtensionFailed(problem)
-        if len(self._failures) > self.facilities.settings.limits.restarts:
+        if len(self._failures) > self.limits.restarts:
             self._enter("off")
             return self.notify(f"{self._why_down()}{tail}", "error")
         self.start_reason = "restart"
@@ -349,15 +394,14 @@ class Extension:
         return pb.Failure(message=str(error), capability=getattr(error, "capability", ""))
 
     def _welcome(self) -> pb.Welcome:
-        host = self.facilities
         return pb.Welcome(
             protocol=PROTOCOL,
             name=self.name,
             capabilities=map(str, self.grants),
-            max_message_bytes=host.settings.limits.message_mb << 20,
-            workspace=well_formed(str(host.workspace.root)),
-            front_end=host.front_end,
-            has_ui=host.has_ui,
+            max_message_bytes=self.limits.message_mb << 20,
+            workspace=well_formed(str(self.workspace_root)),
+            front_end=self.front_end,
+            has_ui=self.has_ui,
         )
 
     def _why_down(self) -> str:
@@ -371,14 +415,14 @@ class Extension:
         return f"it is switched off after repeated failures; the last time, {self.error}.{blocks}"
 
     def _workspace_hint(self, failure: str, arguments: str = "") -> str:
-        needed, root = hidden_workspace.NEEDED, self.facilities.workspace.root
+        needed, root = hidden_workspace.NEEDED, self.workspace_root
         if self.allows(needed) or not hidden_workspace.suspected(failure, arguments, root):
             return ""
         return f"\n{self.name} cannot see the project's files without {needed}. {self.want(needed)}"
 
     def _announce_change(self) -> None:
         """So that a front end which lists its tools looks again."""
-        self.facilities.events.publish(RegistrationsChanged(self.name))
+        self._events.publish(RegistrationsChanged(self.name))
 
     def _stop_for(self, problem: str) -> None:
         if self.link:

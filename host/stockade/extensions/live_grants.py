@@ -1,15 +1,18 @@
 """Keeps what running extensions hold in step with the user's word, whichever process heard it."""
 
+from collections.abc import Callable
+from importlib import import_module
+
 import anyio
 from anyio.abc import TaskGroup
 
 from stockade.base.errors import StockadeError
-from stockade.base.events import Notice
+from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent import grant_changes
 from stockade.boundary.consent.grant_store import GrantStore, Stored
+from stockade.boundary.secrets import Secrets
 from stockade.config.paths import private_folder
 from stockade.extensions.extension import Extension
-from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
 from stockade.packages.manifest import RESOURCES_NEED
 from stockade.packages.source import Source
@@ -18,12 +21,23 @@ from stockade.policy.ceiling import Ceiling
 
 
 class LiveGrants:
-    def __init__(self, loaded: Loaded, host: Facilities, ceiling: Ceiling) -> None:
-        self._loaded, self._host, self._ceiling = loaded, host, ceiling
-        self._store = GrantStore(host.paths)
+    """Applies each grant and revocation to running extensions, also one made by another stockade process."""
+
+    def __init__(
+        self,
+        loaded: Loaded,
+        store: GrantStore,
+        ceiling: Ceiling,
+        secrets: Secrets,
+        audit: AuditLog,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._loaded, self._store, self._ceiling = loaded, store, ceiling
+        self._secrets, self._audit, self._warn = secrets, audit, warn
         self._seen: dict[str, Stored] | None = None
         self._stopped = anyio.Event()
-        self.speaking: dict[str, Source] = {}  # the packages with no code whose resources count
+        # Packages with no code whose skills, prompts and themes are loaded, since they hold `session:write`.
+        self.resource_packages: dict[str, Source] = {}
 
     async def watch(self, tasks: TaskGroup) -> None:
         """From here on, no change to the file is missed."""
@@ -35,15 +49,14 @@ class LiveGrants:
     def stop(self) -> None:
         self._stopped.set()
 
-    def let_speak(self, source: Source, grants: Grants) -> None:
+    def enable_resources(self, source: Source, grants: Grants) -> None:
         if grants >= RESOURCES_NEED:
-            self.speaking[source.id] = source
+            self.resource_packages[source.id] = source
 
     def grant(self, source: Source, capabilities: Grants, lasting: bool) -> None:
-        host = self._host
-        host.secrets.check_grants(capabilities)
+        self._secrets.check_grants(capabilities)
         store = self._store if lasting else None
-        grant_changes.grant(source, capabilities, store, host.audit, self._ceiling.forbids)
+        grant_changes.grant(source, capabilities, store, self._audit, self._ceiling.forbids)
         self.refresh()
         for extension in self._loaded.all:
             if extension.source.id == source.id and extension.source.digest == source.digest:
@@ -55,7 +68,7 @@ class LiveGrants:
     def revoke(self, source: Source, capabilities: Grants | None) -> None:
         name = source.manifest.name
         grant_changes.check_revocable(source.id, name, self._ceiling.pinned)
-        grant_changes.revoke(source.id, name, capabilities, self._store, self._host.audit)
+        grant_changes.revoke(source.id, name, capabilities, self._store, self._audit)
         self.refresh()
 
     async def replace(self, extension: Extension, source: Source, grants: Grants) -> None:
@@ -79,7 +92,9 @@ class LiveGrants:
         for extension in self._loaded.all:
             if (grants := held_now(extension.source, extension.grants)) != extension.grants:
                 extension.regrant(grants)
-        self.speaking = {key: each for key, each in self.speaking.items() if held_now(each, RESOURCES_NEED)}
+        self.resource_packages = {
+            key: each for key, each in self.resource_packages.items() if held_now(each, RESOURCES_NEED)
+        }
 
     def _team(self, source: Source) -> Grants | None:
         return grant_changes.by_source(self._ceiling.pinned).get(source.id)
@@ -89,7 +104,7 @@ class LiveGrants:
             return held
         grants = grant_changes.follow(source, held, old, new, self._ceiling.denied, self._team(source))
         if lost := Grants(held - grants):
-            self._say(f"{source.manifest.name} no longer holds {', '.join(map(str, lost))}.")
+            self._warn(f"{source.manifest.name} no longer holds {', '.join(map(str, lost))}.")
         return grants
 
     async def _follow(self) -> None:
@@ -100,8 +115,8 @@ class LiveGrants:
             await self._follow_file(polling=True)
 
     async def _follow_file(self, polling: bool | None) -> None:
-        from watchfiles import awatch
-
+        # Importing watchfiles is slow, and a run with no extensions does not need it.
+        awatch = import_module("watchfiles").awatch
         files = {self._store.path, self._store.path.resolve()}
         names = {file.name for file in files}
         async for _ in awatch(
@@ -117,7 +132,4 @@ class LiveGrants:
             try:
                 self.refresh()
             except StockadeError as error:
-                self._say(f"The change to the grants was not applied. {error}")
-
-    def _say(self, text: str) -> None:
-        self._host.events.publish(Notice(text, "warning"))
+                self._warn(f"The change to the grants was not applied. {error}")

@@ -3,19 +3,25 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
 from stockade.base.errors import Refused, StockadeError, UsageError
-from stockade.base.events import Notice
+from stockade.base.events import EventStream, Notice
 from stockade.base.questions import Asker
 from stockade.base.text import well_formed
+from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import settle
-from stockade.extensions.extension import Extension
-from stockade.extensions.facilities import Facilities
+from stockade.boundary.files import Workspace
+from stockade.boundary.launch.confinement import Confinement
+from stockade.boundary.launch.launcher import Launcher
+from stockade.boundary.secrets import Secrets
+from stockade.config.paths import Paths
+from stockade.extensions.extension import Extension, Serve
 from stockade.extensions.live_grants import LiveGrants
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.storage import Storage
@@ -26,6 +32,7 @@ from stockade.packages.source import Source
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.grants import assign
 from stockade.policy.spec import Spec
+from stockade.sessions.database import Database
 from stockade_protocol import pb
 
 _STOP_SECONDS = 10
@@ -46,21 +53,46 @@ class Package:
 
 
 class Loader:
+    """Decides which extensions one workbench runs, gets them their grants, and starts and stops them."""
+
     def __init__(
         self,
         loaded: Loaded,
-        host: Facilities,
+        *,
+        paths: Paths,
+        launcher: Launcher,
+        workspace: Workspace,
+        secrets: Secrets,
+        audit: AuditLog,
+        database: Database,
+        events: EventStream,
         asker: Asker,
+        front_end: str,
+        serve: Serve,
         named: Sequence[str],
         flags: Sequence[str],
         project: Scope | None = None,
         only: Sequence[tuple[Source, Grants]] | None = None,
     ) -> None:
-        """`named` and `flags` are the command line's sources and grants. `only` loads in place of all."""
-        self._loaded, self._host, self._asker, self._named, self._flags = loaded, host, asker, named, flags
-        self._project, self._only = project, only
-        self._fetcher = Fetcher(host.paths, host.launcher, self._progress)
-        self._grants = LiveGrants(loaded, host, self._fetcher.ceiling)
+        """`launcher` holds this workbench's settings. `named` and `flags` are the command line's sources and
+        grants. If `only` is given, it is loaded in place of every other extension.
+        """
+        self._loaded, self._asker, self._named, self._flags = loaded, asker, named, flags
+        self._paths, self._secrets, self._audit, self._database = paths, secrets, audit, database
+        self._settings, self._root, self._events = launcher.settings, workspace.root, events
+        self._project, self._only, self._front_end = project, only, front_end
+        self._fetcher = Fetcher(paths, launcher, self._progress)
+        self._grants = LiveGrants(loaded, GrantStore(paths), launcher.ceiling, secrets, audit, self._warn)
+        self._new_extension = partial(
+            Extension,
+            confinement=Confinement(launcher, workspace, secrets, audit),
+            serve=serve,
+            paths=paths,
+            database=database,
+            events=events,
+            front_end=front_end,
+            has_ui=asker.interactive,
+        )
         self._scopes: list[Scope] = []
         self.packages: dict[str, Package] = {}  # by source
         self._failed: dict[str, StockadeError] = {}
@@ -101,7 +133,7 @@ class Loader:
         live = {each.source.id: each.source for each in self._loaded.all if each.state != "disabled"}
         failed = self.failed
         for key, package in self.packages.items():
-            source = live.get(key) or self._grants.speaking.get(key)
+            source = live.get(key) or self._grants.resource_packages.get(key)
             if source and source.manifest.name not in failed:
                 declared = getattr(source.manifest.resources, kind) if kind in resources.KINDS else None
                 paths = resource_paths(source.code, kind, declared, package.listed.entry)
@@ -129,7 +161,7 @@ class Loader:
         if (package := self.packages.get(extension.source.id)) and package.listed.pinned:
             raise Refused(f"The team's policy requires {name}, so it cannot be disabled.")
         extension.disable()
-        self._host.audit.record("extension", "disable", actor=name, approver="user")
+        self._audit.record("extension", "disable", actor=name, approver="user")
 
     def enable(self, name: str) -> None:
         if self._loaded.named(name).state in ("disabled", "off"):
@@ -167,10 +199,10 @@ class Loader:
         own = await self._open([each for each in wanted if each.level != "project"], starting=True)
         await self._load(own, starting=True)
         if self._project:
-            workspace = well_formed(str(self._host.workspace.root))
+            workspace = well_formed(str(self._root))
             outcome = await self._loaded.emit(pb.ProjectTrustEvent(workspace=workspace))
             if outcome.blocked_by:
-                self._host.audit.record("trust", "deny", actor=outcome.blocked_by, subject=workspace)
+                self._audit.record("trust", "deny", actor=outcome.blocked_by, subject=workspace)
                 raise ProjectDeclined(
                     f"{outcome.blocked_by} declined to trust this project: {outcome.reason}"
                 )
@@ -182,11 +214,11 @@ class Loader:
         )
 
     def _source(self, name: str) -> Source:
-        bare = (each for each in self._grants.speaking.values() if each.manifest.name == name)
+        bare = (each for each in self._grants.resource_packages.values() if each.manifest.name == name)
         return next(bare, None) or self._loaded.named(name).source
 
     def _wanted(self) -> list[Listed]:
-        paths = self._host.paths
+        paths = self._paths
         self._scopes = [Scope.of_user(paths), *filter(None, [self._project])]
         listed = plan.wanted(self._named, self._scopes, self._fetcher.ceiling, paths, self._is_guard)
         return [each for each in listed if each.entry.enabled]
@@ -203,7 +235,7 @@ class Loader:
             self._failed.pop(listed.name, None)
             package = self.packages[source.id] = Package(listed, plan.narrowed(source, listed.entry))
             opened.append(package)
-            if not package.runs and listed.level == "command line" and self._host.front_end == "call":
+            if not package.runs and listed.level == "command line" and self._front_end == "call":
                 raise UsageError(f"{source.spec} has no code to run, and so no tool to call.")
         return opened
 
@@ -211,14 +243,13 @@ class Loader:
         """Starts each, in place of its older code if that runs. Gives the sources that it got to."""
         if not packages:
             return set()
-        host = self._host
         await self._grants.watch(self._tasks)
         settled = await settle(
             [each.source for each in packages],
             self._flags,
-            GrantStore(host.paths),
+            GrantStore(self._paths),
             self._asker,
-            host.audit,
+            self._audit,
             command_line=self._command_line(),
             notify=self._warn,
             partial=True,
@@ -231,7 +262,7 @@ class Loader:
                 if isinstance(grants, Refused):
                     raise grants
                 # For all of them first: one extension's bound secret is refused to another's `env:`.
-                host.secrets.check_grants(grants)
+                self._secrets.check_grants(grants)
                 ready.append((package, grants))
             except StockadeError as error:
                 self._fail(package.listed, package.source, error, starting)
@@ -244,7 +275,7 @@ class Loader:
                 if self._project and package.listed.level == "project":
                     self._configure(source.manifest.name, self._project)
                 if not package.runs:
-                    self._grants.let_speak(source, grants)
+                    self._grants.enable_resources(source, grants)
                 elif source.id in running:
                     tasks.start_soon(self._grants.replace, running[source.id], source, grants)
                 else:
@@ -263,13 +294,13 @@ class Loader:
     def _drop(self, key: str) -> None:
         """The user has removed or disabled it."""
         self._failed.pop(self.packages.pop(key).source.manifest.name, None)
-        self._grants.speaking.pop(key, None)
+        self._grants.resource_packages.pop(key, None)
         for extension in [each for each in self._loaded.all if each.source.id == key]:
             extension.close()
             self._loaded.all.remove(extension)
 
     def _supervised(self, source: Source, grants: Grants, may_idle: bool = False) -> Extension:
-        extension = Extension(source, grants, self._host, may_idle)
+        extension = self._new_extension(source, grants, may_idle=may_idle)
         extension.on_want = lambda wanting: self.on_want(wanting)
         self._loaded.all.append(extension)
         self._tasks.start_soon(extension.supervise, self._on_restart)
@@ -278,7 +309,7 @@ class Loader:
     def _configure(self, name: str, project: Scope) -> None:
         """A project configures only what it brings, or it could switch off the rules of the user's guard."""
         if name in project.settings.config:
-            self._host.settings.config.setdefault(name, project.settings.config[name])
+            self._settings.config.setdefault(name, project.settings.config[name])
 
     def _check_name(self, source: Source) -> None:
         name = source.manifest.name
@@ -295,7 +326,7 @@ class Loader:
         name = source.manifest.name if source else listed.name
         if starting and listed.required:
             raise error
-        self._grants.speaking.pop(listed.spec.id, None)
+        self._grants.resource_packages.pop(listed.spec.id, None)
         if starting and (self._is_guard(listed) or (source and source.manifest.guard)):
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), StockadeError)
             raise kind(
@@ -308,7 +339,7 @@ class Loader:
         self._warn(f"{name} was not loaded. {error}")
 
     def _is_guard(self, listed: Listed) -> bool:
-        storage = Storage(self._host.database, listed.spec.id, 0)
+        storage = Storage(self._database, listed.spec.id, 0)
         return bool(listed.locked and listed.locked.guard) or storage.get("host", "guard") is not None
 
     def _command_line(self) -> list[str]:
@@ -317,10 +348,10 @@ class Loader:
         return [k for k, each in self.packages.items() if each.listed.level == "command line" or k in named]
 
     def _progress(self, text: str) -> None:
-        self._host.events.publish(Notice(text))
+        self._events.publish(Notice(text))
 
     def _warn(self, text: str) -> None:
-        self._host.events.publish(Notice(text, "warning"))
+        self._events.publish(Notice(text, "warning"))
 
 
 def _code(source: Source) -> object:

@@ -21,9 +21,9 @@ from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.trust import Trust
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch.launcher import Launcher
+from stockade.boundary.launch.shell import Shell
 from stockade.boundary.network import bash_egress
 from stockade.extensions.extension import Extension
-from stockade.extensions.facilities import Facilities
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
 from stockade.features.budget import Budget
@@ -96,24 +96,18 @@ async def assemble(
     egress = await stack.enter_async_context(
         bash_egress(settings, paths, asker, audit, store=secrets, forbidden=ceiling.forbids)
     )
-
-    async def proxy() -> Path:
-        return egress.socket
-
+    variables = secrets.environment(settings.sandbox.env)
+    shell = Shell(workspace, launcher, paths, env=variables, notify=notify, egress=egress)
     overflow, extensions = Overflow(paths), Loaded()
     tools = builtin_tools(
         workspace,
+        shell,
         settings=settings,
         paths=paths,
-        launcher=launcher,
         asker=asker,
-        proxy=proxy,
-        env={**secrets.environment(settings.sandbox.env), **egress.env},
         notify=notify,
         overflow=overflow,
         secrets=secrets,
-        proxy_files=egress.files,
-        finish_command=egress.finish_command,
     )
     env = Environment(
         settings=settings,
@@ -137,9 +131,9 @@ async def assemble(
         answer = partial(workbench.serve, extension, link)
         return serve(CallGate(extension, link, answer, settings.limits, audit, secrets), socket)
 
-    facilities = Facilities(
+    loader = Loader(
+        extensions,
         paths=paths,
-        settings=settings,
         workspace=workspace,
         launcher=launcher,
         secrets=secrets,
@@ -147,16 +141,20 @@ async def assemble(
         database=host.database,
         events=events,
         front_end=options.front_end,
-        has_ui=asker.interactive,
+        asker=asker,
         serve=listen,
+        named=options.extensions,
+        flags=options.grants,
+        project=project,
+        only=options.only,
     )
-    loader = Loader(extensions, facilities, asker, options.extensions, options.grants, project, options.only)
     features = _features(host, options, env, agents, extensions, loader, models, launcher, project)
     env.features, models.provided = features.in_order(), features.providers
     workbench = Workbench(
         host=host,
         options=options,
         launcher=launcher,
+        shell=shell,
         env=env,
         features=features,
         agents=agents,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from stockade.agent.agent import Agent, Prompt
 from stockade.boundary.launch.launcher import Launcher
+from stockade.boundary.launch.shell import Shell
 from stockade.features.commands import ShellResult
 from stockade.host.options import Options
 from stockade.host.shared import Host
@@ -23,6 +24,7 @@ class Workbench(Parts):
     host: Host
     options: Options
     launcher: Launcher
+    shell: Shell
 
     @property
     def agent(self) -> Agent:

@@ -1,6 +1,6 @@
 """The bash tool: what the model and the user are told about a sandboxed command."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import anyio
@@ -40,10 +40,9 @@ class Bash:
         paths: Paths,
         asker: Asker,
         notify: Callable[[str], None],
-        finish_command: Callable[[], Sequence[str]],
     ) -> None:
         self._shell, self._workspace, self._paths = shell, workspace, paths
-        self._asker, self._notify, self._finish_command = asker, notify, finish_command
+        self._asker, self._notify = asker, notify
         self._default_seconds = settings.limits.tool_seconds
         self._accepted = settings.accept_unprotected_workspace
         self._offered = False
@@ -124,12 +123,10 @@ class Bash:
         prepared = await self._shell.prepare()
         notes = await self._audit(prepared) + await self._caveats(prepared)
         try:
-            outcome = await self._shell.run(prepared, command, capture, seconds)
+            outcome, refusals = await self._shell.run(prepared, command, capture, seconds)
         except StockadeError as error:
             raise ToolError(f"The command was not run: {error}") from None
-        finally:
-            notes += self._finish_command()
-        notes += await self._audit()
+        notes += refusals + await self._audit()
         output = capture.text()
         private = (await self._shell.runner()).report.findings["private_loopback"].holds
         notes += hints(output, prepared.launch, shares_machine=not private)

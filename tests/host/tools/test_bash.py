@@ -355,11 +355,6 @@ async def test_parallel_commands_share_one_sandbox(root):
         tasks.start_soon(box.bash, "touch $TMPDIR/flag")
 
 
-async def test_what_the_proxy_refused_is_added_to_the_result(root):
-    async with shell(root, finish_command=lambda: ["example.com is not allowed."]) as box:
-        assert await box.bash("true") == "[example.com is not allowed.]"
-
-
 class Answering:
     interactive = True
 

@@ -9,7 +9,6 @@ from stockade.authoring.conformance.subject import Subject, expect, until
 from stockade.base.content import parse_json, text_block, text_of
 from stockade.base.tool import Call
 from stockade.boundary.calls.link import PROTOCOL, Link
-from stockade.boundary.launch.confinement import confined
 from stockade_protocol import pb
 
 MESSAGE_MB = 8
@@ -36,7 +35,7 @@ async def version_mismatch(subject: Subject) -> None:
     extension, limits = subject.extension, subject.workbench.env.settings.limits
     welcome = pb.Welcome(protocol=PROTOCOL + 1, max_message_bytes=1 << 20)
     link = Link(welcome=welcome, limits=limits, scrub=lambda frame: None, register=lambda link, each: None)
-    async with confined(extension, link, extension.facilities) as process:
+    async with extension.confined(link) as process:
         status = (await process.wait()).status
     expect("speaks protocol" in str(link.error), True, "the host refused its Hello")
     expect(status != 0, True, "its exit status is not 0")

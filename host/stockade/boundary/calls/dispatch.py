@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Generic, Protocol
 
 import anyio
 from google.protobuf.message import Message
@@ -11,21 +11,40 @@ from stockade.base.errors import StockadeError
 from stockade.base.hooks import E, Outcome
 from stockade.base.text import one_line
 from stockade.boundary.calls import merge
-from stockade.extensions.extension import Extension
+from stockade.boundary.calls.registry import Registry
 from stockade.policy import declarations
 from stockade.policy.declarations import EventKind
 from stockade_protocol import pb
 
 
+class Hooked(Protocol):
+    """What dispatching an event needs of an extension."""
+
+    name: str
+    registry: Registry
+
+    @property
+    def running(self) -> bool: ...
+    def allows(self, capability: str) -> bool: ...
+    def require(self, capability: str) -> None: ...
+    def blame(self, problem: str) -> None: ...
+    async def restarted(self) -> None: ...
+    async def invoke(
+        self, invocation: pb.Invocation, *, history: Sequence[pb.Message] | None
+    ) -> pb.Reply: ...
+
+
 @dataclass
 class Dispatch(Generic[E]):
+    """One event on its way through the hooks. Hooks that may change it run first, and then the guards."""
+
     kind: EventKind
     outcome: Outcome[E]
     handle: str
     check: Callable[[Outcome[E]], None] | None
     settled: bool = False
 
-    async def run(self, extensions: Sequence[Extension], skip: Collection[str]) -> Outcome[E]:
+    async def run(self, extensions: Sequence[Hooked], skip: Collection[str]) -> Outcome[E]:
         event = self.outcome.event
         hooked = [each for each in extensions if each.name not in skip and hooks_of(each, self.kind, event)]
         guards = []
@@ -44,7 +63,7 @@ class Dispatch(Generic[E]):
             await self._ask_all(guards)
         return self.outcome
 
-    async def _ask_all(self, guards: Sequence[Extension]) -> None:
+    async def _ask_all(self, guards: Sequence[Hooked]) -> None:
         if len(guards) == 1:
             return await self._ask(guards[0], final=True)
         # Each works on a copy, so that the first in load order gives the reason, whoever answers first.
@@ -54,7 +73,7 @@ class Dispatch(Generic[E]):
                 tasks.start_soon(copy._ask, guard, True)
         self.outcome = next((copy.outcome for copy in copies if copy.outcome.blocked_by), self.outcome)
 
-    async def _ask(self, extension: Extension, final: bool) -> None:
+    async def _ask(self, extension: Hooked, final: bool) -> None:
         """Runs each of the extension's hooks. A `final` event can be blocked, but no longer changed."""
         if self.kind.fails_closed:
             await extension.restarted()
@@ -71,7 +90,7 @@ class Dispatch(Generic[E]):
             if self.outcome.blocked_by or (self.settled and self.kind.merge != pb.MERGE_VETO):
                 return
 
-    async def _run_hook(self, extension: Extension, hook: int, final: bool) -> None:
+    async def _run_hook(self, extension: Hooked, hook: int, final: bool) -> None:
         kind, outcome = self.kind, self.outcome
         if not may_see(extension, kind, outcome.event):
             if kind.fails_closed:
@@ -99,18 +118,18 @@ class Dispatch(Generic[E]):
             self.outcome, self.settled = changed, kind.merge == pb.MERGE_FIRST or merge.settles(change)
 
 
-def hooks_of(extension: Extension, kind: EventKind, event: Message) -> list[int]:
+def hooks_of(extension: Hooked, kind: EventKind, event: Message) -> list[int]:
     return extension.registry.hooks(kind.name, getattr(event, "tool_name", ""))
 
 
-def may_see(extension: Extension, kind: EventKind, event: Message) -> bool:
+def may_see(extension: Hooked, kind: EventKind, event: Message) -> bool:
     return not kind.seen_with or any(
         extension.allows(declarations.fill(each, event)) for each in kind.seen_with
     )
 
 
 def invocation_for(
-    extension: Extension, hook: int, kind: EventKind, event: Message, handle: str
+    extension: Hooked, hook: int, kind: EventKind, event: Message, handle: str
 ) -> pb.Invocation:
     invocation = pb.Invocation(registration_id=hook, session=handle)
     copy = getattr(invocation.event, kind.name)

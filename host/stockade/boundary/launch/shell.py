@@ -2,16 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskStatus
 
 from stockade.base.errors import Refused
-from stockade.base.settings import Settings
 from stockade.boundary.files import Workspace, descriptors
 from stockade.boundary.files.git import ignore_rules, preferences
 from stockade.boundary.files.protection import Protection, within
@@ -20,6 +19,7 @@ from stockade.boundary.launch import Exit, Image, Launch, Process, toolchains
 from stockade.boundary.launch.capture import Capture
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher, OpenSandbox, runner_errors
 from stockade.boundary.launch.tracked import StandIns
+from stockade.boundary.network import BashEgress
 from stockade.config.paths import Paths, private_folder
 
 # By its full path where there is one, since the workspace may be on PATH.
@@ -50,22 +50,26 @@ class Prepared:
 
 
 class Shell:
+    """Runs one workbench's commands. They share one sandbox, which is opened for the first of them.
+
+    Commands can run only while `tasks` is entered. `env` must hold no credential. With no `egress`, commands
+    have no network.
+    """
+
     def __init__(
         self,
         workspace: Workspace,
-        tasks: TaskGroup,
-        *,
-        settings: Settings,
-        paths: Paths,
         launcher: Launcher,
-        proxy: Callable[[], Awaitable[Path | None]],
-        proxy_files: Sequence[Path],
+        paths: Paths,
+        *,
         env: Mapping[str, str],
         notify: Callable[[str], None],
+        egress: BashEgress | None = None,
     ) -> None:
-        self._workspace, self._tasks, self._settings = workspace, tasks, settings
-        self._launcher, self._proxy, self._env, self._notify = launcher, proxy, env, notify
-        self._proxy_files, self._state = tuple(proxy_files), (paths.config, paths.state)
+        self.tasks = anyio.create_task_group()
+        self._workspace, self._launcher, self._notify, self._egress = workspace, launcher, notify, egress
+        self._env = {**env, **(egress.env if egress else {})}
+        self._proxy_files, self._state = egress.files if egress else (), (paths.config, paths.state)
         project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
         self._folder = paths.cache / "bash" / "v1" / project
         self._home = self._folder / "home"
@@ -85,7 +89,7 @@ class Shell:
         reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
         git_env, git_files = await anyio.to_thread.run_sync(git_stand_in, root, reach.hidden, self._folder)
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        image = self._settings.sandbox.image
+        image = self._launcher.settings.sandbox.image
         launch = Launch(
             argv=(_BASH,),
             cwd=root,
@@ -117,21 +121,34 @@ class Shell:
                 self._runner = runner
             return self._runner
 
-    async def run(self, prepared: Prepared, command: str, capture: Capture, seconds: float) -> Exit | None:
-        """None if time ran out. That, or cancellation, ends all that the command started."""
+    async def run(
+        self, prepared: Prepared, command: str, capture: Capture, seconds: float
+    ) -> tuple[Exit | None, list[str]]:
+        """How the command ended, or None if time ran out, and the connections that the proxy refused.
+
+        A timeout or a cancellation ends all that the command started.
+        """
+        if not self._egress:
+            return await self._run(prepared, command, capture, seconds, None), []
+        with self._egress.for_command() as (proxy, refusals):
+            return await self._run(prepared, command, capture, seconds, proxy), refusals
+
+    async def _run(
+        self, prepared: Prepared, command: str, capture: Capture, seconds: float, proxy: Path | None
+    ) -> Exit | None:
         sandbox = await self._opened(prepared.launch.image)
         launch = replace(
             prepared.launch,
             argv=(_BASH, "-c", _WRAPPER, "bash", command, capture.marker),
             env={**({} if self._uses_image else prepared.toolchain_env), **prepared.launch.env},
-            proxy=await self._proxy(),
+            proxy=proxy,
         )
         if not (await self.runner()).unprotected and not self._uses_image:
             launch = replace(launch, stand_ins=await self._stand_ins.find(sandbox, launch))
         process = await sandbox.start(launch)
         outcome = None
         try:
-            self._tasks.start_soon(_drain, process, capture)
+            self.tasks.start_soon(_drain, process, capture)
             with runner_errors(), anyio.move_on_after(seconds):
                 outcome = await process.wait()
         finally:
@@ -147,7 +164,7 @@ class Shell:
         async with self._lock:
             if self._sandbox is None:
                 self._uses_image = await runner.prepare(image, self._notify) is not None
-                self._sandbox = await self._tasks.start(_hold_open, runner)
+                self._sandbox = await self.tasks.start(_hold_open, runner)
             assert self._sandbox is not None
             return self._sandbox
 

@@ -3,14 +3,15 @@
 import re
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from secrets import token_hex
 
 import anyio
-from anyio.abc import ByteStream, TaskGroup
+from anyio.abc import ByteStream
 
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
@@ -28,6 +29,7 @@ from stockade.policy.proxy_failure import Failure
 
 MAX_CONNECTIONS = 128
 _BACK_OFF_SECONDS = 0.01
+_HANDOVER_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Egress:
     socket: Path  # for Launch.proxy
     env: Mapping[str, str]  # for Launch.env: placeholders, and where to find the CA bundle
     files: tuple[Path, ...]  # for Launch.code
+    # Gives another socket, whose connections are judged by other rules for as long as the block lasts.
+    side_socket: Callable[[Allows, Unlisted], AbstractContextManager[Path]]
 
 
 @asynccontextmanager
@@ -92,20 +96,17 @@ async def open_egress(
             files[0].write_text(bundle)
             files[0].chmod(0o644)  # a container's user is not the folder's owner
             env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
-        path = folder / "proxy.sock"
-        with listen(path) as listener:
-            try:
-                async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(
-                        _accept, listener, tasks, Proxy(gate, bound, roots, context, authority_for)
-                    )
-                    yield Egress(path, env, files)
-                    tasks.cancel_scope.cancel()
-            except BaseExceptionGroup as group:
-                # The proxy's tasks raise nothing, so this is the caller's own error.
-                if len(group.exceptions) == 1:
-                    raise group.exceptions[0] from group.exceptions[0].__cause__
-                raise
+        listeners = _Listeners(folder, Proxy(gate, bound, roots, context, authority_for))
+        try:
+            async with listeners.tasks:
+                listeners.listen(listeners.main, gate)
+                yield Egress(listeners.main, env, files, listeners.side_socket)
+                listeners.tasks.cancel_scope.cancel()
+        except BaseExceptionGroup as group:
+            # The proxy's tasks raise nothing, so this is the caller's own error.
+            if len(group.exceptions) == 1:
+                raise group.exceptions[0] from group.exceptions[0].__cause__
+            raise
 
 
 def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
@@ -132,27 +133,53 @@ def _issue(hosts: set[str], folder: Path) -> tuple[str, ssl.SSLContext]:
     return issue(sorted(hosts), folder)
 
 
-async def _accept(listener: socket.socket, tasks: TaskGroup, proxy: Proxy) -> None:
-    slots = anyio.Semaphore(MAX_CONNECTIONS)
+class _Listeners:
+    """The sockets of one proxy. They share one limit on open connections."""
 
-    async def serve(stream: ByteStream) -> None:
+    def __init__(self, folder: Path, proxy: Proxy) -> None:
+        self.main, self.tasks = folder / "proxy.sock", anyio.create_task_group()
+        self._proxy, self._slots, self._numbers = proxy, anyio.Semaphore(MAX_CONNECTIONS), count()
+
+    def listen(self, path: Path, gate: Gate) -> anyio.CancelScope:
+        """Cancelling the scope closes the socket, and leaves its open connections alone."""
+        scope = anyio.CancelScope()
+        self.tasks.start_soon(self._accept, listen(path), replace(self._proxy, gate=gate), scope)
+        return scope
+
+    @contextmanager
+    def side_socket(self, allows: Allows, refused: Unlisted) -> Iterator[Path]:
+        path = self.main.with_stem(str(next(self._numbers)))
+        scope = self.listen(path, self._proxy.gate.with_rules(allows, refused))
+        try:
+            yield path
+        finally:
+            # A process left in the background still dials this path, so point it at the main socket. Keep
+            # listening for a moment, for a connection that is already on its way.
+            scope.deadline = anyio.current_time() + _HANDOVER_SECONDS
+            with suppress(OSError):
+                path.with_suffix(".link").symlink_to(self.main.name)
+                path.with_suffix(".link").replace(path)
+
+    async def _accept(self, listener: socket.socket, proxy: Proxy, scope: anyio.CancelScope) -> None:
+        with listener, scope:
+            while True:
+                try:
+                    stream = await accept(listener)
+                except OSError:  # The host has run out of descriptors, for now.
+                    await anyio.sleep(_BACK_OFF_SECONDS)
+                    continue
+                if self._slots.value:
+                    self._slots.acquire_nowait()
+                    self.tasks.start_soon(self._serve, proxy, stream)
+                    continue
+                async with stream:
+                    full = Failure(503, f"A sandbox may have {MAX_CONNECTIONS} connections open at once.")
+                    with suppress(Failure):
+                        await Peer(stream, is_server=False).send(*answer(full))
+                    await anyio.sleep(_BACK_OFF_SECONDS)
+
+    async def _serve(self, proxy: Proxy, stream: ByteStream) -> None:
         try:
             await Connection(proxy, stream).serve()
         finally:
-            slots.release()
-
-    while True:
-        try:
-            stream = await accept(listener)
-        except OSError:  # out of descriptors, for now
-            await anyio.sleep(_BACK_OFF_SECONDS)
-            continue
-        if slots.value:
-            slots.acquire_nowait()
-            tasks.start_soon(serve, stream)
-            continue
-        async with stream:
-            full = Failure(503, f"A sandbox may have {MAX_CONNECTIONS} connections open at once.")
-            with suppress(Failure):
-                await Peer(stream, is_server=False).send(*answer(full))
-            await anyio.sleep(_BACK_OFF_SECONDS)
+            self._slots.release()

@@ -1,8 +1,10 @@
 """The proxy for `bash`: the hosts in `sandbox.hosts`, and those that the user allows when asked."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import anyio
 
@@ -26,9 +28,11 @@ _REFUSALS_KEPT = 20
 
 @dataclass(frozen=True)
 class BashEgress(Egress):
-    # Call it after each command. It ends what was allowed once, withdraws any open question, and returns
-    # the refusals since the last call, which belong in the command's result: few programs print them.
-    finish_command: Callable[[], list[str]]
+    """The proxy for `bash`. Each command gets its own socket, so "once" opens a host to it alone."""
+
+    # Gives a command's socket, and a list that holds its refusals once the block has ended. These belong in
+    # the command's result, because few programs print them.
+    for_command: Callable[[], AbstractContextManager[tuple[Path, list[str]]]]
 
 
 @asynccontextmanager
@@ -46,8 +50,8 @@ async def bash_egress(
     hosts = _Hosts(settings, paths, asker, audit, forbidden)
     async with open_egress(
         actor=_ACTOR,
-        allows=hosts.allows,
-        refused=hosts.refused,
+        allows=partial(hosts.allows, hosts.background),
+        refused=partial(hosts.refused, hosts.background),
         store=store,
         settings=settings,
         audit=audit,
@@ -56,19 +60,30 @@ async def bash_egress(
         # Commands reach each other's servers directly, unless the user listed this machine's own.
         direct = ",".join(host for host in _LOOPBACK if host not in {held.host for held in hosts.listed})
         env = {**egress.env, "NO_PROXY": direct, "no_proxy": direct}
-        yield BashEgress(egress.socket, env, egress.files, hosts.finish_command)
+        yield BashEgress(
+            egress.socket, env, egress.files, egress.side_socket, partial(hosts.for_command, egress)
+        )
 
 
 class _Command:
-    """What lasts until the running command ends."""
+    """What the user has answered, and what the proxy has refused, for one command."""
 
-    def __init__(self) -> None:
+    def __init__(self, running: bool) -> None:
+        self.running = running
         self.answers: dict[Destination, bool] = {}
         self.refusals: dict[str, None] = {}
         self.asking = anyio.CancelScope()
 
+    def end(self) -> list[str]:
+        """Forgets the answers, withdraws an open question, and gives the refusals."""
+        refusals, self.refusals, self.answers, self.running = list(self.refusals), {}, {}, False
+        self.asking.cancel()
+        return refusals
+
 
 class _Hosts:
+    """Decides which hosts a command may reach, and asks the user about the others."""
+
     def __init__(
         self,
         settings: Settings,
@@ -82,23 +97,35 @@ class _Hosts:
         except UsageError as error:
             raise UsageError(f"In sandbox.hosts, whose entries leave out the 'net:': {error}") from None
         self._paths, self._asker, self._audit, self._forbidden = paths, asker, audit, forbidden
-        self._command = _Command()
+        # Stands for all the processes that earlier commands have left running.
+        self.background = _Command(running=False)
         self._turn = anyio.Lock()
 
-    def allows(self, to: Destination) -> bool:
-        granted = reaches(self.listed, to) or self._command.answers.get(to, False)
+    @contextmanager
+    def for_command(self, egress: Egress) -> Iterator[tuple[Path, list[str]]]:
+        command = _Command(running=True)
+        refusals: list[str] = []
+        try:
+            with egress.side_socket(partial(self.allows, command), partial(self.refused, command)) as socket:
+                yield socket, refusals
+        finally:
+            refusals += dict.fromkeys(self.background.end() + command.end())
+
+    def allows(self, command: _Command, to: Destination) -> bool:
+        granted = reaches(self.listed, to) or command.answers.get(to, False)
         return granted and not self._forbidden(_capability(to))
 
-    async def refused(self, to: Destination) -> str | None:
-        command = self._command
+    async def refused(self, command: _Command, to: Destination) -> str | None:
+        command = command if command.running else self.background
         if not (reason := self._forbidden(_capability(to))):
+            answers = command.answers
             async with self._turn:
-                # Another connection may have had the answer while this one waited.
-                undecided = command is self._command and to not in command.answers and not self.allows(to)
-                if undecided and self._asker.interactive and len(command.answers) < _QUESTIONS_PER_COMMAND:
+                # While this connection waited, its command may have ended, or another had the answer.
+                undecided = answers is command.answers and to not in answers and not self.allows(command, to)
+                if undecided and self._asker.interactive and len(answers) < _QUESTIONS_PER_COMMAND:
                     with anyio.CancelScope() as command.asking:
-                        command.answers[to] = await self._ask(to)
-            if self.allows(to):
+                        answers[to] = await self._ask(command, to)
+            if self.allows(command, to):
                 return None
             reason = f'To allow it, add "{to}" to sandbox.hosts in {self._paths.settings}.'
         text = f"bash may not reach {to}. {reason}"
@@ -106,28 +133,23 @@ class _Hosts:
             command.refusals[text] = None
         return text
 
-    def finish_command(self) -> list[str]:
-        command, self._command = self._command, _Command()
-        command.asking.cancel()
-        return list(command.refusals)
-
-    async def _ask(self, to: Destination) -> bool:
+    async def _ask(self, command: _Command, to: Destination) -> bool:
+        # Background processes share one socket, so "once" could not be kept to one of them.
+        once = [Choice("once", "Once, for this command")] if command.running else []
+        asker = "this command" if command.running else "a command in the background"
         notes = ["Whatever the command can read could be sent there."]
         if is_private(to):
             notes.append("This address is on your own machine or network.")
         question = Question(
             kind="host",
-            title="Let this command connect to a host that is not listed?",
+            title=f"Let {asker} connect to a host that is not listed?",
             subject=str(to),
             notes=tuple(notes),
-            choices=(
-                Choice("once", "Once, for this command"),
-                Choice("always", "Always"),
-                Choice("no", "No"),
-            ),
+            choices=(*once, Choice("always", "Always"), Choice("no", "No")),
         )
         answer = await self._asker.ask(question)
-        choice = answer.choice if answer and answer.choice in ("once", "always") else "no"
+        offered = ("once", "always") if once else ("always",)
+        choice = answer.choice if answer and answer.choice in offered else "no"
         decision = "deny" if choice == "no" else "allow"
         self._audit.record("host", decision, actor=_ACTOR, subject=str(to), rule=choice, approver="user")
         if choice == "always":
@@ -137,7 +159,7 @@ class _Hosts:
                     self._paths, "sandbox.hosts", lambda old: [*dict.fromkeys([*(old or ()), str(to)])]
                 )
             except StockadeError as error:
-                self._command.refusals[f"{to} is allowed for this session only: {error}"] = None
+                command.refusals[f"{to} is allowed for this session only: {error}"] = None
         return choice != "no"
 
 

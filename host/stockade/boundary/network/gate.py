@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address
@@ -55,6 +56,12 @@ class Gate:
         # Threads of its own, so that slow look-ups and a flood of records hold up nobody else.
         self._resolving, self._recording = anyio.CapacityLimiter(8), anyio.CapacityLimiter(1)
         self._pace = {"allow": _Pace(per_second=100, burst=1000), "deny": _Pace(per_second=10, burst=200)}
+
+    def with_rules(self, allows: Allows, refused: Unlisted) -> "Gate":
+        """A gate that decides by other rules, and shares this one's limits on look-ups and records."""
+        other = copy(self)
+        other._allows, other._refused = allows, refused
+        return other
 
     async def admit(self, to: Destination, scheme: str) -> Route:
         """Raises Failure. A name that is not allowed is never looked up, since DNS is a way out too."""

@@ -5,8 +5,7 @@ arrange, and which would land in the user's terminal.
 """
 
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,13 +44,10 @@ class UnixStream(ByteStream):
         self._socket.close()
 
 
-@contextmanager
-def listen(path: Path) -> Iterator[socket.socket]:
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.setblocking(False)
-        listener.bind(str(path))
-        listener.listen(socket.SOMAXCONN)
-        yield listener
+def listen(path: Path) -> socket.socket:
+    listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+    listener.setblocking(False)
+    return listener
 
 
 async def accept(listener: socket.socket) -> UnixStream:

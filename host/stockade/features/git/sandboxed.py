@@ -62,21 +62,7 @@ async def open_git(
     workspace alone, so that they can do nothing that it could not do itself.
     """
     settings, workspace = env.settings, env.workspace
-
-    async def no_proxy() -> None:
-        return None
-
-    shell = Shell(
-        workspace,
-        env.tasks,
-        settings=settings,
-        paths=paths,
-        launcher=launcher,
-        proxy=no_proxy,
-        proxy_files=(),
-        env={"GIT_NO_LAZY_FETCH": "1"},
-        notify=env.notify,
-    )
+    shell = Shell(workspace, launcher, paths, env={"GIT_NO_LAZY_FETCH": "1"}, notify=env.notify)
     prepared = await shell.prepare()
     launch = prepared.launch
     if not for_user:

@@ -16,7 +16,6 @@ from stockade.base.errors import Refused, StockadeError, UsageError, leaves
 from stockade.base.questions import Choice, Question
 from stockade.base.text import did_you_mean, inert, one_line
 from stockade.boundary.files.files import View
-from stockade.boundary.launch import Launch
 from stockade.config.load import save_setting
 from stockade.frontends.terminal import inspector, login
 from stockade.frontends.terminal.completion import matching_files, mention
@@ -93,12 +92,10 @@ class Hosted:
             await self._have_model()
 
     async def find_runner(self) -> None:
-        """The one that a command in the workspace gets."""
-        workbench, facts, root = self._workbench, self._desk.facts, self._workbench.env.workspace.root
+        """Shows in the footer the runner that `bash` gets."""
+        facts = self._desk.facts
         try:
-            reach = await workbench.env.workspace.reach((), (root,))
-            launch = Launch(argv=("true",), cwd=root, **vars(reach))
-            runner = await workbench.launcher.choose(launch, may_ask=True)
+            runner = await self._workbench.shell.runner()
         except Refused as error:
             facts.runner = ("no runner", "error")
             raise Refused(f"The agent cannot run commands here. {error}") from None

@@ -1,6 +1,7 @@
 """Which hosts `bash` reaches, and when the user is asked."""
 
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -13,6 +14,8 @@ from stockade.boundary.network import bash_egress
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from support.proxy import audited, connect, no_names
+from support.runners import working
+from support.tools import toolbox
 
 
 class User:
@@ -41,6 +44,12 @@ async def bash(asker, hosts=(), resolver=no_names, **options):
         yield egress
 
 
+@contextmanager
+def command(egress):
+    with egress.for_command() as (socket, refusals):
+        yield replace(egress, socket=socket), refusals
+
+
 async def status(egress, url):
     async with connect(egress) as stream:
         await stream.send(f"GET {url}/ HTTP/1.1\r\nHost: x\r\n\r\n".encode())
@@ -49,15 +58,17 @@ async def status(egress, url):
 
 async def test_a_listed_host_needs_no_question(plain):
     async with bash(User(), [plain.authority]) as egress:
-        assert await status(egress, plain.url) == 200
+        with command(egress) as (own, refusals):
+            assert await status(own, plain.url) == 200
         assert egress.env["NO_PROXY"] == "localhost,::1"
-        assert egress.finish_command() == []
+        assert refusals == []
 
 
 async def test_unattended_an_unlisted_host_is_refused_with_the_setting_to_change(plain):
     async with bash(Unattended()) as egress:
-        assert await status(egress, plain.url) == 403
-        (refusal,) = egress.finish_command()
+        with command(egress) as (own, refusals):
+            assert await status(own, plain.url) == 403
+        (refusal,) = refusals
     assert f'add "{plain.authority}" to sandbox.hosts' in refusal
     assert plain.connections == 0
 
@@ -65,11 +76,12 @@ async def test_unattended_an_unlisted_host_is_refused_with_the_setting_to_change
 async def test_one_answer_serves_all_of_a_commands_connections_and_no_later_command(plain):
     user = User("once", "no")
     async with bash(user) as egress:
-        async with anyio.create_task_group() as tasks:
-            for _ in range(5):
-                tasks.start_soon(status, egress, plain.url)
-        egress.finish_command()
-        assert [await status(egress, plain.url) for _ in range(2)] == [403, 403]
+        with command(egress) as (own, _):
+            async with anyio.create_task_group() as tasks:
+                for _ in range(5):
+                    tasks.start_soon(status, own, plain.url)
+        with command(egress) as (own, _):
+            assert [await status(own, plain.url) for _ in range(2)] == [403, 403]
     assert len(plain.requests) == 5
     assert [(question.kind, question.subject) for question in user.questions] == [
         ("host", plain.authority)
@@ -81,12 +93,45 @@ async def test_one_answer_serves_all_of_a_commands_connections_and_no_later_comm
     assert not Paths.locate().settings.exists()
 
 
+@pytest.mark.parametrize("runner", ["bwrap", "landlock", "docker"])
+async def test_once_opens_the_host_to_no_command_beside_it_or_left_behind(runner, plain, tmp_path):
+    await working(runner)
+    (root := tmp_path / "project").mkdir()
+    user, said = User("once", "no", "always"), {}
+    (root / "get.py").write_text(
+        "import http.client, os\n"
+        "proxy = http.client.HTTPConnection(os.environ['http_proxy'].removeprefix('http://'))\n"
+        f"proxy.request('GET', '{plain.url}/')\n"
+        "print(proxy.getresponse().status)"
+    )
+
+    def after(flag):
+        return f"until [ -e {flag} ]; do sleep 0.02; done"
+
+    async def run(name, line):
+        said[name] = await box.bash(line)
+
+    settings = {"runner": runner, "accept_unprotected_workspace": True}
+    async with bash(user) as egress, toolbox(root, egress=egress, **settings) as box:
+        await run("left", f"({after('go')}; python3 get.py >left; touch done) >/dev/null 2>&1 &")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(run, "allowed", f"python3 get.py; touch allowed; {after('done')}; cat left")
+            tasks.start_soon(run, "beside", f"{after('allowed')}; python3 get.py; touch asked")
+            await run("waiting", after("asked"))
+            assert plain.connections == 1
+            assert len(user.questions) == 2
+            (root / "go").touch()
+    assert said["allowed"].split() == ["200", "200"]
+    assert said["beside"].startswith(f"403\n\n[bash may not reach {plain.authority}.")
+    assert [choice.id for choice in user.questions[2].choices] == ["always", "no"]
+
+
 async def test_always_is_added_to_the_settings_file(plain):
     Paths.locate().settings.write_text('# mine\n[sandbox]\nhosts = ["a.test"]\n')
     async with bash(User("always")) as egress:
-        assert await status(egress, plain.url) == 200
-        egress.finish_command()
-        assert await status(egress, plain.url) == 200
+        for _ in range(2):
+            with command(egress) as (own, _):
+                assert await status(own, plain.url) == 200
     assert (
         Paths.locate().settings.read_text() == f'# mine\n[sandbox]\nhosts = ["a.test", "{plain.authority}"]\n'
     )
@@ -95,28 +140,31 @@ async def test_always_is_added_to_the_settings_file(plain):
 async def test_a_listed_name_with_a_private_address_asks_about_that_address(plain):
     user = User("once")
     async with bash(user, ["api.test"], resolver=lambda host: ["127.0.0.1"]) as egress:
-        assert await status(egress, f"http://api.test:{plain.port}") == 200
+        with command(egress) as (own, _):
+            assert await status(own, f"http://api.test:{plain.port}") == 200
     assert user.questions[0].subject == plain.authority
     assert "your own machine" in user.questions[0].notes[-1]
 
 
 async def test_an_open_question_is_withdrawn_when_the_command_ends(plain):
-    user = User()
+    user, running = User(), ExitStack()
 
     async def end_command():
         await user.asked.wait()
-        egress.finish_command()
+        running.close()
 
     async with bash(user) as egress, anyio.create_task_group() as tasks:
+        own, _ = running.enter_context(command(egress))
         tasks.start_soon(end_command)
-        assert await status(egress, plain.url) == 403
+        assert await status(own, plain.url) == 403
 
 
 async def test_the_teams_policy_beats_the_list_and_the_user_is_not_asked(plain):
     user = User("always")
     async with bash(user, [plain.authority], forbidden=lambda capability: f"Denied: {capability}.") as egress:
-        assert await status(egress, plain.url) == 403
-        assert f"Denied: net:{plain.authority}." in egress.finish_command()[0]
+        with command(egress) as (own, refusals):
+            assert await status(own, plain.url) == 403
+        assert f"Denied: net:{plain.authority}." in refusals[0]
     assert not user.questions
 
 
