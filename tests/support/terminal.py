@@ -74,17 +74,17 @@ class Driver:
         await self.press(*text, "enter")
 
     async def asked(self, text):
-        """Waits for one of the host's questions, and until it takes keys."""
+        """Waits until one of the host's questions is on the screen."""
 
         def ready():
             sheet = self.desk.top_sheet()
-            return isinstance(sheet, Decision) and sheet.ready(events.Event().time) and text in self.text
+            return isinstance(sheet, Decision) and sheet.heeds(events.Event().time) and text in self.text
 
         await self.until(ready)
 
     async def answer(self, text, *keys):
         await self.asked(text)
-        await self.press(*keys)
+        await self.press("shift+tab", *keys)
 
     async def idle(self):
         await self.until(lambda: self.desk.hosted and not self.desk.working and not self.desk.running)

@@ -9,7 +9,11 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if
 
 
 class Interrupts:
-    """The first signal calls `gently`, if it is set. Any other cancels the work."""
+    """Turns signals into an orderly end.
+
+    The first signal calls `gently`, if it is set, and any other cancels the work. A repeated SIGHUP is
+    ignored, because one closed terminal can send several and they must not cut the clean-up short.
+    """
 
     def __init__(self) -> None:
         self.gently: Callable[[], object] | None = None
@@ -29,7 +33,7 @@ class Interrupts:
                         first, self.signal = not self.signal, self.signal or number
                         if first and self.gently:
                             self.gently()
-                        else:
+                        elif first or number != signal.SIGHUP:
                             tasks.cancel_scope.cancel()
 
                 tasks.start_soon(listen)

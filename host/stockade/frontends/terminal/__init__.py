@@ -3,7 +3,10 @@
 import sys
 from typing import Any
 
+import anyio
+
 from stockade.frontends.interrupts import Interrupts
+from stockade.frontends.terminal import hangup
 from stockade.frontends.terminal.app import TerminalApp
 
 __all__ = ["run"]
@@ -13,12 +16,16 @@ def run(**options: Any) -> int:
     """Takes the fields of `Options`, not the class: the host is imported only once the screen is up."""
     # A key passes through three threads, and each waits this long while another imports litellm.
     sys.setswitchinterval(0.0005)
+    hangup.drop_output_after_hangup()
     interrupts = Interrupts()
 
     async def work() -> int:
         app = TerminalApp(options)
         interrupts.gently = app.desk.leave
-        await app.run_async()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(hangup.signal_hangup)
+            await app.run_async()
+            tasks.cancel_scope.cancel()
         if app.failure:
             raise app.failure
         if (workbench := app.desk.workbench) and workbench.agent.session.messages and not interrupts.signal:

@@ -4,12 +4,13 @@ from textual.events import Key, Paste
 
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.desk import Desk
-from stockade.frontends.terminal.keys import HELP, for_extension, typed
+from stockade.frontends.terminal.keys import ANSWER_KEY, HELP, for_extension, typed
 from stockade.frontends.terminal.sheets import Sheet
 from stockade_protocol import pb
 
 _QUIT_SECONDS = 1.5
 _PAGES = {"pageup": -1, "pagedown": 1}
+_SENDING_KEYS = ("enter", "alt+enter", "tab")
 _SWITCH_EDITOR = "ctrl+right_square_bracket"
 
 
@@ -40,13 +41,14 @@ class Controls:
             component.send(for_extension(key))
         elif not self._on_screen(key) and not self._on_menu(key) and not self._on_replacement(key):
             await self._on_editor(key)
-            if self._for_one_line and not desk.editor.text:
-                self._for_one_line = desk.own_editor = False
-            desk.edited()
 
     def paste(self, paste: Paste) -> None:
         desk, sheet = self._desk, self._desk.top_sheet()
-        if sheet:
+        if sheet and not (sheet.has_keyboard and sheet.has_use_for("")):
+            self._return_to_editor(sheet)
+            desk.editor.write(paste.text)
+            desk.edited()
+        elif sheet:
             if sheet.heeds(paste.time) and sheet.draft is not None:
                 desk.entry.write(paste.text)
                 sheet.draft = desk.entry.text
@@ -70,13 +72,33 @@ class Controls:
     async def _on_sheet(self, sheet: Sheet, key: Key) -> None:
         if key.key in _PAGES:
             return self.scroll(_PAGES[key.key] * (sheet.page_rows if sheet.overflows else self._page))
-        if not sheet.heeds(key.time):
+        if key.key == ANSWER_KEY and not sheet.has_keyboard:
+            sheet.has_keyboard = sheet.heeds(key.time)
+        elif key.key != "escape" and not (sheet.has_keyboard and _is_for(sheet, key)):
+            await self._beside_sheet(sheet, key)
+        elif not sheet.heeds(key.time):
             return
-        if not sheet.press(key):
+        elif not sheet.press(key):
             await self._desk.entry.press(key)
             sheet.draft = self._desk.entry.text
         elif key.key == "escape" and sheet.done.is_set() and sheet.stops_run:
             self._interrupt()
+
+    async def _beside_sheet(self, sheet: Sheet, key: Key) -> None:
+        """Lets the user go on writing in the editor while a question waits above it."""
+        desk = self._desk
+        self._return_to_editor(sheet)
+        # The question may have covered a dialog or component in which the user was writing. That text is
+        # kept in the editor, but it was not meant for the model, so Enter does not send it.
+        covers = desk.focused or any(each.has_keyboard and not each.done.is_set() for each in desk.sheets)
+        if not (covers and key.key in _SENDING_KEYS):
+            await self._on_editor(key)
+
+    def _return_to_editor(self, sheet: Sheet) -> None:
+        sheet.has_keyboard = False
+        if self._desk.replacement:
+            # An extension's editor gets no keys during a question, so the host's takes over for this line.
+            self._for_one_line = self._desk.own_editor = True
 
     def _back_out(self, sheet: Sheet | None, now: float) -> None:
         desk = self._desk
@@ -183,6 +205,9 @@ class Controls:
             desk.leave()
         elif key.key not in ("up", "down") or not self._recall(1 if key.key == "up" else -1):
             await editor.press(key)
+        if self._for_one_line and not editor.text:
+            self._for_one_line = desk.own_editor = False
+        desk.edited()
 
     def _send(self, delivery: pb.Delivery) -> None:
         desk, text, literal = self._desk, self._desk.editor.text, not self._desk.editor.users_own
@@ -207,3 +232,7 @@ class Controls:
         desk.edited()
         desk.menu.dismiss()
         return True
+
+
+def _is_for(sheet: Sheet, key: Key) -> bool:
+    return not typed(key) or sheet.has_use_for(typed(key))

@@ -8,42 +8,41 @@ from textual.strip import Strip
 
 from stockade.base.questions import Answer, Choice, Question
 from stockade.base.text import inert
+from stockade.frontends.terminal.keys import ANSWER_KEY
 from stockade.frontends.terminal.lines import BLANK, chop, cut, diff_style, fill, line, prose, rule
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.sheets import Drawn, Sheet
 
-# It takes no key until the keyboard has been still for this long.
-QUIET_SECONDS = 0.5
 _HEADINGS = {"approval": "APPROVAL", "grant": "GRANT", "host": "NETWORK", "trust": "TRUST"}
 
 
 class Decision(Sheet):
+    """An approval, a grant or another question whose answer allows something.
+
+    It never appears with the keyboard, and no choice is selected until the user selects one.
+    """
+
     rank = 3
     hosts_own = True
+    has_keyboard = False
 
-    def __init__(self, question: Question, preselect: bool) -> None:
-        """Without `preselect`, Enter does nothing until a choice is made."""
+    def __init__(self, question: Question) -> None:
         super().__init__()
         self.question = question
         self.stops_run = question.kind == "approval"
-        self._chosen = 0 if preselect else None
+        self._numbers = [str(number + 1) for number in range(len(question.choices))]
+        self._chosen: int | None = None
         self._explaining: Choice | None = None
-        self._ignored_at = 0.0
         self._at_end = False
         self._rows: tuple[int, list[tuple[str, str]]] | None = None
 
-    def ready(self, now: float) -> bool:
-        return self.shown_at is not None and now >= max(self.shown_at, self._ignored_at) + QUIET_SECONDS
-
-    def heeds(self, at: float) -> bool:
-        if not (ready := self.ready(at)):
-            self._ignored_at = max(self._ignored_at, at)
-        return ready
+    def has_use_for(self, text: str) -> bool:
+        return bool(self._explaining) or text in self._numbers
 
     def draw(self, width: int, height: int, look: Look, now: float) -> Drawn:
         look, inner, question = look.built_in, width - 4, self.question
         title = prose(question.title, inner, look("bold"))[:3]
-        choices = self._choices(inner, look, self.ready(now))
+        choices = self._choices(inner, look)
         notes = [row for note in question.notes for row in prose(note, inner, look(_tone(note)))]
         room = max(height - 2 - len(title) - len(choices), 1)
         # Who asked and who rewrote stay in view; only a great many notes scroll with the subject.
@@ -52,7 +51,8 @@ class Decision(Sheet):
             pinned = [*pinned, BLANK] if pinned == notes else pinned
         body = self._body(inner, room - len(pinned), notes[len(pinned) :], look)
         refuse = "refuse and stop" if self.stops_run else "refuse"
-        hint = "enter send · esc back" if self._explaining else f"↑↓ enter, or a number · esc {refuse}"
+        keys = "a number, or ↑↓ enter" if self.has_keyboard else f"{ANSWER_KEY}, then a number"
+        hint = "enter send · esc back" if self._explaining else f"{keys} · esc {refuse}"
         heading = _HEADINGS.get(question.kind, "QUESTION")
         return hosts_frame(heading, [*title, *body, *pinned, *choices], hint, width, look)
 
@@ -71,14 +71,11 @@ class Decision(Sheet):
         elif key.key in ("up", "down"):
             step = 1 if key.key == "down" else -1
             self._chosen = 0 if self._chosen is None else (self._chosen + step) % len(choices)
-        elif key.key in [str(number + 1) for number in range(len(choices))]:
+        elif key.key in self._numbers:
             self._chosen = int(key.key) - 1
             self._choose(choices[self._chosen])
         elif key.key == "enter" and self._chosen is not None:
             self._choose(choices[self._chosen])
-        elif key.is_printable:
-            # The user is typing something else, and its Enter must not answer this.
-            self._ignored_at, self._chosen = key.time, None
         return True
 
     def _choose(self, choice: Choice) -> None:
@@ -119,13 +116,13 @@ class Decision(Sheet):
             self._rows = (width, rows)
         return self._rows[1]
 
-    def _choices(self, width: int, look: Look, ready: bool) -> list[Strip]:
+    def _choices(self, width: int, look: Look) -> list[Strip]:
         if self._explaining:
             return [line((f"{self._explaining.label}:", look("bold warning")))]
         rows = []
         for index, choice in enumerate(self.question.choices):
-            chosen = ready and index == self._chosen
-            style = look("bold warning" if chosen else "text" if ready else "muted")
+            chosen = self.has_keyboard and index == self._chosen
+            style = look("bold warning" if chosen else "text" if self.has_keyboard else "muted")
             rows.append(cut(line((f"{'▶' if chosen else ' '} {index + 1}. {choice.label}", style)), width))
         return rows
 

@@ -68,7 +68,7 @@ class Desk:
 
     @property
     def in_motion(self) -> bool:
-        return self.working or bool(self.running) or not self.hosted or isinstance(self._on_top, Decision)
+        return self.working or bool(self.running) or not self.hosted
 
     @property
     def components(self) -> list["Component"]:
@@ -186,10 +186,11 @@ class Desk:
 
     async def ask(self, question: Question) -> Answer | None:
         if question.extension or question.kind in _DIALOGS or not question.choices:
-            return await self.show(Dialog(question))
-        # Someone who is writing a message will press Enter soon, whatever has appeared.
-        busy = self.editor.text or self.focused or any(not each.hosts_own for each in self.sheets)
-        return await self.show(Decision(question, preselect=question.kind == "approval" and not busy))
+            # The host opens a list only when the user asks for one. An extension can ask at any moment, so
+            # its dialog gets the keyboard only while the user waits for a command and has written nothing.
+            expected = not question.extension or bool(self.running and not self.editor.text)
+            return await self.show(Dialog(question, has_keyboard=expected))
+        return await self.show(Decision(question))
 
     # The display.
 

@@ -148,7 +148,8 @@ class Hosted:
     async def shortcut(self, key: str) -> None:
         for each in self.commands.shortcuts.list():
             if chord(each.key) == chord(key):
-                await self.commands.shortcuts.invoke(self._workbench.agent, each.key)
+                with self._running():
+                    await self.commands.shortcuts.invoke(self._workbench.agent, each.key)
 
     async def inspect(self) -> None:
         await inspector.show(self._desk, self._workbench)

@@ -10,6 +10,7 @@ enter            send; while the agent works, steer it
 tab, alt+enter   while the agent works, queue a follow-up
 ctrl+j           new line (also shift+enter, or \\ then enter)
 esc              interrupt
+shift+tab        go to a question, to answer it
 alt+up           take back what is queued
 up, down         history
 ctrl+o           unfold tool calls and reasoning
@@ -21,6 +22,7 @@ ctrl+]           leave or return to an extension's editor
 ctrl+c           clear, close or interrupt; twice to quit
 ctrl+d, ctrl+q   quit"""
 
+ANSWER_KEY = "shift+tab"
 NEW_LINE_KEYS = ("shift+enter", "ctrl+j")
 
 _FINALS = {"up": "A", "down": "B", "right": "C", "left": "D", "end": "F", "home": "H"}

@@ -48,11 +48,17 @@ class Layout:
                 sheet.shown_at = None  # what cannot be read cannot be answered
             return Frame([line("The window is too small.")], None, 0, [], look, "stockade")
 
+        waiting = bool(sheet and not sheet.has_keyboard)  # the editor is below it, and gets the keys
         field = (desk.entry if sheet.draft is not None else None) if sheet else self._editor_in_use()
-        field_rows = min(field.rows, height // 3) if field else 0
+        field = desk.editor if waiting else field
+        field_rows = min(field.rows, height // (8 if waiting else 3)) if field else 0
         foot = [desk.facts.draw(desk.workbench, width, look)]
         if sheet:
-            middle = self._sheet(sheet, width, height - field_rows - (1 if guarded else 3), look, now)
+            middle = self._sheet(
+                sheet, width, height - field_rows - waiting - (1 if guarded else 3), look, now
+            )
+            if waiting:
+                middle = Drawn([*middle.above, *middle.below], [self._editor_rules(width, look)[0]])
         else:
             middle = self._editor(width, height, look)
         activity = [] if sheet else self._activity(width, look, now)
@@ -90,7 +96,7 @@ class Layout:
         return sheet.draw(width, height, look, now)
 
     def _editor(self, width: int, height: int, look: Look) -> Drawn:
-        desk, text = self._desk, self._desk.editor.text
+        desk = self._desk
         if desk.focused:
             return Drawn([])
         menu = desk.menu.draw(width, min(_MENU_ROWS, height // 3), look)
@@ -98,13 +104,21 @@ class Layout:
             return Drawn(
                 boxed(component, width, height // 3 + 2, look, desk.hint or "ctrl+] own editor"), menu
             )
+        top, bottom = self._editor_rules(width, look)
+        return Drawn([top], [bottom, *menu])
+
+    def _editor_rules(self, width: int, look: Look) -> tuple[Strip, Strip]:
+        """The two lines that frame the editor. The first says what kind of text it holds."""
+        desk, text = self._desk, self._desk.editor.text
         tone, label = "border", desk.hint or "" if desk.transcript.following else "↓ more below · ctrl+end"
+        if desk.sheets and desk.workbench and (queued := len(desk.workbench.agent.queue)):
+            label = f"{queued} queued"  # A question hides the list of queued messages.
         if text.startswith(("!", "/")) and not desk.editor.users_own:
             label = "you did not type this, so it is no shell or built-in command"
         elif text.startswith("!"):
             tone, label = "warning", "shell · unconfined" + " · hidden from the model" * text.startswith("!!")
         top = rule(width, look(tone), line((label, look("muted" if tone == "border" else tone))))
-        return Drawn([top], [rule(width, look(tone)), *menu])
+        return top, rule(width, look(tone))
 
     def _activity(self, width: int, look: Look, now: float) -> list[Strip]:
         desk = self._desk

@@ -7,7 +7,7 @@ from textual.events import Key
 from textual.strip import Strip
 
 from stockade.base.questions import Answer, Question
-from stockade.frontends.terminal.keys import NEW_LINE_KEYS, typed
+from stockade.frontends.terminal.keys import ANSWER_KEY, NEW_LINE_KEYS, typed
 from stockade.frontends.terminal.lines import BLANK, cut, first_lines, line, prose, window
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.surfaces import credit, frame_bottom, frame_top, sided
@@ -23,9 +23,15 @@ class Drawn:
 
 
 class Sheet:
-    """Of those that are open, the first of the highest rank is shown, and it alone gets keys."""
+    """A question, a list or a view that is shown above the editor, or in its place.
+
+    Of the sheets that are open, the first of the highest rank is shown. One that the user did not ask for
+    can appear in the middle of a sentence, so it leaves the keyboard with the editor until the user presses
+    `ANSWER_KEY`, which is no part of typing.
+    """
 
     rank = 0
+    has_keyboard = True
     extension: str | None = None
     hosts_own = False  # nothing of an extension's is drawn beside it
     overflows = False  # it has more than fits, so scrolling moves it and not the conversation
@@ -45,6 +51,10 @@ class Sheet:
     def heeds(self, at: float) -> bool:
         """Whether what was typed at that time was meant for it."""
         return self.shown_at is not None and at >= self.shown_at
+
+    def has_use_for(self, text: str) -> bool:
+        """Whether it takes this typed or pasted text. If not, the text and the keyboard go to the editor."""
+        return True
 
     def draw(self, width: int, height: int, look: Look, now: float) -> Drawn:
         raise NotImplementedError
@@ -66,9 +76,9 @@ class Sheet:
 class Dialog(Sheet):
     """An extension's dialog, or one of the host's lists."""
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, has_keyboard: bool = True) -> None:
         super().__init__()
-        self._question = question
+        self._question, self.has_keyboard = question, has_keyboard
         self.extension, self.rank = question.extension, 0 if question.extension else 1
         self._choices = question.choices
         self.draft = None if self._choices else question.text
@@ -84,7 +94,8 @@ class Dialog(Sheet):
         hints = ["↑↓ choose", "type to filter"] if self._choices else []
         hints += ["ctrl+j new line"] * (question.kind == "editor") + ["pgdn more"] * (len(text) > room)
         rows = [*text[self.page(len(text), room)], *listed]
-        bottom = frame_bottom(" · ".join([*hints, "enter accept", "esc cancel"]), width, look)
+        hints = [*hints, "enter accept"] if self.has_keyboard else [f"{ANSWER_KEY} to answer"]
+        bottom = frame_bottom(" · ".join([*hints, "esc cancel"]), width, look)
         return Drawn([frame_top(title, width, look), *sided(rows, width, look)], [bottom])
 
     def press(self, key: Key) -> bool:
@@ -122,7 +133,10 @@ class Dialog(Sheet):
 
     def _list(self, width: int, most: int, look: Look) -> list[Strip]:
         rows = [
-            cut(option(self._matches[index].label[:500], index == self._chosen, look), width)
+            cut(
+                option(self._matches[index].label[:500], self.has_keyboard and index == self._chosen, look),
+                width,
+            )
             for index in window(len(self._matches), self._chosen, most)
         ]
         if self._filter or len(self._matches) > most:

@@ -34,18 +34,18 @@ async def test_a_whole_run_has_a_grant_an_approval_a_dialog_an_interrupt_and_a_r
             await t.asked("Allow the extension weather")
             assert "net:api.example.com: connect to api.example.com" in t.text
             assert "Warning: all that it reads" in t.text
-            await t.press("enter", "1")
+            await t.press("shift+tab", "enter", "1")
             await t.enter("Fix the total")
 
             await t.asked("Run edit?")
             assert t.row("+total = 2").startswith("║")
             assert "Asked by model" in t.text
             assert file.read_text() == "total = 1\n"
-            await t.press("enter")
+            await t.press("shift+tab", "down", "enter")
             await t.answer("Run city?", "1")
             await t.until("Which city?")
             assert t.row("extension weather").startswith("╭")
-            await t.press("down", "enter")
+            await t.press("shift+tab", "down", "enter")
 
             await t.until("Half an answer")
             assert t.style_of("answer").bold

@@ -46,7 +46,7 @@ def test_no_text_reaches_the_screen_as_a_control_code_or_a_link(text, width, exp
     question = Question(
         kind="approval", title=text, subject=text, notes=(text,), choices=(Choice("a", text),)
     )
-    for sheet in (Decision(question, True), Dialog(question)):
+    for sheet in (Decision(question), Dialog(question)):
         drawn = sheet.draw(width, 20, DARK, 0)
         assert len(drawn.above + drawn.below) <= 20
         assert {row.cell_length for row in drawn.above + drawn.below} == {width}

@@ -18,8 +18,8 @@ def test_a_run_shows_escape_sequences_harmlessly_and_gives_the_terminal_back(ben
     with server, Pty(partial(bench.popen, "--model", server.model, env=XTERM)) as pty:
         pty.until("F1 keys")
         pty.write("Write it\r")
-        pty.until("▶ 1. Allow once")
-        pty.write("\r")
+        pty.until("1. Allow once")
+        pty.write("\x1b[Z1")
         pty.until(r"Wrote \x1b]0;owned\x07 \u202e \u202e \x1b[2J link (http://x)")
         pty.write("\x11")
         assert pty.wait() == 0

@@ -1,15 +1,21 @@
 """Promise 5 on the screen: the user approves what really runs."""
 
+import random
+
+import anyio
+
 from stockade.base.questions import Choice, Question
-from stockade.frontends.terminal.decision import QUIET_SECONDS, Decision
+from stockade.frontends.terminal.decision import Decision
 from stockade.frontends.terminal.look import DARK
 from support.model_server import Hang, call
 from support.terminal import key, terminal
 
+DECISIONS = ("approval", "grant", "host", "trust", "unprotected")
 
-def decision(preselect=True, **fields):
+
+def decision(**fields):
     choices = (Choice("once", "Allow once"), Choice("no", "No"))
-    sheet = Decision(Question(kind="approval", title="Run?", choices=choices, **fields), preselect)
+    sheet = Decision(Question(kind="approval", title="Run?", choices=choices, **fields))
     sheet.shown_at = 100
     return sheet
 
@@ -18,21 +24,35 @@ def drawn(sheet):
     return "\n".join(row.text for row in sheet.draw(80, 23, DARK, now=200).above)
 
 
-def test_a_question_takes_no_key_until_the_keyboard_has_been_still():
-    sheet, gap = decision(), QUIET_SECONDS * 0.8
-    assert not sheet.heeds(99.9)
-    assert not any(sheet.heeds(100 + gap * count) for count in range(20))
-    assert sheet.heeds(100 + gap * 19 + QUIET_SECONDS * 1.1)
+TYPING = [*"0123456789yYn !/", "enter", "tab", "backspace", "up", "down", "left", "home", "end", "ctrl+j"]
 
 
-def test_enter_answers_nothing_for_someone_who_is_typing():
-    typing, still = decision(), decision()
-    for sheet, names in ((typing, ["h", "enter"]), (still, ["enter"])):
-        drawn(sheet)
-        for name in names:
-            sheet.press(key(name))
-    assert not typing.done.is_set()
-    assert still.answer.choice == "once"
+async def test_no_run_of_typing_and_editing_answers_a_question_of_any_kind(bench):
+    choices, keys = (Choice("yes", "Yes"), Choice("no", "No")), random.Random(0).choices(TYPING, k=150)
+    questions = [Question(kind=kind, title="Well?", choices=choices) for kind in DECISIONS]
+    questions += [Question(kind="confirm", title="Well?", choices=choices, extension="other")]
+    questions += [Question(kind="input", title="Well?", extension="other")]
+    async with terminal(bench) as t, anyio.create_task_group() as tasks:
+        t.desk.do = lambda job: None  # What the keys send is not run.
+        for question in questions:
+            tasks.start_soon(t.desk.ask, question)
+            await t.until("Well?")
+            await t.press(*keys, "down", "enter", "1", "enter")
+            assert not t.desk.top_sheet().done.is_set(), question
+            await t.press("escape")
+            await t.gone("Well?")
+
+
+async def test_typing_takes_the_keyboard_back_from_a_question(bench):
+    question = Question(kind="grant", title="Well?", choices=(Choice("yes", "Yes"),))
+    async with terminal(bench) as t, anyio.create_task_group() as tasks:
+        tasks.start_soon(t.desk.ask, question)
+        await t.answer("Well?", "enter", *"v1", "shift+tab")
+        await t.paste("1")
+        await t.press("1")
+        assert t.desk.editor.text == "v111"
+        assert not t.desk.top_sheet().done.is_set()
+        await t.press("escape")
 
 
 def test_a_command_cannot_be_allowed_until_its_end_has_been_on_screen():
@@ -65,17 +85,16 @@ async def test_keys_typed_before_an_approval_do_not_answer_it_and_a_reason_reach
         async with terminal(bench, rewriter) as t:
             await t.enter("Go")
             await t.press(*"a draft")
-            early = [key("1"), key("enter")]
+            early = [key("shift+tab"), key("1")]
             hang.release()
             await t.asked("Run bash?")
             await t.send(*early)
-            await t.press("enter")
             assert not t.desk.top_sheet().done.is_set()
             assert t.row("▏ touch final").startswith("║")
             assert "Rewritten by rewriter." in t.text
             await t.answer("Run bash?", "5", *"use make", "enter")
             await t.until("Understood.")
-            assert t.desk.editor.text == "a draft"
+            assert t.desk.editor.text == "a draft1"
 
             await t.press("enter")
             await t.answer("Run bash?", "escape")
@@ -118,7 +137,9 @@ async def test_while_an_approval_is_open_no_extension_is_drawn_or_gets_keys(benc
             assert [word for word in ("COVER", "WIDGET", "DIALOG", "keys=") if word in t.text] == []
             assert "TITLE" not in t.app._title
             await t.paste("pasted")
-            await t.press("down", "enter")
+            await t.press("enter")
+            assert t.desk.editor.text == "pasted", "it is kept, and not sent to the model"
+            await t.press("shift+tab", "down", "enter")
             await t.until("DIALOG")
             await t.press("escape")
             await t.until("COVER")
@@ -136,6 +157,6 @@ async def test_a_host_that_bash_was_refused_is_offered(bench):
             await t.asked("STOCKADE · NETWORK")
             assert "x.invalid" in t.row("▏")
             assert "1. Once, for this command" in t.text
-            await t.press("3")
+            await t.press("shift+tab", "3")
             await t.until("Blocked.")
     assert "403" in server.requests[1].result.text

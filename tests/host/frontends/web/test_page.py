@@ -1,6 +1,7 @@
 """The page, in Chromium, on one host. Each test has a session of its own."""
 
 import base64
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -123,6 +124,7 @@ def test_a_whole_run_with_an_approval_needs_only_the_keyboard(page, model, works
     expect(approval.locator(".added")).to_have_text("+total = price * quantity")
     expect(button(approval, "Allow once")).to_be_enabled()
     assert (workspace / "cart.py").read_text() == "total = price\n"
+    page.keyboard.press("Shift+Tab")
     page.keyboard.press("1")
 
     expect(conversation(page).locator(".markdown strong")).to_have_text("quantity")
@@ -143,6 +145,41 @@ def test_a_whole_run_with_an_approval_needs_only_the_keyboard(page, model, works
     expect(page.get_by_text("records verify")).to_be_visible()
     page.get_by_label("Filter").fill("answer = once")
     expect(page.locator("tbody tr").first).to_contain_text("allowtoolmodeledit cart.py")
+
+
+def test_a_sentence_typed_across_an_approval_answers_nothing_and_arrives_whole(page, model, workspace):
+    model.script(waiting := Hang(call("bash", command="touch typed")), "Done.")
+    say(page, "Go")
+    waiting.wait()
+    page.keyboard.type("use python version ")
+    waiting.release()
+    approval = page.get_by_role("dialog", name="Approval")
+    expect(button(approval, "Always allow")).to_be_enabled()  # The user pauses until no timer is left.
+    page.keyboard.type("3.12")
+    expect(prompt(page)).to_have_value("use python version 3.12")
+    prompt(page).click(trial=True)  # which checks that the approval does not cover it
+    page.keyboard.type("\n\n1")
+
+    # Neither a click on its text nor a visit that ended in typing leaves it the keyboard.
+    approval.get_by_role("heading").click()
+    page.keyboard.type("2")
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.type("\nv3")
+    expect(prompt(page)).to_have_value("12v3")
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        assert approval.locator("button:focus, form.held").count() == 0
+    expect(approval).to_be_visible()
+    assert not (workspace / "typed").exists()
+
+    prompt(page).focus()
+    for key in ("Shift+Tab", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    settles_on(page, "Done.")
+    assert (workspace / "typed").exists()
+    assert model.requests[-1].prompt == "use python version 3.12"
+    expect(prompt(page)).to_be_focused()
+    expect(prompt(page)).to_have_value("12v3")
 
 
 def test_a_reload_or_a_dropped_connection_loses_nothing(page, model):
@@ -199,7 +236,7 @@ def test_an_approval_cannot_be_covered_rushed_or_padded(page, model, workspace):
     model.script(call("bash", command="echo a\u200bb" + "\n" * 200 + "touch padded"))
     # At the instant that it appears, a key that was meant for the prompt, and a frame over everything.
     page.evaluate("""() => new MutationObserver((_, watcher) => {
-      const form = document.querySelector("dialog form");
+      const form = document.querySelector("[role=dialog] form");
       if (!form) return;
       watcher.disconnect();
       window.usableAtOnce = form.querySelectorAll(".choices button:enabled").length;
@@ -364,7 +401,11 @@ def test_the_extensions_page_shows_and_changes_state_and_grants(page):
     expect(card).to_contain_text("helper <b>is</b> up")
     card.get_by_label("Grant another").fill(capability)
     page.keyboard.press("Enter")
-    button(page.get_by_role("dialog", name="Grant"), "Allow for this run").click()
+    allow = button(page.get_by_role("dialog", name="Grant"), "Allow for this run")
+    expect(allow).to_be_enabled()
+    page.keyboard.type("2")
+    expect(card.get_by_label("Grant another")).to_have_value(re.compile("2$"))
+    allow.click()
     expect(button(card, f"Revoke {capability}")).to_be_visible()
     page.get_by_role("link", name="Chat").click()
     say(page, "/peek ")

@@ -171,6 +171,7 @@ def test_a_component_cannot_cover_an_approval_or_spread_unasked(page, model, mod
     body.evaluate("() => void setTimeout(() => focus(), 200)")
     expect(page.locator(".component-problem")).to_contain_text("It took the keyboard while you were asked.")
     assert not (module_bench.workspace / "approved.txt").exists()
+    page.keyboard.press("Shift+Tab")
     page.keyboard.press("1")
     expect(page.locator(".markdown")).to_have_text("Written.")
     assert (module_bench.workspace / "approved.txt").exists()

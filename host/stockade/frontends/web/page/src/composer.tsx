@@ -43,7 +43,9 @@ export function Composer({ session }: { session: string }) {
     setImages(() => []);
     setState({ problem: "" });
     field.current?.focus();
-    request("enter", { text, images: images.map((each) => each.split(",")[1]), steer }).catch((error) => {
+    const entered = request("enter", { text, images: images.map((each) => each.split(",")[1]), steer });
+    if (text.startsWith("/")) countAsRunning(entered);
+    entered.catch((error) => {
       complain(error);
       // The host has it, and may be running it.
       if (error instanceof Unanswered) return;
@@ -76,7 +78,7 @@ export function Composer({ session }: { session: string }) {
     else if (chosen && takes) setText(() => `${chosen} `);
     else if (chosen && key === "Escape") menu.dismiss();
     else if (key === "Enter") send(busy && !event.altKey);
-    else if (key === "Escape" && busy) act("interrupt");
+    else if (key === "Escape" && busy && getState().question?.extension !== "") act("interrupt");
     else if (key === "ArrowUp" && !text) setText(() => asPrompt(last()));
     else return;
     event.preventDefault();
@@ -171,6 +173,12 @@ export function Composer({ session }: { session: string }) {
       </div>
     </div>
   );
+}
+
+async function countAsRunning(command: Promise<unknown>) {
+  setState({ commandsRunning: getState().commandsRunning + 1 });
+  await Promise.allSettled([command]);
+  setState({ commandsRunning: getState().commandsRunning - 1 });
 }
 
 /** A hook may have rewritten a prompt, and its text must not come back as a command. */

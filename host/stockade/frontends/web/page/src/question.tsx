@@ -1,5 +1,5 @@
 /**
- * The host's own questions are modal, in the browser's top layer, inside a frame round the whole window,
+ * The host's own questions are in the browser's top layer, inside a frame round the whole window,
  * which nothing of an extension's can reach. An extension's dialog is a card in the page, under its name.
  */
 import { type KeyboardEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
@@ -8,11 +8,12 @@ import { Code, Diff } from "./code.tsx";
 import { request } from "./connection.ts";
 import { Mark } from "./controls.tsx";
 import { useKept } from "./kept.ts";
+import { promptField, useKeyboard } from "./keyboard.ts";
 import { type Question, useStore } from "./store.ts";
 import "./question.css";
 
-// A key or click that was meant for something else must not answer.
-const QUIET_MS = 500;
+// A click that was already on its way to whatever the question covers must not answer it.
+const SETTLING_MS = 500;
 const HEADINGS: Record<string, string> = {
   approval: "Approval",
   grant: "Grant",
@@ -20,11 +21,12 @@ const HEADINGS: Record<string, string> = {
   trust: "Trust",
 };
 const NUMBERED = 9;
+const PAGES: Record<string, number> = { PageUp: -200, PageDown: 200 };
 
 export function Asked() {
   const question = useStore((state) => state.question);
   if (!question) return null;
-  if (!question.extension) return <Modal key={question.id} question={question} />;
+  if (!question.extension) return <HostsOwn key={question.id} question={question} />;
   return (
     <section className="question foreign" aria-label={`A question from ${question.extension}`}>
       <header>
@@ -35,38 +37,43 @@ export function Asked() {
   );
 }
 
-function Modal({ question }: { question: Question }) {
-  const dialog = useRef<HTMLDialogElement>(null);
+function HostsOwn({ question }: { question: Question }) {
+  const dialog = useRef<HTMLDivElement>(null);
+  const room = useRef<HTMLDivElement>(null);
   const [height, setHeight] = useState(0);
+  // It is a popover, because a modal dialog would take the focus from whatever the user is writing.
   useLayoutEffect(() => {
-    const box = dialog.current as HTMLDialogElement;
-    const sizes = new ResizeObserver(() => setHeight(box.offsetHeight));
-    box.showModal();
-    sizes.observe(box);
-    return () => {
-      sizes.disconnect();
-      box.close();
+    const [box, space] = [dialog.current, room.current] as [HTMLElement, HTMLElement];
+    const dock = space.closest(".dock");
+    const place = () => {
+      setHeight(box.offsetHeight);
+      if (dock) box.style.setProperty("--below", `${innerHeight - space.getBoundingClientRect().bottom}px`);
     };
+    const sizes = new ResizeObserver(place);
+    box.showPopover();
+    for (const each of [box, dock ?? space, document.body]) sizes.observe(each);
+    return () => sizes.disconnect();
   }, []);
   const heading = HEADINGS[question.kind] ?? "Question";
   return (
-    // It keeps the end of the conversation in view above the dialog.
-    <div className="room" style={{ height }}>
-      <dialog
+    // This empty space keeps the end of the conversation in view above the dialog, and the prompt below it.
+    <div ref={room} className="room" style={{ height }}>
+      <div
         ref={dialog}
+        role="dialog"
+        popover="manual"
         className="question own"
         aria-label={heading}
-        onClose={({ currentTarget: box }) => box.isConnected && !box.open && box.showModal()}
         onWheel={(event) =>
           event.target === dialog.current &&
           document.querySelector(".conversation")?.scrollBy(0, event.deltaY)
         }
       >
-        <header>
+        <header aria-live="assertive">
           <LuShieldQuestion aria-hidden /> stockade · {heading}
         </header>
         <Form question={question} />
-      </dialog>
+      </div>
     </div>
   );
 }
@@ -77,8 +84,11 @@ function Form({ question }: { question: Question }) {
   const [explaining, setExplaining] = useKept(`explaining ${id}`, -1);
   const [wanted, setWanted] = useState("");
   const [problem, setProblem] = useState("");
-  const [ready, disturb] = useQuiet();
   const form = useRef<HTMLFormElement>(null);
+  const [held, setHeld] = useKeyboard(question, form, back);
+  const ready = useSettled() || held;
+  // Until the question has the keyboard, Tab passes it by.
+  const tabIndex = held ? 0 : -1;
   const end = useRef<HTMLDivElement>(null);
   // Padding could push the part of a command that matters out of sight.
   const [read, setRead] = useState(!question.subject || question.syntax === "diff");
@@ -92,11 +102,9 @@ function Form({ question }: { question: Question }) {
     if (end.current) watcher.observe(end.current);
     return () => watcher.disconnect();
   }, []);
-  useEffect(() => {
-    const typing = document.activeElement?.matches("input, textarea:not(:placeholder-shown)");
-    if (!(question.extension && typing))
-      (form.current?.querySelector<HTMLElement>("input, textarea") ?? form.current)?.focus();
-  }, [writing, question.extension]);
+  useLayoutEffect(() => {
+    if (held) (form.current?.querySelector<HTMLElement>("input, textarea") ?? form.current)?.focus();
+  }, [held, writing]);
 
   function answer(fields: { choice?: number; text?: string }) {
     request("answer", { question: id, ...fields }).then(
@@ -107,29 +115,39 @@ function Form({ question }: { question: Question }) {
       (error) => setProblem(error.message),
     );
   }
-  const usable = (index: number) => ready && (read || Boolean(choices[index]?.refuses));
-  const choose = (index: number) =>
-    choices[index]?.takesText ? setExplaining(() => index) : answer({ choice: index });
-  const back = () => (explaining >= 0 ? setExplaining(() => -1) : answer({}));
+  const usable = (index: number) => read || Boolean(choices[index]?.refuses);
+  function choose(index: number) {
+    if (!choices[index]?.takesText) return answer({ choice: index });
+    setExplaining(() => index);
+    setHeld(true);
+  }
+  function back() {
+    if (explaining >= 0) setExplaining(() => -1);
+    else answer({});
+  }
 
   function onKeyDown(event: KeyboardEvent) {
-    const { key } = event;
+    const { key, target } = event;
     const number = Number(key) - 1;
+    const onButton = target instanceof HTMLButtonElement;
     if (event.nativeEvent.isComposing) return;
-    if (key === "Escape") back();
-    else if (writing) {
-      if (key !== "Enter" || event.target instanceof HTMLButtonElement) return;
-      if (kind === "editor" ? !(event.ctrlKey || event.metaKey) : event.shiftKey) return;
-      if (ready) form.current?.requestSubmit();
-    } else if (key === "ArrowDown" || key === "ArrowUp") {
+    if (target instanceof HTMLTextAreaElement) {
+      if (key !== "Enter" || (kind === "editor" ? !(event.ctrlKey || event.metaKey) : event.shiftKey)) return;
+      form.current?.requestSubmit();
+    } else if ((held || target instanceof HTMLInputElement) && (key === "ArrowDown" || key === "ArrowUp")) {
       const buttons = [...(form.current?.querySelectorAll<HTMLElement>(".choices button:enabled") ?? [])];
-      const at = buttons.indexOf(event.target as HTMLElement);
+      const at = buttons.indexOf(target as HTMLElement);
+      setHeld(true);
       buttons.at(key === "ArrowDown" ? (at + 1) % buttons.length : Math.max(at, 0) - 1)?.focus();
-    } else if (event.ctrlKey || event.metaKey || event.altKey || long) return;
-    else if (choices[number] && usable(number) && !event.repeat) choose(number);
-    else {
-      if (key.length === 1 && event.target === form.current) disturb();
-      return;
+    } else if (event.ctrlKey || event.metaKey || target instanceof HTMLInputElement) return;
+    else if (key in PAGES) form.current?.querySelector(".subject")?.scrollBy(0, PAGES[key] ?? 0);
+    else if (held && !writing && !long && choices[number]) {
+      if (usable(number) && !event.repeat) choose(number);
+    } else if (held && onButton && (key === "Enter" || key === " ")) return;
+    else if (key !== "Enter") {
+      // The browser types a character into whichever field has the focus after this event.
+      if (key.length === 1) promptField()?.focus();
+      if (key !== " " || promptField()) return;
     }
     event.preventDefault();
   }
@@ -138,7 +156,9 @@ function Form({ question }: { question: Question }) {
     <form
       ref={form}
       tabIndex={-1}
+      className={held ? "held" : ""}
       onKeyDown={onKeyDown}
+      onBlur={({ currentTarget, relatedTarget }) => currentTarget.contains(relatedTarget) || setHeld(false)}
       onSubmit={(event) => {
         event.preventDefault();
         if (writing) answer(explaining >= 0 ? { choice: explaining, text } : { text });
@@ -164,6 +184,7 @@ function Form({ question }: { question: Question }) {
         <textarea
           aria-label={choices[explaining]?.label ?? question.title}
           placeholder={choices[explaining]?.label}
+          tabIndex={tabIndex}
           rows={kind === "editor" ? 8 : 1}
           value={text}
           onChange={({ target }) => setText(() => target.value)}
@@ -172,6 +193,7 @@ function Form({ question }: { question: Question }) {
         long && (
           <input
             type="search"
+            tabIndex={tabIndex}
             aria-label="Filter"
             placeholder="Filter"
             onChange={(event) => setWanted(event.target.value.toLowerCase())}
@@ -180,14 +202,20 @@ function Form({ question }: { question: Question }) {
       )}
       <div className={`choices ${kind === "select" && !writing ? "listed" : ""}`}>
         {writing ? (
-          <button type="submit" className="primary" disabled={!ready}>
+          <button type="submit" className="primary" tabIndex={tabIndex} disabled={!ready}>
             Send
           </button>
         ) : (
           choices.map(
             ({ label }, index) =>
               label.toLowerCase().includes(wanted) && (
-                <button type="button" key={index} disabled={!usable(index)} onClick={() => choose(index)}>
+                <button
+                  type="button"
+                  key={index}
+                  tabIndex={tabIndex}
+                  disabled={!ready || !usable(index)}
+                  onClick={() => choose(index)}
+                >
                   {!long && <kbd aria-hidden>{index + 1}</kbd>}
                   {label}
                 </button>
@@ -199,7 +227,12 @@ function Form({ question }: { question: Question }) {
         <small className="grow failed" role="alert">
           {problem || (ready && !read && "Scroll to the end of it before you allow it.")}
         </small>
-        <button type="button" className="quiet" onClick={back}>
+        {!held && (
+          <small className="faint">
+            <kbd>Shift+Tab</kbd> to answer with the keyboard
+          </small>
+        )}
+        <button type="button" className="quiet" tabIndex={tabIndex} onClick={back}>
           <kbd aria-hidden>Esc</kbd>
           {explaining >= 0 ? "Back" : kind === "approval" ? "Refuse and stop" : "Dismiss"}
         </button>
@@ -208,20 +241,20 @@ function Form({ question }: { question: Question }) {
   );
 }
 
-/** True once the question has been in view, and the keyboard still, for a moment. */
-function useQuiet(): [boolean, () => void] {
-  const [disturbances, setDisturbances] = useState(0);
+/** True once the question has been in view for a moment. */
+function useSettled(): boolean {
+  const [views, setViews] = useState(0);
   const [settled, setSettled] = useState(-1);
   useEffect(() => {
-    const disturb = () => setDisturbances((count) => count + 1);
-    const timer = setTimeout(() => document.hidden || setSettled(disturbances), QUIET_MS);
-    document.addEventListener("visibilitychange", disturb);
+    const count = () => setViews(views + 1);
+    const timer = setTimeout(() => document.hidden || setSettled(views), SETTLING_MS);
+    document.addEventListener("visibilitychange", count);
     return () => {
       clearTimeout(timer);
-      document.removeEventListener("visibilitychange", disturb);
+      document.removeEventListener("visibilitychange", count);
     };
-  }, [disturbances]);
-  return [settled === disturbances, () => setDisturbances((count) => count + 1)];
+  }, [views]);
+  return settled === views;
 }
 
 /** What is merely invisible, such as a zero-width or no-break space, still changes what runs. */

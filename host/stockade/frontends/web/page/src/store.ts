@@ -67,6 +67,8 @@ export interface State {
   theme: "light" | "dark";
   /** Why the user's last request failed. */
   problem: string;
+  /** How many of the commands that were entered in this tab have not yet ended. */
+  commandsRunning: number;
   /** Missing until the host has started. */
   session?: { id: string; workspace: string; busy: boolean; model: string } & Record<Choice, string>;
   sessions: Listed[];
@@ -89,6 +91,7 @@ let state: State = {
   connection: "connecting",
   theme: "light",
   problem: "",
+  commandsRunning: 0,
   returned: false,
   sessions: [],
   models: [],

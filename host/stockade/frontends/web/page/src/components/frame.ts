@@ -1,4 +1,5 @@
 /** One sandboxed frame, and the private port to it. The port is the frame's identity. */
+import { promptField } from "../keyboard.ts";
 import { type FromFrame, isFromFrame, type ToFrame } from "./bridge.ts";
 
 const MESSAGES_A_SECOND = 5000;
@@ -46,7 +47,7 @@ export class Frame {
       const form = document.querySelector<HTMLElement>(".question.own form");
       if (!form || !this.focused) return;
       this.#stop("It took the keyboard while you were asked.");
-      (form.querySelector<HTMLElement>("input, textarea") ?? form).focus();
+      (promptField() ?? form).focus();
     });
   };
 
