@@ -1,7 +1,9 @@
+import os
 import re
 import select
 import socket
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -142,6 +144,52 @@ async def test_a_module_that_the_proxy_lacks_is_not_fetched_directly(bench, go, 
         with subprocess.Popen(["go", "mod", "download"], cwd=module, stderr=subprocess.DEVNULL) as control:
             assert select.select([web], [], [], 60)[0]
             control.kill()
+
+
+@pytest.mark.parametrize("where", ["GOPRIVATE", "GONOPROXY", "go env -w"])
+async def test_a_private_modules_path_reaches_no_proxy_and_no_server(where, bench, go, monkeypatch, tmp_path):
+    module = go("caller", 'package main\n\nimport _ "corp.invalid/Team/x"\n\nfunc main() {}\n')
+    (module / "go.mod").write_text("module caller\ngo 1.26.0\nrequire corp.invalid/Team/x v1.0.0\n")
+    monkeypatch.setenv("GOENV", str(tmp_path / "go.env"))
+    for name in ("GOPRIVATE", "GONOPROXY"):
+        monkeypatch.delenv(name, raising=False)
+
+    async def asked_for_it(error):
+        registry.requests.clear()
+        with pytest.raises(StockadeError, match=error):
+            async with bench.host(module):
+                pass
+        return any("corp.invalid" in path for path in registry.requests)
+
+    with served_registry() as registry, socket.create_server(("127.0.0.1", 0)) as web:
+        monkeypatch.setenv("GOPROXY", f"{registry.url},direct")
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{web.getsockname()[1]}")
+        assert await asked_for_it("404")
+        if where == "go env -w":
+            subprocess.run(["go", "env", "-w", "GOPRIVATE=other.invalid,*.invalid/Team"], check=True)
+        else:
+            monkeypatch.setenv(where, "other.invalid,*.invalid/Team")
+        assert not await asked_for_it("is private.*go mod download")
+        assert not select.select([web], [], [], 0)[0]
+
+
+async def test_a_private_module_in_the_users_cache_is_built(bench, go, monkeypatch, tmp_path):
+    module = go("caller", 'package main\n\nimport _ "corp.invalid/x"\n\nfunc main() {}\n')
+    (module / "go.mod").write_text("module caller\ngo 1.26.0\nrequire corp.invalid/x v1.0.0\n")
+    (versions := tmp_path / "origin/corp.invalid/x/@v").mkdir(parents=True)
+    (versions / "v1.0.0.mod").write_text("module corp.invalid/x\n")
+    (versions / "v1.0.0.info").write_text('{"Version": "v1.0.0"}')
+    with zipfile.ZipFile(versions / "v1.0.0.zip", "w") as archive:
+        archive.writestr("corp.invalid/x@v1.0.0/x.go", "package x\n")
+    real = subprocess.check_output(["go", "env", "GOMODCACHE", "GOPROXY"], text=True).split()
+    monkeypatch.setenv("GOPROXY", f"{Path(real[0], 'cache/download').as_uri()},{real[1]}")
+    monkeypatch.setenv("GOMODCACHE", str(tmp_path / "modules"))
+    monkeypatch.setenv("GOPRIVATE", "corp.invalid")
+    own = {"GOPROXY": (tmp_path / "origin").as_uri(), "GONOPROXY": "none", "GOFLAGS": "-modcacherw"}
+    subprocess.run(["go", "mod", "download", "corp.invalid/x"], cwd=module, env=os.environ | own, check=True)
+    with pytest.raises(StockadeError, match="exited with status 0"):
+        async with bench.host(module):
+            pass
 
 
 async def test_without_go_it_says_what_to_install(bench, go, monkeypatch):

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from stockade.boundary.launch import Launch, Limits, Platform
 from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import bundled, private_folder
 from stockade.packages.runtimes.cache import cached
+from stockade.packages.runtimes.go_private import private_module_stop
 from stockade.packages.runtimes.request import Request
 
 SDK = "stockade/sdk"
@@ -33,6 +34,15 @@ _FIXED = {"GOTOOLCHAIN": "local", "GOWORK": "off", "GOVCS": "*:off", "CGO_ENABLE
 class _Go:
     root: Path
     env: dict[str, str]
+    # It saves downloads, but no sandbox sees it, because it may hold private code.
+    users_cache: Path
+
+    def with_sources(self, stop: str) -> "_Go":
+        """Takes modules from the user's cache, and from the user's proxies if `stop` lets them pass."""
+        sources = f"{(self.users_cache / 'cache/download').as_uri()},{stop},{self.env['GOPROXY']}"
+        # With `direct`, a go.mod could send this unconfined command to any server.
+        sources = re.sub(r"[,|]\s*direct\b.*", "", sources)
+        return replace(self, env=self.env | {"GOPROXY": sources, "GONOPROXY": "none"})
 
     async def run(self, folder: Path, *arguments: str) -> str:
         command = [str(self.root / "bin/go"), *arguments]
@@ -56,7 +66,8 @@ async def built(request: Request, platform: Platform | None) -> Path:
         request.progress("Building it with Go; the first build takes a minute.")
         work = staged / "work"
         await anyio.to_thread.run_sync(_copy, request.code, sdk, work)
-        await _download(go, work / "module", request.manifest.name)
+        async with private_module_stop(go.env["GONOPROXY"]) as stop:
+            await _download(go.with_sources(stop), work / "module", request.manifest.name)
         await _compile(runner, go, work, private_folder(request.cache / "go-build"), target)
         (work / "program").rename(staged / "program")
         shutil.rmtree(work)
@@ -76,7 +87,8 @@ async def _find(request: Request) -> _Go:
         for key, value in os.environ.items()
         if key.upper().startswith(_PASSED) and key[:6] != "GOOGLE"
     }
-    names = ["GOROOT", "GOMODCACHE", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE"]
+    # `go env` also reads the file of `go env -w`, and fills GONOPROXY and GONOSUMDB in from GOPRIVATE.
+    names = ["GOROOT", "GOMODCACHE", "GOPROXY", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE"]
     asked = await anyio.run_process(
         [command, "env", "-json", *names], cwd="/", env=env | {"PATH": search_path()}, check=False
     )
@@ -84,16 +96,12 @@ async def _find(request: Request) -> _Go:
         raise UsageError(f"{name} is a Go module, but {command} does not run:{_quoted(asked.stderr)}")
     users, network = json.loads(asked.stdout), request.settings.network
     env = {key: value for key, value in env.items() if not key.startswith("GO")} | users | _FIXED
-    # The user's own module cache saves downloads, but no sandbox sees it: it may hold private code.
-    own = Path(users["GOMODCACHE"], "cache/download").as_uri()
-    # With `direct`, a go.mod could send this unconfined command to any server.
-    env["GOPROXY"] = re.sub(r"[,|]\s*direct\b.*", "", f"{own},{users['GOPROXY']}")
     env |= {"GOMODCACHE": str(private_folder(request.cache / "go-modules")), "GOFLAGS": "-modcacherw"}
     if network.proxy:
         env |= {"HTTP_PROXY": network.proxy, "HTTPS_PROXY": network.proxy}
     if network.ca_bundle:
         env["SSL_CERT_FILE"] = str(Path(network.ca_bundle).expanduser().absolute())
-    return _Go(Path(users["GOROOT"]), env)
+    return _Go(Path(users["GOROOT"]), env, Path(users["GOMODCACHE"]))
 
 
 async def _runner_with_go(request: Request) -> ChosenRunner:
