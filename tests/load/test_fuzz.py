@@ -18,7 +18,7 @@ from stockade.base.settings import NetworkSettings, Settings
 from stockade.base.styling import styled
 from stockade.base.text import inert, one_line
 from stockade.boundary.network import connection
-from stockade.boundary.network.gate import Gate
+from stockade.boundary.network.gate import NetworkGate
 from stockade.config import toml_file
 from stockade.frontends.stdio import Lines
 from stockade.native.screen import Screen
@@ -245,7 +245,7 @@ async def test_the_proxy_refuses_a_request_or_sends_it_well_formed_to_the_grante
         return servers[-1][2]
 
     monkeypatch.setattr(connection, "dial", dial)
-    gate = Gate(
+    gate = NetworkGate(
         actor="fuzz",
         allows=lambda to: to.host in ("good.test", "192.0.2.1"),
         refused=mock.AsyncMock(return_value="not granted"),

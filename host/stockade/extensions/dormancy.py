@@ -19,19 +19,20 @@ if TYPE_CHECKING:
     from stockade.extensions.extension import Extension
 
 _VERSION = 1
-# With a sensitive capability, its tools may follow a server or a file, which no hash covers.
+# An extension with a sensitive capability may derive its tools from a server or a file. No hash covers those,
+# so what it registered is trusted only for this long.
 _SENSITIVE_SECONDS = 24 * 3600
-# Code on an adapter was written for a host that never stops it, and may keep state between calls.
+# Only these runtimes are stopped when idle. Code on an adapter was written for a host that never stops it.
 _STOPPABLE = ("python", "node", "exec")
 
 
-def passive(link: Link) -> bool:
-    """Whether this process has offered tools alone, and has done nothing unasked."""
+def may_sleep(link: Link) -> bool:
+    """Whether this process has registered only tools, and has made no call outside an invocation."""
     return link.ready.is_set() and link.registry.tools_only and not link.acted_alone
 
 
 def recall(extension: "Extension") -> Registry | None:
-    """What this code registered under these grants, if it was passive."""
+    """What this code registered under these grants in an earlier run, if it could sleep then."""
     registry = Registry()
     try:
         kept = json.loads(extension.storage.get("host", _slot(extension)) or "")
@@ -46,19 +47,19 @@ def recall(extension: "Extension") -> Registry | None:
 
 
 def remember(extension: "Extension", link: Link, launched_as: str) -> None:
-    """Call it when a process has ended. `launched_as` is the `key` of when it started."""
+    """Stores what an ended process had registered. `launched_as` is the `key` at the time that it started."""
     registrations = [b64encode(each.SerializeToString()).decode() for each in link.registry]
     kept = json.dumps({"key": launched_as, "at": time.time(), "registrations": registrations})
-    # Losing this costs one launch, so a full disk need not be reported here too.
+    # A failed write only costs one more launch later, so it is not reported.
     with suppress(StockadeError):
-        extension.storage.set("host", _slot(extension), kept if passive(link) and not link.error else None)
+        extension.storage.set("host", _slot(extension), kept if may_sleep(link) and not link.error else None)
 
 
 async def until_idle(extension: "Extension", link: Link) -> bool:
-    """True once the process may be stopped for want of calls; False if it never may."""
+    """Returns True once the process has been idle long enough to stop, or False if it must keep running."""
     seconds = extension.limits.idle_seconds
     await link.ready.wait()
-    while passive(link) and extension.source.manifest.runtime in _STOPPABLE:
+    while may_sleep(link) and extension.source.manifest.runtime in _STOPPABLE:
         left = seconds if link.pending else link.last_active + seconds - time.monotonic()
         if left <= 0:
             return True
@@ -73,6 +74,6 @@ def key(extension: "Extension") -> str:
 
 
 def _slot(extension: "Extension") -> str:
-    """One for each front end, and for each project that it can read, so that they do not displace another."""
+    """The storage key. Front ends and readable projects each get one, since their tools may differ."""
     project = extension.workspace_root.as_uri() if extension.allows("workspace:read") else ""
     return f"registrations:{extension.front_end}:{project}"

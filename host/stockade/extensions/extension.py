@@ -37,8 +37,8 @@ from stockade.policy.grants import remedy
 from stockade.sessions.database import Database
 from stockade_protocol import pb
 
-# `off` follows repeated failures, and its guards go on blocking. `disabled` is the user's word.
-# `idle` has no process until one of its tools is called.
+# An extension is `off` after repeated failures, and its guards then go on blocking. It is `disabled` when the
+# user says so. While it is `idle` it has no process, until one of its tools is called.
 State = Literal["idle", "starting", "running", "off", "disabled"]
 # Listens on a socket for the calls of one process of one extension.
 Serve = Callable[["Extension", Link, Path], AbstractAsyncContextManager[None]]
@@ -46,12 +46,12 @@ _FORGIVEN_AFTER_SECONDS = 600
 _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
-_MOST_WANTS = 20
-_SLOW = ("tool", "command", "shortcut", "component_action")
+_MAX_WANTS = 20
+_KINDS_WITH_TOOL_DEADLINE = ("tool", "command", "shortcut", "component_action")
 
 
 def folder_for(paths: Paths, source_id: str) -> Path:
-    """Holds the extension's log and, in `home`, its data."""
+    """The folder that holds the extension's log and, under `home`, its data."""
     return paths.state / "extension-data" / hashlib.sha256(source_id.encode()).hexdigest()[:20]
 
 
@@ -85,7 +85,7 @@ class Extension:
             folder / "log.txt",
             limits.log_mb << 20,
             on_line=lambda line: self.notify(line, "debug"),
-            on_flood=lambda: self._stop_for(flood),
+            on_flood=lambda: self._fail_process(flood),
         )
         self.storage = Storage(database, source.id, limits.storage_mb)
         self.state: State = "starting"
@@ -93,12 +93,12 @@ class Extension:
         self.start_reason = "startup"
         self.process: Process | None = None
         self.error: StockadeError | None = None
-        # That of the last process to become ready, so that a guard which is down is still known.
+        # What the last ready process registered. It is kept so that a crashed guard still blocks calls.
         self.registry = Registry()
-        # The session handles that it has been given.
+        # The session handles that the extension has been given, which are the only ones it may use.
         self.handles: set[str] = set()
         self.refusals: deque[CapabilityDenied] = deque(maxlen=20)
-        # Each capability that it was seen to lack, once. None that the user took back in this run is here.
+        # Capabilities that the extension tried to use and lacked, less any that were revoked in this run.
         self.wants: list[str] = []
         self.on_want: Callable[[Extension], None] = lambda extension: None
         self.hook_seconds, self.hook_calls = 0.0, 0
@@ -106,10 +106,10 @@ class Extension:
         self._changed = anyio.Event()
         self._failures: list[float] = []
         self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
-        self._has_run = self._closing = self._deferred = False
+        self._has_run = self._closing = self._started_idle = False
         self._may_idle = may_idle
         if may_idle and (remembered := dormancy.recall(self)):
-            self.registry, self.state, self._deferred = remembered, "idle", True
+            self.registry, self.state, self._started_idle = remembered, "idle", True
 
     @property
     def running(self) -> bool:
@@ -130,8 +130,8 @@ class Extension:
         return remedy(self.source, capability)
 
     def want(self, capability: str) -> str:
-        """Notes that it was seen to lack the capability, and gives the remedy."""
-        if capability not in {*self.wants, *self._ever_held} and len(self.wants) < _MOST_WANTS:
+        """Notes that the extension lacked this capability, and returns the sentence on how to grant it."""
+        if capability not in {*self.wants, *self._ever_held} and len(self.wants) < _MAX_WANTS:
             self.wants.append(capability)
             self.on_want(self)
         return self.remedy(capability)
@@ -141,7 +141,7 @@ class Extension:
             raise self.refuse(capability)
 
     def refuse(self, capability: str) -> CapabilityDenied:
-        """Records that it lacks the capability, and gives the error that says so."""
+        """Audits and logs that the extension lacks this capability, and returns the error to raise."""
         capability = one_line(capability, 300)
         error = CapabilityDenied(self.name, capability, self.want(capability))
         self.count_refusal()
@@ -152,25 +152,25 @@ class Extension:
         return error
 
     def count_refusal(self) -> None:
-        """Each refusal is audited, so a flood of them would push the history out of the audit log."""
+        """Stops an extension that floods us with refused calls, which would push older audit records out."""
         if self._refusal_rate.exceeded_by():
-            self._stop_for("it flooded the host with calls that were refused")
+            self._fail_process("it flooded the host with calls that were refused")
 
     def notify(self, text: str, level: Literal["debug", "info", "warning", "error"] = "info") -> None:
         self._events.publish(Notice(self._secrets.scrub(text), level, self.name))
 
     def blame(self, problem: str) -> None:
-        """Tells the user, and its log, of something that it did wrong."""
+        """Reports a fault of the extension's to the user, and writes it to the extension's log."""
         self.log.note(f"[failure] {self._secrets.scrub(problem)}")
         self.notify(problem, "warning")
 
     async def restarted(self) -> None:
-        """Waits while it is on its way up."""
+        """Waits until the extension is no longer starting or restarting."""
         while self.state == "starting" or (self.running and self.link and self.link.ending.is_set()):
             await self._changed.wait()
 
     async def wake(self) -> None:
-        """Starts it if it is idle, and waits while it is on its way up."""
+        """Starts the extension if it is idle, and waits until it has started."""
         if self.state == "idle":
             self.restart("startup")
         await self.restarted()
@@ -185,8 +185,8 @@ class Extension:
         """Raises ExtensionFailed, or Refused if the extension failed for lack of a capability."""
         link, limits = self.link, self.limits
         if not self.running or not link:
-            raise ExtensionFailed(self._why_down())
-        slow = invocation.WhichOneof("kind") in _SLOW
+            raise ExtensionFailed(self._why_not_running())
+        slow = invocation.WhichOneof("kind") in _KINDS_WITH_TOOL_DEADLINE
         seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
         self.handles.add(invocation.session)
         began = time.monotonic()
@@ -197,7 +197,7 @@ class Extension:
                 self.hook_calls + 1,
             )
         if reply is None:
-            # Only a new process is sure to be rid of whatever is stuck.
+            # End the process, because only a restart is sure to clear whatever is stuck.
             problem = f"it did not answer within {seconds:g} s (limits.{setting}_seconds)"
             link.fail(problem)
             raise ExtensionFailed(problem)
@@ -216,9 +216,9 @@ class Extension:
     async def stream(
         self, invocation: pb.Invocation, silence: float, history: Sequence[pb.Message], receiver: Receiver
     ) -> pb.Reply | None:
-        """None after that many seconds of silence, which may be its server's. Raises ExtensionFailed."""
+        """Returns None after `silence` seconds with no chunk. The process stays: its server may be slow."""
         if not self.running or not self.link:
-            raise ExtensionFailed(self._why_down())
+            raise ExtensionFailed(self._why_not_running())
         self.handles.add(invocation.session)
         return await self.link.invoke(invocation, silence, history=history, receiver=receiver)
 
@@ -228,15 +228,15 @@ class Extension:
             self.link.tell(invocation)
 
     def regrant(self, grants: Grants) -> None:
-        """Takes effect at once."""
+        """Replaces the grants at once, and restarts the process if its sandbox has to change."""
         reshaped = fixed_at_launch(grants) != fixed_at_launch(self.grants)
         self._set_grants(grants)
         if self.state == "idle":
-            self.restart()  # it may offer other tools now
+            self.restart()  # It may offer other tools under the new grants.
         elif reshaped and self.state in ("starting", "running"):
             self.restart()
             if self.link:
-                self.link.cut_short()  # its sandbox may hold what was just revoked
+                self.link.cut_short()  # The old sandbox may still reach what was just revoked.
 
     async def reload(self, source: Source, grants: Grants | None = None) -> None:
         """Lets the calls in flight finish, then starts this code in place of the old."""
@@ -245,7 +245,7 @@ class Extension:
                 await pending.done.wait()
                 await anyio.lowlevel.checkpoint()
         self.source = source
-        # Read only now, so that a revocation during the wait stands.
+        # Read the grants only after the wait, so that a revocation made during it is kept.
         self._set_grants(self.grants if grants is None else grants)
         self.restart("reload")
         await self.restarted()
@@ -265,11 +265,11 @@ class Extension:
         self._retire("off")
 
     async def supervise(self, on_restart: Callable[["Extension"], None]) -> None:
-        """Keeps it running until it is closed."""
+        """Starts a process whenever the state is `starting`, until the extension is closed."""
         while not self._closing:
             if self.state != "starting":
                 await self._changed.wait()
-            elif error := await self._live(on_restart):
+            elif error := await self._run_one_process(on_restart):
                 await self._after_failure(error)
 
     def confined(self, link: Link) -> AbstractAsyncContextManager[Process]:
@@ -296,8 +296,8 @@ class Extension:
             authority=authority,
         )
 
-    async def _live(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:
-        """The life of one process. Gives the reason that it ended, unless that was on purpose."""
+    async def _run_one_process(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:
+        """Runs one process until it ends. Returns why it failed, or None if it was stopped on purpose."""
         link = self.link = Link(
             welcome=self._welcome(),
             limits=self.limits,
@@ -307,12 +307,12 @@ class Extension:
 
         def on_ready() -> None:
             self.registry, self.error = link.registry, None
-            self._enter("running")
-            if self._has_run or self._deferred:
+            self._set_state("running")
+            if self._has_run or self._started_idle:
                 on_restart(self)
             self._has_run = True
 
-        async def rest() -> None:
+        async def stop_when_idle() -> None:
             if await dormancy.until_idle(self, link) and self.running:
                 self._retire("idle")
 
@@ -322,7 +322,7 @@ class Extension:
         try:
             async with self.confined(link) as self.process, anyio.create_task_group() as tasks:
                 if self._may_idle:
-                    tasks.start_soon(rest)
+                    tasks.start_soon(stop_when_idle)
                 await watch(
                     self.process,
                     link,
@@ -334,7 +334,7 @@ class Extension:
                 )
                 tasks.cancel_scope.cancel()
         except* Exception as group:
-            # Whatever it provokes here must cost it alone.
+            # Catch every error, because one that an extension provokes must not take the host down.
             error = leaves(group)[0]
             logging.getLogger("stockade").debug("supervising %s failed", self.name, exc_info=error)
             link.fail(error if isinstance(error, StockadeError) else str(error) or type(error).__name__)
@@ -356,13 +356,13 @@ class Extension:
             self.error = kind(
                 f"The extension {self.name} could not start: {problem}.{tail}{self._workspace_hint(tail)}"
             )
-            return self._enter("off")
+            return self._set_state("off")
         self.error = ExtensionFailed(problem)
         if len(self._failures) > self.limits.restarts:
-            self._enter("off")
-            return self.notify(f"{self._why_down()}{tail}", "error")
+            self._set_state("off")
+            return self.notify(f"{self._why_not_running()}{tail}", "error")
         self.start_reason = "restart"
-        self._enter("starting")
+        self._set_state("starting")
         pause = min(_FIRST_BACK_OFF_SECONDS * 2 ** (len(self._failures) - 1), _LONGEST_BACK_OFF_SECONDS)
         self.notify(f"{problem}. Restarting it in {pause:g} s.{tail}", "warning")
         with anyio.move_on_after(pause):
@@ -373,7 +373,8 @@ class Extension:
         told = False
         guards = registration.hook.event in EVENTS and EVENTS[registration.hook.event].fails_closed
         try:
-            # One that lacks its capability is kept: it counts once granted, and a guard blocks until then.
+            # Keep a registration even if its capability is lacking. It takes effect once that is granted, and
+            # a guard blocks until then.
             link.registry.put(registration)
         except ValueError as invalid:
             error, fatal = UsageError(one_line(str(invalid), 600)), True
@@ -404,7 +405,7 @@ class Extension:
             has_ui=self.has_ui,
         )
 
-    def _why_down(self) -> str:
+    def _why_not_running(self) -> str:
         if self.state != "off" or not self.error:
             return f"it is {self.state}"
         if not self._has_run:
@@ -421,10 +422,10 @@ class Extension:
         return f"\n{self.name} cannot see the project's files without {needed}. {self.want(needed)}"
 
     def _announce_change(self) -> None:
-        """So that a front end which lists its tools looks again."""
+        """Tells the front ends to list this extension's tools and commands again."""
         self._events.publish(RegistrationsChanged(self.name))
 
-    def _stop_for(self, problem: str) -> None:
+    def _fail_process(self, problem: str) -> None:
         if self.link:
             self.link.fail(problem)
 
@@ -435,11 +436,11 @@ class Extension:
         self._announce_change()
 
     def _retire(self, state: State) -> None:
-        self._enter(state)
+        self._set_state(state)
         if self.link:
             self.link.retire()
 
-    def _enter(self, state: State) -> None:
+    def _set_state(self, state: State) -> None:
         self.state = state
         self._announce_change()
         self._changed.set()

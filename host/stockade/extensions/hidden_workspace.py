@@ -1,4 +1,4 @@
-"""A sandbox hides the workspace as if it were not there, so a failure seldom says what is really missing."""
+"""Guesses that an extension failed for lack of `workspace:read`, which looks to it like a missing file."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ _ABSOLUTE = re.compile(r"(?<![\w.])/\w")
 
 
 def suspected(failure: str, arguments: str, workspace: Path) -> bool:
-    """Judged from the text alone: a look at the files would tell the extension which of them exist."""
+    """Judges by the text alone, because checking the files would tell the extension which of them exist."""
     if re.search(r"workspace:(read|write)|lacks the capability", failure):
         return False
     if re.search(rf"{re.escape(str(workspace))}(?![\w-]|\.\w)", f"{failure}\n{arguments}"):

@@ -1,4 +1,4 @@
-"""Keeps what running extensions hold in step with the user's word, whichever process heard it."""
+"""Keeps the grants of running extensions in step with the stored grants."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -40,7 +40,7 @@ class LiveGrants:
         self.resource_packages: dict[str, Source] = {}
 
     async def watch(self, tasks: TaskGroup) -> None:
-        """From here on, no change to the file is missed."""
+        """Starts to watch the file of grants, unless it is watched already."""
         if self._seen is None:
             self._seen = self._store.all()
             tasks.start_soon(self._follow)
@@ -72,7 +72,7 @@ class LiveGrants:
         self.refresh()
 
     async def replace(self, extension: Extension, source: Source, grants: Grants) -> None:
-        """Reloads it with new code. What is revoked while the old code finishes its calls stays revoked."""
+        """Reloads the extension with new code. A grant revoked while the old code finishes stays revoked."""
         since = self._store.get(source.id)
         await extension.reload(source, grants)
         if (now := self._held_now(source, extension.grants, since, self._store.get(source.id))) != grants:
@@ -111,7 +111,7 @@ class LiveGrants:
         try:
             await self._follow_file(polling=None)
         except (OSError, RuntimeError):
-            # The system has run out of watches, and a revocation must still arrive.
+            # The system has run out of file watches. Poll instead, since a revocation must still arrive.
             await self._follow_file(polling=True)
 
     async def _follow_file(self, polling: bool | None) -> None:
@@ -122,7 +122,8 @@ class LiveGrants:
         async for _ in awatch(
             *{private_folder(file.parent) for file in files},
             watch_filter=lambda change, path: path.rpartition("/")[2] in names,
-            # Its thread wakes once a step, and the audit log may be in the same folder.
+            # Use a long step. The watcher wakes once a step while the folder changes, and the busy audit log
+            # may be in the same folder.
             debounce=200,
             step=100,
             stop_event=self._stopped,

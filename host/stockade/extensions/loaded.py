@@ -1,4 +1,4 @@
-"""The extensions of one host, in load order."""
+"""The extensions of one workbench, in load order."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ from stockade_protocol import pb
 
 
 class Loaded:
-    """Implements `Hooks`."""
+    """What the agent sees of the extensions: their hooks, tools, modes and profiles. Implements `Hooks`."""
 
     def __init__(self) -> None:
         self.all: list[Extension] = []
@@ -89,7 +89,7 @@ class Loaded:
 
 
 def unclaimed(name: str, extension: str, taken: Collection[str]) -> str:
-    """On a clash the newcomer is prefixed."""
+    """Returns `name`, or, if that is taken, `name` with the extension's name in front."""
     candidate, attempt = name, 1
     while candidate in taken:
         candidate, attempt = f"{extension[:24]}{attempt if attempt > 1 else ''}_{name}"[:64], attempt + 1
@@ -98,7 +98,7 @@ def unclaimed(name: str, extension: str, taken: Collection[str]) -> str:
 
 async def _run_tool(extension: Extension, name: str, call: Call) -> pb.ToolResult:
     await extension.wake()
-    # By name, because a new process may have numbered its registrations differently.
+    # Find the tool by name, because a new process may have numbered its registrations differently.
     numbers = [
         number for number, spec in extension.registry.granted("tool", extension.grants) if spec.name == name
     ]

@@ -1,4 +1,4 @@
-"""Opens the extensions of a run, settles their grants, starts them, and obeys the user while they run."""
+"""Opens a workbench's extensions, settles their grants, starts them, and applies the user's changes."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -43,7 +43,9 @@ class ProjectDeclined(Refused):
 
 
 @dataclass(frozen=True)
-class Package:
+class OpenedPackage:
+    """An entry in the list of extensions, with the code that was fetched for it."""
+
     listed: Listed
     source: Source
 
@@ -94,20 +96,20 @@ class Loader:
             has_ui=asker.interactive,
         )
         self._scopes: list[Scope] = []
-        self.packages: dict[str, Package] = {}  # by source
+        self.packages: dict[str, OpenedPackage] = {}  # by source
         self._failed: dict[str, StockadeError] = {}
         # Called when an extension's `wants` have grown.
         self.on_want: Callable[[Extension], None] = lambda extension: None
 
     @property
     def failed(self) -> dict[str, StockadeError]:
-        """By name: those that were left out, and why."""
+        """The extensions that could not be loaded, by name, each with its error."""
         up = {each.name for each in self._loaded.all if each.available}
         return {name: error for name, error in self._failed.items() if name not in up}
 
     @asynccontextmanager
     async def running(self, on_restart: Callable[[Extension], None]) -> AsyncIterator[None]:
-        """Raises unless every extension that the run cannot do without is ready."""
+        """Runs the extensions for as long as the block lasts. Raises if a required one cannot start."""
         async with anyio.create_task_group() as tasks:
             self._tasks: TaskGroup = tasks
             self._on_restart = on_restart
@@ -115,7 +117,7 @@ class Loader:
                 await self._start()
                 yield
             except Exception as error:
-                # Held back, or the group would kill them before they have cleaned up.
+                # Raise it later, or the task group would kill the extensions before they clean up.
                 failure: Exception | None = error
             else:
                 failure = None
@@ -127,9 +129,9 @@ class Loader:
             raise failure
 
     def resource_paths(self, kind: str) -> list[tuple[str, Path]]:
-        """The project's, the user's, then each package's with its name."""
+        """Where resources of this kind are: the project's, the user's, then each package's with its name."""
         found = [("", path) for scope in reversed(self._scopes) for path in scope.resource_paths(kind)]
-        # The code that runs, which after a failed reload is not the code that was last opened.
+        # Use the code that is running. After a failed reload it differs from the code last opened.
         live = {each.source.id: each.source for each in self._loaded.all if each.state != "disabled"}
         failed = self.failed
         for key, package in self.packages.items():
@@ -143,7 +145,7 @@ class Loader:
     async def grant(
         self, name: str, capabilities: Iterable[Capability | str], *, lasting: bool = True
     ) -> None:
-        """Takes effect at once, and starts an extension that was left out for want of it."""
+        """Grants at once, and starts the extension if it was not loaded for lack of these capabilities."""
         waiting = [
             p for p in self.packages.values() if p.source.manifest.name == name and name in self.failed
         ]
@@ -152,11 +154,11 @@ class Loader:
         await self._load(waiting, starting=False)
 
     async def revoke(self, name: str, capabilities: Iterable[Capability | str] | None = None) -> None:
-        """Takes effect at once, and is stored. With no capabilities, takes back every sensitive one."""
+        """Revokes at once, and stores that. With no capabilities given, revokes every sensitive one."""
         self._grants.revoke(self._source(name), None if capabilities is None else Grants(capabilities))
 
     def disable(self, name: str) -> None:
-        """For the rest of this run."""
+        """Stops the extension for the rest of this run."""
         extension = self._loaded.named(name)
         if (package := self.packages.get(extension.source.id)) and package.listed.pinned:
             raise Refused(f"The team's policy requires {name}, so it cannot be disabled.")
@@ -172,7 +174,7 @@ class Loader:
 
     async def reload(self, fresh_code: bool) -> None:
         """Restarts each extension once its calls have ended. Only the user may ask for `fresh_code`."""
-        fresh: list[Package] = []
+        fresh: list[OpenedPackage] = []
         if fresh_code and self._only is None:
             running = {each.source.id: each for each in self._loaded.all}
             wanted = self._wanted()
@@ -182,7 +184,7 @@ class Loader:
                 package
                 for package in await self._open(wanted, starting=False)
                 if not (old := running.get(package.source.id))
-                or (old.state != "disabled" and _code(old.source) != _code(package.source))
+                or (old.state != "disabled" and _code_identity(old.source) != _code_identity(package.source))
             ]
         replaced = await self._load(fresh, starting=False)
         async with anyio.create_task_group() as tasks:
@@ -192,7 +194,7 @@ class Loader:
 
     async def _start(self) -> None:
         if self._only is not None:
-            for extension in [self._supervised(source, grants) for source, grants in self._only]:
+            for extension in [self._start_extension(source, grants) for source, grants in self._only]:
                 await extension.restarted()
             return
         wanted = self._wanted()
@@ -208,7 +210,7 @@ class Loader:
                 )
             brought = await self._open([each for each in wanted if each.level == "project"], starting=True)
             await self._load(brought, starting=True)
-        # Only now are all the names known.
+        # Check the --grant flags only now, when the name of every extension is known.
         assign(
             self._flags, [each.source for each in self.packages.values()], self._command_line(), self._warn
         )
@@ -223,7 +225,7 @@ class Loader:
         listed = plan.wanted(self._named, self._scopes, self._fetcher.ceiling, paths, self._is_guard)
         return [each for each in listed if each.entry.enabled]
 
-    async def _open(self, wanted: Sequence[Listed], *, starting: bool) -> list[Package]:
+    async def _open(self, wanted: Sequence[Listed], *, starting: bool) -> list[OpenedPackage]:
         opened = []
         for listed in wanted:
             try:
@@ -233,14 +235,14 @@ class Loader:
                 self._fail(listed, None, error, starting)
                 continue
             self._failed.pop(listed.name, None)
-            package = self.packages[source.id] = Package(listed, plan.narrowed(source, listed.entry))
+            package = self.packages[source.id] = OpenedPackage(listed, plan.narrowed(source, listed.entry))
             opened.append(package)
             if not package.runs and listed.level == "command line" and self._front_end == "call":
                 raise UsageError(f"{source.spec} has no code to run, and so no tool to call.")
         return opened
 
-    async def _load(self, packages: Sequence[Package], *, starting: bool) -> set[str]:
-        """Starts each, in place of its older code if that runs. Gives the sources that it got to."""
+    async def _load(self, packages: Sequence[OpenedPackage], *, starting: bool) -> set[str]:
+        """Starts each package, replacing older code that runs. Returns the sources that got their grants."""
         if not packages:
             return set()
         await self._grants.watch(self._tasks)
@@ -261,7 +263,8 @@ class Loader:
             try:
                 if isinstance(grants, Refused):
                     raise grants
-                # For all of them first: one extension's bound secret is refused to another's `env:`.
+                # Check all before starting any, so that no `env:` grant hands over a secret that another
+                # extension binds to a host.
                 self._secrets.check_grants(grants)
                 ready.append((package, grants))
             except StockadeError as error:
@@ -279,9 +282,9 @@ class Loader:
                 elif source.id in running:
                     tasks.start_soon(self._grants.replace, running[source.id], source, grants)
                 else:
-                    # Promise 6: what the run cannot do without must show now that it starts.
+                    # A guard or a required extension always starts now, to show that it can (promise 6).
                     may_idle = not package.listed.required and not source.manifest.guard
-                    new.append((package, self._supervised(source, grants, may_idle)))
+                    new.append((package, self._start_extension(source, grants, may_idle)))
         for package, extension in new:
             await extension.restarted()
             if extension.error:
@@ -292,14 +295,14 @@ class Loader:
         return {package.source.id for package, _ in ready}
 
     def _drop(self, key: str) -> None:
-        """The user has removed or disabled it."""
+        """Stops and forgets a package that the user has removed or disabled."""
         self._failed.pop(self.packages.pop(key).source.manifest.name, None)
         self._grants.resource_packages.pop(key, None)
         for extension in [each for each in self._loaded.all if each.source.id == key]:
             extension.close()
             self._loaded.all.remove(extension)
 
-    def _supervised(self, source: Source, grants: Grants, may_idle: bool = False) -> Extension:
+    def _start_extension(self, source: Source, grants: Grants, may_idle: bool = False) -> Extension:
         extension = self._new_extension(source, grants, may_idle=may_idle)
         extension.on_want = lambda wanting: self.on_want(wanting)
         self._loaded.all.append(extension)
@@ -307,7 +310,7 @@ class Loader:
         return extension
 
     def _configure(self, name: str, project: Scope) -> None:
-        """A project configures only what it brings, or it could switch off the rules of the user's guard."""
+        """Applies a project's config to its own extension. It must not reconfigure one of the user's."""
         if name in project.settings.config:
             self._settings.config.setdefault(name, project.settings.config[name])
 
@@ -322,7 +325,7 @@ class Loader:
                 )
 
     def _fail(self, listed: Listed, source: Source | None, error: StockadeError, starting: bool) -> None:
-        """Promise 6."""
+        """Stops the run if a guard or a required extension cannot load (promise 6). Otherwise warns."""
         name = source.manifest.name if source else listed.name
         if starting and listed.required:
             raise error
@@ -343,7 +346,7 @@ class Loader:
         return bool(listed.locked and listed.locked.guard) or storage.get("host", "guard") is not None
 
     def _command_line(self) -> list[str]:
-        # The team's entry stands in for a source that is also named with -e.
+        # A source named with -e counts even when the team's policy also lists it, and its entry won.
         named = {Spec.parse(text).id for text in self._named}
         return [k for k, each in self.packages.items() if each.listed.level == "command line" or k in named]
 
@@ -354,5 +357,5 @@ class Loader:
         self._events.publish(Notice(text, "warning"))
 
 
-def _code(source: Source) -> object:
+def _code_identity(source: Source) -> object:
     return source.digest, source.manifest.entries

@@ -18,7 +18,7 @@ _STAMP_LENGTH = 20
 
 
 class Log:
-    """Takes text that is already scrubbed. A log that cannot be written never stops anything."""
+    """One extension's log file and its latest lines. Callers scrub the text. A failed write is ignored."""
 
     def __init__(
         self, path: Path, max_bytes: int, on_line: Callable[[str], None], on_flood: Callable[[], None]
@@ -30,7 +30,7 @@ class Log:
         self.begin()
 
     def begin(self) -> None:
-        """A new process answers for none of the last one's output."""
+        """Starts afresh for a new process, so that the last one's output is not counted against it."""
         self.recent.clear()
         self._partial = ""
         self._volume = Meter(self._max_bytes)
@@ -48,14 +48,14 @@ class Log:
             self.feed("\n")
 
     def write(self, text: str) -> None:
-        """Takes the extension's own words."""
+        """Logs text from the extension, unless that has passed its limit for this minute."""
         if self._volume.exceeded_by(len(text) + _STAMP_LENGTH * (text.count("\n") + 1)):
             self._on_flood()
         else:
             self.note(text)
 
     def note(self, text: str) -> None:
-        """Takes the host's words, which are kept even in a flood."""
+        """Logs text from the host, which no limit applies to."""
         lines = [line[:_LINE] for line in inert(text).split("\n")]
         self.recent.extend(lines)
         for line in lines[-_RECENT:]:
@@ -69,5 +69,5 @@ class Log:
                     os.replace(self.path, self.path.with_suffix(".old"))
 
     def tail(self, lines: int = 15) -> str:
-        """Indented, so that none of it can pass for the host's own words."""
+        """The latest lines, each quoted with a bar so that it cannot pass for the host's own words."""
         return "".join(f"\n  | {line}" for line in list(self.recent)[-lines:])

@@ -1,4 +1,4 @@
-"""What the host keeps for one extension. It follows the source, so no other can take it by name."""
+"""What the host stores for one extension. It is keyed by source, so a namesake cannot read it."""
 
 from typing import Literal
 
@@ -10,6 +10,8 @@ Space = Literal["storage", "config", "host"]
 
 
 class Storage:
+    """One extension's keys and values in the database, up to `max_mb`."""
+
     def __init__(self, database: Database, source: str, max_mb: int) -> None:
         self._database, self._source, self._max_mb = database, source, max_mb
 
@@ -29,7 +31,7 @@ class Storage:
         return [row["key"] for row in rows if row["key"].startswith(prefix)]
 
     def set(self, space: Space, key: str, value: str | None) -> None:
-        """None deletes it."""
+        """Stores the value, or deletes the key if the value is None."""
         with self._database.transaction():
             old = self.get(space, key)
             if space != "host":
@@ -46,7 +48,7 @@ class Storage:
                 )
 
     def charge(self, size: int) -> None:
-        """Counts bytes that are kept for it, here or elsewhere, against its limit."""
+        """Counts bytes that are stored for the extension, here or in a session, against its limit."""
         used = int(self.get("host", "bytes") or 0) + size
         if size > 0 and used > self._max_mb << 20:
             raise Refused(

@@ -7,7 +7,7 @@ from stockade.boundary.secrets.vault import Vault
 
 
 class Variables:
-    """Apart from the stored secrets, which no grant hands over."""
+    """One extension's stored variables. They are kept apart from secrets, which no grant hands over."""
 
     def __init__(self, folder: Path) -> None:
         """`folder` is the extension's own, of which the sandbox sees only `home`."""
@@ -17,7 +17,7 @@ class Variables:
         self._vault.set(name, value)
 
     def values(self, names: Iterable[str]) -> dict[str, str]:
-        """Those of them that are kept."""
+        """The stored value of each of these names that has one."""
         return {name: value for name in names if (value := self._vault.get(name))}
 
     def forget(self) -> None:

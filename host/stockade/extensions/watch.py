@@ -1,4 +1,4 @@
-"""Watches one process of an extension until it has to go, and works out why."""
+"""Watches one process of an extension until it ends or must be stopped, and works out why."""
 
 import codecs
 import os
@@ -16,10 +16,10 @@ from stockade.boundary.launch import Exit, Process
 from stockade.boundary.secrets import Secrets
 from stockade.extensions.log import Log
 
-# How long a process gets to clean up, or to show why it hung up.
+# How long a process gets to clean up, or to exit with a status after it has closed its connection.
 _GRACE_SECONDS = 2
 _DISK_CHECK_SECONDS = 1
-# A folder of many files is weighed less often, so that it takes this share of the time at most.
+# A folder of many files is measured less often, so that measuring takes at most this share of the time.
 _DISK_CHECK_SHARE = 0.05
 
 
@@ -56,15 +56,15 @@ async def watch(
         log.flush()
         drained.set()
 
-    async def weigh_home() -> None:
+    async def check_home_size() -> None:
         took = 0.0
         while True:
             await anyio.sleep(max(_DISK_CHECK_SECONDS, took / _DISK_CHECK_SHARE))
-            problem, took = await anyio.to_thread.run_sync(weigh, abandon_on_cancel=True)
+            problem, took = await anyio.to_thread.run_sync(measure, abandon_on_cancel=True)
             if problem:
                 link.fail(f"its data folder, {home}, {problem}")
 
-    def weigh() -> tuple[str, float]:
+    def measure() -> tuple[str, float]:
         began, problem = time.thread_time(), ""
         try:
             if _outgrows(home, limits.storage_mb << 20):
@@ -74,7 +74,7 @@ async def watch(
         return problem, time.thread_time() - began
 
     async with anyio.create_task_group() as tasks:
-        for job in (await_ready, await_exit, copy_output, weigh_home):
+        for job in (await_ready, await_exit, copy_output, check_home_size):
             tasks.start_soon(job)
         await link.ending.wait()
         if not link.error:
@@ -98,13 +98,13 @@ def _describe(end: Exit, limits: LimitSettings) -> str:
 
 
 def _outgrows(folder: Path, limit: int) -> bool:
-    """Not by os.walk, which recurses, and passes over what it cannot list."""
+    """Whether the folder is over the limit. os.walk would recurse, and skip folders that it cannot list."""
     folders = [str(folder)]
     while folders and limit >= 0:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError, NotADirectoryError):
-                    # Blocks, because space can be reserved beyond a file's size.
+                    # Count disk blocks, because a file can reserve space beyond its size.
                     limit -= max(entry.stat(follow_symlinks=False).st_blocks, 1) * 512
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)

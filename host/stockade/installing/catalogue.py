@@ -14,7 +14,7 @@ from stockade.config.paths import Paths
 from stockade.packages import plan
 from stockade.packages.fetcher import Fetcher
 from stockade.packages.scope import Listed, Scope, pinned
-from stockade.packages.source import Source
+from stockade.packages.source import Source, copy_source
 from stockade.policy.ceiling import Ceiling
 from stockade.policy.spec import Spec
 
@@ -80,8 +80,6 @@ class Catalogue:
     def name_of(self, listed: Listed) -> str:
         if not listed.place or not os.path.exists(listed.place):
             return listed.name
-        from stockade.packages.source import copy_source
-
         try:
             return copy_source(listed.spec, listed.place, self.paths).manifest.name
         except UsageError:

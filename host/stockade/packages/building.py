@@ -19,7 +19,7 @@ from stockade.packages.formats import Found, recognise
 from stockade.packages.manifest import Manifest, name_from
 from stockade.packages.runtimes import npm_project
 from stockade.packages.runtimes.node import NodeRuntime
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 from stockade.policy.spec import Spec
 
 # A driver prints its result after this, since output is the one way back that every runner has.
@@ -66,7 +66,7 @@ async def build_if_needed(spec: Spec, folder: Path, fetcher: Fetcher) -> None:
     runner, manifest = await fetcher.runner_for(code), found.manifest(runtime="node", entry="package.json")
     cache = fetcher.paths.cache / "runtimes"
     runtime = await NodeRuntime.open(
-        Request(manifest, code, runner, cache, fetcher.settings, fetcher.progress)
+        RuntimeRequest(manifest, code, runner, cache, fetcher.settings, fetcher.progress)
     )
     tools = found.package_json.get("devDependencies")
     listed = [f"{name}@{wanted}" for name, wanted in tools.items()] if isinstance(tools, dict) else []

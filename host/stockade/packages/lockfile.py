@@ -39,7 +39,7 @@ class Locked(BaseModel):
         return dependencies
 
 
-class _File(BaseModel):
+class _LockFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: int = Field(VERSION, ge=1)
@@ -63,7 +63,7 @@ def read(path: Path, shown_as: str = "") -> dict[str, Locked]:
         raise UsageError(
             f"{where} is not valid JSON: {error}. Restore it, or delete it and run `stockade ext sync`."
         ) from None
-    return toml_file.validate(data, _File, where).packages
+    return toml_file.validate(data, _LockFile, where).packages
 
 
 def write(path: Path, packages: Mapping[str, Locked]) -> None:

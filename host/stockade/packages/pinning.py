@@ -34,7 +34,7 @@ async def _from_pypi(source: Source, listed: Sequence[str], fetcher: Fetcher) ->
     if not listed:
         return {}
     with _project(name, fetcher) as folder:
-        installer = wheels.Installer(name, fetcher.settings.network, None, folder)
+        installer = wheels.WheelInstaller(name, fetcher.settings.network, None, folder)
         return await installer.resolve(wheels.requirements(name, listed))
 
 

@@ -25,12 +25,14 @@ from stockade_protocol import pb
 _MAX_COMMAND_BYTES = 120_000  # Linux allows 128 KB in one argument
 
 
-class Arguments(BaseModel):
+class BashArguments(BaseModel):
     command: str = Field(description="The command line.")
     timeout: float | None = Field(None, ge=0, description="Seconds after which the command is stopped.")
 
 
 class Bash:
+    """The `bash` tool. It runs commands in the shell, and adds notes on what the sandbox did to them."""
+
     def __init__(
         self,
         shell: Shell,
@@ -53,7 +55,7 @@ class Bash:
     def tool(self) -> Tool:
         tool = declare(
             "bash",
-            Arguments,
+            BashArguments,
             self._run,
             description=(
                 "Run a bash command in the workspace, and get its output and errors together. Each call is a "
@@ -77,7 +79,7 @@ class Bash:
     async def last_look(self) -> None:
         """Reports what was left by a command that was cancelled, or by a process in the background."""
         with anyio.CancelScope(shield=True):
-            await self._audit()
+            await self._report_tampering()
 
     async def _must_ask(self) -> str | None:
         runner = await self._shell.runner()
@@ -110,7 +112,7 @@ class Bash:
             except StockadeError as error:
                 self._notify(f"Accepted for this session only. {error}")
 
-    async def _run(self, arguments: Arguments, call: Call) -> pb.ToolResult:
+    async def _run(self, arguments: BashArguments, call: Call) -> pb.ToolResult:
         command = well_formed(arguments.command)
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
@@ -121,12 +123,12 @@ class Bash:
         seconds = arguments.timeout or self._default_seconds
         capture = Capture(call.progress)
         prepared = await self._shell.prepare()
-        notes = await self._audit(prepared) + await self._caveats(prepared)
+        notes = await self._report_tampering(prepared) + await self._caveats(prepared)
         try:
             outcome, refusals = await self._shell.run(prepared, command, capture, seconds)
         except StockadeError as error:
             raise ToolError(f"The command was not run: {error}") from None
-        notes += refusals + await self._audit()
+        notes += refusals + await self._report_tampering()
         output = capture.text()
         private = (await self._shell.runner()).report.findings["private_loopback"].holds
         notes += hints(output, prepared.launch, shares_machine=not private)
@@ -144,7 +146,7 @@ class Bash:
         )
 
     async def _caveats(self, prepared: Prepared) -> list[str]:
-        """Each is said once."""
+        """Notes on the limits of this sandbox. Each note is given only once."""
         runner, notes = await self._shell.runner(), []
         if not runner.report.findings["private_loopback"].holds:
             notes.append(
@@ -164,8 +166,8 @@ class Bash:
         self._said.update(notes)
         return notes
 
-    async def _audit(self, prepared: Prepared | None = None) -> list[str]:
-        """Tells the user what protected things have come or changed since the last look."""
+    async def _report_tampering(self, prepared: Prepared | None = None) -> list[str]:
+        """Tells the user of hooks and other protected files that appeared or changed since the last call."""
         if prepared is None and self._baseline is None:
             return []
         files = self._workspace.files
@@ -184,5 +186,5 @@ class Bash:
         return [note]
 
 
-async def _preview(arguments: Arguments) -> Preview:
+async def _preview(arguments: BashArguments) -> Preview:
     return Preview(arguments.command, "bash")

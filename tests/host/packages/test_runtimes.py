@@ -223,7 +223,7 @@ async def test_config_in_the_extension_or_the_workspace_has_no_effect(code, pack
     (code / "pyproject.toml").write_text(f'[tool.uv]\n{config}[tool.uv.workspace]\nmembers = ["**"]')
     monkeypatch.chdir(code)
     (tmp_path / "pip.conf").write_text("[global]\nno-index = true")
-    install = wheels.Installer("sample", NetworkSettings(), None, code / "cache")
+    install = wheels.WheelInstaller("sample", NetworkSettings(), None, code / "cache")
     with pytest.raises(UsageError, match=r"(?s)Check their names.*planted"):
         await install.run(["planted"], [])
     (tmp_path / "config/uv").mkdir(parents=True)

@@ -58,22 +58,22 @@ class Dispatch(Generic[E]):
             if self.settled and self.kind.merge == pb.MERGE_VETO:
                 guards.append(extension)
             elif not self.settled and not self.outcome.blocked_by:
-                await self._ask(extension, final=False)
+                await self._run_hooks(extension, final=False)
         if guards and not self.outcome.blocked_by:
-            await self._ask_all(guards)
+            await self._run_guards(guards)
         return self.outcome
 
-    async def _ask_all(self, guards: Sequence[Hooked]) -> None:
+    async def _run_guards(self, guards: Sequence[Hooked]) -> None:
         if len(guards) == 1:
-            return await self._ask(guards[0], final=True)
-        # Each works on a copy, so that the first in load order gives the reason, whoever answers first.
+            return await self._run_hooks(guards[0], final=True)
+        # Guards run at once, each on a copy. The first in load order gives the reason, whichever is faster.
         copies = [replace(self) for _ in guards]
         async with anyio.create_task_group() as tasks:
             for copy, guard in zip(copies, guards, strict=True):
-                tasks.start_soon(copy._ask, guard, True)
+                tasks.start_soon(copy._run_hooks, guard, True)
         self.outcome = next((copy.outcome for copy in copies if copy.outcome.blocked_by), self.outcome)
 
-    async def _ask(self, extension: Hooked, final: bool) -> None:
+    async def _run_hooks(self, extension: Hooked, final: bool) -> None:
         """Runs each of the extension's hooks. A `final` event can be blocked, but no longer changed."""
         if self.kind.fails_closed:
             await extension.restarted()

@@ -1,4 +1,4 @@
-"""The host's end of one process's Attach stream."""
+"""The host's end of the Attach stream, which carries invocations to an extension and replies back."""
 
 import asyncio
 import itertools
@@ -27,7 +27,7 @@ PROTOCOL = 1
 # Streamed events are dropped for an extension that is this far behind.
 _MAX_QUEUED = 1000
 _MAX_QUEUED_BYTES = 16 << 20
-# Beyond that, this many of the largest messages may wait before it counts as stuck.
+# An extension counts as stuck when this many messages of the largest size wait on top of that.
 _UNREAD_MESSAGES = 4
 
 
@@ -37,7 +37,7 @@ class ExtensionFailed(StockadeError):
 
 class Receiver(Protocol):
     def receive(self, chunk: pb.Chunk) -> bool:
-        """False if the chunk is not wanted."""
+        """Takes one chunk of a streamed reply. Returns False if the chunk is not wanted."""
 
 
 @dataclass
@@ -49,14 +49,14 @@ class Pending:
     receiver: Receiver | None = None
     seconds: float = 0
     cause: Cause = field(default_factory=current_cause)
-    # anyio's costs several times as much to make, and every hook needs one.
+    # This is asyncio's event, because every hook makes one and anyio's costs several times as much.
     done: asyncio.Event = field(default_factory=asyncio.Event)
     reply: pb.Reply | None = None
     _pauses: int = 0
     _left: float = 0
 
     def renew(self) -> None:
-        """Starts its time afresh."""
+        """Gives the invocation its full time again."""
         if self._pauses:
             self._left = self.seconds
         else:
@@ -76,6 +76,8 @@ class Pending:
 
 
 class Link:
+    """The connection to one process of an extension: its registrations, pending calls and outgoing queue."""
+
     def __init__(
         self,
         *,
@@ -87,15 +89,15 @@ class Link:
         self.registry = Registry()
         self.pending: dict[int, Pending] = {}
         self.ready = anyio.Event()
-        # Set when the process should go. With no error, that is on purpose, or because it hung up.
+        # Set when the process should end. If `error` is None, it was retired or closed the stream itself.
         self.ending = anyio.Event()
         self.error: StockadeError | None = None
         self.retired = False
-        # It has made a call that no invocation asked for, or changed its registrations once ready.
+        # Whether the process made a call outside an invocation, or changed its registrations once ready.
         self.acted_alone = False
         self.last_active = time.monotonic()
         self.client = ""  # the name and version that it gave in Hello
-        # The time that the process gets to go by itself.
+        # Covers the wait for the process to exit by itself. Cancelling it has the process killed now.
         self.grace = anyio.CancelScope()
         self._welcome, self._scrub, self._register = welcome, scrub, register
         self._calls = Meter(limits.calls_per_minute)
@@ -105,7 +107,7 @@ class Link:
         self._outbox_bytes = 0
         self._outbox_filled = asyncio.Event()
         self._mirror: list[pb.Message] = []
-        self._over: StockadeError | None = None
+        self._closed_with: StockadeError | None = None
 
     async def attach(
         self, read: Callable[[], Awaitable[bytes | None]], write: Callable[[bytes], Awaitable[None]]
@@ -131,7 +133,7 @@ class Link:
         self.ending.set()
 
     def retire(self) -> None:
-        """Asks the process to clean up and go."""
+        """Asks the process to clean up and exit."""
         if not self.ending.is_set():
             self.retired = True
             if self._greeted:
@@ -141,12 +143,12 @@ class Link:
             self.ending.set()
 
     def cut_short(self) -> None:
-        """Once it is ending, it gets no time to clean up."""
+        """Takes away the time that the process would get to clean up when it ends."""
         self.grace.cancel()
 
     def close(self, reason: StockadeError) -> None:
-        """The process is gone. Its calls fail, and are never sent again: they may have had effects."""
-        self._over = reason
+        """Fails the pending calls of a process that is gone. None is retried: it may have had effects."""
+        self._closed_with = reason
         for pending in self.pending.values():
             pending.done.set()
 
@@ -162,9 +164,9 @@ class Link:
         history: Sequence[pb.Message] | None = None,
         receiver: Receiver | None = None,
     ) -> pb.Reply | None:
-        """None if the deadline passed. Each chunk for the `receiver` renews it."""
-        if self._over:
-            raise self._over
+        """Returns the reply, or None if the deadline passed. Each streamed chunk renews the deadline."""
+        if self._closed_with:
+            raise self._closed_with
         invocation.id = number = next(self._ids)
         if history is not None:
             history = list(history)
@@ -182,12 +184,12 @@ class Link:
                 if not pending.done.is_set():
                     self._send(pb.AttachResponse(cancel=pb.Cancel(id=number)))
                     pending.done.set()
-        if pending.reply is None and self._over:
-            raise self._over
+        if pending.reply is None and self._closed_with:
+            raise self._closed_with
         return pending.reply
 
     def tell(self, invocation: pb.Invocation) -> None:
-        """Sends an invocation that takes no reply, unless the extension lags."""
+        """Sends an invocation that takes no reply. It is dropped if the extension has fallen behind."""
         fits = invocation.ByteSize() < self._welcome.max_message_bytes // 2
         if fits and len(self._outbox) < _MAX_QUEUED and self._outbox_bytes < _MAX_QUEUED_BYTES:
             self._send(pb.AttachResponse(invocation=invocation))
@@ -221,9 +223,9 @@ class Link:
         if (kind == "hello") == self._greeted:
             return self.fail("it must send Hello first, and only once")
         if kind == "reply" and (pending := self.pending.get(frame.reply.id)) and not pending.done.is_set():
-            pending.reply = _vetted(frame.reply)
+            pending.reply = _checked_reply(frame.reply)
             return pending.done.set()
-        # The receiver limits these itself.
+        # Streamed chunks do not count as calls, because the receiver has its own limits for them.
         pending = self.pending.get(frame.streamed.id) if kind == "streamed" else None
         if (
             pending
@@ -265,7 +267,7 @@ def _history_in(invocation: pb.Invocation) -> pb.History:
     return history
 
 
-def _vetted(reply: pb.Reply) -> pb.Reply:
+def _checked_reply(reply: pb.Reply) -> pb.Reply:
     try:
         check_json(reply)
     except ValueError as error:

@@ -24,7 +24,7 @@ def settles(change: Message) -> bool:
 
 
 def merged(outcome: Outcome[E], extension: str, name: str, result: pb.EventResult) -> Outcome[E]:
-    """A new outcome, so that a change which is then refused leaves no trace. Raises ValueError."""
+    """Applies the result to a copy, so that a change that is refused later leaves no trace."""
     event, total, history = _copy(outcome.event), _copy(outcome.result), outcome.history
     change = getattr(result, name)
     for field, value in change.ListFields():
@@ -49,7 +49,7 @@ def merged(outcome: Outcome[E], extension: str, name: str, result: pb.EventResul
 
 
 def difference(known: list[pb.Message], history: list[pb.Message]) -> pb.History:
-    """What a mirror that holds `known` needs, to hold `history`."""
+    """The edit that turns an extension's copy of the conversation, `known`, into `history`."""
     keep = len(known)
     # Lists compare identical items without looking inside them, so the usual case costs next to nothing.
     if history[:keep] != known:

@@ -1,9 +1,11 @@
-"""Notices a flood."""
+"""A limit on how much an extension may do in a minute."""
 
 import time
 
 
 class Meter:
+    """Adds up amounts over one minute, and says when the total is over the limit."""
+
     def __init__(self, per_minute: int) -> None:
         self._limit = per_minute
         self._used = 0

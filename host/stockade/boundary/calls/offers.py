@@ -1,4 +1,4 @@
-"""Checks what a provider registers, and says which of its CAs the proxy may heed."""
+"""Checks what a model provider registers, and which of its certificate authorities the proxy may trust."""
 
 import hashlib
 import math
@@ -17,7 +17,7 @@ _MAX_AUTHORITIES = 8
 
 
 def check_provider(spec: pb.ProviderSpec) -> None:
-    """Raises ValueError."""
+    """Raises ValueError if a model or a certificate authority (CA) in the spec is invalid."""
     if len({model.id for model in spec.models}) < len(spec.models):
         raise ValueError(f"the provider {spec.name} lists a model twice")
     for model in spec.models:
@@ -48,12 +48,12 @@ def fingerprint(authority: pb.HostAuthority) -> str:
 
 
 def is_accepted(authority: pb.HostAuthority, settings: NetworkSettings) -> bool:
-    """Whoever holds a CA's key can pose as the host and be sent its secret, so it takes the user's word."""
+    """Whether the user has accepted this CA. Its owner could pose as the host and be sent the secret."""
     return settings.accepted_authorities.get(authority.host) == fingerprint(authority)
 
 
 def authority_for(host: str, specs: Iterable[pb.ProviderSpec], settings: NetworkSettings) -> str:
-    """As PEM, or empty."""
+    """The accepted CA that a provider brings for this host, as PEM. Empty if there is none."""
     offered = (each for spec in specs for each in spec.authorities if each.host == host)
     return next((ssl.DER_cert_to_PEM_cert(_der(each)) for each in offered if is_accepted(each, settings)), "")
 

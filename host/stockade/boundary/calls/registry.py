@@ -22,9 +22,11 @@ _NAMES = {"command": _COMMAND, "provider": re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-
 
 
 class Registry:
+    """The tools, hooks, commands and other things that one process has registered, by id."""
+
     def __init__(self) -> None:
         self._all: dict[int, pb.Registration] = {}
-        # What is asked for on every call is worked out here, once.
+        # These two indexes are filled at registration, because every event and tool call consults them.
         self._kinds: dict[str, dict[int, tuple[Any, list[str]]]] = {}
         self._hooks: dict[str, dict[int, frozenset[str]]] = {}
 
@@ -32,7 +34,7 @@ class Registry:
         return iter(self._all.values())
 
     def put(self, registration: pb.Registration) -> None:
-        """Raises ValueError if it is invalid."""
+        """Adds or replaces a registration, or removes it if it has no kind. Raises ValueError if invalid."""
         if kind := registration.WhichOneof("kind"):
             if registration.id not in self._all and len(self._all) >= _MAX_REGISTRATIONS:
                 raise ValueError(f"an extension can have {_MAX_REGISTRATIONS} registrations at most")
@@ -56,7 +58,7 @@ class Registry:
         return [hook for hook, tools in hooks.items() if not tools or tool_name in tools] if hooks else []
 
     def granted(self, kind: str, grants: Grants) -> Iterator[tuple[int, Any]]:
-        """Those of one kind that the grants allow now, with their ids."""
+        """The registrations of one kind that the grants allow now, each with its id."""
         for number, (spec, needed) in self._kinds.get(kind, {}).items():
             if all(map(grants.allows, needed)):
                 yield number, spec

@@ -38,7 +38,7 @@ PLACEMENTS = (
 MAX_COMPONENTS = 64
 MAX_LIBRARIES = 16
 _ID = re.compile(r"[\w:.-]{1,200}")
-# A name and a range, and so never an address, a path, an alias or an option.
+# A library is an npm name and a version range. An address, path, alias or option must not reach npm.
 _LIBRARY = re.compile(r"(?P<name>(@\w[\w.-]*/)?\w[\w.-]*)(@[\w^~<>=*][\w.^~<>=*|+ -]*)?", re.ASCII)
 
 
@@ -49,7 +49,7 @@ def package_of(library: str) -> str:
 
 
 def check_component(spec: pb.WebComponent, others: list[pb.WebComponent]) -> None:
-    """Raises ValueError if it is invalid, alone or beside the extension's others."""
+    """Raises ValueError if the component is invalid, or conflicts with the extension's other components."""
     if not _ID.fullmatch(spec.id):
         raise ValueError(f"{spec.id[:200]!r} cannot be a component's id. Use letters, digits, _ and -.")
     if any(each.id == spec.id for each in others):

@@ -12,13 +12,13 @@ from stockade.boundary.code import seal
 from stockade.config.lock import locked
 
 DAYS = 30
-# A snapshot, a built folder, or what a killed process left. Nothing else in the cache is touched.
+# Matches a snapshot, a built folder, or what a killed process left. Nothing else in the cache is removed.
 _ENTRY = re.compile(r"[0-9a-f]{64}|[a-z-]+-[0-9a-f]{24}|\.(draft|expired)-\w+")
 _in_use: set[Path] = set()
 
 
 def keep(entry: Path) -> None:
-    """Call it before looking for the entry: one that is there afterwards stays while this process sweeps."""
+    """Marks a cache entry as in use. Call this before checking that it exists, or a sweep could race you."""
     _in_use.add(entry)
     if entry.is_dir():
         with suppress(OSError), locked(entry.with_name(".lock")):
@@ -26,7 +26,7 @@ def keep(entry: Path) -> None:
 
 
 def sweep(cache: Path) -> None:
-    """Also renews what this process uses, against the sweeps of others. A failure only costs space."""
+    """Removes stale entries, after renewing those in use here so that other processes keep them too."""
     for entry in _in_use.copy():
         keep(entry)
     for store in (cache, cache / "snapshots", cache / "runtimes"):
@@ -41,7 +41,7 @@ def _is_stale(entry: Path) -> bool:
 
 
 def _remove(entry: Path) -> None:
-    """Renamed first, so that half of one is never taken for the whole."""
+    """Renames the entry before deleting it, so that a half-deleted entry is never taken for a whole one."""
     with locked(entry.with_name(".lock")):
         if not _is_stale(entry):
             return

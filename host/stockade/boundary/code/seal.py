@@ -1,4 +1,4 @@
-"""Tells, without reading any file, that a folder of the cache is as it was."""
+"""A seal is a hash of a folder's metadata. It shows that a cached folder is unchanged without reading it."""
 
 import hashlib
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def of(folder: Path) -> str:
-    """Any write moves a file's change time, and no program can set that back."""
+    """The folder's seal. It covers each file's change time, which every write moves and nothing sets back."""
     total, pending = hashlib.sha256(), [str(folder)]
     while pending:
         with os.scandir(pending.pop()) as entries:
@@ -28,7 +28,7 @@ def recorded(folder: Path) -> str:
 
 
 def record(folder: Path, seal: str) -> None:
-    """A seal that is lost or torn only costs the full check."""
+    """Stores the seal. A failed write is ignored, since the content is then simply hashed again."""
     with suppress(OSError):
         _file(folder).write_text(seal)
 

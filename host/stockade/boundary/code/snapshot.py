@@ -39,7 +39,7 @@ def digest_of(origin: Path, paths: Paths, *, whole: bool = False, without: str =
 
 
 def take(origin: Path, paths: Paths, bundles: bool = False) -> tuple[str, Path]:
-    """Gives the digest, and the folder that holds exactly that content. `bundles` keeps node_modules."""
+    """Copies the code to the cache, and returns its digest and the copy. `bundles` keeps node_modules."""
     with _explained(origin):
         store = private_folder(paths.cache / "snapshots")
         digest = _scan(origin, paths, None, bundles=bundles)
@@ -47,10 +47,10 @@ def take(origin: Path, paths: Paths, bundles: bool = False) -> tuple[str, Path]:
         if _is_intact(store, digest, paths):
             return digest, _folder(store, digest)
         with tempfile.TemporaryDirectory(dir=store, prefix=".draft-") as scratch:
-            draft = Path(scratch, Path(scratch).name)  # a name that no link can have guessed
+            draft = Path(scratch, Path(scratch).name)  # Random, so that no link can name it.
             draft.mkdir()
             draft.chmod(0o755)
-            # The origin may have changed since, so what counts is the hash of what is copied.
+            # Hash again while copying, because the origin may have changed since the first scan.
             digest = _scan(origin, paths, draft, bundles=bundles)
             keep(digest, paths)
             with locked(store / ".lock"):
@@ -101,7 +101,7 @@ def _folder(store: Path, digest: str) -> Path:
 
 
 def _is_intact(store: Path, digest: str, paths: Paths) -> bool:
-    """Cache cleaners remove single files. The content is hashed again only if a file has been touched."""
+    """Whether the snapshot still matches its digest, since cache cleaners can remove single files."""
     folder = _folder(store, digest)
     if not re.fullmatch("[0-9a-f]{64}", folder.name) or not folder.is_dir():
         return False
@@ -122,7 +122,7 @@ def _scan(
     bundles: bool = False,
     without: str = "",
 ) -> str:
-    """`whole` leaves nothing out, so that a file slipped into a snapshot under a skipped name counts."""
+    """Hashes the code, and writes it to `copy` if given. `whole` skips no name, for checking a snapshot."""
     root, only = (origin, None) if origin.is_dir() else (origin.parent, origin.name)
     own = {paths.config, paths.state, paths.cache}
     if origin in own:
@@ -160,7 +160,7 @@ def _scan(
                 _write(copy / relative, mode, content)
     finally:
         os.close(top)
-    # Links can lead out by way of each other, which shows only once all are in place.
+    # Check the links again in the finished copy, because one link can lead out by way of another.
     for link in links:
         if copy and not Path(os.path.realpath(copy / link)).is_relative_to(os.path.realpath(copy)):
             raise _outward(root / link)
@@ -170,7 +170,7 @@ def _scan(
 def _walk(
     folder: int, path: Path, skipped: Callable[[Path], bool], only: str | None
 ) -> Iterator[tuple[int, Path, os.stat_result]]:
-    """Goes by descriptors, so that a folder swapped for a link cannot lead elsewhere."""
+    """Walks by file descriptors, so that swapping a folder for a link cannot lead the walk elsewhere."""
     for name in [only] if only else sorted(os.listdir(folder)):
         if not only and skipped(path / name):
             continue
@@ -213,7 +213,7 @@ def _write(path: Path, mode: int, content: bytes) -> None:
 
 
 def _make_folder(path: Path) -> None:
-    """Readable whatever the umask, since a container runs as another user."""
+    """Makes folders that everyone can read whatever the umask, because a container runs as another user."""
     if not path.is_dir():
         _make_folder(path.parent)
         path.mkdir()

@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import anyio
 
-KEPT_BYTES = 4 << 20  # of each end
+KEPT_BYTES = 4 << 20  # Kept from the start of the output, and as much again from its end.
 
 
 class Capture:
-    """Ends at `marker`, not at the end of the stream, which a server in the background may hold open."""
+    """Keeps a command's output up to `marker`. A background server may hold the stream open beyond that."""
 
     def __init__(self, progress: Callable[[str], None]) -> None:
-        # Starts with a byte that text rarely ends in, so that progress is seldom held back.
+        # Output that could be the marker's start is held back, so the marker starts with a rare byte.
         self.marker = "\x1e" + secrets.token_hex(16)
         self.ended = anyio.Event()
         self._progress = progress

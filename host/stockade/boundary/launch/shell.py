@@ -1,4 +1,4 @@
-"""Runs commands in the session's sandbox, one launch each."""
+"""Runs commands in a workbench's sandbox, one launch for each."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ from stockade.boundary.launch.tracked import StandIns
 from stockade.boundary.network import BashEgress
 from stockade.config.paths import Paths, private_folder
 
-# By its full path where there is one, since the workspace may be on PATH.
+# Use bash's full path where there is one, because a folder in the workspace may be on PATH.
 _BASH = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
 # The command gets a shell of its own, so the marker is printed even if it calls exec or exit.
 _WRAPPER = '"$BASH" -c "$1" bash; status=$?; printf %s "$2"; exit $status'
@@ -42,7 +42,7 @@ _DEFAULTS = {
 
 @dataclass(frozen=True)
 class Prepared:
-    """A launch with no command yet, and the survey that it rests on."""
+    """A launch that lacks only its command, and the survey of protected files that it was built from."""
 
     launch: Launch
     protection: Protection
@@ -80,7 +80,7 @@ class Shell:
         self._uses_image = False
 
     async def prepare(self) -> Prepared:
-        """Works out, afresh, what a command may reach. Raises Refused."""
+        """Surveys the workspace again, to work out what the next command may reach. Raises Refused."""
         files, root = self._workspace.files, self._workspace.root
         exposure, environ = self._workspace.exposure, user_environment()
         found = await anyio.to_thread.run_sync(
@@ -176,7 +176,7 @@ async def _hold_open(runner: ChosenRunner, *, task_status: TaskStatus[OpenSandbo
 
 
 async def _drain(process: Process, capture: Capture) -> None:
-    """Outlives the command, so that a server that it left is never stalled by a full pipe."""
+    """Reads the output, even after the command ends, so that a full pipe never stalls a background server."""
     with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
         async for chunk in process.output:
             capture.feed(chunk)
@@ -184,8 +184,8 @@ async def _drain(process: Process, capture: Capture) -> None:
 
 
 def git_stand_in(root: Path, hidden: Sequence[Path], folder: Path) -> tuple[dict[str, str], tuple[Path, ...]]:
-    """The variables, and the files in `folder`, that stand in for the user's own git config. Blocks."""
-    # Inside the sandbox the files may seem to be somebody else's.
+    """The variables, and the files in `folder`, that replace the user's git config. Run it in a thread."""
+    # Mark every folder as safe, because in a sandbox the files may seem to belong to another user.
     config = {**preferences(root), "safe.directory": "*"}
     files: tuple[Path, ...] = ()
     if rules := os.fsencode(ignore_rules(path for path in hidden if path.is_relative_to(root))):

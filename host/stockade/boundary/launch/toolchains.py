@@ -39,6 +39,8 @@ _VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 
 @dataclass(frozen=True)
 class Toolchains:
+    """The folders that a sandbox must read to run the user's programs, its PATH, and their variables."""
+
     runtime: tuple[Path, ...]
     search: tuple[Path, ...]
     env: Mapping[str, str]
@@ -47,7 +49,7 @@ class Toolchains:
 def detect(
     root: Path, writable: Sequence[Path], exposure: Exposure, environ: Mapping[str, str]
 ) -> Toolchains:
-    """Blocks. A command can plant links in `writable`, so one there leads at most to a real Python."""
+    """Run it in a thread. A command can plant links in `writable`, so one is followed only to a Python."""
     home, temporary = real(Path.home()), real(Path(tempfile.gettempdir()))
 
     def trusted(path: Path) -> bool:
@@ -93,7 +95,7 @@ def detect(
 
 
 def _genuine(parts: Iterable[Path], exposure: Exposure) -> Iterator[Path]:
-    """Of the parts of a Python that the workspace names, those that no sandbox can have made."""
+    """Keeps those parts of the workspace's Python installation that no sandbox could have written."""
     for part in parts:
         with suppress(Refused):
             prefix = exposure.resolve(part.parent)
@@ -111,7 +113,7 @@ def _link_targets(folder: Path) -> Iterator[Path]:
 
 
 def _installation(programs: Path, home: Path) -> Iterator[Path]:
-    """What a folder of programs, or one program, needs beside it."""
+    """The paths that a program, or a folder of programs, needs in order to run."""
     yield programs
     if "node_modules" in programs.parts:
         yield Path(*programs.parts[: programs.parts.index("node_modules") + 1])
@@ -123,7 +125,7 @@ def _installation(programs: Path, home: Path) -> Iterator[Path]:
         yield from _base_interpreter(prefix)
         return
     yield from (prefix / part for part in ("lib", "lib64", "libexec", "include"))
-    if prefix != home / ".local":  # whose share folder holds the data of every application
+    if prefix != home / ".local":  # ~/.local/share holds the data of every application.
         yield prefix / "share"
 
 

@@ -28,12 +28,14 @@ _MAX_FILES, _MAX_BYTES, _SECONDS = 1000, 16 << 20, 20
 
 
 class StandIns:
+    """Gets git's copy of each hidden file that it tracks, and caches those copies in `folder`."""
+
     def __init__(self, root: Path, folder: Path, shell: str) -> None:
         self._root, self._folder, self._shell = root, folder, shell
         self._known: dict[Repository, tuple[object, Mapping[Path, Path]]] = {}
 
     async def find(self, sandbox: OpenSandbox, launch: Launch) -> dict[Path, Path]:
-        """Runs git in the sandbox, and only when an index or the hidden files have changed."""
+        """Maps hidden files to their stand-ins. Git runs only if an index or the hidden files changed."""
         found: dict[Path, Path] = {}
         for repository, stamp, files in await anyio.to_thread.run_sync(self._candidates, launch.hidden):
             if self._known.get(repository, (None,))[0] != stamp:
@@ -44,7 +46,7 @@ class StandIns:
         return found
 
     def _candidates(self, hidden: Sequence[Path]) -> list[tuple[Repository, object, dict[Path, int]]]:
-        """Each repository, what its answer depends on, and its hidden files with their modes."""
+        """Each repository, with a stamp that changes when git's answer may, and its hidden files' modes."""
         modes: dict[Repository, dict[Path, int]] = {}
         for path in sorted(hidden, key=lambda path: len(path.parts))[:_MAX_FILES]:
             with suppress(OSError):

@@ -19,7 +19,7 @@ AUTHENTICATION_HEADERS = frozenset(
 
 
 class Placement(Protocol):
-    """The further place that a manifest names for a secret."""
+    """A header or query parameter that a manifest names for a secret, besides the usual headers."""
 
     @property
     def header(self) -> str | None: ...
@@ -30,6 +30,8 @@ class Placement(Protocol):
 
 @dataclass(frozen=True)
 class SecretBinding:
+    """The grant of one secret for one host, without the secret's value."""
+
     name: str
     host: str
     port: int | None = None  # any
@@ -44,6 +46,8 @@ class SecretBinding:
 
 @dataclass(frozen=True)
 class BoundSecret:
+    """A binding with the secret's value, and the placeholder that the sandbox holds in its place."""
+
     binding: SecretBinding
     placeholder: str
     value: str = field(repr=False)

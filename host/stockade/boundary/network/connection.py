@@ -12,8 +12,8 @@ from anyio.streams.tls import TLSStream
 
 from stockade.boundary.network.binding import BoundSecret
 from stockade.boundary.network.dial import dial, proxy_refusal
-from stockade.boundary.network.gate import Gate, Route
-from stockade.boundary.network.rewrite import Outgoing, Reply, outgoing
+from stockade.boundary.network.gate import AdmittedRoute, NetworkGate
+from stockade.boundary.network.rewrite import Outgoing, RewrittenReply, outgoing
 from stockade.boundary.network.wire import BROKEN, Peer
 from stockade.policy.destination import Destination, Target
 from stockade.policy.proxy_failure import Failure
@@ -27,9 +27,9 @@ _TLS_HANDSHAKE = b"\x16"
 
 @dataclass(frozen=True)
 class Proxy:
-    """What one launch's connections share."""
+    """What the connections to one proxy socket share: the gate, the bound secrets and the certificates."""
 
-    gate: Gate
+    gate: NetworkGate
     secrets: tuple[BoundSecret, ...]
     roots: str
     server_context: ssl.SSLContext | None
@@ -40,25 +40,27 @@ class Proxy:
 
 
 class Connection:
+    """One client connection to the proxy, and the connection to a server that it currently uses."""
+
     def __init__(self, proxy: Proxy, stream: ByteStream) -> None:
         self._proxy, self._gate, self._socket = proxy, proxy.gate, stream
         self._client = Peer(stream, is_server=False)
         self._asked_for: Destination | None = None
-        self._route: Route | None = None
+        self._route: AdmittedRoute | None = None
         self._tls = False
         self._inside_tunnel = False
         self._server: Peer | None = None
         self._recorded: set[str] = set()
 
     async def serve(self) -> None:
-        """Raises nothing: whatever goes wrong costs this connection alone."""
+        """Serves the connection to its end. It never raises, so an error affects no other connection."""
         try:
             await self._requests()
         except Exception as error:
             await self._fail(_as_failure(error))
         finally:
             await anyio.aclose_forcefully(self._socket)
-            await self._hang_up()
+            await self._close_server()
 
     async def _requests(self) -> None:
         while request := await self._next_request():
@@ -78,8 +80,8 @@ class Connection:
             return event if isinstance(event, h11.Request) else None
         return None
 
-    async def _admit(self, to: Destination, scheme: str) -> Route:
-        await self._hang_up()
+    async def _admit(self, to: Destination, scheme: str) -> AdmittedRoute:
+        await self._close_server()
         self._asked_for, self._route = to, None
         self._route = route = await self._gate.admit(to, scheme)
         through = "the user's proxy" if route.upstream else " ".join(route.addresses)
@@ -87,7 +89,7 @@ class Connection:
         return route
 
     async def _connect(self, request: h11.Request) -> bool:
-        """Whether requests follow, because the proxy has put itself at the tunnel's end."""
+        """Handles CONNECT. Returns True if a secret is bound to the host, so the proxy reads the requests."""
         to = Destination.parse(request.target.decode())
         if not isinstance(await self._client.receive(), h11.EndOfMessage):
             raise Failure(400, "CONNECT takes no body.")
@@ -118,7 +120,7 @@ class Connection:
         self._client, self._inside_tunnel = Peer(inner, is_server=False), True
         return True
 
-    async def _relay(self, route: Route, client: ByteStream, server: ByteStream) -> None:
+    async def _relay(self, route: AdmittedRoute, client: ByteStream, server: ByteStream) -> None:
         async def copy(source: ByteStream, sink: ByteStream) -> None:
             async for data in source:
                 self._gate.check(route)
@@ -133,8 +135,8 @@ class Connection:
             tasks.start_soon(copy, client, server)
             tasks.start_soon(copy, server, client)
 
-    async def _locate(self, request: h11.Request) -> tuple[Target, Route]:
-        """The Host header plays no part: it is written afresh from what was admitted."""
+    async def _locate(self, request: h11.Request) -> tuple[Target, AdmittedRoute]:
+        """Finds where a request goes. The Host header is ignored, and rewritten from what was admitted."""
         url, route = request.target.decode(), self._route
         if route and self._inside_tunnel:
             target = Target(route.to, self._tls, url) if url.startswith("/") else Target.parse(url)
@@ -163,21 +165,21 @@ class Connection:
             if out.repeatable:
                 await self._client.receive()
                 tasks.start_soon(self._watch_client, tasks.cancel_scope)
-                server, response = await self._ask(route, out)
+                server, response = await self._send_repeatable(route, out)
             else:
                 server = await self._dial(route)
                 await server.send(out.head)
-                # Beside the reply, since a server may answer before it has read the body.
+                # Upload while waiting for the reply, since a server may answer before it reads the body.
                 tasks.start_soon(self._upload, route, server, tasks.cancel_scope)
                 response = await server.response()
             if by_proxy and response.status_code == 407:
                 raise proxy_refusal(407, route.to)
-            await self._download(route, server, Reply(response, out))
+            await self._download(route, server, RewrittenReply(response, out))
             tasks.cancel_scope.cancel()
         if not (self._server and out.repeatable and self._server.next_cycle()):
-            await self._hang_up()
+            await self._close_server()
 
-    async def _ask(self, route: Route, out: Outgoing) -> tuple[Peer, h11.Response]:
+    async def _send_repeatable(self, route: AdmittedRoute, out: Outgoing) -> tuple[Peer, h11.Response]:
         if server := self._server:
             with suppress(Failure):  # it may have closed the connection while that was idle
                 await server.send(out.head, h11.EndOfMessage())
@@ -186,15 +188,15 @@ class Connection:
         await server.send(out.head, h11.EndOfMessage())
         return server, await server.response()
 
-    async def _dial(self, route: Route) -> Peer:
-        await self._hang_up()
+    async def _dial(self, route: AdmittedRoute) -> Peer:
+        await self._close_server()
         roots, authority = self._proxy.roots, self._proxy.authority(route.to.host)
         stream = await dial(route, roots, tls=self._tls, tunnel=self._inside_tunnel, authority=authority)
         self._server = Peer(stream, is_server=True)
         self._gate.check(route)
         return self._server
 
-    async def _upload(self, route: Route, server: Peer, exchange: anyio.CancelScope) -> None:
+    async def _upload(self, route: AdmittedRoute, server: Peer, exchange: anyio.CancelScope) -> None:
         while True:
             event = await self._client.receive()
             self._gate.check(route)
@@ -210,7 +212,7 @@ class Connection:
         if not self._client.http.trailing_data[0] and not await self._client.read():
             exchange.deadline = anyio.current_time() + _HALF_CLOSED_SECONDS
 
-    async def _download(self, route: Route, server: Peer, reply: Reply) -> None:
+    async def _download(self, route: AdmittedRoute, server: Peer, reply: RewrittenReply) -> None:
         self._gate.check(route)
         await self._client.send(reply.head)
         while isinstance(event := await server.receive(), h11.Data):
@@ -221,14 +223,14 @@ class Connection:
         rest = reply.end()
         await self._client.send(*([h11.Data(rest)] if rest else []), h11.EndOfMessage())
 
-    async def _hang_up(self) -> None:
+    async def _close_server(self) -> None:
         if server := self._server:
             self._server = None
             await anyio.aclose_forcefully(server.stream)
 
     async def _fail(self, failure: Failure) -> None:
         with suppress(Exception):
-            # Also a name that did not resolve, since looking it up was already a way out.
+            # Audit a name that did not resolve too, because the look-up could itself have carried data out.
             if failure.status == 403 or (self._asked_for and not self._route):
                 await self._gate.record("net", "deny", str(self._asked_for or ""), failure.text)
         if self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
@@ -238,7 +240,7 @@ class Connection:
             await self._linger()
 
     async def _linger(self) -> None:
-        """Closing with a request unread would reset the connection before the client had read the reply."""
+        """Reads the rest of the request. Closing with it unread would reset the connection, reply and all."""
         with suppress(*BROKEN), anyio.move_on_after(_LINGER_SECONDS):
             await self._socket.send_eof()
             async for _ in self._socket:
@@ -246,7 +248,7 @@ class Connection:
 
 
 def answer(failure: Failure) -> list[h11.Event]:
-    """The text is also the reason phrase, which is all that most clients show of a refused CONNECT."""
+    """The HTTP reply for a failure. Its text is also the reason phrase, which is all most clients show."""
     text = f"stockade: {' '.join(failure.text.split())}"
     body = f"{text}\n".encode(errors="replace")
     headers = [
@@ -261,7 +263,7 @@ def answer(failure: Failure) -> list[h11.Event]:
 def _as_failure(error: BaseException) -> Failure:
     if isinstance(error, BaseExceptionGroup):
         return _as_failure(error.exceptions[0])
-    # Only the type of anything else: its message could quote a request.
+    # For any other error give only its type, because its message could quote a request with a secret in it.
     return (
         error if isinstance(error, Failure) else Failure(502, f"The proxy failed ({type(error).__name__}).")
     )

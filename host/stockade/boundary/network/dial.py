@@ -8,7 +8,7 @@ import h11
 from anyio.abc import ByteStream
 from anyio.streams.tls import TLSStream
 
-from stockade.boundary.network.gate import Route
+from stockade.boundary.network.gate import AdmittedRoute
 from stockade.boundary.network.trust import client_context
 from stockade.boundary.network.upstream import Upstream
 from stockade.boundary.network.wire import BROKEN, Peer
@@ -20,7 +20,9 @@ _HANDSHAKE_SECONDS = 30
 _ADDRESSES_TRIED = 4
 
 
-async def dial(route: Route, roots: str, *, tls: bool, tunnel: bool, authority: str = "") -> ByteStream:
+async def dial(
+    route: AdmittedRoute, roots: str, *, tls: bool, tunnel: bool, authority: str = ""
+) -> ByteStream:
     """Without `tls` or `tunnel`, a route through another proxy ends at that proxy.
 
     `authority` takes the place of `roots` for the destination, and never for that proxy.

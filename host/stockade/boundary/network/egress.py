@@ -19,7 +19,7 @@ from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.binding import AUTHENTICATION_HEADERS, BoundSecret, SecretBinding
 from stockade.boundary.network.connection import Connection, Proxy, answer
 from stockade.boundary.network.folder import socket_folder
-from stockade.boundary.network.gate import Allows, Gate, Resolver, Unlisted, system_resolver
+from stockade.boundary.network.gate import Allows, NetworkGate, OnUnlisted, Resolver, system_resolver
 from stockade.boundary.network.listener import accept, listen
 from stockade.boundary.network.rewrite import is_reserved_header
 from stockade.boundary.network.trust import CA_VARIABLES, system_roots, user_roots
@@ -40,7 +40,7 @@ class Egress:
     env: Mapping[str, str]  # for Launch.env: placeholders, and where to find the CA bundle
     files: tuple[Path, ...]  # for Launch.code
     # Gives another socket, whose connections are judged by other rules for as long as the block lasts.
-    side_socket: Callable[[Allows, Unlisted], AbstractContextManager[Path]]
+    side_socket: Callable[[Allows, OnUnlisted], AbstractContextManager[Path]]
 
 
 @asynccontextmanager
@@ -48,7 +48,7 @@ async def open_egress(
     *,
     actor: str,
     allows: Allows,
-    refused: Unlisted,
+    refused: OnUnlisted,
     secrets: Sequence[SecretBinding] = (),
     store: Secrets,
     settings: Settings,
@@ -62,13 +62,13 @@ async def open_egress(
     is not public only if that very address was granted. `authority` gives the CA, if any, by which a host
     with a bound secret is verified in place of the usual ones.
     """
-    # A provider's key belongs to one port, and a grant that names none was checked against that of HTTPS.
+    # A provider's key may go to one port only. A grant that names no port was checked against port 443.
     secrets = [
         replace(one, port=one.port or 443) if store.provider_keys(one.name) else one for one in secrets
     ]
     placeholders = {binding.name: f"stockade-placeholder-{token_hex(16)}" for binding in secrets}
     bound = tuple(BoundSecret(one, placeholders[one.name], _value(one, store, actor)) for one in secrets)
-    gate = Gate(
+    gate = NetworkGate(
         actor=actor,
         allows=allows,
         refused=refused,
@@ -114,7 +114,8 @@ def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
     store.bind(name, binding.host, binding.port)
     if header and is_reserved_header(header):
         raise Refused(f"{actor} may not put {name} in {binding.header}, which says how a request travels.")
-    # Anywhere else, a provider might keep the text or hand it to a model. `key` is Google's parameter.
+    # A provider's key goes only in an authentication header or Google's `key` parameter. The provider might
+    # store any other text, or pass it to a model.
     elsewhere = (header and header not in AUTHENTICATION_HEADERS) or binding.query not in (None, "key")
     if elsewhere and store.provider_keys(name):
         raise Refused(f"{actor} may put {name}, a model provider's key, only in an authentication header.")
@@ -140,14 +141,14 @@ class _Listeners:
         self.main, self.tasks = folder / "proxy.sock", anyio.create_task_group()
         self._proxy, self._slots, self._numbers = proxy, anyio.Semaphore(MAX_CONNECTIONS), count()
 
-    def listen(self, path: Path, gate: Gate) -> anyio.CancelScope:
+    def listen(self, path: Path, gate: NetworkGate) -> anyio.CancelScope:
         """Cancelling the scope closes the socket, and leaves its open connections alone."""
         scope = anyio.CancelScope()
         self.tasks.start_soon(self._accept, listen(path), replace(self._proxy, gate=gate), scope)
         return scope
 
     @contextmanager
-    def side_socket(self, allows: Allows, refused: Unlisted) -> Iterator[Path]:
+    def side_socket(self, allows: Allows, refused: OnUnlisted) -> Iterator[Path]:
         path = self.main.with_stem(str(next(self._numbers)))
         scope = self.listen(path, self._proxy.gate.with_rules(allows, refused))
         try:

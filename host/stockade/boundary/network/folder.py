@@ -15,7 +15,7 @@ _LONGEST_PARENT = 60
 
 @contextmanager
 def socket_folder() -> Iterator[Path]:
-    """Locked while in use, so that a later run can tell one left by a killed host, and remove it."""
+    """Makes a folder that is locked while in use, and removes the unlocked ones that killed hosts left."""
     import fcntl
 
     parent = Path(tempfile.gettempdir()).resolve()

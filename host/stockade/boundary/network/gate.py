@@ -18,8 +18,8 @@ from stockade.policy.destination import Destination, is_public
 from stockade.policy.proxy_failure import Failure
 
 Allows = Callable[[Destination], bool]
-# Asked about what is not allowed. Gives the text of the refusal, or None to let this connection through.
-Unlisted = Callable[[Destination], Awaitable[str | None]]
+# Called for a destination that is not allowed. Returns the refusal's text, or None if the user allows it.
+OnUnlisted = Callable[[Destination], Awaitable[str | None]]
 Resolver = Callable[[str], Sequence[str]]
 
 _RESOLVE_SECONDS = 20
@@ -32,20 +32,24 @@ def system_resolver(host: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Route:
+class AdmittedRoute:
+    """A destination that the gate has admitted, and how to reach it."""
+
     to: Destination
     addresses: tuple[str, ...]  # the only ones that may be dialled for it
     upstream: Upstream | None
     relies_on: tuple[Destination, ...]  # the route lasts while each of these stays allowed
 
 
-class Gate:
+class NetworkGate:
+    """Admits or refuses each destination that one sandbox asks for, and audits the decision."""
+
     def __init__(
         self,
         *,
         actor: str,
         allows: Allows,
-        refused: Unlisted,
+        refused: OnUnlisted,
         resolver: Resolver,
         settings: NetworkSettings,
         environ: Mapping[str, str],
@@ -53,17 +57,17 @@ class Gate:
     ) -> None:
         self._actor, self._allows, self._refused, self._resolver = actor, allows, refused, resolver
         self._settings, self._environ, self._audit = settings, environ, audit
-        # Threads of its own, so that slow look-ups and a flood of records hold up nobody else.
+        # The gate has its own threads, so that slow look-ups or a flood of records delay nothing else.
         self._resolving, self._recording = anyio.CapacityLimiter(8), anyio.CapacityLimiter(1)
         self._pace = {"allow": _Pace(per_second=100, burst=1000), "deny": _Pace(per_second=10, burst=200)}
 
-    def with_rules(self, allows: Allows, refused: Unlisted) -> "Gate":
+    def with_rules(self, allows: Allows, refused: OnUnlisted) -> "NetworkGate":
         """A gate that decides by other rules, and shares this one's limits on look-ups and records."""
         other = copy(self)
         other._allows, other._refused = allows, refused
         return other
 
-    async def admit(self, to: Destination, scheme: str) -> Route:
+    async def admit(self, to: Destination, scheme: str) -> AdmittedRoute:
         """Raises Failure. A name that is not allowed is never looked up, since DNS is a way out too."""
         await self._require(to)
         upstream = upstream_for(to, scheme, self._settings, self._environ)
@@ -77,13 +81,13 @@ class Gate:
                 usable[0], f"{to.host} is at {usable[0].host}, which is not a public address. "
             )
         relies_on = tuple(one for one in {to, *filter(is_private, usable)} if self._allows(one))
-        return Route(to, tuple(one.host for one in usable), upstream, relies_on)
+        return AdmittedRoute(to, tuple(one.host for one in usable), upstream, relies_on)
 
-    def holds(self, route: Route) -> bool:
+    def holds(self, route: AdmittedRoute) -> bool:
         return all(map(self._allows, route.relies_on))
 
-    def check(self, route: Route) -> None:
-        """Called before any bytes are passed on."""
+    def check(self, route: AdmittedRoute) -> None:
+        """Raises Failure if the route was revoked. The proxy calls this before it passes on any bytes."""
         if not self.holds(route):
             raise Failure(403, f"{self._actor} may no longer reach {route.to}.")
 
@@ -112,7 +116,7 @@ class Gate:
 
 
 def is_private(to: Destination) -> bool:
-    """Whether it is an address that only a grant of that very address opens."""
+    """Whether the destination is an address that is not public. Only a grant that names it opens one."""
     return to.address is not None and not is_public(to.address)
 
 

@@ -1,7 +1,7 @@
 """A Unix socket's listener and streams.
 
-anyio's own log a traceback if a wait is cancelled just as the socket becomes ready, which a sandbox can
-arrange, and which would land in the user's terminal.
+We do not use anyio's, because they log a traceback if a wait is cancelled just as the socket becomes ready.
+A sandbox can arrange that, and the traceback would appear in the user's terminal.
 """
 
 import socket

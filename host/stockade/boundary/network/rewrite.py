@@ -15,9 +15,10 @@ from stockade.policy.proxy_failure import Failure
 Headers = list[tuple[bytes, bytes]]
 
 _HOP_BY_HOP = re.compile("connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings")
-# Written by the proxy, so that the server cannot disagree with it on where a request goes or ends.
+# The proxy writes these headers itself, so that it and the server agree on where a request goes and ends.
 _OURS = re.compile("host|content-length|expect")
-# Each could send a secret to another site behind the same server, or bring it back in pieces or in disguise.
+# These headers could send a secret to another site behind the same server, or have it echoed in pieces or in
+# an encoding that the scrubber would miss.
 _UNSAFE_NEAR_SECRETS = re.compile(
     "(.*-)?range|accept-(encoding|charset)|forwarded|x-(forwarded|original|rewrite)-.*|x-host"
 )
@@ -28,11 +29,13 @@ _PIECE = 64 * 1024
 
 @dataclass(frozen=True)
 class Outgoing:
+    """A request as the proxy sends it on, with the secrets in place."""
+
     head: h11.Request = field(repr=False)
     used: tuple[str, ...]  # the names of the secrets in it
     scrubber: Scrubber | None  # for the reply
-    # Only these share a connection. A body that a server leaves unread becomes the start of the next
-    # request there, and could swallow that one's headers, secret and all.
+    # True for a GET or HEAD with no body. Only those share a connection, because a body that the server
+    # leaves unread could swallow the next request's headers, and its secret.
     repeatable: bool
 
 
@@ -73,7 +76,7 @@ def outgoing(
             raise Failure(403, f"{secret.binding.name} is not sent over plain HTTP. Use https.")
         for (_, old), (_, new) in zip(headers, swapped, strict=True):
             if old != new and basic_credentials(old):
-                # As a whole, since the digits at the secret's edges hold a few of its bits.
+                # Scrub the whole base64 token, since the digits next to the secret hold some of its bits.
                 hidden[new.split()[1].decode()] = old.split()[1].decode()
         headers, path = swapped, secret.in_query(path)
         used.append(secret.binding.name)
@@ -93,7 +96,7 @@ def outgoing(
     )
 
 
-class Reply:
+class RewrittenReply:
     """A reply on its way to the client. Trailers are never passed on."""
 
     def __init__(self, response: h11.Response, request: Outgoing) -> None:
@@ -119,7 +122,7 @@ class Reply:
             yield self._stream.feed(piece) if self._stream else piece
 
     def end(self) -> bytes:
-        """Only for a reply that arrived whole: the end of one that was cut could be half a secret."""
+        """The bytes held back. Call it only for a whole reply, since a cut one could end in half a secret."""
         if self._inflater and not self._inflater.finished:
             raise Failure(502, "The server's compressed reply was cut short.")
         return self._stream.flush() if self._stream else b""

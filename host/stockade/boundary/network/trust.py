@@ -19,7 +19,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----EN
 
 
 def user_roots(settings: NetworkSettings, environ: Mapping[str, str]) -> str:
-    """As PEM. Empty if the user names no bundle."""
+    """The root certificates that the user's settings or variables name, as PEM. Empty if there are none."""
     if settings.ca_bundle:
         if not (named := _certificates(settings.ca_bundle)):
             raise UsageError(f"network.ca_bundle is {settings.ca_bundle}, which is not a readable PEM file.")
@@ -53,7 +53,7 @@ def client_context(roots: str) -> ssl.SSLContext:
 
 
 def _certificates(file: str | None) -> list[bytes]:
-    """Certificates alone, since a PEM file can also hold a private key."""
+    """Reads only the certificates, because a PEM file can also hold a private key."""
     try:
         return _CERTIFICATE.findall(Path(file).expanduser().read_bytes()) if file else []
     except OSError:

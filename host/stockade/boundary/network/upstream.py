@@ -14,6 +14,8 @@ from stockade.policy.proxy_failure import Failure
 
 @dataclass(frozen=True)
 class Upstream:
+    """The address of the user's own proxy, and the headers that log in to it."""
+
     at: Destination
     tls: bool
     headers: Mapping[str, str] = field(repr=False)

@@ -65,9 +65,9 @@ class Peer:
             self.http.start_next_cycle()
         return reusable
 
-    def detach(self) -> "Replay":
+    def detach(self) -> "PeekableStream":
         """The stream, once CONNECT has taken it over."""
-        return Replay(self.stream, self.http.trailing_data[0])
+        return PeekableStream(self.stream, self.http.trailing_data[0])
 
     def _failure(self, status: int = 400) -> Failure:
         if self._is_server:
@@ -77,7 +77,7 @@ class Peer:
         return Failure(400, "The request is not valid HTTP/1.1.")
 
 
-class Replay(ByteStream):
+class PeekableStream(ByteStream):
     """A stream, with bytes that were already read from it put back."""
 
     def __init__(self, stream: ByteStream, unread: bytes) -> None:

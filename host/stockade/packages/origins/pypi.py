@@ -29,7 +29,7 @@ from stockade.policy.spec import Spec
 
 
 @dataclass(frozen=True)
-class _File:
+class _IndexFile:
     url: str
     version: Version
     wheel: bool
@@ -86,7 +86,7 @@ def _client(env: Mapping[str, str], proxy: str | None) -> httpx.AsyncClient:
 
 async def _choose(
     client: httpx.AsyncClient, spec: Spec, wanted: SpecifierSet, pages: list[str]
-) -> tuple[str, _File]:
+) -> tuple[str, _IndexFile]:
     """The first index that has the name is the only one that counts, so a public one cannot outbid it."""
     for page in pages:
         if files := _files(spec.name, await _links(client, page)):
@@ -121,7 +121,7 @@ async def _links(client: httpx.AsyncClient, page: str) -> list[dict[str, str]]:
     return links
 
 
-def _files(name: str, links: list[dict[str, str]]) -> list[_File]:
+def _files(name: str, links: list[dict[str, str]]) -> list[_IndexFile]:
     ranks = {tag: rank for rank, tag in enumerate(reversed(list(sys_tags())), 1)}
     files = []
     for link in links:
@@ -134,7 +134,7 @@ def _files(name: str, links: list[dict[str, str]]) -> list[_File]:
                 (project, version), rank = parse_sdist_filename(file), 0
             pythons = SpecifierSet(link.get("data-requires-python", ""))
             if project == name and pythons.contains(platform.python_version(), prereleases=True):
-                files.append(_File(link["href"], version, wheel, rank, "data-yanked" in link))
+                files.append(_IndexFile(link["href"], version, wheel, rank, "data-yanked" in link))
     return files
 
 

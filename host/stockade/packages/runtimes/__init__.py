@@ -10,11 +10,11 @@ from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import Paths
 from stockade.packages.manifest import Manifest
 from stockade.packages.runtimes import aiderdesk, executable, mcp, node, pi, python
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 __all__ = ["prepare"]
 
-_RUNTIMES: dict[str, Callable[[Request], Awaitable[Launch]]] = {
+_RUNTIMES: dict[str, Callable[[RuntimeRequest], Awaitable[Launch]]] = {
     "python": python.prepare,
     "node": node.prepare,
     "pi": pi.prepare,
@@ -42,5 +42,5 @@ async def prepare(
             f"{manifest.name} needs the {manifest.runtime} runtime, which this version of stockade lacks. "
             f"It runs these: {', '.join(_RUNTIMES)}."
         )
-    request = Request(manifest, code, runner, paths.cache / "runtimes", settings, progress)
+    request = RuntimeRequest(manifest, code, runner, paths.cache / "runtimes", settings, progress)
     return await _RUNTIMES[manifest.runtime](request)

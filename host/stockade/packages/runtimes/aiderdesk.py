@@ -3,13 +3,13 @@
 from stockade.boundary.launch import Launch
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import node
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 # AiderDesk serves these itself, whichever version an extension asks for, and so does the adapter.
 PROVIDED = ("zod", "@aiderdesk/extensions")
 
 
-async def prepare(request: Request) -> Launch:
+async def prepare(request: RuntimeRequest) -> Launch:
     runtime = await node.NodeRuntime.open(request)
     project = bundled("sdk") / "adapters/aiderdesk"
     adapter = await node.program(runtime.npm, project, "the AiderDesk adapter's libraries")

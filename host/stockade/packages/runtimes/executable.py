@@ -2,12 +2,12 @@
 
 from stockade.boundary.launch import Image, Launch
 from stockade.packages.runtimes import go
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 _IMAGE = Image("python:3.13-slim")
 
 
-async def prepare(request: Request) -> Launch:
+async def prepare(request: RuntimeRequest) -> Launch:
     """In a Go module, a command such as ./name that does not exist yet is built."""
     image, code = request.image(_IMAGE), request.code
     platform = await request.runner.prepare(image, request.progress)

@@ -19,7 +19,7 @@ from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import bundled, private_folder
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.go_private import private_module_stop
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 SDK = "stockade/sdk"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -54,7 +54,7 @@ class _Go:
         return done.stdout.decode()
 
 
-async def built(request: Request, platform: Platform | None) -> Path:
+async def built(request: RuntimeRequest, platform: Platform | None) -> Path:
     """The program, built once for each version of the module and of the SDK."""
     sdk = bundled("sdk") / "go"
     stamps = [(file.name, file.read_text("utf-8")) for file in sorted(sdk.iterdir()) if file.is_file()]
@@ -75,7 +75,7 @@ async def built(request: Request, platform: Platform | None) -> Path:
     return await cached(request.cache, "go", [str(request.code), stamps, target], build) / "program"
 
 
-async def _find(request: Request) -> _Go:
+async def _find(request: RuntimeRequest) -> _Go:
     name = request.manifest.name
     command = shutil.which("go", path=search_path())
     if not command:
@@ -104,7 +104,7 @@ async def _find(request: Request) -> _Go:
     return _Go(Path(users["GOROOT"]), env, Path(users["GOMODCACHE"]))
 
 
-async def _runner_with_go(request: Request) -> ChosenRunner:
+async def _runner_with_go(request: RuntimeRequest) -> ChosenRunner:
     """An image has no Go, so even a build for an image runs this machine's."""
     try:
         return await request.runner.with_local_programs(

@@ -15,7 +15,7 @@ from stockade.boundary.launch import Image, Launch, Platform
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import node, npm_project, python, wheels
 from stockade.packages.runtimes.cache import cached
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 _PROGRAM = re.compile(r"\w[\w.+-]*")
 _SCRIPTS = (".js", ".mjs", ".cjs")
@@ -24,7 +24,7 @@ _IMAGES_NODE = ("/bin/sh", "-c", 'exec "$(PATH=/usr/local/bin:/usr/bin:/bin; com
 
 
 @dataclass(frozen=True)
-class _InImage(Request):
+class _InImage(RuntimeRequest):
     """The adapter has to run in whichever image the server needs."""
 
     chosen: Image | None = None
@@ -34,7 +34,7 @@ class _InImage(Request):
 
 
 @dataclass
-class _Server:
+class _McpServer:
     """What the server needs beyond the adapter's own launch."""
 
     programs: dict[str, list[str]] = field(default_factory=dict)  # each name on its PATH, as a command
@@ -44,8 +44,8 @@ class _Server:
     image: Image | None = None
 
 
-async def prepare(request: Request) -> Launch:
-    manifest, server = request.manifest, _Server()
+async def prepare(request: RuntimeRequest) -> Launch:
+    manifest, server = request.manifest, _McpServer()
     source = bundled("sdk") / "adapters/mcp"
     files = {path.relative_to(source).as_posix(): path for path in sorted(source.rglob("*.py"))}
     key = [(name, path.stat().st_size, path.stat().st_ctime_ns) for name, path in files.items()]
@@ -72,7 +72,7 @@ async def prepare(request: Request) -> Launch:
     )
 
 
-async def _add_node(request: Request, server: _Server) -> None:
+async def _add_node(request: RuntimeRequest, server: _McpServer) -> None:
     manifest = request.manifest
     pins = {key: pin for key, pin in manifest.pins.items() if key.startswith("node_modules/")}
     needs = npm_project.read_needs(manifest.name, request.code, manifest.packages("npm"), pins=pins)
@@ -123,7 +123,9 @@ def _npm_programs(package: Path) -> dict[str, Path]:
     return files | ({package.name: next(iter(files.values()))} if len(set(files.values())) == 1 else {})
 
 
-async def _add_python(request: Request, interpreter: str, target: Platform | None, server: _Server) -> None:
+async def _add_python(
+    request: RuntimeRequest, interpreter: str, target: Platform | None, server: _McpServer
+) -> None:
     manifest = request.manifest
     command = ["/usr/bin/env", "python3"] if target else [interpreter]
     if not target:
@@ -134,7 +136,7 @@ async def _add_python(request: Request, interpreter: str, target: Platform | Non
 
     async def build(folder: Path) -> None:
         request.progress(f"Installing {', '.join(needs)} for {manifest.name}")
-        installer = wheels.Installer(manifest.name, request.settings.network, target, folder)
+        installer = wheels.WheelInstaller(manifest.name, request.settings.network, target, folder)
         await (installer.locked(pins) if pins else installer.run(needs, []))
         await python.compile_all(folder)
 
@@ -157,7 +159,7 @@ def _runs_on(file: Path, interpreter: str) -> bool:
     return named or (interpreter == "node" and file.suffix in _SCRIPTS)
 
 
-async def _on_path(request: Request, programs: Mapping[str, list[str]]) -> Path:
+async def _on_path(request: RuntimeRequest, programs: Mapping[str, list[str]]) -> Path:
     async def build(folder: Path) -> None:
         for name, command in programs.items():
             if _PROGRAM.fullmatch(name):

@@ -15,7 +15,7 @@ from stockade.packages.runtimes import installation, npm_project
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.node_installation import OLDEST, find_node
 from stockade.packages.runtimes.npm import Npm
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 # The container's first process is written in Python.
 _IMAGE = Image(
@@ -31,7 +31,7 @@ _OPTIONS = (
 _SDK_NAME = "the TypeScript SDK's libraries"
 
 
-async def prepare(request: Request) -> Launch:
+async def prepare(request: RuntimeRequest) -> Launch:
     runtime = await NodeRuntime.open(request)
     return await runtime.launch(request.code / str(request.manifest.entry), await runtime.dependencies())
 
@@ -48,12 +48,12 @@ class Program:
 class NodeRuntime:
     """The steps of `prepare`, from which an adapter's runtime is made too."""
 
-    request: Request
+    request: RuntimeRequest
     image: Image
     npm: Npm
 
     @classmethod
-    async def open(cls, request: Request, oldest: tuple[int, int] = OLDEST) -> "NodeRuntime":
+    async def open(cls, request: RuntimeRequest, oldest: tuple[int, int] = OLDEST) -> "NodeRuntime":
         """`oldest` is what the extension needs of this machine's Node. In a container it runs the image's."""
         node = await find_node(request.manifest.name)
         image = request.image(_IMAGE)

@@ -60,7 +60,7 @@ class Npm:
         digest = hashlib.sha256(files[1].read_bytes()).hexdigest()
         return await cached(self.cache, "npm-locked", [digest, self._target()], build)
 
-    async def resolved(self, owner: str, needs: npm_project.Needs) -> Path:
+    async def resolved(self, owner: str, needs: npm_project.NpmNeeds) -> Path:
         """An extension's packages, at the versions in its lock file if it has one."""
 
         async def build(folder: Path) -> None:

@@ -24,7 +24,7 @@ _KEPT = (
 
 
 @dataclass(frozen=True)
-class Needs:
+class NpmNeeds:
     """A package.json and a lock file, written afresh from what was checked."""
 
     package: dict[str, dict[str, str]]
@@ -42,7 +42,7 @@ def read_needs(
     listed: Iterable[str] = (),
     provided: Iterable[str] = (),
     pins: Mapping[str, Any] | None = None,
-) -> Needs:
+) -> NpmNeeds:
     """From the folder's package.json, and specs such as zod@4, less the `provided` names.
 
     `pins`, the packages of a lock file, take the place of the folder's own, and allow no other.
@@ -64,7 +64,7 @@ def read_needs(
             del table[name]
         _check_specs(owner, table)
     if not any(package.values()):
-        return Needs(package, {})
+        return NpmNeeds(package, {})
     lock = {"packages": dict(pins)} if pins else _read(owner, code / "package-lock.json")
     locked = {}
     for place, entry in _table(owner, lock, "packages").items():
@@ -80,7 +80,7 @@ def read_needs(
             for kind in _NEEDS:
                 _check_specs(owner, _table(owner, entry, kind))
             locked[place] = {key: entry[key] for key in _KEPT if key in entry}
-    return Needs(package, locked, exact=bool(pins))
+    return NpmNeeds(package, locked, exact=bool(pins))
 
 
 def check_installed(owner: str, folder: Path) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from stockade.boundary.launch import Launch
 from stockade.config.paths import bundled
 from stockade.packages.runtimes import node
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 OLDEST_NODE = (22, 19)
 # The adapter serves these, whichever version an extension asks for.
@@ -20,7 +20,7 @@ _PROVIDED = (
 )
 
 
-async def prepare(request: Request) -> Launch:
+async def prepare(request: RuntimeRequest) -> Launch:
     runtime = await node.NodeRuntime.open(request, oldest=OLDEST_NODE)
     adapter = await node.program(runtime.npm, bundled("sdk") / "adapters/pi", "Pi's packages")
     own = await runtime.dependencies(provided=_PROVIDED)

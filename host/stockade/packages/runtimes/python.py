@@ -13,7 +13,7 @@ from stockade.base.errors import UsageError
 from stockade.boundary.launch import Image, Launch, Platform
 from stockade.packages.runtimes import installation, wheels
 from stockade.packages.runtimes.cache import cached
-from stockade.packages.runtimes.request import Request
+from stockade.packages.runtimes.request import RuntimeRequest
 
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 # The official image has no bytecode, and with a read-only root every start would compile it again.
@@ -24,7 +24,7 @@ _IMAGE = Image(
 _OLDEST = "3.11"
 
 
-async def prepare(request: Request) -> Launch:
+async def prepare(request: RuntimeRequest) -> Launch:
     manifest = request.manifest
     needs = wheels.requirements(manifest.name, manifest.dependencies)
     image = request.image(_IMAGE)
@@ -52,26 +52,26 @@ async def prepare(request: Request) -> Launch:
     )
 
 
-async def _sdk(request: Request) -> Path:
+async def _sdk(request: RuntimeRequest) -> Path:
     files = installation.sdk_files()
     stats = {name: path.stat() for name, path in files.items()}
     key = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
     return await copied(request, "python-sdk", key, lambda: files)
 
 
-async def _locked(request: Request, target: Platform | None) -> Path:
+async def _locked(request: RuntimeRequest, target: Platform | None) -> Path:
     name, pins = request.manifest.name, request.manifest.pins
 
     async def build(folder: Path) -> None:
         request.progress(f"Installing the dependencies of {name}")
-        await wheels.Installer(name, request.settings.network, target, folder).locked(pins)
+        await wheels.WheelInstaller(name, request.settings.network, target, folder).locked(pins)
         await compile_all(folder)
 
     key = [sys.version, pins, target and astuple(target)]
     return await cached(request.cache, "python-locked", key, build)
 
 
-async def _libraries(request: Request, needs: list[str], target: Platform | None) -> list[Path]:
+async def _libraries(request: RuntimeRequest, needs: list[str], target: Platform | None) -> list[Path]:
     """The host's own libraries where they fit, which needs no network; else a set resolved afresh."""
     borrow = target is None or _runs_host_wheels(target)
     host = installation.installed()
@@ -83,7 +83,7 @@ async def _libraries(request: Request, needs: list[str], target: Platform | None
         async def build(folder: Path) -> None:
             what = ", ".join(needs) or "the Python SDK's libraries"
             request.progress(f"Installing {what} for {request.manifest.name}")
-            install = wheels.Installer(request.manifest.name, request.settings.network, target, folder)
+            install = wheels.WheelInstaller(request.manifest.name, request.settings.network, target, folder)
             pins = [f"{name}=={version}" for name, version in installation.library_versions().items()]
             whole = [*needs, *installation.library_ranges()]
             try:
@@ -100,7 +100,9 @@ async def _libraries(request: Request, needs: list[str], target: Platform | None
     return folders
 
 
-async def copied(request: Request, kind: str, key: object, files: Callable[[], dict[str, Path]]) -> Path:
+async def copied(
+    request: RuntimeRequest, kind: str, key: object, files: Callable[[], dict[str, Path]]
+) -> Path:
     async def build(folder: Path) -> None:
         await anyio.to_thread.run_sync(lambda: installation.copy(files(), folder))
         await compile_all(folder)

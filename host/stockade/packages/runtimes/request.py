@@ -11,7 +11,7 @@ from stockade.packages.manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Request:
+class RuntimeRequest:
     manifest: Manifest
     code: Path
     runner: ChosenRunner

@@ -59,7 +59,7 @@ def _plain(specifier: object, whole: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Installer:
+class WheelInstaller:
     extension: str
     network: NetworkSettings
     platform: Platform | None  # None for the host's own

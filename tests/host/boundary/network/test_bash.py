@@ -13,6 +13,7 @@ from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network import bash_egress
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
+from support import docker
 from support.proxy import audited, connect, no_names
 from support.runners import working
 from support.tools import toolbox
@@ -94,9 +95,15 @@ async def test_one_answer_serves_all_of_a_commands_connections_and_no_later_comm
 
 
 @pytest.mark.parametrize("runner", ["bwrap", "landlock", "docker"])
-async def test_once_opens_the_host_to_no_command_beside_it_or_left_behind(runner, plain, tmp_path):
-    await working(runner)
+async def test_once_opens_the_host_to_no_command_beside_it_or_left_behind(
+    runner, plain, tmp_path, monkeypatch
+):
     (root := tmp_path / "project").mkdir()
+    if runner == "docker":
+        monkeypatch.setenv("DOCKER_HOST", docker.engine())
+        docker.hand_over(root)
+    else:
+        await working(runner)
     user, said = User("once", "no", "always"), {}
     (root / "get.py").write_text(
         "import http.client, os\n"
