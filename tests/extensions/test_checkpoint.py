@@ -29,7 +29,7 @@ async def test_a_restore_undoes_a_turn_can_be_undone_and_leaves_the_repository_a
         (bench.workspace / name).write_bytes(data)
     repository = contents(bench.workspace, ".git/**/*")
     edits = [call("write", path=path, content="two") for path in ("café 1.txt", "new", "log")]
-    with bench.model(edits, "done"):
+    with bench.model(call("read", path="café 1.txt"), edits, "done"):
         async with bench.host(CHECKPOINT, grants=["workspace:write"], **OPTIONS) as host:
             await host.agent.run("edit")
             edited = contents(bench.workspace, "*")

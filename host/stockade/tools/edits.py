@@ -1,30 +1,45 @@
-"""Replaces pieces of a text, and describes the change."""
+"""Works out a file's new text, keeping all that was not asked to change, and describes the change."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
-from difflib import unified_diff
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from stockade.base.tool import ToolError
+from stockade.boundary.secrets import Scrubber
+from stockade.tools.alignment import shared_lines, split_lines
+from stockade.tools.markers import MaskedText, restore_secrets
 
 _BOM = "\ufeff"
 _CONTEXT = 3
-_MAX_COMPARED_LINES = 4000  # difflib's time grows with the square of this
+_NO_SECRETS = Scrubber({})
 
 
-def apply_edits(text: str, edits: Sequence[tuple[str, str]]) -> str:
-    """Each old text is looked for in the original, whatever its line ends. All else stays as it was."""
+def plain(text: str) -> str:
+    """The text without its byte order mark, and with LF line ends."""
+    return text.removeprefix(_BOM).replace("\r\n", "\n")
+
+
+def apply_edits(text: str, edits: Sequence[tuple[str, str]], scrubber: Scrubber = _NO_SECRETS) -> str:
+    """Replaces each old text with its new text, and leaves every other byte as it was.
+
+    An old text is looked for in the original as `read` shows it, whatever its line ends. So a marker
+    matches a secret, and a guess at a part of a secret matches nothing.
+    """
     bom, text = (_BOM, text[1:]) if text.startswith(_BOM) else ("", text)
-    plain = text.replace("\r\n", "\n")
-    # Where in `plain` a carriage return was dropped.
+    with_lf = text.replace("\r\n", "\n")
+    masked = MaskedText(with_lf, scrubber)
+    # Where in `with_lf` a carriage return was dropped.
     dropped = [found.start() - count for count, found in enumerate(re.finditer("\r\n", text))]
     spans = []
     for index, (old, new) in enumerate(edits):
         if bom:
             old, new = old.removeprefix(_BOM), new.removeprefix(_BOM)
-        start, end = (at + bisect_left(dropped, at) for at in _find(plain, old.replace("\r\n", "\n"), index))
-        spans.append((start, end, index, new.replace("\r\n", "\n").replace("\n", _line_end(text, start))))
+        found = _find(masked.shown, scrubber.text(old.replace("\r\n", "\n")), index)
+        start, end = map(masked.real_position, found)
+        new = restore_secrets(with_lf[start:end], new.replace("\r\n", "\n"), scrubber)
+        start, end = (at + bisect_left(dropped, at) for at in (start, end))
+        spans.append((start, end, index, _with_line_ends(new, text[start:end], _line_end(text, start))))
     spans.sort()
     for (_, end, one, _), (start, _, other, _) in pairwise(spans):
         if start < end:
@@ -34,6 +49,35 @@ def apply_edits(text: str, edits: Sequence[tuple[str, str]]) -> str:
         pieces += [text[at:start], new]
         at = end
     return "".join([*pieces, text[at:]])
+
+
+def rewrite(text: str, content: str, scrubber: Scrubber = _NO_SECRETS) -> str:
+    """`content` in place of all of `text`, with the byte order mark, line ends and secrets of `text`."""
+    bom = _BOM * (text.startswith(_BOM) or content.startswith(_BOM))
+    new = restore_secrets(plain(text), plain(content), scrubber)
+    # Nobody types a carriage return by accident, so content may bring them into a file that has none.
+    ends_from = (text if "\r\n" in text else content).removeprefix(_BOM)
+    return bom + _with_line_ends(new, ends_from, _line_end(ends_from, 0))
+
+
+def _with_line_ends(new: str, old: str, ending: str) -> str:
+    """A line that stays keeps its end, and any other takes the end of the old line in its place.
+
+    `ending` serves until an old line has given one.
+    """
+    if "\r\n" not in old and ending == "\n":
+        return new
+    old_lines, lines = split_lines(old), split_lines(new)
+    shared = shared_lines(split_lines(old.replace("\r\n", "\n")), lines)
+    for (x, y), (next_x, next_y) in pairwise([(-1, -1), *shared, (len(old_lines), len(lines))]):
+        for step, at in enumerate(range(y + 1, next_y), 1):
+            if x + step < next_x and old_lines[x + step].endswith("\n"):
+                ending = _line_end(old_lines[x + step], 0)
+            lines[at] = lines[at].replace("\n", ending)
+        if next_y < len(lines):
+            lines[next_y] = old_lines[next_x]
+            ending = _line_end(old_lines[next_x], 0)
+    return "".join(lines)
 
 
 def _find(text: str, old: str, index: int) -> tuple[int, int]:
@@ -55,38 +99,47 @@ def _find(text: str, old: str, index: int) -> tuple[int, int]:
 
 
 def _line_end(text: str, at: int) -> str:
-    """That of the line at this position, or of the line before if this one has none."""
+    """The end of the line at this position, or of the line before if this one has none."""
     newline = text.find("\n", at)
     newline = text.rfind("\n") if newline < 0 else newline
     return "\r\n" if newline > 0 and text[newline - 1] == "\r" else "\n"
 
 
 def diff(name: str, before: str | None, after: str) -> str:
-    """A unified diff that leaves out no change."""
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before or "", after))
-    # Only the middle is compared, so a small edit of a large file is quick.
-    skipped = max(_shared(old, new) - _CONTEXT, 0)
-    old, new = old[skipped:], new[skipped:]
-    if (tail := _shared(old[::-1], new[::-1]) - _CONTEXT) > 0:
-        old, new = old[:-tail], new[:-tail]
-    if len(old) + len(new) <= _MAX_COMPARED_LINES or _mostly_shared(old, new):
-        lines = list(unified_diff(old, new, n=_CONTEXT))[2:]
-    else:
-        header = f"@@ -{int(bool(old))},{len(old)} +{int(bool(new))},{len(new)} @@\n"
-        lines = [header, *("-" + line for line in old), *("+" + line for line in new)]
-    body = []
-    for line in lines:
-        if line.startswith("@@"):
-            line = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
-        body.append(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n")
-    return f"--- {'/dev/null' if before is None else name}\n+++ {name}\n" + "".join(body)
+    """A unified diff that leaves out no change. `before` is None for a new file."""
+    old, new = split_lines(before or ""), split_lines(after)
+    lines = [f"--- {'/dev/null' if before is None else name}\n", f"+++ {name}\n"]
+    for hunk in _hunks(old, new):
+        (first_old, first_new), (last_old, last_new) = hunk[0], hunk[-1]
+        lead, end = min(_CONTEXT, first_old.start), min(last_old.stop + _CONTEXT, len(old))
+        at, new_end = first_old.start - lead, last_new.stop + end - last_old.stop
+        lines.append(f"@@ -{_span(at, end)} +{_span(first_new.start - lead, new_end)} @@\n")
+        for removed, added in hunk:
+            lines += (" " + line for line in old[at : removed.start])
+            lines += ("-" + line for line in old[removed])
+            lines += ("+" + line for line in new[added])
+            at = removed.stop
+        lines += (" " + line for line in old[at:end])
+    return "".join(line if line[-1] == "\n" else line + "\n\\ No newline at end of file\n" for line in lines)
 
 
-def _shared(old: list[str], new: list[str]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((at for at, (one, other) in pairs if one != other), min(len(old), len(new)))
+def changed_lines(changes: str) -> list[str]:
+    """A diff's file names and the lines that it removes and adds, without their place or context."""
+    return [line for line in changes.split("\n") if line.startswith(("-", "+"))]
 
 
-def _mostly_shared(old: list[str], new: list[str]) -> bool:
-    """A few changes, far apart, in a file of ordinary size."""
-    return len(old) + len(new) <= 10 * _MAX_COMPARED_LINES and len(set(old) ^ set(new)) <= 200
+def _hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[list[tuple[slice, slice]]]:
+    """The removed and the added lines of each change, with changes whose context touches grouped."""
+    hunk: list[tuple[slice, slice]] = []
+    for (x, y), (next_x, next_y) in pairwise([(-1, -1), *shared_lines(old, new), (len(old), len(new))]):
+        if (next_x, next_y) != (x + 1, y + 1):
+            if hunk and x + 1 - hunk[-1][0].stop > 2 * _CONTEXT:
+                yield hunk
+                hunk = []
+            hunk.append((slice(x + 1, next_x), slice(y + 1, next_y)))
+    if hunk:
+        yield hunk
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"

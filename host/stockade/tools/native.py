@@ -16,12 +16,14 @@ from stockade_protocol import pb
 A = TypeVar("A", bound=BaseModel)
 T = TypeVar("T")
 
-# Some models mark a path with @, as users do in prompts.
-PathArgument = Annotated[str, AfterValidator(lambda path: _expand(path.removeprefix("@")) or ".")]
 
-
-def _expand(path: str) -> str:
+def expand_path(path: str) -> str:
+    """Some models mark a path with @, as users do in prompts."""
+    path = path.removeprefix("@") or "."
     return os.path.expanduser(path) if path == "~" or path.startswith("~/") else path
+
+
+PathArgument = Annotated[str, AfterValidator(expand_path)]
 
 
 class _PlainSchema(GenerateJsonSchema):
@@ -57,23 +59,23 @@ def declare(
     snippet: str,
     approval: ToolApproval,
     guidelines: Sequence[str] = (),
-    preview: Callable[[A], Awaitable[Preview]] | None = None,
+    preview: Callable[[A, Call], Awaitable[Preview]] | None = None,
 ) -> Tool:
     """Every failure that can be explained leaves the tool, and its preview, as a ToolError."""
 
-    async def attempt(call: Call, action: Callable[[A], Awaitable[T]]) -> T:
+    async def attempt(call: Call, action: Callable[[A, Call], Awaitable[T]]) -> T:
         try:
             parsed = arguments.model_validate(call.input)
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
             raise ToolError(f"Bad arguments for {name}. {'; '.join(problems)}.") from None
         try:
-            return await action(parsed)
+            return await action(parsed, call)
         except StockadeError as error:
             raise (ToolRefused if isinstance(error, Refused) else ToolError)(str(error)) from None
 
     async def run_call(call: Call) -> pb.ToolResult:
-        result = await attempt(call, lambda parsed: run(parsed, call))
+        result = await attempt(call, run)
         return text_result(result) if isinstance(result, str) else result
 
     return Tool(

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from stockade.base.content import text_block
 from stockade.base.tool import Call, Tool, ToolError
-from stockade.boundary.files.files import Files, View
+from stockade.boundary.files.files import FileMissing, Files, View
 from stockade.tools.native import PathArgument, declare
 from stockade.tools.overflow import MAX_BYTES, MAX_LINES
 from stockade_protocol import pb
@@ -20,6 +20,14 @@ _PAGE_LINES = MAX_LINES - 10
 _PAGE_BYTES = MAX_BYTES - 4096
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the smallest limit among the big providers
 _SNIFF_BYTES = 8192
+_EMPTY = "[The file is empty.]"
+_NOT_UTF8 = (
+    "\n[This file is not UTF-8. Each \ufffd stands for bytes that could not be shown. edit can change its "
+    "ASCII text; for anything else, convert it with iconv.]"
+)
+_FOOTER = re.compile(
+    r"\n\[(?:Lines \d+ to \d+|(?P<cut>Line \d+ is cut [^\n]*))\. Continue with offset=\d+\.\]\Z"
+)
 _IMAGES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -38,9 +46,22 @@ def is_binary(start: bytes) -> bool:
     return b"\0" in start[:_SNIFF_BYTES]
 
 
+def page_of(result: str) -> tuple[str, bool]:
+    """The whole lines of the file that a result of this tool shows, and whether the file ends there."""
+    if footer := _FOOTER.search(result):
+        return "" if footer["cut"] else result[: footer.start()], False
+    return "" if result == _EMPTY else result, True
+
+
 def read_tool(files: Files) -> Tool:
     async def run(arguments: Arguments, call: Call) -> str | pb.ToolResult:
-        return await files.use(lambda view: _read(view, arguments), abandon_on_cancel=True)
+        def work(view: View) -> str | pb.ToolResult:
+            try:
+                return _read(view, arguments)
+            except FileMissing as missing:
+                raise ToolError(f"{missing}{view.near_name(arguments.path)}") from None
+
+        return await files.use(work, abandon_on_cancel=True)
 
     return declare(
         "read",
@@ -76,7 +97,7 @@ def _read(view: View, arguments: Arguments) -> str | pb.ToolResult:
                 "Inspect or convert it with bash."
             )
         if not size:
-            return "[The file is empty.]"
+            return _EMPTY
         return _page(file, max(arguments.offset, 1), min(arguments.limit or _PAGE_LINES, _PAGE_LINES))
 
 
@@ -91,7 +112,7 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
 
 def _page(file: BinaryIO, first: int, limit: int) -> str:
     page: list[str] = []
-    room, number = _PAGE_BYTES, 0
+    room, number, note = _PAGE_BYTES, 0, ""
     for number, raw in enumerate(_lines(file), 1):
         if number < first:
             if number % 100_000 == 0:
@@ -100,13 +121,15 @@ def _page(file: BinaryIO, first: int, limit: int) -> str:
         line = raw.decode("utf-8-sig" if number == 1 else "utf-8", "replace")
         room -= len(line.encode())
         if page and (room < 0 or len(page) == limit):
-            return "".join(page) + f"\n[Lines {first} to {number - 1}. Continue with offset={number}.]"
+            return "".join(page) + f"{note}\n[Lines {first} to {number - 1}. Continue with offset={number}.]"
         if room < 0:
             return line.encode()[:_PAGE_BYTES].decode(errors="ignore") + (
                 f"\n\n[Line {number} is cut at {_PAGE_BYTES // 1024} KB; bash can show the rest of it. "
                 f"Continue with offset={number + 1}.]"
             )
         page.append(line)
+        if line.count("\ufffd") > raw.count("\ufffd".encode()):
+            note = _NOT_UTF8
     if not page:
         raise ToolError(f"Offset {first} is past the end: the file has {number:,} lines.")
-    return "".join(page)
+    return "".join(page) + note

@@ -1,7 +1,10 @@
 """The grep, find and ls tools. They run no outside program, since the workspace could choose it."""
 
+import os
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +13,8 @@ from pydantic import BaseModel, Field
 
 from stockade.base.errors import Refused
 from stockade.base.tool import Call, Tool, ToolError
-from stockade.boundary.files.files import MAX_FILE_BYTES, Files, View
+from stockade.boundary.files.files import MAX_FILE_BYTES, Entry, Files, View
+from stockade.boundary.files.spelling import as_typed
 from stockade.tools.native import PathArgument, declare
 from stockade.tools.patterns import Deadline, compile_search, file_filter
 from stockade.tools.read import is_binary
@@ -21,6 +25,8 @@ SEARCH_SECONDS = 30.0
 _MAX_RESULTS = 10_000
 _MAX_CHARACTERS = 8 << 20
 _LINE_CHARACTERS = 500
+_NAMES_SHOWN = 10
+_NO_MATCHES = "No matches."
 
 
 class GrepArguments(BaseModel):
@@ -111,38 +117,76 @@ def _below(top: Path, path: Path) -> str:
     return str(path).removeprefix(str(top)).lstrip("/")
 
 
+class _Omissions:
+    """What a search passed over and why, so that "No matches" does not mislead."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.names: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, entry: Entry, reason: str) -> None:
+        self.names[reason].append(_name(self._view, entry.path) + "/" * (entry.kind == "folder"))
+
+    def note(self) -> str:
+        lines = []
+        for reason, names in self.names.items():
+            more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+            lines.append(f"\n[Not searched, being {reason}: {', '.join(names[:_NAMES_SHOWN])}{more}]")
+        return "\n" * bool(lines) + "".join(lines)
+
+
 def _grep(view: View, arguments: GrepArguments) -> str:
     pattern = compile_search(arguments.pattern, literal=arguments.literal, ignore_case=arguments.ignoreCase)
     top, deadline = view.resolve(arguments.path), Deadline(SEARCH_SECONDS)
-    too_large = []
+    wanted, omitted = file_filter(as_typed(arguments.glob or "*"), deadline), _Omissions(view)
 
-    def texts() -> Iterator[tuple[Path, bytes]]:
+    def is_wanted(entry: Entry) -> bool:
+        return bool(wanted.verdict(as_typed(_below(top, entry.path))))
+
+    def skip(entry: Entry, reason: str) -> None:
+        if is_wanted(entry) or (entry.kind != "file" and os.path.isdir(entry.path)):
+            omitted.add(entry, reason)
+
+    def contents() -> Iterator[tuple[Entry, bytes]]:
         if not top.is_dir():
-            yield top, view.read(arguments.path)
+            yield Entry(top, "file", False), view.read(arguments.path)
             return
-        wanted = file_filter(arguments.glob or "*", deadline)
-        for entry in walk(view, top, deadline):
-            if entry.kind != "file" or not wanted.verdict(_below(top, entry.path)):
-                continue
-            data = b""
-            with suppress(OSError, Refused), view.open_real(entry.path) as file:
-                data = file.read(8192)
-                data = b"" if is_binary(data) else data + file.read(MAX_FILE_BYTES)
-            if len(data) > MAX_FILE_BYTES:
-                too_large.append(_name(view, entry.path))
-            elif data:
-                yield entry.path, data
+        for entry in walk(view, top, deadline, skip):
+            if entry.kind == "link":
+                skip(entry, "a link (give it as path to search it)")
+            elif entry.kind == "file" and is_wanted(entry):
+                try:
+                    with view.open_real(entry.path) as file:
+                        data = file.read(8192)
+                        data += b"" if is_binary(data) else file.read(MAX_FILE_BYTES)
+                except (OSError, Refused) as error:
+                    omitted.add(entry, "protected" if isinstance(error, Refused) else "unreadable")
+                else:
+                    yield entry, data
 
-    matches = (
-        match
-        for path, data in texts()
-        if not is_binary(data)
-        for match in _matches(_name(view, path), data, pattern, arguments.context, deadline)
-    )
-    found = _collect(matches, arguments.limit, "No matches.")
-    if too_large:
-        found += f"\n\n[Not searched, being over {MAX_FILE_BYTES >> 20} MB: {', '.join(too_large[:20])}]"
-    return found
+    def matches() -> Iterator[str]:
+        for entry, data in contents():
+            if reason := _why_unsearchable(data):
+                omitted.add(entry, reason)
+                continue
+            if not arguments.pattern.isascii() and data.decode(errors="ignore").encode() != data:
+                omitted.add(entry, "not UTF-8 (only ASCII can match)")
+            yield from _matches(_name(view, entry.path), data, pattern, arguments.context, deadline)
+
+    found = _collect(matches(), arguments.limit, _NO_MATCHES)
+    if found != _NO_MATCHES:
+        # The tool's description gives these two, and nearly every project has them.
+        omitted.names.pop("binary", None)
+        omitted.names.pop("ignored by git", None)
+    return found + omitted.note()
+
+
+def _why_unsearchable(data: bytes) -> str | None:
+    if is_binary(data):
+        # In UTF-16, each ASCII character comes with a zero byte.
+        wide = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or re.match(rb"\0?(?:[\t-~]\0){8}", data)
+        return "UTF-16 or UTF-32 (convert it with iconv)" if wide else "binary"
+    return f"over {MAX_FILE_BYTES >> 20} MB" if len(data) > MAX_FILE_BYTES else None
 
 
 def _matches(
@@ -177,10 +221,10 @@ def _find(view: View, arguments: FindArguments) -> str:
     top, deadline = view.resolve(arguments.path), Deadline(SEARCH_SECONDS)
 
     def names() -> Iterator[str]:
-        wanted = file_filter(arguments.pattern.removeprefix(str(top)) or "*", deadline)
+        wanted = file_filter(as_typed(arguments.pattern.removeprefix(str(top))) or "*", deadline)
         for entry in walk(view, top, deadline):
             slash = "/" * (entry.kind == "folder")
-            if wanted.verdict(_below(top, entry.path) + slash):
+            if wanted.verdict(as_typed(_below(top, entry.path)) + slash):
                 yield _name(view, entry.path) + slash
 
     return _collect(names(), arguments.limit, "No files match.")

@@ -1,8 +1,9 @@
 """Walks the files that are worth searching: not hidden, and not ignored by git."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from stockade.base.errors import Refused
 from stockade.boundary.files import FileError
@@ -14,10 +15,16 @@ _MAX_RULE_BYTES = 1 << 20
 
 # Each file of rules, outermost first, with the folder that its paths start from.
 Rules = tuple[tuple[str, Globs], ...]
+Omission = Literal["protected", "ignored by git", "unreadable"]
 
 
-def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
-    """Depth first, by name, following no link. `top` itself is searched even if it is ignored."""
+def walk(
+    view: View, top: Path, deadline: Deadline, skip: Callable[[Entry, Omission], None] = lambda *_: None
+) -> Iterator[Entry]:
+    """Depth first, by name, following no link. `top` itself is searched even if it is ignored.
+
+    `skip` is told of each entry that is left out or cannot be listed, and why.
+    """
     rules: Rules = ()
     outermost = next((repository.top for repository in Repository.around(top)), None) or view.files.root
     for folder in reversed(top.parents):
@@ -33,13 +40,17 @@ def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
             stack.pop()
             continue
         is_folder = entry.kind == "folder"
-        if entry.hidden or entry.path.name == ".git" or _ignored(str(entry.path) + "/" * is_folder, rules):
+        if entry.path.name == ".git":
+            continue
+        if entry.hidden or _ignored(str(entry.path) + "/" * is_folder, rules):
+            skip(entry, "protected" if entry.hidden else "ignored by git")
             continue
         yield entry
         if is_folder:
             try:
                 inner = view.entries(entry.path)
             except FileError:
+                skip(entry, "unreadable")
                 continue
             stack.append((iter(inner), _with_rules_of(entry.path, rules, view, deadline)))
 

@@ -88,7 +88,7 @@ async def test_read_handles_images_odd_bytes_and_endless_lines(root):
     async with toolbox(root) as box:
         image = (await box.result("read", path="shot")).content[1].image
         assert (image.mime_type, image.data) == ("image/png", PNG)
-        assert await box("read", path="latin.txt") == "caf\ufffd\n"
+        assert (await box("read", path="latin.txt")).startswith("caf\ufffd\n\n[This file is not UTF-8.")
         assert "empty" in await box("read", path="empty")
         page = await box("read", path="min.js")
         assert "Line 1 is cut" in page

@@ -28,7 +28,7 @@ async def test_grep_gives_paths_lines_and_context(root):
             "src/a.py-1- one\nsrc/a.py:2: Two\nsrc/a.py-3- three\nsrc/a.py:4: two (2)"
         )
         assert (await box("grep", pattern="two", limit=1)).startswith("b.txt:1: two\n\n[Stopped at 1 ")
-        assert await box("grep", pattern="absent") == "No matches."
+        assert await box("grep", pattern="absent") == "No matches.\n\n[Not searched, being binary: c.bin]"
 
 
 async def test_a_match_far_along_a_line_is_shown(root):
@@ -46,7 +46,12 @@ async def test_searches_skip_what_is_hidden_or_outside(root):
     os.link(root / ".env", root / "hard")
     os.mkfifo(root / "pipe")
     async with toolbox(root) as box:
-        assert await box("grep", pattern="decoy") == f"plain:1: {DECOY}"
+        assert (await box("grep", pattern="decoy")).splitlines() == [
+            f"plain:1: {DECOY}",
+            "",
+            "[Not searched, being protected: .aws/, .env, hard, pipe]",
+            "[Not searched, being a link (give it as path to search it): alias, out]",
+        ]
         assert await box("find", pattern="*") == "alias\nout\nplain"
         assert (await box("ls")).startswith(".aws/  (protected)\n.env  (protected)\nalias\n")
         for name in ("grep", "find", "ls"):

@@ -11,9 +11,11 @@ from weakref import WeakValueDictionary
 import anyio
 
 from stockade.base.errors import Refused, StockadeError
-from stockade.boundary.files import descriptors
+from stockade.base.text import did_you_mean
+from stockade.boundary.files import descriptors, replacing
 from stockade.boundary.files.descriptors import real
 from stockade.boundary.files.protection import Protection, within
+from stockade.boundary.files.spelling import as_stored
 from stockade.boundary.files.survey import Surveyor
 from stockade.config.paths import private_folder
 
@@ -65,23 +67,24 @@ class Files:
         return await self.use(lambda view: view.read(path))
 
     async def write(self, path: str | Path, data: bytes) -> None:
-        """Atomic, and makes missing folders. Hold `mutation` from the read that `data` came from."""
-        await self.use(lambda view: view.write(path, data))
+        """For data that does not depend on what the file holds. Otherwise, use `View.update`."""
+        await self.use(lambda view: view.update(path, lambda: data))
 
     @asynccontextmanager
     async def mutation(self, path: str | Path) -> AsyncIterator[None]:
-        """Takes turns, in order of arrival, with all who change this file under any name. Not re-entrant."""
+        """Takes turns, in order of arrival, with all in this host who change the file. Not re-entrant."""
         async with self.queues.setdefault(real(self.absolute(path)), anyio.Lock()):
             yield
 
     def absolute(self, path: str | Path) -> Path:
+        """The path from the top, spelt as it is stored. Links in it are not resolved."""
         try:
             usable = b"\0" not in (encoded := os.fsencode(path)) and len(encoded) <= 4096
         except UnicodeError:
             usable = False
         if not usable:
             raise FileError(f"{str(path)[:200]!r} cannot be the name of a file.")
-        return self.root / path
+        return as_stored(self.root / path)
 
 
 @dataclass(frozen=True)
@@ -137,10 +140,26 @@ class View:
             raise FileError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MB. Use bash to work on it.")
         return data
 
-    def write(self, path: str | Path, data: bytes) -> None:
+    def update(self, path: str | Path, change: Callable[[], bytes]) -> None:
+        """Writes what `change` returns, whole or not at all, and makes missing folders.
+
+        No other stockade process changes the file between the call of `change` and the write. If another
+        program does, `change` is called again.
+        """
         target = self.resolve_to_write(path)
         with _explained("write", path):
-            descriptors.replace(target, data, [private_folder(self.files.staging), self.files.root / ".git"])
+            replacing.update(target, change, [private_folder(self.files.staging), self.files.root / ".git"])
+
+    def near_name(self, path: str | Path) -> str:
+        """For a file that is missing: a sentence that offers the nearest name in its folder, or nothing."""
+        try:
+            target = self.resolve(path)
+            entries = self.entries(self.resolve(target.parent))
+        except (Refused, FileError):
+            return ""
+        names = [entry.path.name for entry in entries if not entry.hidden]
+        same_letters = [name for name in names if name.casefold() == target.name.casefold()]
+        return f" Did you mean {same_letters[0]}?" if same_letters else did_you_mean(target.name, names)
 
     def entries(self, folder: Path) -> list[Entry]:
         """What is in a folder from `resolve`, or in an entry that is not hidden, sorted by name."""

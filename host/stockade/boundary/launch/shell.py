@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import TaskStatus
 
 from stockade.base.errors import Refused
-from stockade.boundary.files import Workspace, descriptors
+from stockade.boundary.files import Workspace, descriptors, replacing
 from stockade.boundary.files.git import ignore_rules, preferences
 from stockade.boundary.files.protection import Protection, within
 from stockade.boundary.files.user_programs import user_environment
@@ -191,7 +191,7 @@ def git_stand_in(root: Path, hidden: Sequence[Path], folder: Path) -> tuple[dict
     if rules := os.fsencode(ignore_rules(path for path in hidden if path.is_relative_to(root))):
         file = folder / f"ignore-{hashlib.sha256(rules).hexdigest()[:16]}"
         if not file.exists():
-            descriptors.replace(descriptors.real(file), rules, ())
+            replacing.update(descriptors.real(file), lambda: rules, ())
         config["core.excludesFile"], files = str(file), (file,)
     env = {"GIT_CONFIG_COUNT": str(len(config))}
     for index, (key, value) in enumerate(config.items()):

@@ -13,11 +13,12 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import anyio
 
-from stockade.boundary.files import descriptors
+from stockade.boundary.files import descriptors, replacing
 from stockade.boundary.files.git import Repository
 from stockade.boundary.launch import Launch
 from stockade.boundary.launch.launcher import OpenSandbox
@@ -75,7 +76,7 @@ class StandIns:
             if content is not None:
                 file = descriptors.real(self._folder / f"{hashlib.sha256(content).hexdigest()}-{mode:o}")
                 if not file.exists():
-                    descriptors.replace(file, content, ())
+                    replacing.update(file, partial(bytes, content), ())
                 file.chmod(mode)
                 stored[path] = file
         return stored

@@ -65,7 +65,7 @@ def memory_tools(memory: "Memory", agents: Agents, secrets: Secrets) -> list[Too
         memory.store.delete(existing(arguments).id)
         return "Forgotten."
 
-    async def preview_forget(arguments: ForgetArguments) -> Preview:
+    async def preview_forget(arguments: ForgetArguments, call: Call) -> Preview:
         return Preview(described(existing(arguments)), "text")
 
     return [

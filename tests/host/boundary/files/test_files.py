@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from stockade.base.errors import Refused
-from stockade.boundary.files import FileError, descriptors
+from stockade.boundary.files import FileError, descriptors, replacing
 from support.tools import DECOY, open_workspace, put, repository
 
 
@@ -48,6 +48,7 @@ async def test_a_link_swapped_in_after_the_check_does_not_lead_out(
         return walk(path, **options)
 
     monkeypatch.setattr(descriptors, "open_folder", swap_then_walk)
+    monkeypatch.setattr(replacing, "open_folder", swap_then_walk)
     files = open_workspace(root).files
     with pytest.raises(FileError):
         await (files.read("sub/note") if action == "read" else files.write("sub/note", b"changed"))
@@ -84,7 +85,7 @@ async def test_a_write_keeps_the_mode_and_the_link_and_leaves_nothing_else(root,
 
 
 def test_a_write_works_when_no_staging_folder_does(root):
-    descriptors.replace(root / "a/b", b"new", [root / "missing"])
+    replacing.update(root / "a/b", lambda: b"new", [root / "missing"])
     assert [path.read_text() for path in (root / "a").iterdir()] == ["new"]
 
 
@@ -100,11 +101,11 @@ def test_a_write_killed_part_way_leaves_the_old_file_and_no_other(root, home, st
     put(root, {"file": "old"})
     script = (
         "import os, pathlib, runpy, sys\n"
-        "replace = runpy.run_path(sys.argv[1])['replace']\n"
+        "update = runpy.run_path(sys.argv[1])['update']\n"
         f"os.{step} = lambda *a, **k: os.kill(os.getpid(), 9)\n"
-        "replace(pathlib.Path(sys.argv[2]), b'new', [pathlib.Path(sys.argv[3])])"
+        "update(pathlib.Path(sys.argv[2]), lambda: b'new', [pathlib.Path(sys.argv[3])])"
     )
-    done = subprocess.run([sys.executable, "-c", script, descriptors.__file__, root / "file", home])
+    done = subprocess.run([sys.executable, "-c", script, replacing.__file__, root / "file", home])
     assert done.returncode == -signal.SIGKILL
     assert {path.name: path.read_text() for path in root.iterdir()} == {"file": "old"}
 
