@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from stockade.base.events import Notice
 from stockade.base.text import well_formed
 from stockade.base.tool import Tool
 from stockade.policy.behaviour import max_autonomy
@@ -50,7 +51,11 @@ async def build(agent: "Agent", tools: Collection[Tool]) -> pb.SystemPromptInfo:
 
 
 async def _rule_files(agent: "Agent") -> list[pb.RuleFile]:
-    found = await anyio.to_thread.run_sync(agent.env.workspace.instructions, abandon_on_cancel=True)
+    problems: list[str] = []
+    read = agent.env.workspace.instructions
+    found = await anyio.to_thread.run_sync(read, problems.append, abandon_on_cancel=True)
+    for problem in problems:
+        agent.publish(Notice(well_formed(problem), "warning"))
     scrub = agent.env.secrets.scrub
     files = [pb.RuleFile(path=well_formed(str(path)), text=scrub(text)) for path, text in found]
     outcome = await agent.emit(pb.RuleFilesEvent(files=files))

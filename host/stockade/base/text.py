@@ -1,5 +1,6 @@
 """Makes untrusted text safe to show and to store."""
 
+import json
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -22,6 +23,17 @@ def one_line(text: str, limit: int = 200) -> str:
 def well_formed(text: str) -> str:
     """Replaces lone surrogates, which neither protobuf nor SQLite accepts."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def decode_typed(data: bytes) -> str:
+    """A file that somebody typed, with LF line ends. Raises UnicodeError unless it is Unicode text.
+
+    Windows tools save UTF-16 unasked, and Python's JSON reader already tells the Unicode encodings apart.
+    """
+    text = data.decode(json.detect_encoding(data))
+    if "\0" in text:
+        raise UnicodeError("it is binary")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -77,7 +77,7 @@ async def test_files_give_modes_profiles_and_themes_and_a_broken_one_costs_only_
         "skills/a/SKILL.md": ("No front matter", "no description"),
         "skills/b/SKILL.md": ("---\nname: b\ndescription: a: b\n---", "line 3"),
         "prompts/open.md": ("---\ndescription: x\nBody", "never ends"),
-        "prompts/wide.md": ("Body".encode("utf-16"), "Save it as UTF-8"),
+        "prompts/wide.md": ("Café".encode("cp1252"), "Save it as UTF-8"),
         "prompts/huge.md": ("x" * 300_000, "256 KB"),
         "prompts/alias.md": ("---\na: &a [x]\nb: *a\n---\nBody", "not valid YAML"),
         "themes/loop.json": ('{"vars": {"a": "a"}, "colors": {"dim": "a"}}', "dim must be"),

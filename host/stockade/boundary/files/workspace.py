@@ -1,7 +1,7 @@
 """The folder that the agent works in."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,8 @@ import anyio
 
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
-from stockade.boundary.files.descriptors import peek, real
+from stockade.base.text import decode_typed
+from stockade.boundary.files.descriptors import open_regular, real
 from stockade.boundary.files.exposure import Exposure, WritableFolders
 from stockade.boundary.files.files import FileError, Files, View
 from stockade.boundary.files.git import Repository
@@ -21,7 +22,7 @@ from stockade.boundary.files.survey import Surveyor
 from stockade.config.paths import Paths, private_folder
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
-_MAX_INSTRUCTION_BYTES = 256 << 10
+_MAX_INSTRUCTION_BYTES = 1 << 20
 
 
 class Workspace:
@@ -70,13 +71,26 @@ class Workspace:
         """What one command gets as things stand, less the credentials in `toolchains`, and the survey."""
         return await anyio.to_thread.run_sync(self._inspect, read, write, toolchains, abandon_on_cancel=True)
 
-    def instructions(self) -> list[tuple[Path, str]]:
-        """The user's own instructions, then the project's from the repository's top down. Blocks."""
+    def instructions(self, warn: Callable[[str], None]) -> list[tuple[Path, str]]:
+        """The user's own instructions, then the project's from the repository's top down. Blocks.
+
+        A file is given whole or not at all, and `warn` is told of each that is left out.
+        """
         found = []
+        for file, data in self._instruction_files():
+            if len(data) > _MAX_INSTRUCTION_BYTES:
+                warn(f"The model does not get {file}: it is over the limit of 1 MB. Shorten it.")
+                continue
+            try:
+                found.append((file, decode_typed(data)))
+            except UnicodeError:
+                warn(f"The model does not get {file}: it is not UTF-8 text. Save it as UTF-8.")
+        return [(file, text) for file, text in found if text.strip()]
+
+    def _instruction_files(self) -> Iterator[tuple[Path, bytes]]:
         for name in _INSTRUCTION_FILES:
-            file = self._paths.config / name
-            if (text := peek(file, _MAX_INSTRUCTION_BYTES)) is not None:
-                found.append((file, os.fsencode(text).decode(errors="replace")))
+            with suppress(OSError), open_regular(real(self._paths.config / name)) as opened:
+                yield self._paths.config / name, opened.read(_MAX_INSTRUCTION_BYTES + 1)
                 break
         top = next((repository.top for repository in Repository.around(self.root)), None) or self.root
         view = View(self.files.limited_to([top], []), self._surveyor.survey([self.root]))
@@ -87,10 +101,8 @@ class Workspace:
                     # The repository above the workspace is out of reach, but for its instructions.
                     if target.is_relative_to(self.root) or target.suffix == ".md":
                         with view.open(target) as opened:
-                            data = opened.read(_MAX_INSTRUCTION_BYTES)
-                        found.append((folder / name, data.decode("utf-8-sig", "replace")))
+                            yield folder / name, opened.read(_MAX_INSTRUCTION_BYTES + 1)
                         break
-        return [(file, text.replace("\r\n", "\n")) for file, text in found if text.strip()]
 
     def _admit(
         self, read: Iterable[str | Path], write: Iterable[str | Path]

@@ -1,5 +1,6 @@
 """Markdown with YAML at its top."""
 
+import json
 import re
 import unicodedata
 from pathlib import Path
@@ -13,6 +14,11 @@ from stockade.base.text import one_line, well_formed
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*$", re.MULTILINE)
 _MAX_CHARACTERS = 16_000
+# A key at the top level, with its value and the indented lines that continue it.
+_ENTRY = re.compile(r"^(?P<key>[\w-]+):(?!\S)(?P<value>.*(?:\n+[ \t].*)*)", re.MULTILINE)
+# A value that YAML reads as its writer meant it: in quotes, perhaps before a comment, or a block of text.
+_DELIBERATE = re.compile(r"""(?s)(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')(?:\s+#[^\n]*)?|[|>][-+\d]*(?:\s.*)?""")
+_PROSE_KEYS = {"description", "argument-hint", "label", "system_prompt"}
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
@@ -44,7 +50,7 @@ def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
     if len(head := text[opening.end() : closing.start()]) > _MAX_CHARACTERS:
         raise UsageError(f"{path}: the front matter is over {_MAX_CHARACTERS:,} characters. Shorten it.")
     try:
-        keys = yaml.load(head, _Loader) or {}
+        keys = yaml.load(_ENTRY.sub(_quote_prose, head), _Loader) or {}
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + opening[0].count(chr(10)) + 1}" if mark else ""
@@ -56,6 +62,22 @@ def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
     if not isinstance(keys, dict):
         raise UsageError(f"{path}: the front matter must be lines of `key: value`.")
     return keys, text[closing.end() :].strip()
+
+
+def _quote_prose(entry: re.Match[str]) -> str:
+    """People type sentences here without quotes, and YAML would trip over a colon or stop at a #.
+
+    Other keys may be lists that limit tools, so a mistake in one must stay an error. Their value is taken
+    as text only if it starts with a word and holds a colon, as in `allowed-tools: Bash(echo a: b)`.
+    """
+    value = entry["value"].strip()
+    is_sentence = re.match(r"[ \t]+\w[^#\n]*:(?!\S)", entry["value"]) and "\n" not in value
+    is_list = re.match(r"[ \t]*\n\s*- ", entry["value"])
+    if _DELIBERATE.fullmatch(value) or is_list or not (entry["key"] in _PROSE_KEYS or is_sentence):
+        return entry[0]
+    # The empty lines keep the line numbers in later errors right.
+    quoted = json.dumps(" ".join(value.split()), ensure_ascii=False)
+    return f"{entry['key']}: {quoted}" + "\n" * entry[0].count("\n")
 
 
 def text_at(keys: dict[str, Any], key: str, path: Path) -> str:

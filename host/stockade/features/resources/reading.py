@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.text import decode_typed
 from stockade.boundary.files.descriptors import real
 from stockade.boundary.files.files import Files, View
 from stockade.config.paths import Paths
@@ -55,11 +56,9 @@ def read_text(view: View, path: Path) -> str:
     if len(data) > _MAX_KB << 10:
         raise UsageError(f"{path} is over the limit of {_MAX_KB} KB. Shorten it.")
     try:
-        if b"\0" not in data:
-            return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError:
-        pass
-    raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        return decode_typed(data)
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def find(view: View, top: Path, kind: Kind) -> Iterator[Path | StockadeError]:

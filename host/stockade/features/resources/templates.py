@@ -63,7 +63,7 @@ def parse(document: Document) -> Template:
     keys, body = front_matter.split(document.text, document.path)
     if not body:
         raise UsageError(f"{document.path} has no prompt. Write one below the front matter.")
-    if isinstance(hint := keys.get("argument-hint"), list):  # [name], unquoted, is a list to YAML
+    if isinstance(hint := keys.get("argument-hint"), list):
         keys["argument-hint"] = " ".join(f"[{each}]" for each in hint)
     description = front_matter.text_at(keys, "description", document.path) or body.partition("\n")[0]
     return Template(

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,14 @@ from typing import Any
 import platformdirs
 
 from stockade.base.errors import UsageError
+from stockade.base.text import decode_typed
 from stockade.packages import resources
 
 _MAX_BYTES = 32 << 20
+# Strings are matched too, so that the // of an address is not taken for a comment.
+_STRING = r'(?P<string>"(?:[^"\\\n]++|\\.)*+"?)'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
 # A repository chooses what is in these, so they are imported only when they are named.
 IN_A_PROJECT = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", ".pi", ".aider-desk")
 
@@ -141,13 +147,12 @@ def _read(file: Path) -> dict[str, Any]:
             content = stream.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise UsageError(f"{file} is over {_MAX_BYTES >> 20} MiB. Copy its servers to a smaller file.")
-        data = json.loads(content)
+        data = _parse(decode_typed(content))
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
         raise UsageError(
-            f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). "
-            "Correct it; JSON has no comments and no comma after a last item."
+            f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). Correct it."
         ) from None
     except UnicodeError:
         raise UsageError(f"{file} is not UTF-8. Save it as UTF-8.") from None
@@ -156,6 +161,13 @@ def _read(file: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UsageError(f'{file} must hold an object, such as {{"mcpServers": {{"NAME": …}}}}.')
     return data
+
+
+def _parse(text: str) -> Any:
+    """JSON as editors accept it, with comments and trailing commas. Line numbers stay as they were."""
+    for extra in (_COMMENT, _TRAILING_COMMA):
+        text = extra.sub(lambda found: found["string"] or " " + "\n" * found[0].count("\n"), text)
+    return json.loads(text)
 
 
 def _quietly(file: Path) -> dict[str, Any]:

@@ -137,7 +137,7 @@ def test_instructions_come_from_the_user_then_from_the_top_down(root, home):
     put(repository(root), {"AGENTS.md": "\ufefftop\r\n", "CLAUDE.md": "unused", "a/b/CLAUDE.md": "café"})
     put(root, {"../AGENTS.md": "above the repository", "a/b/c/AGENTS.md": "below the workspace"})
     put(home, {"AGENTS.md": "mine"})
-    assert open_workspace(root / "a/b").instructions() == [
+    assert open_workspace(root / "a/b").instructions(pytest.fail) == [
         (home / "AGENTS.md", "mine"),
         (root / "AGENTS.md", "top\n"),
         (root / "a/b/CLAUDE.md", "café"),
@@ -152,4 +152,4 @@ def test_linked_instructions_obey_the_same_protection(root, target, read):
     put(repository(root), {"app/docs.md": "text", "app/.env": DECOY, "private.yml": DECOY})
     put(root.parent, {"outside/x.md": DECOY})
     (root / "app/AGENTS.md").symlink_to(target)
-    assert [text for _, text in open_workspace(root / "app").instructions()] == ["text"] * read
+    assert [text for _, text in open_workspace(root / "app").instructions(pytest.fail)] == ["text"] * read
