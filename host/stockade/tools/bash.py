@@ -186,5 +186,5 @@ class Bash:
         return [note]
 
 
-async def _preview(arguments: BashArguments) -> Preview:
+async def _preview(arguments: BashArguments, call: Call) -> Preview:
     return Preview(arguments.command, "bash")
