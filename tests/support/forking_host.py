@@ -1,4 +1,4 @@
-"""Runs the stockade command many times, and kills it, at the cost of one import of litellm.
+"""Runs the stockade command many times, and kills it, at the cost of one import of the host.
 
 Run as a program, it reads one order a line and forks the real command for each. It adopts every orphan, so
 it knows when the last process that the command started has gone.
@@ -69,9 +69,9 @@ def main():
     from stockade.frontends import cli, one_shot  # noqa: F401
     from stockade.models import loading
 
-    loading.start().result()
+    loading.start("chat").result()
     for thread in threading.enumerate():
-        if thread.name == "import litellm":
+        if thread.name == "import chat":
             thread.join()
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     sys.stdout.reconfigure(line_buffering=True)

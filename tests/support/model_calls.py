@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 from stockade.base.content import text_block, to_json, tool_calls
 from stockade.base.settings import Settings
+from stockade.config.team import read_ceiling
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
 
@@ -48,13 +49,13 @@ def results(reply, *content):
 
 
 async def ask(server, *messages, reply=None, watcher=None, config=None, env=None, **fields):
-    """The keys of `server.env | env` reach litellm only through the key function, as a keyring's do."""
+    """The keys of `server.env | env` reach the client only through the key function, as a keyring's do."""
     variables = server.env | (env or {})
     keys = {name: variables.pop(name) for name in list(variables) if name.endswith("_API_KEY")}
     fields = {"model": server.model, "system": "Be brief.", "tools": [READ]} | fields
     request = Request(messages=messages or [user("Hello")], **fields)
     reply = pb.Message() if reply is None else reply
     with patch.dict(os.environ, variables):
-        async with aclosing(Models(Settings(**config or {}), keys.get)) as models:
+        async with aclosing(Models(Settings(**config or {}), keys.get, read_ceiling())) as models:
             await models.generate(request, reply, watcher or Watcher())
     return reply

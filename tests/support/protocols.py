@@ -4,8 +4,8 @@ import base64
 import json
 
 from support.host import PREAMBLE
+from support.pictures import PNG
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
 PNG_BASE64 = base64.b64encode(PNG).decode()
 # An extension that starts with this needs the user's word before it runs.
 NEEDS_A_GRANT = f"""\

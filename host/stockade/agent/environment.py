@@ -17,7 +17,7 @@ from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.files import Workspace
 from stockade.boundary.secrets import Secrets
 from stockade.models import Model
-from stockade.policy.permitted_models import check_model
+from stockade.models.names import check_model
 from stockade.tools.overflow import Overflow
 from stockade_protocol import pb
 

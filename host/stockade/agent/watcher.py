@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from stockade.base.content import from_json, to_json
+from stockade.base.events import Notice
 from stockade.base.hooks import Outcome
 from stockade.models import Watcher
 from stockade_protocol import pb
@@ -18,6 +19,7 @@ class EventWatcher(Watcher):
         """A reply that is not `shown` is no part of the conversation, such as a summary."""
         self._agent, self._shown = agent, shown
         self.wants_transport = any(map(agent.env.hooks.listens, _TRANSPORT))
+        self.wants_payload = agent.env.hooks.listens(pb.BeforeProviderRequestEvent)
 
     def delta(self, delta: pb.Delta) -> None:
         if self._shown:
@@ -26,13 +28,14 @@ class EventWatcher(Watcher):
     def retrying(self, attempt: int, seconds: float, reason: str) -> None:
         self._agent.publish(pb.ModelRetryEvent(attempt=attempt, seconds=seconds, reason=reason))
 
+    def notice(self, text: str) -> None:
+        self._agent.publish(Notice(text, "warning"))
+
     async def headers(self, headers: dict[str, str]) -> dict[str, str]:
         outcome = await self._agent.emit(pb.BeforeProviderHeadersEvent(headers=headers))
         return {name: value for name, value in outcome.event.headers.items() if value}
 
     async def payload(self, payload: dict[str, Any]) -> dict[str, Any]:
-        if not self._agent.env.hooks.listens(pb.BeforeProviderRequestEvent):
-            return payload
         outcome = await self._agent.emit(
             pb.BeforeProviderRequestEvent(payload=to_json(payload)), check=_an_object
         )

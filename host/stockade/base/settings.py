@@ -20,6 +20,7 @@ ToolApproval = Literal["always", "ask", "never"]
 Thinking = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh"]
 ProjectTrust = Literal["ask", "always", "never"]
 Pattern = Annotated[str, Field(min_length=1, max_length=400)]
+Price = Annotated[float, Field(ge=0, lt=0.01, description="US dollars a token, so $3 a million is 3e-6.")]
 
 
 class Section(BaseModel):
@@ -70,6 +71,14 @@ class NetworkSettings(Section):
 
 
 class ModelSettings(Section):
+    context_tokens: PositiveInt | None = Field(default=None, lt=2**32, description="The context window.")
+    max_output_tokens: PositiveInt | None = Field(default=None, lt=2**32, description="The longest reply.")
+    input_cost: Price | None = None
+    output_cost: Price | None = None
+    cache_read_cost: Price | None = None
+    cache_write_cost: Price | None = None
+    images: bool | None = Field(default=None, description="Whether the model takes images.")
+    reasoning: bool | None = Field(default=None, description="Whether the model takes a thinking level.")
     require_streaming: bool | None = None
     disable_streaming: bool | None = None
     cache: bool | None = Field(default=None, description="Whether a provider extension uses prompt caching.")

@@ -1,40 +1,64 @@
-"""Sends each model call to litellm, or to the extension that provides the model."""
+"""Sends each model call to a built-in client, or to the extension that provides the model."""
 
-import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import anyio
 
-from stockade.base.errors import StockadeError
+from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.settings import Settings
-from stockade.config.team import read_ceiling
-from stockade.models import loading
+from stockade.base.text import one_line
+from stockade.models import catalogue, loading
+from stockade.models.catalogue import Listing
+from stockade.models.connections import Connections
+from stockade.models.history import Transcripts
 from stockade.models.interface import ModelError, Provided, Request, Watcher
-from stockade.models.names import is_built_in
 from stockade.models.retry import Retries
+from stockade.models.routes import DIRECT, Route, base_variables, find_route, key_variables, with_settings
 from stockade.models.streaming import levels_for, streams
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.model_providers import WELL_KNOWN, KeySource, find_key, missing_key
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.models.backend import Backend
+    from stockade.models.clients.client import Client
+
+# litellm may call its other providers with a client of its own, whose requests the host would never see.
+_CHECKABLE = (*(f"{name}/" for name in (*DIRECT, "azure", "bedrock")), "vertex_ai/gemini", "vertex_ai/claude")
 
 
 class Models:
-    def __init__(self, settings: Settings, key: KeySource) -> None:
-        """`key` gives the value of a provider's variable, from the environment or the keyring."""
-        self._settings, self._key = settings, key
-        self._ceiling = read_ceiling()
-        self._backend: Backend | None = None
+    """Every model that a workbench can call, under the user's settings and the team's policy."""
+
+    def __init__(
+        self, settings: Settings, key: KeySource, ceiling: Ceiling, connections: Connections | None = None
+    ) -> None:
+        """`key` gives the value of a provider's variable, from the environment or the keyring.
+
+        `connections` belong to the caller, who closes them. They must check addresses against `ceiling`.
+        """
+        self._settings, self._key, self._ceiling = settings, key, ceiling
+        self._connections = connections or Connections(settings.network, ceiling.check_endpoint)
+        self._owns_connections = connections is None
+        self._transcripts = Transcripts()
+        # What servers have said about models that the catalogue lacks, by address and name.
+        self._told: dict[tuple[str, str], Listing] = {}
         self.provided: Provided | None = None
         self.retries = Retries()
 
-    def preload(self) -> None:
-        """Starts importing litellm in the background, unless the model is an extension's."""
-        if is_built_in(self._settings.model or ""):
-            loading.start()
+    def preload(self, model: str | None = None) -> None:
+        """Starts to import the client of a model, by default the user's, in the background."""
+        with suppress(UsageError):
+            loading.start(find_route(model or self._settings.model or "", self._settings.thinking).client)
+
+    async def connect(self, model: str) -> None:
+        """Does what it can before the first request: loads the client and opens a connection. Never fails."""
+        with suppress(StockadeError):
+            self._ceiling.check_model(model)
+            route = await self._route(model, self._settings.thinking)
+            await (await self._client(route)).connect()
 
     async def generate(self, request: Request, reply: pb.Message, watcher: Watcher) -> None:
         reply.role, reply.model = pb.ROLE_ASSISTANT, request.model
@@ -50,17 +74,18 @@ class Models:
 
     async def info(self, model: str) -> pb.ModelInfo:
         provided = self.provided and await self.provided.info(model)
-        return provided or (await self._loaded()).info(model)
+        return provided or (await self._route(model)).listing.describe(model)
 
     async def available(self) -> list[pb.ModelInfo]:
-        """Extensions' models, and the listed ones whose provider has a key, if the team allows them."""
-        listed = [*(self.provided.available() if self.provided else ()), *(await self._loaded()).available()]
+        """Extensions' models, and those that are listed or in the settings, if the team allows them."""
+        names = await anyio.to_thread.run_sync(self._names_on_offer)
+        built_in = (with_settings(route, self._settings).listing.describe(route.model) for route in names)
+        listed = [*(self.provided.available() if self.provided else ()), *built_in]
         return [info for info in listed if not self._ceiling.forbids_model(info.id)]
 
     async def aclose(self) -> None:
-        if self._backend:
-            with anyio.CancelScope(shield=True):
-                await self._backend.aclose()
+        if self._owns_connections:
+            await self._connections.aclose()
 
     async def _generate(self, request: Request, reply: pb.Message, watcher: Watcher) -> None:
         self._ceiling.check_model(request.model)
@@ -76,23 +101,64 @@ class Models:
     async def _prepare(
         self, request: Request, reply: pb.Message, watcher: Watcher
     ) -> Callable[[], Awaitable[None]]:
-        self._require_well_known_key(request.model)
-        backend = await self._loaded()
-        levels = levels_for(pb.ModelInfo(), *backend.split(request.model), self._settings)
-        return backend.prepare(replace(request, stream=streams(levels, request.stream)), reply, watcher)
+        settings = pb.ModelCallSettings(thinking=self._settings.thinking)
+        settings.MergeFrom(request.settings)
+        settings.thinking = settings.thinking or self._settings.thinking
+        settings.chunk_seconds = settings.chunk_seconds or self._settings.limits.model_silence_seconds
+        route = await self._route(request.model, settings.thinking)
+        if self._ceiling.limits_endpoints and not f"{route.provider}/{route.name}".startswith(_CHECKABLE):
+            raise Refused(
+                f"The team's policy limits where model requests go, which cannot be checked for "
+                f"{one_line(request.model)}. Choose a model that starts with: {', '.join(_CHECKABLE)}."
+            )
+        client = await self._client(route)
+        levels = levels_for(pb.ModelInfo(), route.provider, route.name, self._settings)
+        request = replace(request, settings=settings, stream=streams(levels, request.stream))
+        return client.prepare(request, self._transcripts, reply, watcher)
 
-    def _require_well_known_key(self, model: str) -> None:
-        """The commonest mistake is reported without waiting for litellm."""
-        name = model.partition("/")[0]
-        if name == "anthropic" and os.environ.get("ANTHROPIC_AUTH_TOKEN"):
-            return
-        if name in WELL_KNOWN and not find_key(WELL_KNOWN[name].variables, self._key):
-            raise missing_key(model, WELL_KNOWN[name].variables[0])
+    async def _route(self, model: str, thinking: str = "default") -> Route:
+        """The route with all that is known of the model: from the catalogue, its server and the settings."""
+        route = find_route(model, thinking)
+        if _can_be_asked(route) and not self._ceiling.forbids_model(model):
+            where = (route.base, route.name)
+            if where not in self._told:
+                with suppress(StockadeError):  # A server that is not up yet is asked again next time.
+                    self._told[where] = await (await self._client(route)).ask_about_model()
+            route = replace(route, listing=self._told.get(where, route.listing))
+        return with_settings(route, self._settings)
 
-    async def _loaded(self) -> "Backend":
-        await loading.finish()
-        if not self._backend:
-            from stockade.models.backend import Backend
+    async def _client(self, route: Route) -> "Client":
+        variables = key_variables(route.provider)
+        key = find_key(variables, self._key)
+        # Anthropic, and gateways in front of it, also take a bearer token.
+        token = (
+            None if key or route.provider != "anthropic" else find_key(["ANTHROPIC_AUTH_TOKEN"], self._key)
+        )
+        if route.provider in WELL_KNOWN and not (key or token):
+            raise missing_key(route.model, variables[0])
+        if route.provider in DIRECT and not route.base:
+            raise UsageError(
+                f"{route.model} needs its server's address. Set {base_variables(route.provider)[0]}."
+            )
+        kind: type[Client] = (await loading.finish(route.client)).CLIENT
+        return kind(route, self._connections, key, token)
 
-            self._backend = Backend(self._settings, self._key, self._ceiling)
-        return self._backend
+    def _names_on_offer(self) -> list[Route]:
+        found = {}
+        for provider in catalogue.providers():
+            if any(map(self._key, key_variables(provider))):
+                for model, listing in catalogue.models_of(provider):
+                    name = model.removeprefix(f"{provider}/")
+                    if listing.tools and not listing.alias_of and not name.startswith("ft:"):
+                        found[model] = Route(model, provider, name, "", "", listing)
+            for name in (
+                self._settings.providers[provider].models if provider in self._settings.providers else ()
+            ):
+                found[f"{provider}/{name}"] = find_route(f"{provider}/{name}")
+        return [found[model] for model in sorted(found)]
+
+
+def _can_be_asked(route: Route) -> bool:
+    """Whether the server may know what the catalogue does not. The big makers' own servers do not tell."""
+    tells = not route.at_home or route.provider not in WELL_KNOWN or route.provider in ("openrouter", "groq")
+    return tells and not route.listing.provider and route.client not in ("litellm", "gemini")

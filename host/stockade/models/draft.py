@@ -1,21 +1,24 @@
 """Assembles an assistant message from the pieces that a provider sends."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from stockade.base.content import text_block
 from stockade.base.text import well_formed
 from stockade.models import provider_data
-from stockade.models.history import Chat, is_object
 from stockade_protocol import pb
+
+Kind = Literal["text", "reasoning", "call"]
 
 
 @dataclass
-class _Block:
-    kind: str
+class DraftBlock:
+    kind: Kind
+    # The text, or a call's arguments.
     pieces: list[str] = field(default_factory=list)
+    # What the provider wants back with this block.
     data: dict[str, Any] = field(default_factory=dict)
     id: str = ""
     name: str = ""
@@ -26,84 +29,69 @@ class _Block:
 
 
 class Draft:
+    """One attempt's reply, as far as it has arrived."""
+
     def __init__(self, show: Callable[[pb.Delta], None]) -> None:
         self._show = show
-        self._blocks: list[_Block] = []
-        self._calls: dict[object, _Block] = {}
-        self._message_data: dict[str, list[Any]] = {}
+        self.blocks: list[DraftBlock] = []
+        # The blocks that more pieces may arrive for, by the provider's index.
+        self.indexed: dict[object, DraftBlock] = {}
+        # What the provider wants back with the whole message.
+        self.data: dict[str, Any] = {}
+        # Why the reply ended, in the provider's word. It is empty until the provider has said.
+        self.ending = ""
+        # What the provider added to explain a bad ending.
+        self.explanation = ""
+        # The provider's counts, in its own form.
+        self.usage: dict[str, Any] = {}
 
-    def add(self, delta: Chat) -> None:
-        """Takes a streamed delta or a whole message, in litellm's form."""
-        thoughts = delta.get("thinking_blocks") or []
-        for thought in thoughts:
-            self._add_thought(thought)
-        if not any(thought.get("thinking") for thought in thoughts):
-            self._write("reasoning", delta.get("reasoning_content"))
-        self._write("text", delta.get("content") or delta.get("refusal"))
-        for fragment in delta.get("tool_calls") or ():
-            self._add_call(fragment)
-        extras = delta.get("provider_specific_fields") or {}
-        for name in provider_data.MESSAGE_FIELDS:
-            if items := delta.get(name) or extras.get(name):
-                self._message_data.setdefault(name, []).extend(items)
+    def start(self, kind: Kind, index: object = None) -> DraftBlock:
+        block = self.indexed[index] = DraftBlock(kind)
+        self.blocks.append(block)
+        return block
 
-    def content(self, used_ids: Iterable[str], *, finished: bool) -> list[pb.Content]:
-        """The blocks so far. Each call gets an id that no other call in the conversation has."""
-        content = []
-        taken = {"", *used_ids} if self._calls else set()
-        for block in self._blocks:
-            data = provider_data.write(block.data)
+    def add(self, block: DraftBlock, piece: str | None) -> None:
+        if piece:
+            shown = well_formed(piece)
+            block.pieces.append(piece)
+            if block.kind != "call":
+                self._show(pb.Delta(**{block.kind: shown}))
+
+    def latest(self, kind: Kind) -> DraftBlock:
+        """The block that more of this kind belongs to. A block that has been signed takes no more."""
+        last = self.blocks[-1] if self.blocks else None
+        return last if last and last.kind == kind and "signature" not in last.data else self.start(kind)
+
+    def write(self, kind: Kind, piece: str | None) -> None:
+        if piece:
+            self.add(self.latest(kind), piece)
+
+    def content(self, used_ids: Container[str], prefix: str, *, finished: bool) -> list[pb.Content]:
+        """The blocks so far. Each call gets an id that no other call in the conversation has.
+
+        `prefix` is the digest of the request, if the model's thinking is bound to it.
+        """
+        content, taken = [], {""}
+        blocks = [block for block in self.blocks if block.pieces or block.data or block.kind == "call"]
+        texts = [block.data for block in blocks if block.kind == "text"]
+        if data := self.data | ({"texts": texts} if any(texts) else {}):
+            blocks.append(DraftBlock("reasoning", data=data))
+        for block in blocks:
             if block.kind == "text":
                 content.append(text_block(block.text))
             elif block.kind == "reasoning":
-                content.append(pb.Content(reasoning=pb.Reasoning(text=block.text, provider_data=data)))
+                stored = provider_data.write(block.data | ({"prefix": prefix} if prefix else {}))
+                content.append(pb.Content(reasoning=pb.Reasoning(text=block.text, provider_data=stored)))
             else:
-                call_id = f"call_{secrets.token_hex(8)}" if block.id in taken else block.id
+                call_id = well_formed(block.id)
+                if call_id in taken or call_id in used_ids:
+                    call_id = f"call_{secrets.token_hex(8)}"
                 taken.add(call_id)
-                arguments = block.text or ("{}" if finished else "")
-                call = pb.ToolCall(id=call_id, name=block.name, arguments=arguments, provider_data=data)
+                call = pb.ToolCall(
+                    id=call_id,
+                    name=well_formed(block.name),
+                    arguments=block.text or ("{}" if finished else ""),
+                    provider_data=provider_data.write(block.data),
+                )
                 content.append(pb.Content(tool_call=call))
-        if data := provider_data.write(self._message_data):
-            content.append(pb.Content(reasoning=pb.Reasoning(provider_data=data)))
         return content
-
-    def _open(self, kind: str) -> _Block:
-        """The block that more of this kind belongs to. A signature closes a block."""
-        if not self._blocks or self._blocks[-1].kind != kind or self._blocks[-1].data:
-            self._blocks.append(_Block(kind))
-        return self._blocks[-1]
-
-    def _write(self, kind: str, piece: str | None) -> None:
-        if piece:
-            self._open(kind).pieces.append(piece)
-            self._show(pb.Delta(**{kind: well_formed(piece)}))
-
-    def _add_thought(self, thought: Chat) -> None:
-        if thought.get("type") == "redacted_thinking":
-            self._blocks.append(_Block("reasoning", data={"redacted": thought.get("data")}))
-            return
-        self._write("reasoning", thought.get("thinking"))
-        if signature := thought.get("signature"):
-            self._open("reasoning").data["signature"] = signature
-
-    def _add_call(self, fragment: Chat) -> None:
-        function = fragment.get("function") or {}
-        call_id, name = well_formed(fragment.get("id") or ""), well_formed(function.get("name") or "")
-        arguments = function.get("arguments") or ""
-        index = fragment.get("index", object())
-        call = self._calls.get(index)
-        if call is None or _starts_another(call, call_id, name, arguments):
-            call = self._calls[index] = _Block("call")
-            self._blocks.append(call)
-        call.id, call.name = call.id or call_id, call.name or name
-        call.pieces.append(arguments)
-        for holder in (function, fragment):
-            call.data |= {key: holder[key] for key in provider_data.CALL_FIELDS if holder.get(key)}
-
-
-def _starts_another(call: _Block, call_id: str, name: str, arguments: str) -> bool:
-    """Some providers stream every call at index 0, and some repeat the id and name in each fragment."""
-    if call_id and call.id and call_id != call.id:
-        return True
-    repeats = call_id and name == call.name and not arguments.strip()
-    return bool(name and call.name and not repeats and is_object(call.text))

@@ -8,16 +8,37 @@ import httpx
 
 from stockade.base.errors import StockadeError
 from stockade.base.text import one_line
+from stockade.models.history import Withheld
 from stockade.models.interface import ContextOverflow, ModelError
 from stockade.models.retry import Transient, retry_after
 from stockade.models.transport import Exchange
 
 _OVERFLOW = re.compile(
-    r"ContextWindowExceeded|context[ _](length|window|size|limit)|(prompt|input) is too long"
-    r"|maximum prompt length|input token count.{0,40}exceeds",
+    r"ContextWindowExceeded|context[ _](length|window|size|limit)|(prompt|input) (is )?too long"
+    r"|(maximum|max)( allowed)? (prompt |input )length|prompt exceeds max length|request_too_large"
+    r"|input token count.{0,40}exceeds|token count of \d+ exceeds|too many (input )?tokens"
+    r"|reduce the length of the messages|exceeded model token limit|token limit exceeded"
+    r"|range of input length",
     re.IGNORECASE,
 )
+# Bedrock says "too many tokens" when it means too many in a minute.
+_THROTTLED = re.compile(r"rate.?limit|throttl|too many requests", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient (balance|credits)", re.IGNORECASE)
+_REFUSED: dict[Withheld, re.Pattern[str]] = {
+    "thinking": re.compile(
+        r"invalid.{0,5}signature.{0,10}thinking|thinking.{0,80}cannot be modified|invalid_encrypted_content"
+        r"|(corrupted|invalid) thought.signature|thought.signature is not valid",
+        re.IGNORECASE,
+    ),
+    "images": re.compile(
+        r"image(s| inputs?|_url)? (is|are) (not|only) supported|(not support|that support) (image|vision)"
+        r"|could not process image|(invalid|unsupported) image|not a multimodal model|variant .image_url",
+        re.IGNORECASE,
+    ),
+}
+# The statuses that errors in the middle of a stream would have had, by the names that providers give them.
+_STATUSES = {"invalid_request_error": 400, "invalid_prompt": 400, "rate_limit_error": 429}
+_GEMINI_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _CUT = re.compile(r"before (a finish_reason|any terminal event)")
 _LITELLM_WRAPPING = re.compile(
     r"^(litellm\.\w+: |\w+(Error|Exception)(: | - ))+|(Original exception:|Traceback \(most recent).*",
@@ -29,9 +50,28 @@ class CutShort(Exception):
     """The stream ended before the provider said why."""
 
 
+class Reported(Exception):
+    """The provider sent an error in place of a reply, or in the middle of one."""
+
+    def __init__(self, error: object) -> None:
+        super().__init__(json.dumps(error))
+        fields = error if isinstance(error, dict) else {}
+        code = fields.get("code")
+        named = _STATUSES.get(str(code)) or _STATUSES.get(str(fields.get("type")), 500)
+        self.status_code = code if isinstance(code, int) and 400 <= code < 600 else named
+
+
+class PartRefused(ModelError):
+    """The provider refused the thinking or the images in the history, and may take the request without."""
+
+    def __init__(self, message: str, part: Withheld) -> None:
+        super().__init__(message)
+        self.part = part
+
+
 def explain(error: Exception, exchange: Exchange, model: str, variable: str) -> Exception:
     """The error to raise. `variable` is the one that holds the model's key."""
-    outcome = exchange.outcome
+    traffic = exchange.traffic
 
     def clean(text: str) -> str:
         for secret in exchange.secrets:
@@ -39,31 +79,44 @@ def explain(error: Exception, exchange: Exchange, model: str, variable: str) -> 
         text = _LITELLM_WRAPPING.sub("", text)
         return one_line(text, 500).rstrip(".") or "no reason given"
 
-    where = f"{model} at {outcome.address}" if outcome.address else model
-    if isinstance(outcome.error, httpx.TransportError):
-        return _network(outcome.error, clean(_root_cause(outcome.error)), where, exchange)
-    if outcome.error or isinstance(error, StockadeError):
-        return outcome.error or error  # Ours, or the watcher's.
+    where = f"{model} at {traffic.address}" if traffic.address else model
+    if isinstance(traffic.error, httpx.TransportError):
+        return _network(traffic.error, clean(_root_cause(traffic.error)), where, exchange)
+    if traffic.error or isinstance(error, StockadeError):
+        return traffic.error or error  # The error is ours, or the watcher's.
     if isinstance(error, CutShort) or _CUT.search(str(error)):
         return _cut_short(where)
-    if not outcome.responses:
+    response = traffic.responses[-1] if traffic.responses else None
+    if response is not None and response.is_error:
+        status, body = response.status_code, traffic.error_body
+        said = f"{where} answered {status}: {clean(_message_in(body))}."
+    elif status := getattr(error, "status_code", 0):
+        body = str(error)
+        said = f"{where} {'failed' if response else 'could not be called'}: {clean(_message_in(body))}."
+    elif response is not None:
+        return ModelError(
+            f"{where} sent an answer that is not in the provider's format: {clean(str(error))}. "
+            "Check the provider's API_BASE variable."
+        )
+    else:
         return ModelError(f"{where} could not be called: {clean(str(error))}.")
 
-    response = outcome.responses[-1]
-    # An error in the middle of a stream has the status that litellm reads into it.
-    status = response.status_code if response.is_error else getattr(error, "status_code", None) or 500
-    detail = clean(_message_in(outcome.error_body) if response.is_error else str(error))
-    said = f"{where} answered {status}: {detail}." if response.is_error else f"{where} failed: {detail}."
-    evidence = f"{type(error).__name__} {detail} {outcome.error_body[:2000]}"
-    if status == 401:
-        # Without the provider's words, which may quote part of the key.
-        return ModelError(f"{where} did not accept the key (401). Check {variable}.")
-    if status == 413 or (status != 429 and _OVERFLOW.search(evidence)):
+    evidence = f"{type(error).__name__} {body[:4000]}"
+    if status == 401 or "API_KEY_INVALID" in evidence:
+        # The provider's words are left out, since they may quote part of the key.
+        return ModelError(f"{where} did not accept the key ({status}). Check {variable}.")
+    if status == 413 or (status != 429 and _OVERFLOW.search(evidence) and not _THROTTLED.search(evidence)):
         return ContextOverflow(f"{said} The conversation is too long: compact it, or start a new session.")
     if status == 402 or _NO_CREDIT.search(evidence):
         return ModelError(f"{said} Add credit to the account, or choose another model with --model.")
+    for part, wording in _REFUSED.items():
+        if wording.search(evidence):
+            return PartRefused(said, part)
     if status in (408, 409, 429) or status >= 500:
-        return Transient(said, retry_after(response.headers))
+        delay = _GEMINI_DELAY.search(body)
+        return Transient(
+            said, float(delay[1]) if delay else retry_after(response.headers if response else {})
+        )
     if status == 403:
         return ModelError(f"{said} Check that {variable} may use this model.")
     if status == 404:
@@ -110,10 +163,22 @@ def _root_cause(error: BaseException) -> str:
 
 
 def _message_in(body: str) -> str:
+    """The sentence in an error's JSON. OpenRouter's says little, so the upstream provider's is added."""
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
         return body
+    upstream = None
     while isinstance(value, dict | list) and value:
-        value = value[0] if isinstance(value, list) else value.get("error") or value.get("message")
-    return value if isinstance(value, str) else body
+        if isinstance(value, list):
+            value = value[0]
+            continue
+        if isinstance(metadata := value.get("metadata"), dict):
+            upstream = metadata.get("raw")
+        inner = value.get("error")
+        value = inner if isinstance(inner, dict) else value.get("message") or inner or value.get("detail")
+    if not isinstance(value, str):
+        return body
+    if upstream:
+        return f"{value}: {_message_in(upstream if isinstance(upstream, str) else json.dumps(upstream))}"
+    return value

@@ -1,179 +1,187 @@
-"""Turns any stored conversation into chat messages that a provider accepts."""
+"""Keeps each conversation in a provider's format, so that a turn encodes only what is new.
 
-import base64
+Claude refuses a thinking block if anything before it has changed since it was written. So a reply's thinking
+is stored with a digest of the request that produced it, and is sent back only while that digest still holds.
+"""
+
 import hashlib
+import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from stockade.base.content import parse_json, tool_calls
+import anyio
+
 from stockade.models import provider_data
+from stockade.models.rounds import PORTABLE_ID, Round, RoundMaker
 from stockade_protocol import pb
 
-Chat = dict[str, Any]
+Json = dict[str, Any]
+Withheld = Literal["thinking", "images"]
 
-_IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
-_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_UNFINISHED = (pb.STOP_REASON_ABORTED, pb.STOP_REASON_ERROR)
-_NO_RESULT = "This call was interrupted and has no result. It may or may not have taken effect."
+_KEPT_TRANSCRIPTS = 32
+# Some models read meaning into the ids that they wrote, so those go back as they came.
+_ANY_ID = re.compile(r".+", re.DOTALL)
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def encode(value: object) -> bytes:
+    return _encode(value).encode(errors="replace")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """What the model that reads the conversation needs."""
+    """All that decides how a conversation is encoded. When it changes, the encoding starts again."""
 
     model: str
+    client: str
     images: bool = True
-    # Claude, wherever it is served, caches up to marked breakpoints and rejects unsigned reasoning.
-    claude: bool = False
-    images_in_results: bool = False
+    # The call ids that the provider accepts, if it does not accept all that its model writes.
+    ids: re.Pattern[str] | None = None
+    # The system prompt and the tools, for a model whose thinking is bound to them. Otherwise it is empty.
+    bound_to: bytes = b""
 
 
-def chat_messages(system: str, messages: Sequence[pb.Message], dialect: Dialect) -> list[Chat]:
-    chat: list[Chat] = []
-    used_ids: set[str] = set()
-    for assistant, following in _rounds(messages):
-        chat += _round(assistant, following, dialect, used_ids)
-    # Providers want the user to speak first, and read a last assistant message as words to complete.
-    if not chat or chat[0]["role"] == "assistant":
-        chat.insert(0, {"role": "user", "content": "Begin."})
-    if chat[-1]["role"] == "assistant":
-        chat.append({"role": "user", "content": "Continue."})
-    if system.strip():
-        chat.insert(0, {"role": "system", "content": system})
-    if dialect.claude:
-        _mark_breakpoints(chat)
-    return chat
+class _Mark(NamedTuple):
+    """How much of each list in a transcript the rounds so far take up."""
+
+    messages: int
+    items: int
+    ids: int
+    digest: bytes
+    # Whether this round has calls, and the turn that it is part of began without thinking.
+    open_without_thinking: bool
+    in_turn: bool
 
 
-def _rounds(messages: Sequence[pb.Message]) -> Iterator[tuple[pb.Message, list[pb.Message]]]:
-    """Each assistant message, with all that follows it up to the next."""
-    assistant = pb.Message()
-    following: list[pb.Message] = []
-    for message in messages:
-        if message.role == pb.ROLE_ASSISTANT:
-            yield assistant, following
-            assistant, following = message, []
-        else:
-            following.append(message)
-    yield assistant, following
+@dataclass
+class Transcript:
+    """One conversation, encoded for one model."""
+
+    # The provider's messages, each as JSON.
+    items: list[bytes] = field(default_factory=list)
+    # The call ids in `items`, in order.
+    call_ids: dict[str, None] = field(default_factory=dict)
+    # The notices that the user has had, so that each is given once in a conversation.
+    told: set[str] = field(default_factory=set)
+    _dialect: Dialect | None = None
+    _messages: list[pb.Message] = field(default_factory=list)
+    _marks: list[_Mark] = field(default_factory=list)
+    # What the provider has refused, and the number of messages from which it is therefore left out.
+    _withheld: dict[Withheld, int] = field(default_factory=dict)
+
+    @property
+    def digest(self) -> str:
+        """Stands for the system prompt, the tools and the items. It is empty unless thinking is bound."""
+        return self._marks[-1].digest.hex()
+
+    @property
+    def turn_lacks_thinking(self) -> bool:
+        """Whether the model is in the middle of a turn that began without thinking."""
+        return self._marks[-1].open_without_thinking
+
+    @property
+    def request_ends(self) -> list[int]:
+        """The positions of the last item of the previous request, and of this one."""
+        return sorted({mark.items - 1 for mark in self._marks[-2:]})
+
+    async def update(
+        self, messages: Sequence[pb.Message], dialect: Dialect, convert: Callable[[Round], list[Json]]
+    ) -> list[str]:
+        """Brings the items up to date, and returns notices of what was left out."""
+        messages = list(messages)
+        self._rewind(messages, dialect)
+        new = messages[self._marks[-1].messages if self._marks else 0 :]
+        if any(block.HasField("image") for message in new for block in message.content):
+            return await anyio.to_thread.run_sync(self._extend, dialect, convert)  # Scaling is slow.
+        return self._extend(dialect, convert)
+
+    def withhold(self, what: Withheld) -> bool:
+        """Leaves this out of the messages so far. Returns False if there is nothing more to leave out."""
+        kind = "image" if what == "images" else "reasoning"
+        fresh = self._messages[self._withheld.get(what, 0) :]
+        if not any(block.HasField(kind) for message in fresh for block in message.content):
+            return False
+        self._withheld[what], self._dialect = len(self._messages), None
+        return True
+
+    def _rewind(self, messages: list[pb.Message], dialect: Dialect) -> None:
+        """Forgets the rounds that are no longer as they were."""
+        old = self._messages
+        # Comparing the lists is quick, since two items that are the same object are not looked into.
+        same = len(old)
+        if messages[:same] != old:
+            pairs = enumerate(zip(old, messages, strict=False))
+            same = next(
+                (at for at, (one, other) in pairs if one is not other and one != other), len(messages)
+            )
+        self._withheld = {what: min(count, same) for what, count in self._withheld.items()}
+        if dialect != self._dialect:
+            self._marks.clear()
+        while self._marks and (end := self._marks[-1].messages) >= same:
+            if end == same and (end == len(messages) or messages[end].role == pb.ROLE_ASSISTANT):
+                break
+            self._marks.pop()
+        items, ids = (self._marks[-1].items, self._marks[-1].ids) if self._marks else (0, 0)
+        del self.items[items:]
+        while len(self.call_ids) > ids:
+            self.call_ids.popitem()
+        self._messages, self._dialect = messages, dialect
+
+    def _extend(self, dialect: Dialect, convert: Callable[[Round], list[Json]]) -> list[str]:
+        notices: list[str] = []
+        messages = self._messages
+        head = hashlib.sha256(dialect.bound_to).digest() if dialect.bound_to else b""
+        while not self._marks or self._marks[-1].messages < len(messages):
+            last = self._marks[-1] if self._marks else _Mark(0, 0, 0, head, False, False)
+            start = last.messages
+            end = start + bool(self._marks)
+            while end < len(messages) and messages[end].role != pb.ROLE_ASSISTANT:
+                end += 1
+            wrote = end > start and messages[start].model == dialect.model
+            own = (
+                wrote and start >= self._withheld.get("thinking", 0) and _holds(messages[start], last.digest)
+            )
+            refused = "this model refused it" if start < self._withheld.get("images", 0) else ""
+            made = RoundMaker(
+                own=own,
+                no_images=refused if dialect.images else "this model does not take images",
+                id_pattern=dialect.ids or (_ANY_ID if wrote else PORTABLE_ID),
+                used_ids=self.call_ids,
+                notice=notices.append,
+            ).make(messages[start:end])
+            items = [encode(item) for item in convert(made)]
+            self.items += items
+            digest = head and hashlib.sha256(b"".join([last.digest, *items])).digest()
+            lacks = last.open_without_thinking if last.in_turn else not made.thoughts
+            calling = bool(made.calls)
+            self._marks.append(
+                _Mark(end, len(self.items), len(self.call_ids), digest, calling and lacks, calling)
+            )
+        return notices
 
 
-def _round(
-    assistant: pb.Message, following: list[pb.Message], dialect: Dialect, used: set[str]
-) -> list[Chat]:
-    """Every call is followed at once by one result. A result that answers no call is told by the user."""
-    own = assistant.model == dialect.model
-    calls, results, images = [], [], []
-    for call in tool_calls(assistant):
-        answers = (n for n, m in enumerate(following) if m.role == pb.ROLE_TOOL and m.tool_call_id == call.id)
-        if (position := next(answers, None)) is not None:
-            result = following.pop(position)
-            parts = _parts(result.content, dialect)
-            if result.is_error:  # The chat format has no field for it.
-                parts.insert(0, _text("Error:"))
-        elif assistant.stop_reason in _UNFINISHED:
-            continue
-        else:
-            parts = [_text(_NO_RESULT)]
-        if not dialect.images_in_results and (shown := [p for p in parts if p["type"] != "text"]):
-            images += [_text(f"Images from the {call.name} call:"), *shown]
-            parts = [p if p["type"] == "text" else _text("[An image, which follows.]") for p in parts]
-        calls.append(_call(call, own, dialect, used))
-        content = _content(parts) or "(no output)"
-        results.append({"role": "tool", "tool_call_id": calls[-1]["id"], "content": content})
-
-    chat = []
-    text = "".join(block.text for block in assistant.content)
-    if calls or text.strip():
-        said: Chat = {"role": "assistant", "content": text if text.strip() else None}
-        if calls:
-            said["tool_calls"] = calls
-        chat = [said | _reasoning(assistant, dialect) if own else said, *results]
-    for parts in [images, *(_parts(message.content, dialect) for message in following)]:
-        if parts:
-            chat.append({"role": "user", "content": _content(parts)})
-    return chat
+def _holds(reply: pb.Message, digest: bytes) -> bool:
+    """Whether what comes before the reply is still what the model saw when it wrote it."""
+    stored = (block.reasoning.provider_data for block in reply.content if block.HasField("reasoning"))
+    return not digest or any(provider_data.read(data).get("prefix") == digest.hex() for data in stored)
 
 
-def _call(call: pb.ToolCall, own: bool, dialect: Dialect, used: set[str]) -> Chat:
-    call_id = call.id
-    # Some models read meaning into the ids that they wrote; Claude takes only plain ones.
-    usable = (own and not dialect.claude) or _PORTABLE_ID.fullmatch(call_id)
-    if not call_id or call_id in used or not usable:
-        # The same on every turn, or the prompt cache would miss.
-        call_id = hashlib.sha256(f"{len(used)} {call_id}".encode()).hexdigest()[:9]
-    used.add(call_id)
-    function = {
-        "name": re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed",
-        "arguments": call.arguments if is_object(call.arguments) else "{}",
-    }
-    extras = provider_data.read(call.provider_data, provider_data.CALL_FIELDS) if own else {}
-    return {"id": call_id, "type": "function", "function": function} | extras
+class Transcripts:
+    """The transcripts that were used last."""
 
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, str], Transcript] = {}
 
-def is_object(arguments: str) -> bool:
-    try:
-        return isinstance(parse_json(arguments), dict)
-    except ValueError:
-        return False
-
-
-def _reasoning(assistant: pb.Message, dialect: Dialect) -> Chat:
-    fields: Chat = {}
-    for block in assistant.content:
-        if not block.HasField("reasoning"):
-            continue
-        text = block.reasoning.text
-        data = provider_data.read(block.reasoning.provider_data, provider_data.REASONING_FIELDS)
-        if signature := data.pop("signature", None):
-            thought = {"type": "thinking", "thinking": text, "signature": signature}
-            fields.setdefault("thinking_blocks", []).append(thought)
-        elif redacted := data.pop("redacted", None):
-            fields.setdefault("thinking_blocks", []).append({"type": "redacted_thinking", "data": redacted})
-        elif text and not dialect.claude:
-            fields["reasoning_content"] = fields.get("reasoning_content", "") + text
-        if signatures := data.pop("thought_signatures", None):
-            fields["provider_specific_fields"] = {"thought_signatures": signatures}
-        fields |= data
-    return fields
-
-
-def _parts(content: Sequence[pb.Content], dialect: Dialect) -> list[Chat]:
-    return [
-        _image(block.image, dialect) if block.HasField("image") else _text(block.text)
-        for block in content
-        if block.text.strip() or block.HasField("image")
-    ]
-
-
-def _text(text: str) -> Chat:
-    return {"type": "text", "text": text}
-
-
-def _image(image: pb.Image, dialect: Dialect) -> Chat:
-    if not dialect.images:
-        return _text("[An image was left out: this model does not take images.]")
-    if image.mime_type not in _IMAGE_TYPES or not image.data:
-        return _text("[An image was left out: it is not a PNG, JPEG, GIF or WebP.]")
-    url = f"data:{image.mime_type};base64,{base64.b64encode(image.data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _content(parts: list[Chat]) -> str | list[Chat]:
-    """Plain text where that will do, since some servers take nothing else."""
-    return "\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
-
-
-def _mark_breakpoints(chat: list[Chat]) -> None:
-    """The system prompt, this request's end, and the last one's, which a long turn would put out of reach."""
-    replies = [n for n, message in enumerate(chat) if message["role"] == "assistant"]
-    marked = {len(chat) - 1, *(n - 1 for n in replies[-1:])}
-    if chat[0]["role"] == "system":
-        marked.add(0)
-    for message in (chat[n] for n in marked):
-        if message["role"] != "tool" and isinstance(message["content"], str):
-            message["content"] = [_text(message["content"])]
-        holder = message if message["role"] == "tool" else message["content"][-1]
-        holder["cache_control"] = {"type": "ephemeral"}
+    @contextmanager
+    def borrow(self, session_id: str, model: str) -> Iterator[Transcript]:
+        """Lends a transcript to one call. A second call at the same time gets a new one."""
+        transcript = self._kept.pop((session_id, model), None) or Transcript()
+        try:
+            yield transcript
+        finally:
+            self._kept[session_id, model] = transcript
+            if len(self._kept) > _KEPT_TRANSCRIPTS:
+                del self._kept[next(iter(self._kept))]

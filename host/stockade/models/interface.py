@@ -44,6 +44,7 @@ class Turn(Protocol):
 class Request:
     model: str
     system: str
+    # A message must not be changed once it has been sent, because its encoded form is kept.
     messages: Sequence[pb.Message]
     tools: Sequence[pb.ToolSpec] = ()
     settings: pb.ModelCallSettings = field(default_factory=pb.ModelCallSettings)
@@ -62,12 +63,17 @@ class Watcher:
 
     # Unless this is true, `headers`, `payload` and `response` are not called.
     wants_transport: bool = False
+    # False skips `payload` alone, which spares parsing the whole conversation for each request.
+    wants_payload: bool = True
 
     def delta(self, delta: pb.Delta) -> None:
         """A piece of the reply arrived."""
 
     def retrying(self, attempt: int, seconds: float, reason: str) -> None:
         """What streamed so far is discarded, and retry number `attempt` starts after `seconds`."""
+
+    def notice(self, text: str) -> None:
+        """Something was left out of the request, and the user should know."""
 
     async def headers(self, headers: dict[str, str]) -> dict[str, str]:
         """Returns the headers to send. Those that carry a key or steer the request are not offered."""

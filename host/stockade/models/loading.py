@@ -1,67 +1,82 @@
-"""Imports litellm, which takes seconds, in a thread that never delays the loop or the exit."""
+"""Imports the heavy parts of this package by name, in threads that delay neither the loop nor the exit."""
 
 import asyncio
 import atexit
-import gc
 import os
 import sys
 import threading
 from concurrent.futures import Future
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 from stockade.models.interface import ModelError
 
-_ENVIRONMENT = {
+# Each of these modules has a class named `CLIENT`.
+CLIENTS = {
+    "anthropic": "stockade.models.clients.anthropic",
+    "chat": "stockade.models.clients.openai_chat",
+    "responses": "stockade.models.clients.openai_responses",
+    "gemini": "stockade.models.clients.gemini",
+    "ollama": "stockade.models.clients.ollama",
+    "litellm": "stockade.models.clients.litellm",
+}
+_LITELLM_ENVIRONMENT = {
     # In any other mode litellm loads a .env, which could point the user's key at another server.
     "LITELLM_MODE": "PRODUCTION",
-    # Bundled price list, header list and tokenizers, in place of downloads.
+    # litellm uses its bundled price list, header list and tokenizers, in place of downloads.
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "true",
-    # Its native client would go round our transport.
+    # litellm's native client and OpenAI's SDK would each go round the HTTP client that a call is given.
     "LITELLM_RUST": "0",
+    "EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER": "true",
 }
 
 
 @cache
-def start() -> Future[None]:
-    os.environ.update(_ENVIRONMENT)
-    done: Future[None] = Future()
-    done.set_running_or_notify_cancel()  # So that one cancelled waiter cannot cancel it for the rest.
-    thread = threading.Thread(target=_load, args=(done,), name="import litellm", daemon=True)
+def start(client: str) -> Future[ModuleType]:
+    """Begins to import a client, once."""
+    if client == "litellm":
+        os.environ.update(_LITELLM_ENVIRONMENT)
+    done: Future[ModuleType] = Future()
+    done.set_running_or_notify_cancel()  # Otherwise one cancelled waiter would cancel it for the rest.
+    thread = threading.Thread(target=_load, args=(client, done), name=f"import {client}", daemon=True)
     thread.start()
     atexit.register(_stop, thread)
     return done
 
 
-async def finish() -> None:
-    """After this, importing `stockade.models.backend` costs nothing."""
-    done = start()
+async def finish(client: str) -> ModuleType:
+    done = start(client)
     try:
-        if not done.done():
-            await asyncio.wrap_future(done)
-        done.result()
+        return done.result() if done.done() else await asyncio.wrap_future(done)
     except Exception as error:
-        raise ModelError(f"litellm did not load: {error!r}. Install stockade again.") from error
+        raise ModelError(f"The {client} client did not load: {error!r}. Install stockade again.") from error
 
 
-def _load(done: Future[None]) -> None:
-    # The import makes a great many lasting objects, which the collector would walk again and again.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000, *thresholds[1:])
+@cache
+def import_httpx() -> ModuleType:
+    """Imports httpx without its command line, which would bring in rich and click and double the time."""
+    hidden = sys.modules.setdefault("httpx._main", None) is None  # type: ignore[arg-type]
     try:
-        import_module("stockade.models.backend")
-        gc.freeze()
-        done.set_result(None)
+        return import_module("httpx")
+    finally:
+        if hidden:
+            sys.modules.pop("httpx._main", None)
+
+
+def _load(client: str, done: Future[ModuleType]) -> None:
+    try:
+        import_httpx()
+        import_module("httpcore")  # httpx would import it on the event loop, at the first request.
+        done.set_result(import_module(CLIENTS[client]))
     except Exception as error:
         done.set_exception(error)
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _stop(thread: threading.Thread) -> None:
-    """Ends the thread at its next import: one that is killed inside native code can abort the process."""
+    """Ends the thread at its next import, since one that is killed in native code can abort the process."""
 
     class Interrupter:
         def find_spec(self, *_: object, **__: object) -> None:

@@ -1,4 +1,4 @@
-"""The well-known providers and their keys, which are needed before litellm has loaded."""
+"""The well-known providers, with their keys and default models."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,8 +16,8 @@ class Provider(NamedTuple):
 # In order of preference.
 WELL_KNOWN = {
     "anthropic": Provider(("ANTHROPIC_API_KEY",), "claude-sonnet-5-5"),
-    "openai": Provider(("OPENAI_API_KEY",), "gpt-5.5"),
-    "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-pro-latest"),
+    "openai": Provider(("OPENAI_API_KEY",), "gpt-6.2-sol"),
+    "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-4-hydrogen"),
     "openrouter": Provider(("OPENROUTER_API_KEY",), "deepseek/deepseek-v4-pro"),
     "deepseek": Provider(("DEEPSEEK_API_KEY",), "deepseek-v4-pro"),
     "xai": Provider(("XAI_API_KEY",), "grok-4.7"),

@@ -2,10 +2,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stockade.base.content import text_block, to_json
-from stockade.models.history import Dialect, chat_messages
 from stockade_protocol import pb
 from support.model_calls import READ, ask, assistant, results, user
 from support.model_server import ModelServer
+from support.pictures import PNG
 
 ids = st.sampled_from(["", "a", "b", "functions.read:0", "x" * 90])
 calls = st.builds(
@@ -16,7 +16,9 @@ calls = st.builds(
 )
 texts = st.sampled_from(["", " \n", "Words"]).map(text_block)
 images = st.builds(
-    pb.Image, mime_type=st.sampled_from(["image/png", "image/bmp"]), data=st.sampled_from([b"", b"pixels"])
+    pb.Image,
+    mime_type=st.sampled_from(["image/png", "image/bmp"]),
+    data=st.sampled_from([b"", b"pixels", PNG]),
 )
 shown = st.lists(texts | st.builds(pb.Content, image=images), max_size=2)
 thoughts = st.builds(
@@ -57,27 +59,31 @@ async def test_any_history_makes_a_request_that_the_provider_accepts(wire):
     assert len(server.requests) == len(histories)
 
 
-def test_a_call_with_no_result_is_said_to_be_interrupted_unless_it_was_never_finished():
-    def sent(stop_reason):
-        history = [user("Go"), assistant("I will", tool_call("a"), stop_reason=stop_reason), user("And?")]
-        return chat_messages("", history, Dialect("m"))
-
-    assert "interrupted" in sent(pb.STOP_REASON_TOOL_USE)[2]["content"]
-    assert [message["content"] for message in sent(pb.STOP_REASON_ABORTED)] == ["Go", "I will", "And?"]
+async def sent(*history):
+    with ModelServer("Fine.") as server:
+        await ask(server, *history, system="")
+    return server.requests[0].body["messages"]
 
 
-def test_a_result_moves_up_to_its_call_and_says_whether_it_is_an_error():
+async def test_a_call_with_no_result_is_said_to_be_interrupted_unless_it_was_never_finished():
+    def ending(stop_reason):
+        return sent(user("Go"), assistant("I will", tool_call("a"), stop_reason=stop_reason), user("And?"))
+
+    assert "interrupted" in (await ending(pb.STOP_REASON_TOOL_USE))[2]["content"]
+    assert [m["content"] for m in await ending(pb.STOP_REASON_ABORTED)] == ["Go", "I will", "And?"]
+
+
+async def test_a_result_moves_up_to_its_call_and_says_whether_it_is_an_error():
     reply = assistant(tool_call("a"))
     [result] = results(reply, "No such file.")
     result.is_error = True
-    chat = chat_messages("", [user("Go"), reply, user("Wait"), result], Dialect("m"))
+    chat = await sent(user("Go"), reply, user("Wait"), result)
     assert [message["content"] for message in chat[2:]] == ["Error:\nNo such file.", "Wait"]
 
 
-def test_provider_data_cannot_add_fields_of_its_own_to_a_request():
+async def test_provider_data_cannot_add_fields_of_its_own_to_a_request():
     data = to_json({"version": 1, "role": "system", "function": "other"})
-    reply = assistant(
-        pb.Content(reasoning=pb.Reasoning(provider_data=data)), tool_call("a", provider_data=data), model="m"
-    )
-    said = chat_messages("", [user("Go"), reply], Dialect("m"))[1]
+    thought = pb.Content(reasoning=pb.Reasoning(provider_data=data))
+    reply = assistant(thought, tool_call("a", provider_data=data), model="openai/gpt-4.1")
+    said = (await sent(user("Go"), reply))[1]
     assert (said["role"], said["tool_calls"][0]["function"]["name"]) == ("assistant", "read")

@@ -12,11 +12,12 @@ import os, sys, time, anyio
 from stockade.base.settings import Settings
 from stockade.base.content import text_block
 from stockade.base.errors import StockadeError
+from stockade.config.team import read_ceiling
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
 
 assert "litellm" not in sys.modules
-models = Models(Settings(), os.environ.get)
+models = Models(Settings(), os.environ.get, read_ceiling())
 
 async def ask(*names):
     for name in names:
@@ -49,15 +50,16 @@ def test_litellm_prints_nothing_contacts_nothing_else_and_reads_no_dotenv(tmp_pa
     (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
     uncounted = Reply("Hi", usage=None)
     with (
-        ModelServer(Status(400), uncounted, name="llama-3-local") as openai,
+        ModelServer(Status(400), uncounted) as other,
         ModelServer(Cut(), "Hi", wire="anthropic") as anthropic,
     ):
         code = f"""{LOOPBACK_ONLY}
-anyio.run(ask, "no/such", {openai.model!r}, {openai.model!r}, {anthropic.model!r})
+anyio.run(ask, "no/such", "cerebras/llama-3-local", "cerebras/llama-3-local", {anthropic.model!r})
 print(os.getenv("FROM_DOTENV"))
 """
         env = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM_")}
-        process = start(code, cwd=tmp_path, env=env | openai.env | anthropic.env | {"LITELLM_MODE": "DEV"})
+        env |= {"CEREBRAS_API_BASE": other.url, "CEREBRAS_API_KEY": other.key}
+        process = start(code, cwd=tmp_path, env=env | anthropic.env | {"LITELLM_MODE": "DEV"})
         assert process.communicate() == ("UsageError\nModelError\nHi\nHi\nNone\n", "")
     assert process.returncode == 0
 
@@ -79,7 +81,7 @@ class Stall:
 
 sys.meta_path.insert(0, Stall())
 try:
-    anyio.run(models.info, "openai/gpt-4.1")
+    anyio.run(ask, "cerebras/some-model")
 except KeyboardInterrupt:
     sys.exit(130)
 """)
@@ -93,7 +95,7 @@ def test_exit_ends_the_import():
     process = start("""
 import atexit
 atexit.register(lambda: print("litellm.main" in sys.modules))
-models.preload()
+models.preload("cerebras/some-model")
 while "litellm" not in sys.modules:
     time.sleep(0.01)
 """)

@@ -6,14 +6,16 @@ import pytest
 
 from stockade.base.content import text_of, tool_calls
 from stockade.base.settings import Settings
+from stockade.config.team import read_ceiling
 from stockade.models import Models, default_model
 from stockade.policy.model_providers import WELL_KNOWN
 from stockade_protocol import pb
 from support.model_calls import READ, Recorder, ask, assistant, results, user
 from support.model_server import Call, ModelServer, Reply, call
+from support.pictures import PNG
 
 streaming = pytest.mark.parametrize("stream", [True, False])
-IMAGE = pb.Content(image=pb.Image(mime_type="image/png", data=b"\x89PNG\r\n\x1a\n pixels"))
+IMAGE = pb.Content(image=pb.Image(mime_type="image/png", data=PNG))
 
 
 @streaming
@@ -201,7 +203,7 @@ async def test_structured_output_is_the_text_of_the_reply(name, stream):
 
 
 async def test_info_gives_what_the_price_list_knows_and_nothing_else():
-    async with aclosing(Models(Settings(), os.environ.get)) as models:
+    async with aclosing(Models(Settings(), os.environ.get, read_ceiling())) as models:
         known = await models.info("anthropic/claude-sonnet-4-5")
         assert (known.context_tokens, known.input_cost, known.images) == (200_000, 3e-6, True)
         assert await models.info("openai/home-made") == pb.ModelInfo(id="openai/home-made")
@@ -210,7 +212,7 @@ async def test_info_gives_what_the_price_list_knows_and_nothing_else():
 @pytest.mark.parametrize("provider", WELL_KNOWN)
 async def test_a_key_makes_its_providers_models_available_and_picks_a_listed_default(provider):
     key = {WELL_KNOWN[provider].variables[-1]: "decoy"}.get
-    async with aclosing(Models(Settings(), key)) as models:
+    async with aclosing(Models(Settings(), key, read_ceiling())) as models:
         available = [model.id for model in await models.available()]
     assert {model.split("/")[0] for model in available} == {provider}
     assert default_model(key) in available

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from stockade.base.content import text_block
 from stockade.base.errors import Refused
 from stockade.base.settings import Settings
+from stockade.config.team import read_ceiling
 from stockade.frontends.cli.root import command
 from stockade.models import Models, Request, Watcher
 from stockade_protocol import pb
@@ -131,7 +132,8 @@ async def test_a_denied_host_is_closed_to_bash_although_listed_and_nobody_is_ask
 
 async def generate(model):
     message = pb.Message(role=pb.ROLE_USER, content=[text_block("private")])
-    async with aclosing(Models(Settings(limits={"model_retries": 0}), lambda name: "decoy-key")) as models:
+    settings = Settings(limits={"model_retries": 0})
+    async with aclosing(Models(settings, lambda name: "decoy-key", read_ceiling())) as models:
         await models.generate(Request(model, "", [message]), pb.Message(), Watcher())
 
 
@@ -174,7 +176,7 @@ async def test_neither_a_proxy_nor_an_address_in_the_models_name_is_a_way_round(
     policy.machine(f"endpoints = ['http://llm.invalid', '{server.url}']")
     with pytest.raises(Exception, match="400"):
         await generate("openai/x")
-    assert server.seen == ["POST http://llm.invalid/v1/chat/completions"]
+    assert server.seen == ["GET http://llm.invalid/v1/models", "POST http://llm.invalid/v1/chat/completions"]
 
 
 WATCHER = """

@@ -34,7 +34,7 @@ WATCHED = """
 
 
 async def test_every_name_that_litellm_knows_is_built_in():
-    await loading.finish()
+    await loading.finish("litellm")
     import litellm
 
     assert [name for each in litellm.provider_list if not is_built_in(f"{(name := each.value)}/x")] == []

@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from stockade.base.errors import UsageError
-from stockade.policy.permitted_models import check_model
+from stockade.models.names import check_model
 from stockade_protocol import pb
 from support.model_server import Hang, Reply, call
 from support.obedient import do, obedient, refusal
