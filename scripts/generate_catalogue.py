@@ -74,8 +74,9 @@ def prices(entry: dict[str, Any]) -> str:
 
 def rows(listed: dict[str, dict[str, Any]]) -> Iterator[str]:
     for name, entry in sorted(listed.items()):
-        target = entry.get("alias_of", "")
-        entry = listed.get(target, entry)
+        # litellm gives the entry of an alias, such as claude-opus-latest, the names that it stands for.
+        target = next(iter(getattr(entry, "names", ())), name)
+        target = "" if target == name else target
         if entry.get("mode") in ("chat", "responses"):
             limits = (str(int(entry.get(key) or 0)) for key in ("max_input_tokens", "max_output_tokens"))
             taken = ",".join(levels(target or name, entry))

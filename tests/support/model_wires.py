@@ -266,7 +266,8 @@ class Anthropic:
         results = list(takewhile(lambda block: block["type"] == "tool_result", content))
         for block in results:
             inner = block.get("content") or []
-            yield Turn("tool", text_in(inner), self._images(inner), call_id=block["tool_use_id"])
+            text = "Error:\n" * block.get("is_error", False) + text_in(inner)
+            yield Turn("tool", text, self._images(inner), call_id=block["tool_use_id"])
         if not (rest := content[len(results) :]):
             return
         turn = Turn(message["role"], text_in(rest), self._images(rest))

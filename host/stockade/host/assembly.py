@@ -81,10 +81,10 @@ async def assemble(
     settings, project = await _settings(host, options, root, asker, notify)
     # The copy shares the host's probes of the runners, and obeys this project's settings.
     launcher = replace(host.launcher, settings=settings)
-    models = Models(settings, secrets.get)
-    stack.push_async_callback(models.aclose)
+    models = Models(settings, secrets.get, ceiling, host.connections)
+    users_model = settings.model or default_model(secrets.get) or ""
     if preload and model is None:
-        models.preload()
+        models.preload(users_model)
     workspace = Workspace(root, paths, settings, host.writable)
     store = SessionStore(host.database, workspace.root)
     session = _first_session(store, options, notify)
@@ -122,7 +122,7 @@ async def assemble(
         overflow=overflow,
         tools=await stack.enter_async_context(tools),
         tasks=await stack.enter_async_context(anyio.create_task_group()),
-        default_model=settings.model or default_model(secrets.get) or "",
+        default_model=users_model,
     )
     stack.callback(env.tasks.cancel_scope.cancel)
     agents = Agents(env, store, session)

@@ -1,7 +1,7 @@
 """What all the workbenches of one host have in common."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
 
 from stockade.base.events import EventStream
@@ -13,6 +13,7 @@ from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.config.team import read_ceiling
 from stockade.host.options import Options
+from stockade.models import Connections
 from stockade.packages.scope import Scope
 from stockade.policy.ceiling import Ceiling
 from stockade.sessions.database import Database
@@ -31,6 +32,7 @@ class Host:
     audit: AuditLog
     database: Database
     launcher: Launcher
+    connections: Connections
     # Shared, so that no workbench follows a link that another one's sandbox planted.
     writable: WritableFolders
     # The events of every workbench, for telemetry.
@@ -50,6 +52,7 @@ async def open_host(
     audit, settings = AuditLog(paths.audit, secrets.scrub), options.override(Scope.of_user(paths).settings)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(exporting(ceiling.layers, audit, events, secrets.scrub, warn))
+        connections = Connections(settings.network, ceiling.check_endpoint)
         yield Host(
             paths=paths,
             ceiling=ceiling,
@@ -57,6 +60,7 @@ async def open_host(
             audit=audit,
             database=stack.enter_context(closing(Database(paths.database))),
             launcher=Launcher(settings, ceiling),
+            connections=await stack.enter_async_context(aclosing(connections)),
             writable=WritableFolders(paths),
             events=events,
         )

@@ -48,10 +48,10 @@ class Models:
         self.provided: Provided | None = None
         self.retries = Retries()
 
-    def preload(self, model: str | None = None) -> None:
-        """Starts to import the client of a model, by default the user's, in the background."""
+    def preload(self, model: str) -> None:
+        """Starts to import the client of a model in the background."""
         with suppress(UsageError):
-            loading.start(find_route(model or self._settings.model or "", self._settings.thinking).client)
+            loading.start(find_route(model, self._settings.thinking).client)
 
     async def connect(self, model: str) -> None:
         """Does what it can before the first request: loads the client and opens a connection. Never fails."""
