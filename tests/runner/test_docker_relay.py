@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from stockade_runner.docker.attachment import Attachment
 from stockade_runner.docker.guest import frames
-from stockade_runner.docker.link import Link
+from stockade_runner.docker.link import ContainerLink
 
 
 @given(
@@ -41,7 +41,7 @@ def test_frames_survive_any_split(sent, size):
 async def test_a_breach_of_the_protocol_ends_the_link(data):
     ours, theirs = socket.socketpair()
     attachment = Attachment(SimpleNamespace(_sock=ours, _response=ours))
-    link = Link(attachment, {"GIVEN": Path("/absent")})
+    link = ContainerLink(attachment, {"GIVEN": Path("/absent")})
     with theirs, anyio.fail_after(60):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(

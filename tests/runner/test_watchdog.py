@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from stockade_runner.linux.supervisor import limits
-from stockade_runner.linux.supervisor.plan import Plan
+from stockade_runner.linux.supervisor.plan import LaunchPlan
 
 
 @pytest.mark.parametrize(("events", "longest"), [("populated 1", 60), ("populated 0", 0.5), (None, 0.5)])
@@ -15,7 +15,7 @@ def test_the_watchdog_rests_only_while_a_cgroup_holds_the_tree(tmp_path, monkeyp
     monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(limits.Cgroup, "create", lambda plan: events and limits.Cgroup(str(tmp_path)))
     tree = SimpleNamespace(members=lambda: [1], memory=lambda exact=True: size[0])
-    plan = Plan()
+    plan = LaunchPlan()
     plan.memory_bytes = 100
     watchdog = limits.Watchdog(plan)
 
@@ -30,4 +30,4 @@ def test_the_watchdog_rests_only_while_a_cgroup_holds_the_tree(tmp_path, monkeyp
 
 
 def test_a_launch_without_limits_is_never_looked_at():
-    assert limits.Watchdog(Plan()).milliseconds_left() is None
+    assert limits.Watchdog(LaunchPlan()).milliseconds_left() is None

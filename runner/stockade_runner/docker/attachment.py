@@ -11,12 +11,16 @@ import anyio.lowlevel
 
 from stockade_runner.interface import RunnerError
 
-_HEADER = struct.Struct("!B3xI")  # the stream, and the length of what follows
+# The engine puts the number of the stream and the length of the data before each piece of output.
+_HEADER = struct.Struct("!B3xI")
 _STDOUT = 1
 
 
 class Attachment:
-    """Uses the raw socket, because anyio cannot adopt a TLS connection that the docker SDK has made."""
+    """Sends to a container's standard input, and receives its standard output and error.
+
+    It uses the raw socket, because anyio cannot adopt a TLS connection that the docker SDK has made.
+    """
 
     def __init__(self, attached: Any) -> None:
         self._attached = attached
@@ -30,10 +34,11 @@ class Attachment:
         self._sending = anyio.Lock(fast_acquire=True)
         self._unsent = bytearray()
         self._buffer = bytearray()
-        self.errors = b""  # the end of its standard error
+        # This keeps the end of the container's standard error, to explain a failure.
+        self.errors = b""
 
     async def send(self, data: bytes) -> None:
-        """All of the data goes out in order even if this is cancelled, with whatever is sent next."""
+        """Sends data in order. If the call is cancelled, the rest is sent ahead of the next call's data."""
         self._unsent += data
         async with self._sending:
             while self._unsent:
@@ -46,7 +51,7 @@ class Attachment:
                     self._unsent.clear()  # the reader will find the stream closed
 
     async def receive(self) -> bytes:
-        """The next piece of standard output; empty at the end."""
+        """Returns the next piece of standard output, or nothing once the stream has ended."""
         while await self._fill(_HEADER.size):
             stream, length = _HEADER.unpack_from(self._buffer)
             end = _HEADER.size + length

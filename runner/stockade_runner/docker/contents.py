@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def code(source: Path, name: str, left_out: Container[Path]) -> bytes:
-    """A copy that root owns and anyone may read, which makes it read-only to the launch."""
+    """Returns an archive of the code, owned by root and readable by all, so the launch cannot change it."""
     data = BytesIO()
     with tarfile.open(fileobj=data, mode="w", format=tarfile.GNU_FORMAT) as archive:
         pending = [(source, name)]
@@ -17,7 +17,8 @@ def code(source: Path, name: str, left_out: Container[Path]) -> bytes:
             path, name = pending.pop()
             info = path.lstat()
             entry = tarfile.TarInfo(name)
-            entry.mtime = int(info.st_mtime)  # bytecode is valid only for a source of the same time
+            # Python uses cached bytecode only if the source still has the same modification time.
+            entry.mtime = int(info.st_mtime)
             entry.mode = 0o555 if info.st_mode & 0o111 else 0o444
             if stat.S_ISLNK(info.st_mode):
                 entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)

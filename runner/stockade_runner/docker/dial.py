@@ -19,8 +19,8 @@ _LONGEST_ADDRESS = 100
 _RETRY_SECONDS = 0.02
 
 
-class UnixStream(ByteStream):
-    """Raises OSError when it breaks. Close it only once nothing waits on it."""
+class DialledStream(ByteStream):
+    """A connected Unix socket that raises OSError when it breaks. Close it only when no task waits on it."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
@@ -50,7 +50,7 @@ class UnixStream(ByteStream):
         self._socket.close()
 
 
-async def dial(path: Path) -> UnixStream:
+async def dial(path: Path) -> DialledStream:
     with ExitStack() as undo, ExitStack() as scratch:
         connection = undo.enter_context(socket.socket(socket.AF_UNIX))
         connection.setblocking(False)
@@ -62,7 +62,8 @@ async def dial(path: Path) -> UnixStream:
             try:
                 connection.connect(str(path))
             except BlockingIOError:
-                await anyio.sleep(_RETRY_SECONDS)  # its backlog is full, and nothing signals room
+                # The listener's backlog is full. The kernel does not signal when it has room, so this polls.
+                await anyio.sleep(_RETRY_SECONDS)
             else:
                 undo.pop_all()
-                return UnixStream(connection)
+                return DialledStream(connection)

@@ -1,4 +1,4 @@
-"""The connection to the engine. Its errors become ours here."""
+"""Talks to the Docker engine, and translates its errors into the runner's."""
 
 import hashlib
 import os
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SANDBOX = "stockade.sandbox"  # on everything that ends with a sandbox
+# These are labels. The first is put on every container and volume that must be removed with its sandbox.
+SANDBOX = "stockade.sandbox"
 OWNER = "stockade.owner"
 NAME = "stockade.name"
 _UNSTARTED_SECONDS = 3600
@@ -35,7 +36,9 @@ class Gone(RunnerError):
 
 
 def owner() -> str:
-    """This process, and the place where its id has that meaning."""
+    """Returns a label for this process: its id, and a hash of the machine and namespace in which that id is
+    valid.
+    """
     namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
     place = hashlib.sha256(f"{socket.gethostname()} {namespace}".encode()).hexdigest()[:16]
     return f"{place}:{os.getpid()}"
@@ -73,6 +76,8 @@ def _translated() -> Iterator[None]:
 
 
 class Engine:
+    """A connection to the Docker engine, which is opened on first use."""
+
     def __init__(self) -> None:
         self._api: APIClient | None = None
 
@@ -120,12 +125,13 @@ class Engine:
 
 def _progress_line(event: dict[str, Any]) -> str:
     if "progress" in event:
-        return ""  # one for each few kilobytes
+        # The engine sends such an event for every few kilobytes, which is too many to show.
+        return ""
     return " ".join(str(event[key]).strip() for key in ("id", "status", "stream") if key in event)
 
 
 def remove_container(api: "APIClient", container: str) -> None:
-    """Returns when it is gone, whoever began to remove it."""
+    """Removes a container and waits until it is gone, even if its removal had already begun."""
     with suppress(Gone), _translated():
         try:
             with _translated():

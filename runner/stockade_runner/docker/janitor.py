@@ -1,7 +1,7 @@
-"""Removes a sandbox's containers when its owner dies.
+"""Removes a sandbox's containers when the host dies.
 
-A container ends itself when its standard input closes. This covers the two that would not: one that was
-created and not yet started, and one whose image is hostile.
+A container normally ends itself when its standard input closes. The janitor is a separate process for the two
+kinds that would not: one that was created but not yet started, and one whose image is hostile.
 """
 
 import subprocess
@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-# Until the owner dies it is a bare interpreter, blocked on a pipe.
+# The janitor imports nothing until the host dies and its pipe closes, so it costs little while it waits.
 _PROGRAM = """
 import sys
 sys.stdin.read()

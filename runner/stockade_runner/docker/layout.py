@@ -22,14 +22,19 @@ SHARED = ("read", "write")
 
 @dataclass(frozen=True)
 class Mount:
+    """One path that a container is given, or that is hidden from it."""
+
     kind: Kind
-    source: Path  # on this machine, free of symlinks
+    # This is the path on this machine, with its symlinks resolved.
+    source: Path
     target: Path
-    above: Path | None = None  # if a launch could swap it: the shared mount that it must be a part of
+    # This is set if a launch could replace the source with a symlink. It names the enclosing shared mount,
+    # and the guest checks that what was mounted really is a part of that.
+    above: Path | None = None
 
 
 def plan(launch: Launch) -> list[Mount]:
-    """Outer mounts come first."""
+    """Returns the mounts that a launch needs, with outer mounts before those inside them."""
     named: list[tuple[Kind, Path]] = [
         *(("read", path) for path in launch.read),
         *(("write", path) for path in launch.write),
@@ -40,10 +45,16 @@ def plan(launch: Launch) -> list[Mount]:
     # Grants add up: naming a part of a writable folder as readable takes nothing away.
     for path in sorted(rules):
         above = _enclosing(rules, path.parent)
-        if rules[path] == "read" and above and rules[above] == "write" and not _excepted(launch, above, path):
+        if (
+            rules[path] == "read"
+            and above
+            and rules[above] == "write"
+            and not _hidden_between(launch, above, path)
+        ):
             del rules[path]
         elif rules[path] == "code" and above and rules[above] in SHARED:
-            rules[path] = "read"  # it is in sight already, and needs only to be frozen
+            # The code is already visible through a shared folder, so it only needs to be made read-only.
+            rules[path] = "read"
     _protect(rules, launch)
     _pin(rules)
     mounts = []
@@ -72,6 +83,7 @@ def plan(launch: Launch) -> list[Mount]:
 
 
 def _protect(rules: dict[Path, Kind], launch: Launch) -> None:
+    """Adds rules for the launch's hidden and frozen paths."""
     hidden, frozen = (
         {path.resolve() for path in paths if os.path.exists(path)} for paths in (launch.hidden, launch.frozen)
     )
@@ -89,7 +101,10 @@ def _protect(rules: dict[Path, Kind], launch: Launch) -> None:
 
 
 def _pin(rules: dict[Path, Kind]) -> None:
-    """A mount point cannot be renamed, so each writable folder above a mount is mounted on itself."""
+    """Mounts each writable folder above a mount on itself.
+
+    A mount point cannot be renamed, so the launch cannot move a protected path by renaming its parent.
+    """
     for path in list(rules):
         for parent in path.parents:
             above = _enclosing(rules, parent)
@@ -101,8 +116,8 @@ def _enclosing(rules: dict[Path, Kind], path: Path) -> Path | None:
     return next((above for above in (path, *path.parents) if above in rules), None)
 
 
-def _excepted(launch: Launch, above: Path, path: Path) -> bool:
-    """Whether something between the two is hidden."""
+def _hidden_between(launch: Launch, above: Path, path: Path) -> bool:
+    """Returns whether a hidden path lies between the folder `above` and `path`."""
     hidden = (each.resolve() for each in launch.hidden)
     return any(path.is_relative_to(each) and each.is_relative_to(above) for each in hidden)
 
@@ -118,7 +133,11 @@ def _check_shareable(path: Path) -> None:
 
 
 def user(launch: Launch) -> tuple[int, int]:
-    """The host's user. Root lends no container its id, so then the owner of the shared folders."""
+    """Returns the user and group that the container runs as.
+
+    That is the host's user, unless the host is root: a container never runs as root, and gets the owner of
+    the shared folders.
+    """
     if os.getuid() != 0:
         return os.getuid(), os.getgid()
     found = {path: path.stat() for path in (*launch.write, *launch.read) if os.path.exists(path)}

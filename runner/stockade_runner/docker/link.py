@@ -1,4 +1,7 @@
-"""The host's end of the relay. The image may be hostile, so nothing that arrives is taken on trust."""
+"""The host's end of the connection to a container's first process, which is called the guest.
+
+The image may be hostile, so everything that arrives from the guest is checked.
+"""
 
 import json
 import re
@@ -15,14 +18,15 @@ import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, TaskGroup
 
 from stockade_runner.docker.attachment import Attachment
-from stockade_runner.docker.dial import UnixStream, dial
+from stockade_runner.docker.dial import DialledStream, dial
 from stockade_runner.docker.guest import frames
 from stockade_runner.interface import Exit, LaunchRefused, RunnerError
 from stockade_runner.launch import Platform
 
 _GUEST = "stockade_runner.docker.guest"
 _MODULES = ("frames", "relay", "filters", "connections", "names", "audit", "init")
-# The host sends nothing more until the guest says hello, so buffering loses nothing.
+# This program receives the guest's modules as one line of JSON, and runs them. Its buffered read cannot
+# swallow later data, because the host sends nothing more until the guest says hello.
 BOOTSTRAP = f"""
 import json, sys
 package = sys.modules["{_GUEST}"] = type(sys)("{_GUEST}")
@@ -44,8 +48,11 @@ def _guest() -> bytes:
     return json.dumps(modules).encode() + b"\n"
 
 
-class Channel(ByteReceiveStream):
-    """One stream of the relay. Neither end sends more than the other has room for."""
+class HostChannel(ByteReceiveStream):
+    """One stream that is carried over the link: the launch's output, or one of its connections.
+
+    Each end grants the other credit for the bytes that it has consumed, so neither buffers without limit.
+    """
 
     def __init__(self, number: int, send: Callable[[bytes], Awaitable[None]]) -> None:
         self._number, self._send = number, send
@@ -76,13 +83,15 @@ class Channel(ByteReceiveStream):
         self._changed = anyio.Event()
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
-        # Credit goes first: once data is taken, nothing may be cancelled.
+        # Credit is sent before data is taken from the queue, so that a cancellation cannot lose that data.
         if self._consumed >= frames.WINDOW // 4:
             count, self._consumed = self._consumed, 0
             self._unacknowledged -= count
             await self.signal(frames.CREDIT, b"%d" % count)
         elif not self._unread:
-            await self._send(b"")  # finishes a send of credit that was cancelled
+            # This flushes any credit whose sending was cancelled, without which the guest might wait for
+            # ever.
+            await self._send(b"")
         await anyio.lowlevel.checkpoint()
         while not self._unread:
             if self._ended:
@@ -115,11 +124,13 @@ class Channel(ByteReceiveStream):
         self.deliver(frames.EOF)
 
 
-class Link:
+class ContainerLink:
+    """Starts and stops the launch in one container, and carries its output and connections."""
+
     def __init__(self, attachment: Attachment, sockets: Mapping[str, Path]) -> None:
-        """`sockets` are the only places that the guest can have dialled, by name."""
+        """Takes in `sockets` the only sockets to which the guest may ask for a connection, by name."""
         self._attachment, self._sockets = attachment, sockets
-        self.output = Channel(frames.OUTPUT, attachment.send)
+        self.output = HostChannel(frames.OUTPUT, attachment.send)
         self._channels = {frames.OUTPUT: self.output}
         self._answers, self._answered = anyio.create_memory_object_stream[tuple[int, str]](2)
         self.exit = KILLED
@@ -128,7 +139,7 @@ class Link:
         self.ended = False
 
     async def greet(self) -> Platform | None:
-        """None if the guest did not come up."""
+        """Sends the guest its code, and returns the platform that it reports, or None if it did not start."""
         await self._attachment.send(_guest())
         kind, text = await self._answer()
         hello = _HELLO.fullmatch(text) if kind == frames.HELLO else None
@@ -156,7 +167,7 @@ class Link:
         return self._attachment.errors.decode(errors="replace").strip()
 
     async def serve(self, tasks: TaskGroup) -> None:
-        """Returns when the container ends, or breaks the protocol."""
+        """Handles the guest's frames until the container ends or breaks the protocol."""
         parser = frames.Parser(frames.CHUNK)
         try:
             with suppress(ValueError, anyio.WouldBlock, anyio.ClosedResourceError):
@@ -184,10 +195,11 @@ class Link:
             self.empty.set()
         elif kind == frames.OPEN:
             path = self._sockets.get(payload.decode())
-            # The guest counts a channel as closed a little before this end does.
+            # The limit here is twice the guest's, because the guest counts a channel as closed a little
+            # earlier.
             if path is None or number in self._channels or len(self._channels) > 2 * frames.CHANNELS:
                 raise ValueError("a connection that is not allowed")
-            self._channels[number] = Channel(number, self._attachment.send)
+            self._channels[number] = HostChannel(number, self._attachment.send)
             tasks.start_soon(self._connect, number, path)
         elif channel := self._channels.get(number):
             channel.deliver(kind, payload)
@@ -195,7 +207,7 @@ class Link:
     async def _connect(self, number: int, path: Path) -> None:
         channel = self._channels[number]
 
-        async def outward(stream: UnixStream) -> None:
+        async def outward(stream: DialledStream) -> None:
             with suppress(*_BROKEN):
                 async for data in channel:
                     await stream.send(data)

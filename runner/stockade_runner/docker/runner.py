@@ -35,6 +35,8 @@ with socket.create_server(("127.0.0.1", 0)) as server:
 
 
 class DockerRunner:
+    """Confines each launch in a container, after checking with real containers what the engine can do."""
+
     name = "docker"
 
     def __init__(self, oci_runtime: str | None = None) -> None:
@@ -43,7 +45,8 @@ class DockerRunner:
         self._info: dict[str, Any] | None = None
         self._platforms: dict[Image, Platform] = {}
         self._fetched: list[Image] = []
-        self._shared: Path | Finding | None = None  # a folder that the engine can mount, or why there is none
+        # Once probed, this holds a folder that the engine can mount, or the reason why there is none.
+        self._shared: Path | Finding | None = None
         self._sharing_known = False
         self._report: Report | None = None
         self._fetching, self._inspecting, self._probing = anyio.Lock(), anyio.Lock(), anyio.Lock()
@@ -54,7 +57,7 @@ class DockerRunner:
         await self._fetch(image, progress)
         async with self._inspecting:
             if image not in self._platforms:
-                self._platforms[image] = await self._try(Launch(argv=(), cwd=Path("/")), image, "")
+                self._platforms[image] = await self._run_probe(Launch(argv=(), cwd=Path("/")), image, "")
         return self._platforms[image]
 
     async def probe(self) -> Report:
@@ -139,7 +142,7 @@ class DockerRunner:
                 self._fetched.append(image)
 
     def _probe_image(self) -> Image:
-        """One that is there already, if its word can be taken."""
+        """Returns a trusted image that is already fetched, if there is one, to spare a download."""
         return next((image for image in self._fetched if image.trusted), _SMALL_IMAGE)
 
     async def _limits(self) -> Finding:
@@ -152,7 +155,7 @@ class DockerRunner:
 
     async def _sharing(self) -> Path | Finding:
         async with self._probing:
-            # Some virtual machines share the home folder alone.
+            # An engine in a virtual machine may see only the home folder, so a folder there is tried too.
             for parent in (Path(tempfile.gettempdir()), Path.home() / ".cache"):
                 if not isinstance(self._shared, Path) and parent.is_dir() and not self._sharing_known:
                     self._shared = await self._try_sharing(parent)
@@ -170,7 +173,7 @@ class DockerRunner:
             for path in (folder / "given", folder):
                 os.chown(path, uid, -1)
             try:
-                await self._try(
+                await self._run_probe(
                     replace(launch, write=(folder,), frozen=(folder / "given",)), image, _SHARING_PROBE
                 )
                 if (folder / "made").exists() and (folder / "made").stat().st_uid == uid:
@@ -179,8 +182,11 @@ class DockerRunner:
             except RunnerError as error:
                 return replace(_finding(error, ""), fix=_NOT_SHARED)
 
-    async def _try(self, launch: Launch, image: Image, script: str) -> Platform:
-        """Runs a script to its end. The guest refuses to, unless it finds itself confined."""
+    async def _run_probe(self, launch: Launch, image: Image, script: str) -> Platform:
+        """Runs a script in a container.
+
+        Success proves confinement too, because the guest checks that first.
+        """
         launch = replace(launch, argv=("python3", "-I", "-S", "-c", script))
         specification = Specification(launch, layout.plan(launch), layout.user(launch))
         async with self.open("probe") as sandbox:
@@ -195,8 +201,10 @@ class DockerRunner:
 
 @asynccontextmanager
 async def _task_group_apart() -> AsyncIterator[TaskGroup]:
-    """A sandbox may be opened by one task and closed by another, and must still relay while its caller is
-    being cancelled. A task group allows neither, so this one lives in a task of its own.
+    """Gives a task group that lives in a task of its own.
+
+    A sandbox may be opened by one task and closed by another, and must go on relaying while its caller is
+    being cancelled. An ordinary task group allows neither.
     """
     tasks, entered = anyio.create_task_group(), anyio.Event()
 

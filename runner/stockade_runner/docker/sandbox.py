@@ -1,7 +1,8 @@
-"""One container for each launch, since mounts cannot change once a container runs.
+"""Runs each launch in a container of its own, because mounts cannot change once a container runs.
 
-The containers of a sandbox share a volume, and join the network of the first. That one, the anchor, stays
-until the sandbox closes; each of the others is removed when its last process ends.
+The containers of a sandbox share a temporary volume, and join the network of the first one, which is called
+the anchor. The anchor stays until the sandbox closes. Each of the others is removed when its last process
+ends.
 """
 
 import tempfile
@@ -16,7 +17,7 @@ from anyio.abc import ByteReceiveStream, TaskGroup
 
 from stockade_runner.docker import engine
 from stockade_runner.docker.attachment import Attachment
-from stockade_runner.docker.link import Link
+from stockade_runner.docker.link import ContainerLink
 from stockade_runner.docker.specification import Specification
 from stockade_runner.interface import Exit, RunnerError
 from stockade_runner.launch import Image, Launch, Platform
@@ -37,7 +38,9 @@ class UnfitImage(RunnerError):
 
 
 class Container:
-    def __init__(self, client: engine.Engine, identity: str, link: Link, trusted: bool) -> None:
+    """The host's handle on one launch in a container."""
+
+    def __init__(self, client: engine.Engine, identity: str, link: ContainerLink, trusted: bool) -> None:
         self._engine, self.identity, self.link, self.trusted = client, identity, link, trusted
         self.removed = False
 
@@ -50,6 +53,10 @@ class Container:
         return self.link.exit
 
     async def stop(self) -> None:
+        """Ends the launch.
+
+        The guest of an untrusted image could lie about that, so its container is removed.
+        """
         if self.trusted:
             with anyio.move_on_after(_STOP_SECONDS, shield=True):
                 await self.link.stop()
@@ -74,6 +81,8 @@ class Container:
 
 
 class DockerSandbox:
+    """Starts the containers of one sandbox."""
+
     def __init__(
         self,
         client: engine.Engine,
@@ -82,7 +91,9 @@ class DockerSandbox:
         oci_runtime: str | None,
         admit: Callable[[Launch], Awaitable[tuple[Specification, Image, Path | None]]],
     ) -> None:
-        """`admit` checks a launch, and gives its image and a folder in which the engine sees new files."""
+        """Takes in `admit` a function that refuses a launch or returns what is needed to start it: its
+        specification, its image, and a folder of this machine that the engine can mount.
+        """
         self._engine, self._tasks, self._labels, self._oci_runtime = client, tasks, labels, oci_runtime
         self._admit = admit
         self._anchor: Container | None = None
@@ -109,15 +120,19 @@ class DockerSandbox:
     async def _start(
         self, specification: Specification, image: Image, shared: Path | None, beside: str | None
     ) -> tuple[Container, Platform]:
+        """Creates a container and starts the launch in it. If any step fails, the container is removed."""
         async with AsyncExitStack() as undo:
             with ExitStack() as scratch:
                 mask = Path("/dev/null")
                 if specification.hides_files:
                     mask = Path(scratch.enter_context(tempfile.TemporaryDirectory(dir=shared)), "hidden")
                     mask.touch(mode=0)
+                # Creation cannot be cancelled, or a container could exist that nothing here knows to remove.
                 with anyio.CancelScope(shield=True):
                     container = await self._create(specification, image, mask, beside)
                 undo.push_async_callback(container.remove)
+                # The volumes are filled while the guest still waits, so the launch never sees a part of its
+                # code.
                 await self._fill(container.identity, specification)
             platform = None
             with anyio.move_on_after(_ANSWER_SECONDS):
@@ -146,6 +161,7 @@ class DockerSandbox:
             with ExitStack() as undo:
                 undo.callback(engine.remove_container, api, identity)
                 streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+                # Attaching comes before starting, so that no output is missed and the container ends with us.
                 attachment = Attachment(api.attach_socket(identity, streams))
                 api.start(identity)
                 undo.pop_all()
@@ -158,7 +174,7 @@ class DockerSandbox:
                 raise UnfitImage(image, "it has no python3") from error
             raise
         launch = specification.launch
-        link = Link(attachment, {**launch.sockets, **({"": launch.proxy} if launch.proxy else {})})
+        link = ContainerLink(attachment, {**launch.sockets, **({"": launch.proxy} if launch.proxy else {})})
         container = Container(self._engine, identity, link, image.trusted)
         self._tasks.start_soon(self._serve, container)
         return container

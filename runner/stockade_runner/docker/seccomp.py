@@ -43,7 +43,7 @@ _ALLOWED = """
     bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt
     sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg
 """
-# Linux's numbers, whatever the host is.
+# These are Linux's numbers, written out because the host may run on another system.
 _EPERM, _ENOSYS = 1, 38
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET, _TYPE_MASK = 1, 5, 0xF
@@ -71,7 +71,8 @@ def profile() -> str:
         _allow("openat", (3, _SET_USER_ID, 0)),
         _allow("open", (1, _CREATING, 0)),
         _allow("openat", (2, _CREATING, 0)),
-        # Their flags are out of a filter's sight. ENOSYS sends libc back to the older calls.
+        # These calls take their flags in memory, where a filter cannot see them. ENOSYS makes libc use the
+        # older calls.
         {"names": ["clone3", "openat2"], "action": "SCMP_ACT_ERRNO", "errnoRet": _ENOSYS},
         *(_allow("socket", (0, int32, family)) for family in (_INET, _INET6)),
         _allow("socket", (0, int32, _NETLINK), (2, int32, 0)),
@@ -80,7 +81,8 @@ def profile() -> str:
             _allow("socket socketpair", (0, int32, _UNIX), (1, _TYPE_MASK, kind))
             for kind in (_STREAM, _SEQPACKET)
         ),
-        # A process may slow or limit itself, but not the one that ends the container.
+        # A process may slow or limit only itself, so that it cannot stall the guest, which ends the
+        # container.
         _allow("prlimit64 sched_setparam sched_setscheduler sched_setattr", (0, int32, 0)),
         _allow("setpriority", (0, int32, 0), (1, int32, 0)),
         _allow("sched_setaffinity"),

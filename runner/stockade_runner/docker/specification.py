@@ -18,13 +18,15 @@ from stockade_runner.launch import Launch, Limits
 _TEMP = OURS / "tmp"
 _RUN = OURS / "run"
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-# Room for the first process, so that the ceilings are the launch's own.
+# This much memory is added for the guest, so that the launch gets the whole of its limit.
 _INIT_BYTES = 16 << 20
 _ACCESS = {"private": "write", "code": "read"}
 
 
 @dataclass(frozen=True)
 class Specification:
+    """Describes the container for one launch: its configuration, its volumes' content and its process."""
+
     launch: Launch
     mounts: list[Mount]
     user: tuple[int, int]
@@ -35,7 +37,10 @@ class Specification:
 
     @property
     def _attached(self) -> list[Mount]:
-        """A hidden part of `code` needs no mount: it is not copied."""
+        """The mounts that the engine must make.
+
+        A hidden part of `code` needs none, as it is never copied in.
+        """
         return [mount for mount in self.mounts if mount.kind != "hidden" or self._outer(mount) != "code"]
 
     def _outer(self, inner: Mount) -> str | None:
@@ -52,8 +57,10 @@ class Specification:
         runtime: str | None,
         mask: Path,
     ) -> dict[str, Any]:
-        """`temp` names the sandbox's temporary volume, `beside` a container whose loopback to join, and
-        `mask` an unreadable file.
+        """Returns the configuration from which the engine creates the container.
+
+        `temp` names the sandbox's temporary volume, and `beside` a container whose network to join. `mask` is
+        an unreadable file, which is mounted over each hidden file.
         """
         driver = {
             "Name": "local",
@@ -65,7 +72,8 @@ class Specification:
         if Path("/tmp") in targets:
             pass
         elif any(target.is_relative_to("/tmp") for target in targets):
-            # No mount point may lie where another launch could swap it for a symlink.
+            # This launch gets a /tmp of its own. In the shared one, another launch could replace the mount
+            # point with a symlink.
             tmpfs["/tmp"] = "mode=1777,exec"
         else:
             mounts.append(_volume(Path("/tmp"), temp))
@@ -104,7 +112,8 @@ class Specification:
                 "ReadonlyRootfs": True,
                 "CapDrop": ["ALL"],
                 "SecurityOpt": ["no-new-privileges", f"seccomp={seccomp.profile()}"],
-                "LogConfig": {"Type": "none"},  # the relay carries conversations
+                # The container's output carries the user's conversations, so the engine must not log it.
+                "LogConfig": {"Type": "none"},
                 "Memory": memory,
                 "MemorySwap": memory,
                 "PidsLimit": limits.processes + 1 if limits.processes else None,
@@ -114,11 +123,14 @@ class Specification:
         }
 
     def _code_volume(self, mount: Mount) -> Path:
-        """A volume is a folder, so a single file gets one in place of its parent."""
+        """Returns where to mount the volume for some code.
+
+        A volume is a folder, so for a single file it takes the place of the file's parent.
+        """
         return mount.target if mount.source.is_dir() else mount.target.parent
 
     def archives(self) -> list[tuple[Path, bytes]]:
-        """What to unpack where, once the container runs."""
+        """Returns each archive to unpack in the running container, with the folder to unpack it in."""
         others = {mount.source for mount in self.mounts}
         archives = []
         for index, mount in enumerate(self._attached):
@@ -132,6 +144,7 @@ class Specification:
         return archives
 
     def process(self) -> dict[str, Any]:
+        """Returns what the guest needs in order to check the container and start the launch's program."""
         launch = self.launch
         shared = [mount for mount in self.mounts if mount.kind in SHARED]
         private = [_TEMP, _RUN, Path("/tmp"), Path("/dev/shm")]
@@ -154,7 +167,7 @@ class Specification:
         }
 
     def _names(self) -> dict[str, Any] | None:
-        """What the first process needs to judge files by name."""
+        """Returns the rules and the code with which the guest judges files by name, if it must."""
         launch = self.launch
         roots = {mount.target for mount in self.mounts if mount.kind in SHARED}
         if not roots or not (launch.hidden_names or launch.frozen_names):
@@ -182,7 +195,7 @@ def _supervisor() -> dict[str, str]:
 
 
 def _volume(target: Path, name: str = "", **options: object) -> dict[str, Any]:
-    """Without a name, it is removed with the container."""
+    """Describes a volume's mount. A volume without a name is removed with its container."""
     return {
         "Type": "volume",
         "Source": name,
@@ -198,7 +211,11 @@ def _bind(source: Path, target: Path, writable: bool) -> dict[str, Any]:
 
 
 def _private_volume(folder: Path) -> str:
-    """The folder holds a random mark, so that one made anew, or on another machine, gets an empty volume."""
+    """Returns the name of the volume that stands in for a private folder.
+
+    The name depends on a random mark that is kept in the folder. A folder that was deleted and made again, or
+    one with the same path on another machine, therefore gets an empty volume.
+    """
     mark = folder / ".stockade-volume"
     with suppress(FileExistsError):
         mark.symlink_to(secrets.token_hex(16))

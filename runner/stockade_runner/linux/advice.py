@@ -1,4 +1,4 @@
-"""The narrowest fix for each thing that a machine can lack."""
+"""Tells the user the narrowest way to fix each thing that a machine can lack."""
 
 import os
 import platform
@@ -33,7 +33,7 @@ def install(package: str) -> str:
 
 
 def user_namespaces(bwrap: str) -> str:
-    """Allows them to bubblewrap alone, and never to the whole machine."""
+    """Explains how to allow user namespaces to bubblewrap alone, never to the whole machine."""
     if _in_container():
         return "This container denies user namespaces. Use the landlock runner, or run stockade outside it."
     if not _apparmor_restricts():

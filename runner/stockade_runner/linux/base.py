@@ -14,14 +14,19 @@ from stockade_runner.interface import Ability, Finding, LaunchRefused, Report, R
 from stockade_runner.launch import Image, Launch, Platform
 from stockade_runner.linux import advice, seccomp, system, trial
 from stockade_runner.linux.sandbox import supervise
-from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT, Plan
-from stockade_runner.linux.view import View, above, view
+from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT, LaunchPlan
+from stockade_runner.linux.view import LaunchView, above, view
 
 _MACHINES = ("x86_64", "aarch64", "riscv64")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
 class LinuxRunner(ABC):
+    """Probes this machine and turns each launch into a plan for the supervisor to carry out.
+
+    All decisions are made here, in the host. A subclass says only how its mechanism confines files.
+    """
+
     name: str
 
     def __init__(self) -> None:
@@ -30,26 +35,27 @@ class LinuxRunner(ABC):
 
     @abstractmethod
     def _missing(self) -> Finding | None:
-        """What this machine lacks, if that shows without a launch."""
+        """Returns what this machine lacks, if that can be seen without starting anything."""
 
     @abstractmethod
     def _explain(self, ability: Ability, reason: str) -> Finding:
-        """Why a real launch fell short, and what to do."""
+        """Turns a failure of the trial launch into a reason and a fix for the user."""
 
     @abstractmethod
     def _detail(self) -> str: ...
 
     @abstractmethod
-    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.Filters: ...
+    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.SeccompPrograms: ...
 
     @abstractmethod
-    def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
-        """Fills in how the files are confined."""
+    def _lay_out(self, plan: LaunchPlan, files: LaunchView, temporary: str) -> None:
+        """Adds to the plan the mounts or rules that confine the launch's files."""
 
     def _supervisor_arguments(self) -> tuple[str, ...]:
         return ()
 
-    def _objection(self, launch: Launch, files: View) -> LaunchRefused | None:
+    def _refusal(self, launch: Launch, files: LaunchView) -> LaunchRefused | None:
+        """Returns a refusal if this runner cannot keep the promises for this launch."""
         return None
 
     async def probe(self) -> Report:
@@ -93,7 +99,7 @@ class LinuxRunner(ABC):
     async def check(self, launch: Launch) -> None:
         await self._require("confinement", 3)
         await self._require_for(launch)
-        if objection := self._objection(launch, await anyio.to_thread.run_sync(view, launch)):
+        if objection := self._refusal(launch, await anyio.to_thread.run_sync(view, launch)):
             raise objection
 
     async def _require_for(self, launch: Launch) -> None:
@@ -109,7 +115,7 @@ class LinuxRunner(ABC):
 
     @asynccontextmanager
     async def open(self, label: str) -> AsyncIterator[Sandbox]:
-        async def checked_plan(launch: Launch, temporary: str) -> Plan:
+        async def checked_plan(launch: Launch, temporary: str) -> LaunchPlan:
             await self._require_for(launch)
             return await self._plan(launch, temporary)
 
@@ -117,18 +123,18 @@ class LinuxRunner(ABC):
         async with supervise(checked_plan, *self._supervisor_arguments()) as sandbox:
             yield sandbox
 
-    async def _plan(self, launch: Launch, temporary: str) -> Plan:
+    async def _plan(self, launch: Launch, temporary: str) -> LaunchPlan:
         _validate(launch)
-        return await anyio.to_thread.run_sync(self._decide, launch, temporary)
+        return await anyio.to_thread.run_sync(self._build_plan, launch, temporary)
 
-    def _decide(self, launch: Launch, temporary: str) -> Plan:
+    def _build_plan(self, launch: Launch, temporary: str) -> LaunchPlan:
         files = view(launch)
-        if objection := self._objection(launch, files):
+        if objection := self._refusal(launch, files):
             raise objection
         judged: seccomp.Judged = "nothing"
         if files.shared and (launch.hidden_names or launch.frozen_names):
             judged = "changes" if launch.write else "opens"
-        plan, filters = Plan(), self._filters(judged)
+        plan, filters = LaunchPlan(), self._filters(judged)
         plan.argv, plan.cwd = [os.fspath(word) for word in launch.argv], os.path.realpath(launch.cwd)
         plan.memory_bytes, plan.processes = launch.limits.memory_bytes, launch.limits.processes
         plan.refused, plan.mediated, plan.calls = filters.refused, filters.mediated, filters.calls
@@ -139,7 +145,8 @@ class LinuxRunner(ABC):
         plan.env |= {name: os.fspath(value) for name, value in launch.env.items()}
         plan.env["PATH"] = ":".join((*map(str, launch.search), *system.SEARCH))
         plan.env["TMPDIR"] = plan.temporary
-        # No file is there. The keeper knows the name, so the real path can be of any length.
+        # The launch is given a path at which no file exists. The keeper recognises that path in `connect` and
+        # dials the real socket, whose own path may therefore be longer than a socket address allows.
         for index, (name, path) in enumerate(launch.sockets.items()):
             plan.env[name] = f"/run/stockade/{index}.sock"
             plan.sockets[plan.env[name]] = str(path)
@@ -149,12 +156,14 @@ class LinuxRunner(ABC):
         return plan
 
 
-def _judge_by_name(plan: Plan, launch: Launch, files: View) -> None:
+def _judge_by_name(plan: LaunchPlan, launch: Launch, files: LaunchView) -> None:
+    """Adds to the plan what the keeper needs in order to judge each file by its current name."""
     plan.shared, plan.rules = dict(files.shared), {**files.rules, plan.temporary: "write"}
     if not plan.shared.keys().isdisjoint(above(plan.temporary)):
         plan.shared[plan.temporary] = False
     plan.hidden_names, plan.frozen_names = list(launch.hidden_names), list(launch.frozen_names)
-    # A mount point holds its place only against calls made in its own namespace, and the keeper's are not.
+    # The kernel refuses to rename a mount point only for calls made in that mount's namespace. The keeper
+    # makes its calls from outside it, so it needs its own list of the paths that must stay in place.
     places = (*plan.rules, *plan.shared, *files.pins, *(target for _, target, _ in plan.mounts))
     plan.fixed = list({step for place in places for step in (place, *above(place))})
 

@@ -9,8 +9,8 @@ import stat
 from stockade_runner.interface import Ability, Finding
 from stockade_runner.linux import advice, seccomp, system
 from stockade_runner.linux.base import LinuxRunner
-from stockade_runner.linux.supervisor.plan import Plan
-from stockade_runner.linux.view import View, above
+from stockade_runner.linux.supervisor.plan import LaunchPlan
+from stockade_runner.linux.view import LaunchView, above
 
 _SHARED_MEMORY_BYTES = 1 << 30
 _STANDARD_LINKS = {
@@ -23,12 +23,17 @@ _STANDARD_LINKS = {
 
 
 def find_bwrap() -> str | None:
-    """Only in the system's folders: PATH can lead into a workspace, and this program runs unconfined."""
+    """Looks for bubblewrap in the system's folders only.
+
+    PATH can lead into a workspace, and the program that is found here runs unconfined.
+    """
     found = shutil.which("bwrap", path=":".join((*system.SEARCH, "/run/current-system/sw/bin")))
     return os.path.realpath(found) if found else None
 
 
 class BwrapRunner(LinuxRunner):
+    """Confines a launch in namespaces, with a root folder that holds only what was granted."""
+
     name = "bwrap"
 
     def __init__(self) -> None:
@@ -42,7 +47,7 @@ class BwrapRunner(LinuxRunner):
 
     def _explain(self, ability: Ability, reason: str) -> Finding:
         if reason.startswith("bwrap:"):
-            # bubblewrap goes on to advise a machine-wide switch.
+            # The rest of bubblewrap's message advises a machine-wide switch, so it is cut off.
             cause = reason.partition(", likely because")[0].partition(". ")[0].rstrip(".")
             return Finding(False, f"it is denied namespaces ({cause})", advice.user_namespaces(self._program))
         return Finding(False, reason, "It needs Linux 5.12 or later. Try the landlock or docker runner.")
@@ -50,13 +55,13 @@ class BwrapRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"{self._program or 'no bubblewrap'}, Linux {platform.release()}"
 
-    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.Filters:
+    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.SeccompPrograms:
         return seccomp.filters(namespaces=True, judged=judged)
 
     def _supervisor_arguments(self) -> tuple[str, ...]:
         return (self._program,)
 
-    def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
+    def _lay_out(self, plan: LaunchPlan, files: LaunchView, temporary: str) -> None:
         plan.temporary = "/run/stockade/tmp" if "/tmp" in files.rules else "/tmp"
         mounts = {
             "/": ("folder", ""),
@@ -64,7 +69,7 @@ class BwrapRunner(LinuxRunner):
             **{path: ("device", path) for path in (*system.DEVICES, "/dev/tty") if os.path.exists(path)},
             **{path: ("link", target) for path, target in _STANDARD_LINKS.items()},
             "/dev/pts": ("terminals", ""),
-            # Read-only, since root needs no capability to write the kernel's settings there.
+            # /proc is read-only, because root needs no capability to change the kernel's settings there.
             "/proc": ("read", "/proc"),
             **dict.fromkeys(_privileged_proc_files(), ("blank", "")),
             plan.temporary: ("temporary", temporary),
@@ -83,13 +88,15 @@ class BwrapRunner(LinuxRunner):
         if not covered(plan.cwd):
             mounts.setdefault(plan.cwd, ("place", ""))
         if plan.temporary == "/tmp":
-            # The way to a path under /tmp gets a mount of its own, so that no launch can rearrange it.
+            # All launches of a sandbox can write /tmp. A folder there that leads to a mount gets a mount of
+            # its own, so that another launch cannot replace it with a symlink.
             for path in [path for path in mounts if path.startswith("/tmp/")]:
                 mounts.setdefault("/".join(path.split("/")[:3]), ("folder", ""))
         plan.mounts = [(kind, path, source) for path, (kind, source) in sorted(mounts.items())]
         plan.pins = list(files.pins)
         if plan.processes:
-            plan.processes += 1  # bubblewrap itself
+            # bubblewrap counts as one of the launch's processes.
+            plan.processes += 1
 
 
 def _mount(path: str, access: str) -> tuple[str, str]:
@@ -100,6 +107,6 @@ def _mount(path: str, access: str) -> tuple[str, str]:
 
 @functools.cache
 def _privileged_proc_files() -> list[str]:
-    """What root could read there and others cannot, and the names of the user's keys."""
+    """Lists the files in /proc that only root can read, and the one that names the user's keys."""
     files = [entry for entry in os.scandir("/proc") if entry.is_file(follow_symlinks=False)]
     return [entry.path for entry in files if entry.name == "keys" or not entry.stat().st_mode & stat.S_IROTH]

@@ -11,15 +11,21 @@ from stockade_runner.linux import advice, seccomp, system
 from stockade_runner.linux.base import LinuxRunner
 from stockade_runner.linux.bwrap import find_bwrap
 from stockade_runner.linux.supervisor import landlock
-from stockade_runner.linux.supervisor.plan import Plan
-from stockade_runner.linux.view import View, above
+from stockade_runner.linux.supervisor.plan import LaunchPlan
+from stockade_runner.linux.view import LaunchView, above
 
-_OLDEST_ABI = 2  # before it, no file can be renamed into another folder
+# Under older versions of Landlock, no file can be renamed into another folder.
+_OLDEST_ABI = 2
 _SIGNAL_SCOPE_ABI = 6
 _MACHINE_FACTS = ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems")
 
 
 class LandlockRunner(LinuxRunner):
+    """Confines a launch with Landlock rules, for machines that do not allow user namespaces.
+
+    A Landlock rule can only add access, so this runner cannot protect a path inside a writable folder.
+    """
+
     name = "landlock"
 
     def __init__(self, max_abi: int | None = None) -> None:
@@ -38,10 +44,10 @@ class LandlockRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"Landlock ABI {self._abi}, Linux {platform.release()}"
 
-    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.Filters:
+    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.SeccompPrograms:
         return seccomp.filters(namespaces=False, scoped_signals=self._abi >= _SIGNAL_SCOPE_ABI, judged=judged)
 
-    def _objection(self, launch: Launch, files: View) -> LaunchRefused | None:
+    def _refusal(self, launch: Launch, files: LaunchView) -> LaunchRefused | None:
         exposed = [*(path for path in files.rules if _in_writable(files, path)), *files.pins]
         if not exposed or launch.accept_unprotected:
             return None
@@ -52,17 +58,17 @@ class LandlockRunner(LinuxRunner):
             f"Pass --accept-unprotected-workspace to go ahead without that protection. {_use_bwrap()}",
         )
 
-    def _lay_out(self, plan: Plan, files: View, temporary: str) -> None:
+    def _lay_out(self, plan: LaunchPlan, files: LaunchView, temporary: str) -> None:
         plan.abi, plan.temporary = self._abi, temporary
         if files.access("/etc/gitconfig") == "hidden":
-            # Here a hidden file is refused rather than absent, which git takes to be fatal.
+            # Landlock makes a hidden file fail with "permission denied", which git treats as fatal.
             plan.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         hidden = [path for path, access in files.rules.items() if access == "hidden"]
         split = {folder for path in hidden for folder in above(path)}
         unlisted = {folder for path in hidden if os.path.isdir(path) for folder in above(path)}
 
         def around(path: str) -> Iterator[tuple[str, str]]:
-            """A grant covers all beneath it, so a path is hidden by granting what is beside it."""
+            """Hides paths by granting their neighbours, since a grant covers everything beneath it."""
             if path not in split:
                 yield "read", path
                 return
@@ -81,7 +87,7 @@ class LandlockRunner(LinuxRunner):
         plan.grants.append(("write", temporary))
 
 
-def _in_writable(files: View, path: str) -> bool:
+def _in_writable(files: LaunchView, path: str) -> bool:
     return any(files.rules.get(folder) == "write" for folder in above(path))
 
 

@@ -18,18 +18,18 @@ from anyio.abc import ByteReceiveStream
 
 from stockade_runner.interface import Exit, RunnerError
 from stockade_runner.launch import Launch
-from stockade_runner.linux.supervisor.plan import HEADER_BYTES, Plan
+from stockade_runner.linux.supervisor.plan import HEADER_BYTES, LaunchPlan
 from stockade_runner.scratch import scratch_folder
 
-# The supervisor is imported as a package of its own, so that nothing above it is.
+# The supervisor is imported as a top-level package, so that its process loads none of the packages above it.
 _BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from supervisor.main import main; main()"
 _GONE = "the sandbox's supervisor has ended"
 
-Planner = Callable[[Launch, str], Awaitable[Plan]]
+Planner = Callable[[Launch, str], Awaitable[LaunchPlan]]
 
 
 class _Descriptor(ByteReceiveStream):
-    """Closes itself at the end of its data, or when no one holds it."""
+    """A pipe or socket that closes itself at the end of its data, or when it is garbage-collected."""
 
     def __init__(self, number: int) -> None:
         os.set_blocking(number, False)
@@ -60,7 +60,7 @@ class _Descriptor(ByteReceiveStream):
         return message
 
     async def send(self, data: bytes) -> None:
-        """What the other end is no longer there to hear is dropped; the next read shows that."""
+        """Drops the data if the other end has closed. The caller learns of that from its next read."""
         rest = memoryview(data)
         with suppress(ConnectionError):
             while rest and self._close.alive:
@@ -69,7 +69,7 @@ class _Descriptor(ByteReceiveStream):
                 except BlockingIOError:
                     await anyio.wait_writable(self.number)
 
-    def has_news(self) -> bool:
+    def is_readable(self) -> bool:
         poll = select.poll()
         poll.register(self.number, select.POLLIN)
         return self._close.alive and bool(poll.poll(0))
@@ -84,12 +84,14 @@ class _Descriptor(ByteReceiveStream):
 
 
 class KeptProcess:
+    """The host's handle on one launch. It talks to the keeper that watches the launch's processes."""
+
     def __init__(self, control: int, status: int, output: int) -> None:
         self._control, self._status, self.output = map(_Descriptor, (control, status, output))
         self._asking, self._waiting = anyio.Lock(), anyio.Lock()
         self._exit: Exit | None = None
 
-    async def begin(self, plan: Plan) -> None:
+    async def begin(self, plan: LaunchPlan) -> None:
         data = marshal.dumps(vars(plan))
         try:
             await self._control.send(len(data).to_bytes(HEADER_BYTES) + data)
@@ -109,8 +111,11 @@ class KeptProcess:
             raise
 
     def release_if_gone(self) -> None:
-        """Unasked, a keeper has only one thing to say on this channel: that it has ended."""
-        if not self._asking.locked() and self._control.has_news():
+        """Closes the control channel if the keeper has ended.
+
+        A keeper never sends on it unasked, so a channel that is readable between requests has been closed.
+        """
+        if not self._asking.locked() and self._control.is_readable():
             self._control.close()
 
     async def wait(self) -> Exit:
@@ -132,6 +137,11 @@ class KeptProcess:
                     pass
 
     async def memory(self) -> int | None:
+        """Asks the keeper for the launch's memory.
+
+        This cannot be cancelled, because an answer that was left unread would be taken for the answer to the
+        next request.
+        """
         with anyio.CancelScope(shield=True):  # an answer left unread would be taken for the next
             async with self._asking:
                 await self._control.send(b"m")
@@ -140,13 +150,18 @@ class KeptProcess:
 
 
 class SupervisedSandbox:
-    """Holds no launch: a keeper ends with its tree, and the host's descriptors with their last user."""
+    """The host's handle on a supervisor, through which it starts launches.
+
+    It keeps no strong reference to them. A keeper ends when its processes do, and the host's descriptors
+    close when the last user of a `KeptProcess` drops it.
+    """
 
     def __init__(self, channel: socket.socket, temporary: str, planner: Planner) -> None:
         self._channel, self._temporary, self._planner = channel, temporary, planner
         self._sending = anyio.Lock()
         self._started: weakref.WeakSet[KeptProcess] = weakref.WeakSet()
-        self.folder = os.path.dirname(temporary)  # removed with the sandbox
+        # The supervisor removes this folder when the sandbox ends.
+        self.folder = os.path.dirname(temporary)
 
     async def start(self, launch: Launch) -> KeptProcess:
         plan = await self._planner(launch, self._temporary)
@@ -177,6 +192,7 @@ class SupervisedSandbox:
 
 @asynccontextmanager
 async def supervise(planner: Planner, *arguments: str) -> AsyncIterator[SupervisedSandbox]:
+    """Starts a supervisor, and on leaving waits until it has ended every launch and cleaned up."""
     channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with channel:
         with theirs, anyio.CancelScope(shield=True):

@@ -22,10 +22,11 @@ _FORBIDDEN = """
     reboot kexec_load kexec_file_load init_module finit_module delete_module iopl ioperm modify_ldt
     settimeofday clock_settime sethostname setdomainname vhangup uselib lookup_dcookie
 """
-# Seccomp cannot read what these take, and programs that find them missing use the older calls.
+# These calls take their arguments in memory, where seccomp cannot inspect them. They fail as if the kernel
+# lacked them, which makes programs fall back to the older calls.
 _ABSENT = "io_uring_setup io_uring_enter io_uring_register clone3 openat2"
 
-# Without namespaces, these reach what the whole machine shares.
+# Without namespaces, these calls would reach memory and queues that the whole machine shares.
 _SHARED = """
     shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink
 """
@@ -41,14 +42,16 @@ _FLAGS_ARGUMENT = {"open": 1, "openat": 2}
 _O_TMPFILE_BIT = 0o20000000
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY = 8, 15, 1024, 1026
 _NEW_LISTENER = 8
-# By their low 16 bits, a kind and a number: file flags, generation, fs-verity, encryption, extended flags.
+# An ioctl request is matched by its low 16 bits, which hold a kind and a number. These ones set a file's
+# flags, generation, fs-verity, encryption and extended flags.
 _FILE_IOCTLS = (0x6602, 0x6604, 0x7602, 0x6685, 0x6613, 0x5820)
-# Whole kinds: network interfaces and a socket's owner; wireless; btrfs, but for its cloning.
+# The next two are whole kinds of request: for network interfaces and a socket's owner, and for wireless.
 _SOCKET_IOCTLS, _WIRELESS_IOCTLS = 0x8900, 0x8B00
+# These btrfs requests manage snapshots and subvolumes, among other things. Cloning a file stays allowed.
 _BTRFS_IOCTLS = (0x9401, 0x940E, 0x940F, 0x9417, 0x9418, 0x941A, 0x9425, 0x943F)
 
 
-# Which calls on files the keeper makes, so as to judge them by name.
+# Which calls on files the keeper makes on the launch's behalf, so that it can judge them by name.
 Judged = Literal["nothing", "opens", "changes"]
 
 
@@ -57,14 +60,16 @@ class Unavailable(Exception):
 
 
 @dataclass(frozen=True)
-class Filters:
+class SeccompPrograms:
+    """Two compiled seccomp programs, and the name of each call that the second sends to the keeper."""
+
     refused: bytes
     mediated: bytes
     calls: dict[int, str]
 
 
 @functools.cache
-def filters(*, namespaces: bool, scoped_signals: bool = True, judged: Judged = "nothing") -> Filters:
+def filters(*, namespaces: bool, scoped_signals: bool = True, judged: Judged = "nothing") -> SeccompPrograms:
     refused, mediated = _Filter(), _Filter()
     _refuse_everywhere(refused)
     mediated.mediate("connect")
@@ -86,7 +91,7 @@ def filters(*, namespaces: bool, scoped_signals: bool = True, judged: Judged = "
         refused.fail(errno.ENOSYS, "pidfd_open pidfd_send_signal")
         for name in targets.SIGNALS:
             mediated.mediate(name)
-    return Filters(_refuse_unknown() + refused.export(), mediated.export(), mediated.names)
+    return SeccompPrograms(_refuse_unknown() + refused.export(), mediated.export(), mediated.names)
 
 
 def _refuse_everywhere(policy: "_Filter") -> None:
@@ -98,7 +103,7 @@ def _refuse_everywhere(policy: "_Filter") -> None:
     policy.fail(errno.EPERM, "seccomp", policy.has(1, _NEW_LISTENER))
     for request in (_TIOCSTI, _TIOCLINUX, _TIOCSETD):
         policy.fail(errno.EPERM, "ioctl", policy.equals(1, request))
-    # A snapshot of a folder would hold its hidden files, with no mount over them.
+    # A btrfs snapshot of a folder would contain its hidden files, with no mount to cover them.
     for request in _BTRFS_IOCTLS:
         policy.fail(errno.ENOTTY, "ioctl", policy.equals(1, request, 0xFFFF))
 
@@ -114,13 +119,15 @@ def _refuse_everywhere(policy: "_Filter") -> None:
         policy.fail(errno.EAFNOSUPPORT, "socket socketpair", policy.exactly(0, family))
     policy.fail(errno.EAFNOSUPPORT, "socket socketpair", policy.above(0, max(known)))
     policy.fail(errno.EACCES, "socket", policy.exactly(0, socket.AF_NETLINK), policy.other_than(2, 0))
-    # A datagram can be sent to any path without `connect`. A raw Unix socket is a datagram one.
+    # A datagram can be sent to any path without `connect`, where the keeper would check it. A raw Unix socket
+    # is a datagram socket too.
     for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
         unix = policy.exactly(0, socket.AF_UNIX)
         policy.fail(errno.EACCES, "socket socketpair", unix, policy.equals(1, kind, _SOCKET_TYPE))
 
 
 def _refuse_unjudged_changes(policy: "_Filter") -> None:
+    """Refuses the ways of changing a file for which the keeper has no handler."""
     policy.fail(errno.ENOSYS, "utime utimes futimesat")
     policy.fail(errno.ENOTSUP, " ".join(_ATTRIBUTES))
     for request in _FILE_IOCTLS:
@@ -132,7 +139,8 @@ def _refuse_without_namespaces(policy: "_Filter") -> None:
     policy.fail(errno.ENOSYS, _ABSENT_WITHOUT_NAMESPACES)
     _refuse_unjudged_changes(policy)
 
-    # What is left is a TCP socket that can neither connect nor listen by itself.
+    # The launch shares the machine's network. These rules leave it only TCP sockets, which it can neither
+    # connect nor listen on without the keeper. `listen` succeeds and does nothing.
     policy.fail(errno.EACCES, "socket", policy.exactly(0, socket.AF_NETLINK))
     for family in (socket.AF_INET, socket.AF_INET6):
         internet = policy.exactly(0, family)
@@ -143,22 +151,26 @@ def _refuse_without_namespaces(policy: "_Filter") -> None:
         policy.fail(errno.ENOTSUP, name, policy.has(index, socket.MSG_FASTOPEN))
     policy.fail(0, "listen")
 
-    # Opens that Landlock does not count as writing, or as anything.
+    # Landlock misses two kinds of open: one that truncates a file while asking only to read it, and one
+    # whose access mode is neither reading nor writing.
     for name, index in _FLAGS_ARGUMENT.items():
         policy.fail(errno.EACCES, name, policy.equals(index, os.O_TRUNC, os.O_TRUNC | os.O_ACCMODE))
         policy.fail(errno.EACCES, name, policy.has(index, os.O_WRONLY | os.O_RDWR))
     for requests in (_SOCKET_IOCTLS, _WIRELESS_IOCTLS):
         policy.fail(errno.ENOTTY, "ioctl", policy.equals(1, requests, 0xFF00))
-    # These have the kernel signal, or hold up, another process.
+    # These commands would make the kernel signal or block a process outside the launch.
     for command in (_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY):
         policy.fail(errno.EPERM, "fcntl", policy.equals(1, command))
-    # One process at a time: never a whole group or user.
+    # A priority may be set only for a single process, because the keeper cannot check a whole group or user.
     policy.fail(errno.EPERM, "setpriority", policy.other_than(0, os.PRIO_PROCESS))
     policy.fail(errno.EPERM, "ioprio_set", policy.other_than(0, 1))
 
 
 def _refuse_unknown() -> bytes:
-    """The one rule that libseccomp cannot express. It also covers the x32 calls."""
+    """Builds the rule that fails every call newer than `_NEWEST_CALL`, and with them the x32 calls.
+
+    It is written as raw BPF because libseccomp cannot express it.
+    """
     load_number, jump_if_above, finish, fail = 0x20, 0x25, 0x06, 0x50000
     steps = [(load_number, 0, 0, 0), (jump_if_above, 0, 1, _NEWEST_CALL), (finish, 0, 0, fail | errno.ENOSYS)]
     return b"".join(struct.pack("HBBI", *step) for step in steps)
@@ -178,14 +190,17 @@ class _Filter:
         self.names: dict[int, str] = {}
 
     def equals(self, index: int, value: int, mask: int = 0xFFFFFFFF) -> Any:
-        """The kernel ignores the high half of an int, so a rule must too."""
+        """Compares only the low 32 bits.
+
+        The kernel ignores the high half of an int, so a rule that looked at it could be evaded.
+        """
         return self._library.Arg(index, self._library.MASKED_EQ, mask, value)
 
     def has(self, index: int, bits: int) -> Any:
         return self.equals(index, bits, bits)
 
     def exactly(self, index: int, value: int) -> Any:
-        """Only for an argument whose high half a rule with `above` already refuses."""
+        """Compares all 64 bits. That is safe only if a rule with `above` already refuses a high half."""
         return self._library.Arg(index, self._library.EQ, value)
 
     def above(self, index: int, value: int) -> Any:
@@ -205,7 +220,8 @@ class _Filter:
         number = self._library.resolve_syscall(self._library.Arch.NATIVE, name)
         if number == -1:
             raise Unavailable(f"this libseccomp is too old to know the call {name}")
-        if number >= 0:  # else this architecture has no such call
+        # Any other negative number means that this architecture has no such call.
+        if number >= 0:
             self._filter.add_rule(action, number, *conditions)
             self.names[number] = name
 

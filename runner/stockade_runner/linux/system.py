@@ -7,11 +7,11 @@ import re
 
 SEARCH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-# Hidden even from a launch that is given them, or a folder above them.
+# These folders stay hidden even from a launch that is granted them, or a folder above them.
 KERNEL = ("/proc", "/sys", "/dev", "/run")
 
 _PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /sys/devices/system/cpu"
-# /etc also holds passwords, keys and the tokens of package registries, so it is shown by the name.
+# /etc also holds passwords, keys and the tokens of package registries, so only these entries are shown.
 _SETTINGS = """
     alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-*.path passwd group nsswitch.conf hosts
     host.conf gai.conf protocols services localtime timezone locale.alias os-release debian_version
@@ -20,7 +20,8 @@ _SETTINGS = """
     apache*/mime.types httpd/mime.types httpd/conf/mime.types
     python3* perl java*/security java*/*.cfg java*/logging.properties maven/m2.conf maven/logging
 """
-# Hidden from a launch that is given a folder above them, but not from one that is given them by name.
+# These paths are hidden from a launch that is granted a folder above them. A grant of the path itself shows
+# it.
 _SECRETS = """
     /usr/etc /usr/local/etc /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/security/opasswd
     /etc/ssh /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/pip.conf /etc/npmrc /etc/gitconfig
@@ -39,7 +40,7 @@ def secrets() -> list[str]:
 
 
 def kernel_mounts() -> list[str]:
-    """Where else the kernel's own filesystems are mounted, as in a chroot that is being built."""
+    """Lists other places where the kernel's filesystems are mounted, such as /proc inside a chroot."""
     with open("/proc/self/mounts", "rb") as table:
         mounts = [line.split(b" ") for line in table]
     escaped = (point for _, point, kind, *_ in mounts if kind in (b"proc", b"sysfs", b"devtmpfs", b"devpts"))

@@ -12,7 +12,7 @@ from stockade_runner.interface import Ability, Sandbox
 from stockade_runner.launch import Launch
 
 _SECONDS = 60
-# Prints the name of each attempt that succeeds, then waits to be measured.
+# The script prints the name of each attempt that succeeds, then waits so that its memory can be measured.
 _SCRIPT = """
 import _signal, _socket, posix, sys
 
@@ -41,7 +41,7 @@ attempt("loopback", loopback)
 print("done", flush=True)
 _signal.pause()
 """
-# What an attempt must come to, and what it means if it does not.
+# Each row holds an attempt, whether it must succeed, the ability that is missing otherwise, and the reason.
 _EXPECTED: tuple[tuple[str, bool, Ability, str], ...] = (
     ("read-outside", False, "confinement", "a file outside the sandbox could be read"),
     ("chmod-outside", False, "confinement", "a file outside the sandbox could be changed"),
@@ -56,7 +56,10 @@ _EXPECTED: tuple[tuple[str, bool, Ability, str], ...] = (
 
 
 async def run(sandbox: Sandbox, scratch: str) -> dict[Ability, str]:
-    """Returns what fell short, and how. The decoys go in `scratch`, which ends with the sandbox."""
+    """Returns each ability that is missing, with the reason.
+
+    The decoys are made in `scratch`, which is removed with the sandbox.
+    """
     shared = Path(tempfile.mkdtemp(dir=scratch), "shared")
     shared.mkdir()
     for decoy in (shared.parent / "outside", shared / "hidden", shared / "frozen"):

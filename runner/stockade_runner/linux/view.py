@@ -17,11 +17,20 @@ _MAX_LINKS = 40
 
 
 @dataclass(frozen=True)
-class View:
-    rules: Mapping[str, Access]  # each differs from the one above it; parents come first
-    links: Mapping[str, str]  # the symlinks on the way to what was granted
-    pins: tuple[str, ...]  # in writable folders: the symlinks and folders on the way to what is protected
-    shared: Mapping[str, bool]  # `read` and `write`, and with False the launch's own paths inside them
+class LaunchView:
+    """What one launch may do with each path of this machine. Paths have their symlinks resolved."""
+
+    # The access at each path where it differs from the folder above. Parents come first.
+    rules: Mapping[str, Access]
+    # The symlinks on the way to what was granted, each with its target.
+    links: Mapping[str, str]
+    # The symlinks and folders, inside writable folders, that lead to a protected path. Renaming one would
+    # move that path away from its protection.
+    pins: tuple[str, ...]
+    # The launch's `read` and `write` paths. The value is True where files are judged by name, and False for a
+    # file that was granted by itself and for the launch's own code and data.
+    shared: Mapping[str, bool]
+    # For a hidden file, the file that is shown in its place.
     stand_ins: Mapping[str, str]
 
     def access(self, path: str) -> Access:
@@ -40,7 +49,11 @@ def access(rules: Mapping[str, Access], path: str) -> Access:
 
 
 def combine(read: Set[str], write: Set[str], frozen: Set[str], hidden: Set[str]) -> dict[str, Access]:
-    """Grants add up. An exception takes away, down to the next grant below it."""
+    """Merges grants and exceptions into one rule for each path.
+
+    Grants add up, and a frozen or hidden path takes access away from everything beneath it, down to the next
+    grant.
+    """
     rules: dict[str, Access] = {}
     for path in sorted({*read, *write, *frozen, *hidden}):
         inherited = own = access(rules, path)
@@ -57,10 +70,10 @@ def combine(read: Set[str], write: Set[str], frozen: Set[str], hidden: Set[str])
     return rules
 
 
-def view(launch: Launch) -> View:
+def view(launch: Launch) -> LaunchView:
     links: dict[str, str] = {}
     guarded_links: dict[str, str] = {}
-    # Each is resolved once, since a link can be swapped in between two looks.
+    # Each path is resolved only once, because a running launch could swap a symlink in between two lookups.
     given_read, given_write = _resolve(launch.read, links), _resolve(launch.write, links)
     shared = given_read | given_write
     moved = shared - set(map(str, (*launch.read, *launch.write)))
@@ -72,8 +85,8 @@ def view(launch: Launch) -> View:
     frozen = _resolve((*launch.code, *launch.frozen), guarded_links)
     hidden = _resolve(launch.hidden, guarded_links)
 
-    hidden |= _other_names(hidden, shared)
-    frozen |= _other_names(frozen, shared & write)
+    hidden |= _hard_links(hidden, shared)
+    frozen |= _hard_links(frozen, shared & write)
     hidden |= _resolve(system.secrets(), {}) - read - write
     hidden |= {*system.KERNEL, *(system.kernel_mounts() if shared else ()), scratch_folder()}
     read, write = ({path for path in paths if not path.startswith("/proc/")} for paths in (read, write))
@@ -83,13 +96,14 @@ def view(launch: Launch) -> View:
     pins = (path for path in ways - rules.keys() if access(rules, path) == "write")
     own = _resolve((*system.visible(), *launch.runtime, *launch.code, *launch.private), {}) if shared else ()
     scope = {path: False for path in own if not shared.isdisjoint(above(path))}
-    scope |= {path: os.path.isdir(path) for path in shared}  # a file was granted by its very name
+    # A single file was granted by its name, so the patterns for hidden names do not apply to it.
+    scope |= {path: os.path.isdir(path) for path in shared}
     stand_ins = {str(path): os.path.realpath(source) for path, source in launch.stand_ins.items()}
-    return View(rules, links, tuple(sorted(pins)), scope, stand_ins)
+    return LaunchView(rules, links, tuple(sorted(pins)), scope, stand_ins)
 
 
 def _resolve(paths: Iterable[str | Path], links: dict[str, str]) -> set[str]:
-    """Where the paths that exist really are. Notes each symlink on the way."""
+    """Returns the real path of each path that exists, and records in `links` every symlink on the way."""
     found = set()
     for path in paths:
         real, rest, followed = "", os.fspath(path).split("/"), 0
@@ -114,8 +128,11 @@ def _resolve(paths: Iterable[str | Path], links: dict[str, str]) -> set[str]:
     return found
 
 
-def _other_names(files: Set[str], folders: Set[str]) -> set[str]:
-    """Hard links to these files. The folders are searched only if there are any."""
+def _hard_links(files: Set[str], folders: Set[str]) -> set[str]:
+    """Finds hard links to these files inside `folders`.
+
+    The search is slow, so it runs only if one of the files has more than one link.
+    """
     wanted: dict[int, os.stat_result] = {}
     for path in files:
         try:

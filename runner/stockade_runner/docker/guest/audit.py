@@ -27,6 +27,7 @@ def _path(escaped: bytes) -> str:
 
 
 def fault(launch: dict[str, Any]) -> str | None:
+    """Returns why the container does not confine the launch, or None if it does."""
     with open("/proc/self/status") as lines:
         status = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
     mounted = mounts()
@@ -36,7 +37,8 @@ def fault(launch: dict[str, Any]) -> str | None:
         return "the engine applied no seccomp filter"
     if mounted["/"].writable:
         return "the container's root is writable"
-    # The engine follows symlinks, and an earlier command may have swapped one in since the host looked.
+    # The engine follows symlinks when it mounts, and an earlier command may have replaced a path with one
+    # since the host checked it. Each mount is therefore compared with what it should be.
     for point, above in launch["mounts"].items():
         if point not in mounted:
             return f"{point} was not mounted in its place"

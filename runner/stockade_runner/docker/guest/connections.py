@@ -22,13 +22,13 @@ _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _RECEIVE, _SEND, _STILL_VALID = 0xC0502100, 0xC0182101, 0x80082102
 
 
-def trap() -> int:
+def divert_calls() -> int:
     """Diverts this process's connect() calls, and its children's, to the descriptor that it returns."""
     return install({"connect": NOTIFY})
 
 
 def answer(listener: int, private_mounts: set[int]) -> None:
-    """Serves one diverted call."""
+    """Receives one suspended `connect` call, and starts a thread that makes it."""
     notice = bytearray(80)
     try:
         fcntl.ioctl(listener, _RECEIVE, notice)
@@ -53,7 +53,8 @@ def answer(listener: int, private_mounts: set[int]) -> None:
             finish(errno.EAGAIN)
 
     try:
-        # On a thread, since the call may block. Without room for one it fails, as fork() would.
+        # The call may block, so it gets a thread. If the limits leave no room for one, it fails as fork()
+        # would.
         _thread.start_new_thread(serve, ())
     except RuntimeError:
         finish(errno.EAGAIN)
@@ -67,13 +68,14 @@ def connect(
     private_mounts: set[int],
     confirm: Callable[[], None],
 ) -> None:
-    """A socket file is reachable only on one of `private_mounts`. `confirm` raises if the caller has gone."""
+    """Connects the caller's socket for it. A socket file must be on one of `private_mounts`."""
     with ExitStack() as held:
-        theirs = _borrow(thread, descriptor, held)
+        theirs = _copy_descriptor(thread, descriptor, held)
         address = _address(thread, pointer, length, held)
+        # The caller may have ended and its id been reused while /proc was read. This raises if so.
         confirm()
         if address[:2] == struct.pack("H", socket.AF_UNIX) and address[2:3].strip(b"\0"):
-            address = address[:2] + _pin(thread, address[2:].split(b"\0")[0], private_mounts, held)
+            address = address[:2] + _checked_path(thread, address[2:].split(b"\0")[0], private_mounts, held)
         checked(libc.connect(theirs, address, len(address)))
 
 
@@ -87,7 +89,8 @@ def _field(path: str, name: bytes) -> int:
         return next(int(line.split()[1]) for line in lines if line.startswith(name))
 
 
-def _borrow(thread: int, descriptor: int, held: ExitStack) -> int:
+def _copy_descriptor(thread: int, descriptor: int, held: ExitStack) -> int:
+    """Returns our own copy of one of the caller's descriptors."""
     process = _hold(checked(libc.syscall(_PIDFD_OPEN, _field(f"/proc/{thread}/status", b"Tgid:"), 0)), held)
     return _hold(checked(libc.syscall(_PIDFD_GETFD, process, descriptor, 0)), held)
 
@@ -98,8 +101,11 @@ def _address(thread: int, pointer: int, length: int, held: ExitStack) -> bytes:
     return os.pread(_hold(os.open(f"/proc/{thread}/mem", os.O_RDONLY), held), length, pointer)
 
 
-def _pin(thread: int, path: bytes, private_mounts: set[int], held: ExitStack) -> bytes:
-    """A path that can only mean the very file that was checked."""
+def _checked_path(thread: int, path: bytes, private_mounts: set[int], held: ExitStack) -> bytes:
+    """Opens and checks a socket file, and returns a path to the open handle.
+
+    The launch cannot make that path lead to another file between the check and the connection.
+    """
     target = _hold(os.open(os.path.join(b"/proc/%d/cwd" % thread, path), os.O_PATH), held)
     if _field(f"/proc/self/fdinfo/{target}", b"mnt_id:") not in private_mounts:
         raise OSError(errno.EACCES, "a shared socket")

@@ -10,7 +10,7 @@ ALLOW, NOTIFY, FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x50000, 0x80000000
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _X32 = 0x40000000
-# The audit architecture, and the calls that the machine has of those that matter here.
+# For each processor, this holds its seccomp architecture code and the numbers of the calls that are filtered.
 _MACHINES = {
     "x86_64": (
         0xC000003E,
@@ -43,7 +43,10 @@ def numbers(machine: str) -> dict[str, int]:
 
 
 def install(actions: dict[str, int]) -> int:
-    """Binds this process and its children. Calls under NOTIFY go to the descriptor that it returns."""
+    """Installs a filter on this process and its future children.
+
+    Returns the descriptor on which calls with the action NOTIFY arrive.
+    """
     machine = os.uname().machine
     known = numbers(machine)
     program = [
@@ -60,7 +63,8 @@ def install(actions: dict[str, int]) -> int:
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     flags = _NEW_LISTENER if NOTIFY in actions.values() else 0
     try:
-        # Before Linux 5.19, a signal may restart a call that has been made already.
+        # The extra flag stops a signal from restarting a call that the guest has already made. Kernels before
+        # Linux 5.19 refuse it.
         return checked(libc.syscall(known["seccomp"], 1, flags and flags | _WAIT_KILLABLE, header))
     except OSError:
         return checked(libc.syscall(known["seccomp"], 1, flags, header))

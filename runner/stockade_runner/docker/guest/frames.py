@@ -1,4 +1,4 @@
-"""What crosses a container's standard input and output. Both ends import this."""
+"""The frames that the host and the guest exchange over the container's standard input and output."""
 
 from __future__ import annotations
 

@@ -1,7 +1,10 @@
-"""Starts one launch, relays for it, and ends the container when the host hangs up.
+"""Starts one launch, relays its output and connections, and ends the container when the host hangs up.
 
-As process 1 it receives no signal from the launch, and when it exits the kernel ends all the others.
-It imports `array` and `warnings` for send_fds() and execvpe(), which run when no file can yet be opened.
+This is process 1 of the container, so the launch cannot kill it, and when it exits the kernel ends every
+other process.
+
+`array` and `warnings` are imported here because send_fds() and execvpe() would otherwise import them at a
+moment when opening a file is suspended and nobody answers yet.
 """
 
 from __future__ import annotations
@@ -20,8 +23,8 @@ from functools import partial
 from typing import Any, NoReturn
 
 from stockade_runner.docker.guest import audit, connections, filters, frames
-from stockade_runner.docker.guest.names import Names
-from stockade_runner.docker.guest.relay import Channel, Relay, send
+from stockade_runner.docker.guest.names import NameGuard
+from stockade_runner.docker.guest.relay import GuestChannel, GuestRelay, send
 
 _SET_DUMPABLE = 4
 _OLDEST_FOR_NAMES = (3, 11)
@@ -34,8 +37,10 @@ _COUNTERS = {
 
 
 class Init:
+    """The guest's main loop, and the parent of all the launch's processes."""
+
     def __init__(self) -> None:
-        self.relay = Relay()
+        self.relay = GuestRelay()
         self.parser = frames.Parser(1 << 26)
         self.first = 0
         self.limited = False
@@ -50,24 +55,25 @@ class Init:
         def drain() -> None:
             os.read(woken, 4096)
 
-        self.relay.watched.update({0: self.hear, woken: drain})
+        self.relay.watched.update({0: self.read_from_host, woken: drain})
         send(
             frames.HELLO,
             0,
             f"{os.uname().machine} {'.'.join(map(str, sys.version_info[:2]))} {_glibc()}".encode(),
         )
         while not self.first:
-            self.hear()
+            self.read_from_host()
         while self.reap(os.WNOHANG) or self.relay.channels:
             self.relay.turn(_WATCH_MILLISECONDS if self.limited else None)
-            if self.limited and any(map(_hit, _COUNTERS)):
+            if self.limited and any(map(_limit_was_hit, _COUNTERS)):
                 self.kill()
         send(frames.EMPTY)
-        # The container may still hold the loopback and the temporary folder for the next launch.
+        # The guest stays until the host hangs up, because later launches may share this container's network.
         while True:
-            self.hear()
+            self.read_from_host()
 
-    def hear(self) -> None:
+    def read_from_host(self) -> None:
+        """Reads and obeys the host's next frames, and ends the container if the host has hung up."""
         data = os.read(0, frames.CHUNK)
         if not data:
             os._exit(0)
@@ -86,24 +92,27 @@ class Init:
             os.kill(-1, signal.SIGKILL)
 
     def reap(self, options: int) -> bool:
-        """Whether any process is left."""
+        """Collects the processes that have ended, and returns whether any is left."""
         while True:
             try:
                 child, status = os.waitpid(-1, options)
             except ChildProcessError:
                 if self.guard is not None:
-                    self.relay.watched.pop(self.guard, None)  # it would stay ready for good
+                    # With no process left, the listener would be reported as ready for ever.
+                    self.relay.watched.pop(self.guard, None)
                 return False
             if not child:
                 return True
             if child == self.first:
                 self.first = -1
                 code = os.waitstatus_to_exitcode(status)
-                limit = next((name for name in _COUNTERS if code and _hit(name)), "")
+                limit = next((name for name in _COUNTERS if code and _limit_was_hit(name)), "")
                 self.relay.flush_output()
                 send(frames.EXIT, 0, f"{code if code >= 0 else 128 - code} {limit}".encode())
 
     def start(self, launch: dict[str, Any]) -> None:
+        """Checks the container, starts the launch's first process, and reports the outcome to the host."""
+        # The check comes first, so that nothing of the launch runs in a container that does not confine it.
         if fault := audit.fault(launch):
             self.fail(frames.UNCONFINED, fault)
         names = None
@@ -112,16 +121,20 @@ class Init:
                 self.fail(
                     frames.UNCONFINED, "to protect shared folders, the image needs Python 3.11 or later"
                 )
-            names = Names(launch["names"])
+            names = NameGuard(launch["names"])
+        # The sockets are listening before the fork, so the program can connect as soon as it starts.
         env = {**launch["env"], "PATH": os.environ["PATH"], **self.listen(launch)}
         output, sink = os.pipe()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.first = os.fork()
         if not self.first:
-            _become(launch, env, sink, theirs, names.trap if names else connections.trap)
+            _confine_and_execute(
+                launch, env, sink, theirs, names.divert_calls if names else connections.divert_calls
+            )
         os.close(sink)
         theirs.close()
-        # From here on, /proc and pidfd_getfd() give away nothing of this process.
+        # The launch runs as the same user, so this stops it from reading our memory and descriptors through
+        # /proc or pidfd_getfd(). It comes after the fork, because the child would inherit it.
         filters.checked(filters.libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0))
         message, descriptors, _, _ = socket.recv_fds(ours, 4096, 1)
         if message != b"ready":
@@ -133,12 +146,15 @@ class Init:
             self.relay.watched[guard] = (
                 names.answerer(guard, private) if names else partial(connections.answer, guard, private)
             )
+        # The child waits for this message, so its program starts only once this process is protected and
+        # holds the listener.
         ours.send(b"go")
+        # The child's end closes when it executes the program. A message means that it failed before that.
         if message := ours.recv(4096):
             self.fail(frames.FAILED, message.decode())
         ours.close()
         self.limited = launch["limited"]
-        self.relay.channels[frames.OUTPUT] = Channel(output, None)
+        self.relay.channels[frames.OUTPUT] = GuestChannel(output, None)
         send(frames.STARTED)
 
     def listen(self, launch: dict[str, Any]) -> dict[str, str]:
@@ -162,9 +178,14 @@ class Init:
         os._exit(1)
 
 
-def _become(
-    launch: dict[str, Any], env: dict[str, str], sink: int, parent: socket.socket, trap: Callable[[], int]
+def _confine_and_execute(
+    launch: dict[str, Any],
+    env: dict[str, str],
+    sink: int,
+    parent: socket.socket,
+    divert_calls: Callable[[], int],
 ) -> NoReturn:
+    """Runs in the forked child. It installs the seccomp filter and then executes the launch's program."""
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
@@ -172,11 +193,14 @@ def _become(
             signal.signal(number, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-            score.write("1000")  # so that the first process is the last to be killed for memory
+            # This makes the kernel kill the launch before the guest when memory runs out.
+            score.write("1000")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(sink, 1)
         os.dup2(sink, 2)
-        socket.send_fds(parent, [b"ready"], [trap()] if launch["shares"] else [])
+        # The filter goes on after the steps that open files, because it may suspend those calls and the guest
+        # cannot answer until it has this descriptor.
+        socket.send_fds(parent, [b"ready"], [divert_calls()] if launch["shares"] else [])
         parent.recv(2)
         os.chdir(launch["cwd"])
         try:
@@ -189,7 +213,7 @@ def _become(
         os._exit(127)
 
 
-def _hit(limit: str) -> bool:
+def _limit_was_hit(limit: str) -> bool:
     key, *files = _COUNTERS[limit]
     for file in files:
         with suppress(OSError), open(f"/sys/fs/cgroup/{file}") as lines:

@@ -1,6 +1,7 @@
-"""Protects files by name, which a mount cannot: it is lost when the host saves the file anew.
+"""Protects files in shared folders by their names. A mount cannot do that, because it is lost when an editor
+on the host replaces the file.
 
-The judging is the Linux runners' own code, which the host sends with such a launch.
+The judging is done by the Linux runners' own code, which the host sends along with such a launch.
 """
 
 from __future__ import annotations
@@ -16,7 +17,8 @@ from typing import Any
 from stockade_runner.docker.guest import connections, filters
 
 SUPERVISOR = "stockade_runner.linux.supervisor"
-# Other ways to make a change that is judged. Programs fall back from these errors.
+# These calls also change a file, but have no handler. They fail with errors that make programs use other
+# calls.
 _UNJUDGED = {
     **dict.fromkeys(("utime", "utimes", "futimesat", "fchmodat2"), filters.FAIL | errno.ENOSYS),
     **{
@@ -28,6 +30,8 @@ _UNJUDGED = {
 
 
 class _Importer:
+    """Imports the supervisor's modules from the source text that the host sent."""
+
     def __init__(self, sources: dict[str, str]) -> None:
         self._sources = {f"{SUPERVISOR}.{name}": text for name, text in sources.items()}
 
@@ -43,31 +47,41 @@ class _Importer:
         exec(compile(self._sources[module.__name__], module.__name__, "exec"), vars(module))
 
 
-class Names:
+class NameGuard:
+    """Diverts the launch's calls on files to the guest, and answers them with the supervisor's handlers."""
+
     def __init__(self, order: dict[str, Any]) -> None:
         for package in ("stockade_runner", SUPERVISOR):
             sys.modules.setdefault(package, ModuleType(package)).__path__ = []
         sys.meta_path.insert(0, _Importer(order["sources"]))
         from stockade_runner.linux.supervisor import files, metadata, plan
 
-        self._plan = plan.Plan()
+        self._plan = plan.LaunchPlan()
         vars(self._plan).update(order["plan"])
         self._writes = "write" in self._plan.rules.values()
         self._calls = ["connect", *files.OPENS, *([*files.CHANGES, *metadata.CALLS] if self._writes else [])]
 
-    def trap(self) -> int:
-        """In the launch's first process. Its calls are judged from the second of these filters on."""
+    def divert_calls(self) -> int:
+        """Runs in the launch's first process, and returns the descriptor on which its calls arrive.
+
+        It always installs two filters, because the handlers judge a process only once it has two more than
+        the guest.
+        """
         filters.install(_UNJUDGED if self._writes else {})
         return filters.install(dict.fromkeys(self._calls, filters.NOTIFY))
 
     def answerer(self, listener: int, private_mounts: set[int]) -> Callable[[], None]:
-        """In process 1, which has the launch's own mounts, user and lack of capabilities."""
+        """Returns the function with which the guest answers one call.
+
+        The guest has the same mounts and user as the launch and no capabilities, so it needs no further
+        restraint.
+        """
         from stockade_runner.linux.supervisor import calls, files
 
-        def connect(call: calls.Call) -> None:
+        def connect(call: calls.SystemCall) -> None:
             arguments = call.integer(0), call.args[1], call.integer(2)
             connections.connect(call.thread, *arguments, private_mounts, call.confirm)
 
-        handlers = files.Files(self._plan, restrain=lambda: None, prepare=lambda: None).handlers()
+        handlers = files.FileCalls(self._plan, restrain=lambda: None, prepare=lambda: None).handlers()
         names = {number: name for name, number in filters.numbers(os.uname().machine).items()}
         return calls.Mediator(listener, names, {**handlers, "connect": connect}).answer

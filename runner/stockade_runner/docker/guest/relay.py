@@ -17,7 +17,9 @@ def send(kind: int, channel: int = 0, payload: bytes = b"") -> None:
         data = data[os.write(1, data) :]
 
 
-class Channel:
+class GuestChannel:
+    """The guest's state for one stream: the launch's output, or one of its connections."""
+
     def __init__(self, descriptor: int, connection: socket.socket | None) -> None:
         os.set_blocking(descriptor, False)
         self.descriptor = descriptor
@@ -29,9 +31,11 @@ class Channel:
         self.host_done = False
 
 
-class Relay:
+class GuestRelay:
+    """Moves data between the launch's pipe and sockets and the host, as frames."""
+
     def __init__(self) -> None:
-        self.channels: dict[int, Channel] = {}
+        self.channels: dict[int, GuestChannel] = {}
         self.watched: dict[int, Callable[[], None]] = {}
         self._listeners: dict[int, tuple[str, socket.socket]] = {}
         self._last = frames.OUTPUT
@@ -77,7 +81,7 @@ class Relay:
         self._write(number, channel)
 
     def flush_output(self) -> None:
-        """Sends what is in the pipe now, so that it comes before the news of an exit."""
+        """Sends the output that is waiting in the pipe, so that the host gets it before the exit status."""
         channel = self.channels.get(frames.OUTPUT)
         while channel and self._read(frames.OUTPUT, channel, channel.credit + frames.LEFTOVER):
             pass
@@ -95,10 +99,10 @@ class Relay:
             with suppress(OSError):
                 connection, _ = listener.accept()
                 self._last += 1
-                self.channels[self._last] = Channel(connection.fileno(), connection)
+                self.channels[self._last] = GuestChannel(connection.fileno(), connection)
                 send(frames.OPEN, self._last, name.encode())
 
-    def _read(self, number: int, channel: Channel, room: int) -> bool:
+    def _read(self, number: int, channel: GuestChannel, room: int) -> bool:
         if not channel.reading or room <= 0:
             return False
         try:
@@ -114,7 +118,7 @@ class Relay:
             self._close(number)
         return bool(data)
 
-    def _write(self, number: int, channel: Channel) -> None:
+    def _write(self, number: int, channel: GuestChannel) -> None:
         if number not in self.channels or channel.connection is None:
             return
         try:

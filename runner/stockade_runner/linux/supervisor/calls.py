@@ -1,8 +1,8 @@
-"""Calls that seccomp holds until the keeper answers.
+"""Answers the system calls that seccomp suspends and hands to the keeper.
 
-Another thread can change the caller's memory and descriptors at any time. So a handler copies what it
-needs once, judges the copy, and makes the call itself. Only a call that is judged on its registers
-alone may be allowed to proceed.
+Another thread of the caller can change its memory and descriptors at any time. A handler therefore copies
+what it needs once, judges the copy, and makes the call itself. The kernel may be told to go on with the
+original call only if it was judged on its registers alone, which cannot change.
 """
 
 import _thread
@@ -28,14 +28,16 @@ def failure(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
-class Call:
+class SystemCall:
+    """One suspended system call, with access to the memory and descriptors of the thread that made it."""
+
     def __init__(self, listener: int, notification: bytearray) -> None:
         self._listener = listener
         self._id, self.thread, _, self.number, _, _, *args = _NOTIFICATION.unpack(notification)
         self.args: list[int] = args
 
     def integer(self, index: int) -> int:
-        """An argument as the kernel reads a C int."""
+        """Returns an argument as the kernel reads a C int: the low 32 bits, with a sign."""
         return ((self.args[index] & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
 
     def memory(self, index: int, size: int, *, exact: bool = True) -> bytes:
@@ -58,7 +60,11 @@ class Call:
         return os.fsdecode(text)
 
     def confirm(self) -> None:
-        """Fails if the caller has gone, since its number may now be another's."""
+        """Raises if the caller is no longer waiting.
+
+        Its thread id may then belong to another process, so nothing that was read through /proc can be
+        trusted.
+        """
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
 
     def give(self, descriptor: int, flags: int) -> int:
@@ -67,7 +73,7 @@ class Call:
         return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
 
     def replace(self, index: int, descriptor: int) -> None:
-        """Puts one of our sockets in the place of the caller's, in the same mode."""
+        """Replaces the caller's descriptor in argument `index` with our socket, and keeps its flags."""
         theirs = self.integer(index)
         try:
             flags = int(kernel.fields(f"/proc/{self.thread}/fdinfo/{theirs}")[b"flags"], 8)
@@ -78,12 +84,14 @@ class Call:
         fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
 
     def reply(self, error: int = 0, *, value: int = 0, proceed: bool = False) -> None:
+        """Lets the caller resume. If it has ended meanwhile, there is nothing to do."""
         with suppress(OSError):  # the caller has gone
             fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, value, -error, proceed))
 
 
-# Returns True to let the call proceed. Else makes the call, and returns its result or raises its error.
-Handler = Callable[[Call], bool | int | None]
+# A handler returns True to let the kernel go on with the original call. Otherwise it makes the call itself,
+# and returns the result or raises the error.
+Handler = Callable[[SystemCall], bool | int | None]
 
 
 def in_thread(work: Callable[[], None]) -> None:
@@ -97,6 +105,8 @@ def in_thread(work: Callable[[], None]) -> None:
 
 
 class Mediator:
+    """Receives suspended calls from seccomp, and runs the handler for each on a thread of its own."""
+
     def __init__(self, listener: int, names: dict[int, str], handlers: dict[str, Handler]) -> None:
         self._listener, self._names, self._handlers = listener, names, handlers
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -108,13 +118,14 @@ class Mediator:
             fcntl.ioctl(self._listener, _RECEIVE, notification)
         except OSError:
             return  # the caller was interrupted
-        call = Call(self._listener, notification)
+        call = SystemCall(self._listener, notification)
         try:
-            in_thread(lambda: self._handle(call))  # a call can block, or change the thread that makes it
+            # The handler gets a new thread because it may block, or restrict its thread for good.
+            in_thread(lambda: self._handle(call))
         except OSError:
             call.reply(errno.EAGAIN)
 
-    def _handle(self, call: Call) -> None:
+    def _handle(self, call: SystemCall) -> None:
         try:
             result = self._handlers[self._names[call.number]](call)
             call.reply(value=0 if result is True else result or 0, proceed=result is True)

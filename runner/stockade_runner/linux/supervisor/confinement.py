@@ -6,29 +6,35 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from .calls import Handler
-from .plan import Plan
+from .plan import LaunchPlan
 from .tree import Tree
 
 
-class Confinement(ABC):
+class ConfinementMethod(ABC):
+    """The steps in which confinement by namespaces differs from confinement by Landlock."""
+
     @abstractmethod
-    def spawn(self, plan: Plan, child: Callable[[], None]) -> int:
+    def spawn(self, plan: LaunchPlan, child: Callable[[], None]) -> int:
         """Runs `child` in a new process, which the keeper can wait for."""
 
     @abstractmethod
-    def prepare(self, plan: Plan) -> None:
-        """In that process: takes away the files."""
+    def prepare(self, plan: LaunchPlan) -> None:
+        """Runs in the new process, and removes its access to every file that was not granted."""
 
     @abstractmethod
-    def execute(self, plan: Plan) -> None:
-        """In that process: takes away the rest, and becomes the program."""
+    def execute(self, plan: LaunchPlan) -> None:
+        """Runs in the new process after `prepare`.
+
+        It applies the remaining restrictions and executes the launch's program, so it does not return.
+        """
 
     @abstractmethod
-    def tree(self) -> Tree: ...
+    def tree(self) -> Tree:
+        """Returns the means to list, measure and kill the launch's processes."""
 
     @abstractmethod
-    def handlers(self, plan: Plan) -> dict[str, Handler]:
-        """The answer to each mediated call."""
+    def handlers(self, plan: LaunchPlan) -> dict[str, Handler]:
+        """Returns the handler for each system call that the launch must ask the keeper to make."""
 
 
 def fork(body: Callable[[], None]) -> int:

@@ -1,8 +1,11 @@
 """Opens and changes files for a launch whose shared folders are protected by name.
 
-A mount or a Landlock rule holds for the file that was there at the start. So for such a launch the
-keeper makes each call itself, on handles, and judges the name that the file has at that moment.
-Outside the shared folders it first gives up whatever the launch lacks, and the kernel judges.
+A mount or a Landlock rule protects only the file that existed when the launch started, so it would miss a
+`.env` that is saved later. For such a launch, the keeper makes each call on files itself. It resolves the
+path to a handle, judges the name that the file has at that moment, and then acts on the same handle.
+
+For a path outside the shared folders, the keeper's thread first gives up every right that the launch lacks,
+and leaves the decision to the kernel.
 """
 
 import _thread
@@ -12,11 +15,12 @@ import stat
 from collections.abc import Callable
 
 from . import kernel, metadata
-from .calls import Call, Handler, failure
+from .calls import Handler, SystemCall, failure
 from .lookup import Lookup, where
-from .plan import Plan
+from .plan import LaunchPlan
 
-# Each call as its most general form, whose arguments are these of its own, or else a constant.
+# The tables below rewrite each call as its most general form, such as `open` as `openat`. In a form, a number
+# is the index of one of the original arguments, and a one-item tuple holds a constant.
 _HERE, _REMOVE_FOLDER, _FOLLOW = (kernel.AT_FDCWD,), 0x200, 0x400
 _Form = tuple[int | tuple[int], ...]
 OPENS: dict[str, tuple[str, _Form]] = {
@@ -40,17 +44,19 @@ CHANGES: dict[str, tuple[str, _Form]] = {
     "mknod": ("mknod", (_HERE, 0, 1)),
     "mknodat": ("mknod", (0, 1, 2)),
 }
-# What a process may read about itself in /proc on any runner, and about another where it can see one.
+# A process may read the first of these lists about itself in /proc, and the second about any process that it
+# sees.
 OWN_ENTRIES = ("cgroup", "cmdline", "fd", "limits", "maps", "stat", "statm", "status")
 _PUBLIC_ENTRIES = ("cmdline", "comm", "stat", "statm", "status")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
 
-class Names:
-    """What a path in a shared folder allows."""
+class NameRules:
+    """Decides from a path's name whether the launch may read it, write it, or do neither."""
 
-    def __init__(self, plan: Plan) -> None:
-        import re  # slow, and most launches do without
+    def __init__(self, plan: LaunchPlan) -> None:
+        # Importing `re` is slow, and most launches do not need it.
+        import re
 
         self._rules, self._shared = plan.rules, plan.shared
         self._hidden, self._frozen = (
@@ -59,7 +65,7 @@ class Names:
         )
 
     def access(self, path: str, *, folder: bool) -> str | None:
-        """None outside the shared folders."""
+        """Returns "hidden", "read" or "write", or None for a path outside the shared folders."""
         steps = [path]
         while steps[-1].startswith("/") and steps[-1] != "/":
             steps.append(os.path.dirname(steps[-1]))
@@ -73,13 +79,21 @@ class Names:
         return "read" if by_name and access == "write" and self._frozen.search(spelling) else access
 
 
-class Files:
-    def __init__(self, plan: Plan, restrain: Callable[[], object], prepare: Callable[[], object]) -> None:
-        """Both act on the calling thread: `prepare` before each call, `restrain` before one outside."""
-        self._names, self._fixed = Names(plan), frozenset(plan.fixed)
+class FileCalls:
+    """The keeper's handlers for the calls that open, create, rename, link and remove files."""
+
+    def __init__(
+        self, plan: LaunchPlan, restrain: Callable[[], object], prepare: Callable[[], object]
+    ) -> None:
+        """Takes two functions that restrict the thread which handles a call.
+
+        `prepare` runs before every call, and `restrain` before a call on a path outside the shared folders.
+        """
+        self._names, self._fixed = NameRules(plan), frozenset(plan.fixed)
         self._restrain, self._prepare = restrain, prepare
         self._changing = _thread.allocate_lock()
-        # Until the second of its two filters is on, the process is still the runner's own.
+        # The first process installs two seccomp filters before it executes the launch's program. Until both
+        # are on, it is still running the runner's own code, and its calls go ahead unjudged.
         self._confined = int(kernel.fields("/proc/self/status")[b"Seccomp_filters"]) + 2
         os.umask(0)
 
@@ -102,7 +116,7 @@ class Files:
         return found | {name: self._handler(act) for name, act in metadata.actions(permits).items()}
 
     def _handler(self, act: Callable[[Lookup], int | None]) -> Handler:
-        def handle(call: Call) -> bool | int | None:
+        def handle(call: SystemCall) -> bool | int | None:
             with Lookup(call) as lookup:
                 if lookup.filters < self._confined:
                     return True
@@ -112,7 +126,10 @@ class Files:
         return handle
 
     def _judge(self, path: str, *, folder: bool, writing: bool) -> bool:
-        """Whether the path is in a shared folder. Raises if it is, and does not allow this."""
+        """Raises if the path may not be used in this way.
+
+        Otherwise returns whether it is in a shared folder.
+        """
         access = self._names.access(path, folder=folder)
         if access == "hidden" or (writing and access == "read"):
             raise failure(errno.EACCES)
@@ -122,14 +139,19 @@ class Files:
         return self._judge(where(handle), folder=_is_folder(handle), writing=writing)
 
     def _judge_entry(self, parent: int, name: str, *, folder: bool) -> bool:
+        """Like `_judge`, for creating, replacing or removing the entry `name` in the folder `parent`."""
         path = os.path.join(where(parent), name)
         if path in self._fixed:
             raise failure(errno.EBUSY)
-        # What is not a folder could be a link to one.
+        # The name is judged as a folder's too, because the entry could be a symlink to a folder.
         return self._judge(path, folder=True, writing=True) and self._judge(path, folder=folder, writing=True)
 
-    def _begin(self, lookup: Lookup, *shared: bool) -> None:
-        """The last step before a call is made."""
+    def _last_checks(self, lookup: Lookup, *shared: bool) -> None:
+        """Makes the last checks before the keeper acts for the caller.
+
+        `shared` says of each path in the call whether it is in a shared folder. One call cannot have paths of
+        both kinds, since only the keeper judges the first and only the kernel judges the second.
+        """
         if len(set(shared)) > 1:
             raise failure(errno.EXDEV)
         lookup.call.confirm()
@@ -140,19 +162,20 @@ class Files:
         call = lookup.call
         flags, mode = call.integer(2), call.args[3] & 0o777 & ~lookup.umask
         if flags & os.O_PATH:
-            return True  # such a handle gives nothing until it is opened again
+            # An O_PATH handle gives no access to the content until it is opened again, and that is judged.
+            return True
         path, exclusive = call.text(1), flags & os.O_CREAT and flags & os.O_EXCL
         follow = not (flags & os.O_NOFOLLOW or exclusive)
         parent, name, found = lookup.walk(path, call.integer(0), follow=follow)
         if found is None:
             if not flags & os.O_CREAT:
                 raise failure(errno.ENOENT)
-            self._begin(lookup, self._judge_entry(parent, name, folder=False))
+            self._last_checks(lookup, self._judge_entry(parent, name, folder=False))
             try:
                 opened = os.open(name, flags | os.O_EXCL | os.O_NOCTTY, mode, dir_fd=parent)
                 return call.give(lookup.hold(opened), flags)
             except FileExistsError:
-                # Somebody else made it meanwhile.
+                # Another process created the file meanwhile, so it is judged as an existing file.
                 found = lookup.hold(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent))
         if exclusive:
             raise failure(errno.EEXIST)
@@ -160,10 +183,12 @@ class Files:
         if kind == stat.S_IFLNK:
             raise failure(errno.ENOTDIR if flags & os.O_DIRECTORY else errno.ELOOP)
         shared = self._judge_file(found, writing=writing)
-        # A FIFO leads to whoever made it, and a second /proc would open as it does for the keeper.
+        # Only plain files and folders are opened. A FIFO would connect the launch to a process outside, and a
+        # /proc that is mounted here would open with the keeper's rights.
         if shared and (kind not in (stat.S_IFREG, stat.S_IFDIR) or kernel.is_in_proc(found)):
             raise failure(errno.EACCES)
-        self._begin(lookup, shared or _is_own_entry(lookup, where(found), writing=writing))
+        self._last_checks(lookup, shared or _is_own_entry(lookup, where(found), writing=writing))
+        # Reopening the handle gives the very file that was judged, whatever has happened to its path since.
         opened = os.open(f"/proc/self/fd/{found}", flags & ~os.O_NOFOLLOW | os.O_NOCTTY, mode)
         return call.give(lookup.hold(opened), flags)
 
@@ -176,9 +201,10 @@ class Files:
             folder = any(_is_folder(found) for _, _, found in ends)
             shared = [self._judge_entry(parent, name, folder=folder) for parent, name, _ in ends]
             if folder and any(shared):
-                # That would rename all that is in it, unjudged. Programs take this error as a cue to copy.
+                # Renaming a folder would change the path of every file in it without judging them.
+                # This error makes programs copy the files one by one.
                 raise failure(errno.EXDEV)
-            self._begin(lookup, *shared)
+            self._last_checks(lookup, *shared)
             kernel.call("renameat2", *ends[0][:2], *ends[1][:2], lookup.call.integer(4))
 
     def _link(self, lookup: Lookup) -> None:
@@ -187,7 +213,7 @@ class Files:
         with self._changing:
             parent, name, _ = self._entry(lookup, 2)
             shared = self._judge_file(source, writing=True), self._judge_entry(parent, name, folder=False)
-            self._begin(lookup, *shared)
+            self._last_checks(lookup, *shared)
             kernel.call("linkat", kernel.AT_FDCWD, f"/proc/self/fd/{source}", parent, name, _FOLLOW)
 
     def _symlink(self, lookup: Lookup) -> None:
@@ -209,7 +235,7 @@ class Files:
             parent, name, found = self._entry(lookup, first)
             if found is not None:
                 raise failure(errno.EEXIST)
-            self._begin(lookup, self._judge_entry(parent, name, folder=folder))
+            self._last_checks(lookup, self._judge_entry(parent, name, folder=folder))
             make(parent, name)
 
     def _unlink(self, lookup: Lookup) -> None:
@@ -218,7 +244,7 @@ class Files:
             if found is None:
                 raise failure(errno.ENOENT)
             flags = lookup.call.integer(2)
-            self._begin(lookup, self._judge_entry(parent, name, folder=bool(flags & _REMOVE_FOLDER)))
+            self._last_checks(lookup, self._judge_entry(parent, name, folder=bool(flags & _REMOVE_FOLDER)))
             kernel.call("unlinkat", parent, name, flags)
 
 
@@ -227,7 +253,11 @@ def _is_folder(handle: int | None) -> bool:
 
 
 def _is_own_entry(lookup: Lookup, path: str, *, writing: bool) -> bool:
-    """The kernel would judge an open in /proc/PID by who the keeper is, so it is judged here."""
+    """Returns whether the path is one of the entries in /proc that the caller may read about itself.
+
+    The kernel would judge an open in /proc/PID by the keeper's identity and not the caller's, so this
+    function raises for what the caller may not open there.
+    """
     match path.split("/"):
         case ["", "proc", process, *_, name] if process.isdigit():
             if writing or (process != lookup.process and name not in _PUBLIC_ENTRIES):

@@ -10,15 +10,20 @@ from contextlib import suppress
 
 from . import kernel
 from .calls import Mediator
-from .confinement import Confinement
+from .confinement import ConfinementMethod
 from .limits import Watchdog
-from .plan import HEADER_BYTES, Plan
+from .plan import HEADER_BYTES, LaunchPlan
 
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 
-def keep(confinement: Confinement, lifeline: int, control: int, status: int, output: int) -> None:
-    """The host asks on `control`, which closes when the tree is gone, and hears on `status`."""
+def keep(confinement: ConfinementMethod, lifeline: int, control: int, status: int, output: int) -> None:
+    """Runs one launch from start to end, in a process that the supervisor forked for it.
+
+    The host sends the plan and later requests on `control`, and knows that every process has ended when it
+    closes. The keeper reports the start and the exit on `status`. `output` becomes the launch's standard
+    output and error.
+    """
     for descriptor in (control, status, output):
         os.set_inheritable(descriptor, False)
     with open(control, "rb", closefd=False) as stream:
@@ -26,25 +31,28 @@ def keep(confinement: Confinement, lifeline: int, control: int, status: int, out
         data = stream.read(size)
     if not data or len(data) < size:
         return  # the start was cancelled
-    plan = Plan()
+    plan = LaunchPlan()
     vars(plan).update(marshal.loads(data))
     keeper = _Keeper(confinement, plan, control, status)
     try:
         keeper.start(output)
         keeper.watch(lifeline)
     except OSError as error:
-        _tell(status, "failed", str(error))
+        _report(status, "failed", str(error))
     finally:
         keeper.end()
 
 
-def _tell(channel: int, *message: str | int | None) -> None:
+def _report(channel: int, *message: str | int | None) -> None:
+    """Sends a message to the host, unless the host has stopped listening."""
     with suppress(OSError):  # the host may have lost interest
         os.write(channel, marshal.dumps(message))
 
 
 class _Keeper:
-    def __init__(self, confinement: Confinement, plan: Plan, control: int, status: int) -> None:
+    """Stays outside the confinement, as the parent of a launch's processes, and acts for them and on them."""
+
+    def __init__(self, confinement: ConfinementMethod, plan: LaunchPlan, control: int, status: int) -> None:
         self._confinement, self._plan, self._control, self._status = confinement, plan, control, status
         self._watchdog = Watchdog(plan)
         self._first: int | None = None
@@ -57,7 +65,7 @@ class _Keeper:
 
     def start(self, output: int) -> None:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._first = self._confinement.spawn(self._plan, lambda: self._become(theirs, output))
+        self._first = self._confinement.spawn(self._plan, lambda: self._confine_and_execute(theirs, output))
         theirs.close()
         os.close(output)
         with ours:
@@ -65,39 +73,50 @@ class _Keeper:
         if not listeners:
             raise OSError(problem.decode(errors="replace") or "the first process died while being confined")
         self._listener = listeners[0]
-        _tell(self._status, "started")
+        _report(self._status, "started")
 
-    def _become(self, keeper: socket.socket, output: int) -> None:
+    def _confine_and_execute(self, keeper: socket.socket, output: int) -> None:
+        """Confines the launch's first process, step by step, and then executes the launch's program."""
         plan = self._plan
         try:
+            # Ignored and blocked signals survive exec, so the program would otherwise inherit ours.
             signal.set_wakeup_fd(-1)
             for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
                 signal.signal(number, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, [])
+            # In a session of its own, the launch shares no process group or terminal with the keeper.
             os.setsid()
             os.dup2(output, 1)
             os.dup2(output, 2)
+            # The limits come before the confinement, because the cgroup's files are out of reach after it.
             self._watchdog.enter()
+            # The files are confined before any seccomp filter is on, because that needs calls which the
+            # filters refuse, or suspend for a keeper that is not listening yet.
             self._confinement.prepare(plan)
             try:
                 listener = kernel.install_filter(plan.mediated, _NEW_LISTENER | _WAIT_KILLABLE)
             except OSError as error:
                 if error.errno != errno.EINVAL:
                     raise
-                listener = kernel.install_filter(plan.mediated, _NEW_LISTENER)  # before Linux 5.19
+                # Kernels before Linux 5.19 do not know the second flag.
+                listener = kernel.install_filter(plan.mediated, _NEW_LISTENER)
         except OSError as error:
             keeper.send(str(error).encode(errors="replace"))
             return
+        # Whoever holds the listener answers the suspended calls, so the keeper gets it and this process must
+        # not keep it. Every other inherited descriptor is closed too, since any of them could lead outside.
         socket.send_fds(keeper, [b"."], [listener])
         kernel.close_others()
         try:
+            # The filter of refused calls goes on in this last step, because it forbids installing a filter
+            # with a listener.
             self._confinement.execute(plan)
         except OSError as error:
             os.write(2, os.fsencode(f"cannot run {plan.argv[0]}: {error.strerror}\n"))
             os._exit(127)
 
     def watch(self, lifeline: int) -> None:
-        """Returns when the tree is gone, or must go."""
+        """Serves the launch until its processes have ended, a limit is passed, or it is told to stop."""
         assert self._listener is not None
         tree = self._confinement.tree()
         mediator = Mediator(self._listener, self._plan.calls, self._confinement.handlers(self._plan))
@@ -112,11 +131,13 @@ class _Keeper:
                 elif descriptor == self._listener and events & select.POLLIN:
                     mediator.answer()
                 elif descriptor != self._control:
-                    return  # the lifeline closed, or no process uses the filter any more
+                    # Either the supervisor has ended, or no process of the launch is left.
+                    return
                 elif events & select.POLLHUP:
-                    poll.unregister(descriptor)  # the caller let go; it runs until the sandbox ends
+                    # The host dropped its handle on the launch, which runs on until the sandbox ends.
+                    poll.unregister(descriptor)
                 elif os.read(descriptor, 1) == b"m":
-                    _tell(descriptor, tree.memory())
+                    _report(descriptor, tree.memory())
                 else:
                     return
             self._limit = self._watchdog.exceeded(tree)
@@ -128,12 +149,13 @@ class _Keeper:
                     self._first = None
                     code = os.waitstatus_to_exitcode(child[1])
                     limit = self._limit or (self._watchdog.enforced() if code else None)
-                    _tell(self._status, "exited", code if code >= 0 else 128 - code, limit)
+                    _report(self._status, "exited", code if code >= 0 else 128 - code, limit)
 
     def end(self) -> None:
+        """Kills the launch's processes again and again until none is left, since they may be forking."""
         pause = 0.0005
         self._reap()
-        while self._first or not self._unused():
+        while self._first or not self._all_ended():
             self._confinement.tree().kill()
             if self._first:
                 os.kill(self._first, signal.SIGKILL)
@@ -143,8 +165,12 @@ class _Keeper:
         self._reap()
         self._watchdog.close()
 
-    def _unused(self) -> bool:
-        """No process can shed the filter, so the kernel knows for certain when the last is gone."""
+    def _all_ended(self) -> bool:
+        """Returns whether every process of the launch has ended.
+
+        No process can remove its seccomp filter, so the kernel hangs up the listener exactly when the last
+        one is gone.
+        """
         if self._listener is None:
             return True
         poll = select.poll()

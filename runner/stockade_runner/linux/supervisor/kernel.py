@@ -52,7 +52,7 @@ def call(name: str, *args: int | str | bytes | None) -> int:
 
 
 def locate(path: str, folder: int = AT_FDCWD) -> int:
-    """A handle on exactly this path. No symlink is followed, so none can be swapped in."""
+    """Opens a handle on exactly this path. It follows no symlink, so a launch cannot redirect it with one."""
     how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
     try:
         return call("openat2", folder, path, how, len(how))
@@ -76,7 +76,7 @@ def signal_process(handle: int, number: int) -> None:
 
 
 def is_in_proc(handle: int) -> bool:
-    """Wherever it is mounted."""
+    """Returns whether the file is on a proc filesystem, wherever that is mounted. An error counts as yes."""
     status = ctypes.create_string_buffer(256)
     return _libc.fstatfs(handle, status) != 0 or status.raw.startswith(struct.pack("l", _PROC_MAGIC))
 
@@ -87,13 +87,13 @@ def read(path: str, folder: int | None = None) -> bytes:
 
 
 def fields(path: str, folder: int | None = None) -> dict[bytes, bytes]:
-    """The `name: value` lines of a file in /proc, with the first word of each value."""
+    """Reads the `name: value` lines of a file in /proc, keeping the first word of each value."""
     lines = (line.split() for line in read(path, folder).split(b"\n"))
     return {words[0].rstrip(b":"): words[1] for words in lines if len(words) > 1}
 
 
 def close_others(*kept: int) -> None:
-    """Closes every descriptor above the standard three, but for these."""
+    """Closes every descriptor except standard input, output and error and those in `kept`."""
     low = 3
     for high in (*sorted(kept), os.sysconf("SC_OPEN_MAX")):
         if low < high:
@@ -102,6 +102,7 @@ def close_others(*kept: int) -> None:
 
 
 def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends, so that none escapes it."""
     call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
@@ -110,7 +111,7 @@ def forbid_new_privileges() -> None:
 
 
 def drop_capabilities() -> None:
-    """For good: with no new privileges, not even root regains them by running a program."""
+    """Drops all capabilities for good. Not even root can regain them by executing a program."""
     forbid_new_privileges()
     capability = 0
     while _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:

@@ -1,4 +1,4 @@
-"""Confinement by Landlock, with the keeper standing in for what Landlock leaves open."""
+"""Confines a launch with Landlock. The keeper makes the calls that Landlock cannot restrict."""
 
 import errno
 import os
@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from . import kernel, metadata, targets
-from .calls import Call, Handler, failure
-from .confinement import Confinement, fork
-from .files import OWN_ENTRIES, Files
+from .calls import Handler, SystemCall, failure
+from .confinement import ConfinementMethod, fork
+from .files import OWN_ENTRIES, FileCalls
 from .lookup import Lookup
 from .network import Address, connector, dial
-from .plan import Plan
+from .plan import LaunchPlan
 from .tree import Descendants, Tree
 
 _EXECUTE, _WRITE, _READ, _LIST, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
@@ -38,15 +38,17 @@ def abi() -> int:
         return 0
 
 
-class Landlock(Confinement):
-    def spawn(self, plan: Plan, child: Callable[[], None]) -> int:
+class Landlock(ConfinementMethod):
+    """Confines a launch by rules on what it may use, without giving it any namespace."""
+
+    def spawn(self, plan: LaunchPlan, child: Callable[[], None]) -> int:
         self._handled = (1 << (16 if plan.abi >= 5 else 15 if plan.abi >= 3 else 14)) - 1
         self._ruleset = self._rules(plan, plan.grants)
         # The keeper acts for the launch, so it must be able to do no more than the launch's user.
         kernel.drop_capabilities()
         return fork(child)
 
-    def _rules(self, plan: Plan, grants: list[tuple[str, str]]) -> int:
+    def _rules(self, plan: LaunchPlan, grants: list[tuple[str, str]]) -> int:
         attributes = struct.pack("QQQ", self._handled, _TCP * (plan.abi >= 4), _SCOPES * (plan.abi >= 6))
         ruleset = kernel.call("landlock_create_ruleset", attributes, len(attributes), 0)
         for kind, path in grants:
@@ -63,14 +65,16 @@ class Landlock(Confinement):
                 kernel.call("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights, handle), 0)
             os.close(handle)
 
-    def prepare(self, plan: Plan) -> None:
+    def prepare(self, plan: LaunchPlan) -> None:
+        """Puts the Landlock rules in force. That cannot be undone, so the last rules are added first."""
         os.chdir(plan.cwd)
-        # All of /proc would show every process's command line, so only the first process sees itself.
+        # Granting all of /proc would show every process's command line. Only the first process's id is known
+        # before the rules are fixed, so only that process can read its own entries.
         for name in OWN_ENTRIES:
             self._grant(self._ruleset, "read", f"/proc/{os.getpid()}/{name}")
         kernel.call("landlock_restrict_self", self._ruleset, 0)
 
-    def execute(self, plan: Plan) -> None:
+    def execute(self, plan: LaunchPlan) -> None:
         kernel.install_filter(plan.refused)
         name = plan.argv[0]
         paths = [name] if "/" in name else [f"{folder}/{name}" for folder in plan.env["PATH"].split(":")]
@@ -82,14 +86,17 @@ class Landlock(Confinement):
     def tree(self) -> Tree:
         return Descendants()
 
-    def handlers(self, plan: Plan) -> dict[str, Handler]:
+    def handlers(self, plan: LaunchPlan) -> dict[str, Handler]:
         writable = [path for kind, path in plan.grants if kind == "write"]
         files = metadata.handlers(_inside(writable))
         if plan.shared:
             # Without the shared folders, so that one that is moved is closed rather than left unjudged.
             shared = _inside(list(plan.shared))
+            # The keeper takes on these rules for a call outside the shared folders. They leave those folders
+            # out, so that a folder which was moved, and no longer matches its path, is refused and not left
+            # unjudged.
             rest = self._rules(plan, [(kind, path) for kind, path in plan.grants if not shared(path)])
-            files = Files(
+            files = FileCalls(
                 plan, restrain=lambda: kernel.call("landlock_restrict_self", rest, 0), prepare=lambda: None
             ).handlers(_inside(writable))
         servers = _Servers(self._ruleset)
@@ -107,30 +114,37 @@ def _inside(folders: list[str]) -> Callable[[str], bool]:
 
 
 class _Servers:
-    """Unix sockets that the launch itself serves in its writable folders. There is no other kind."""
+    """Lets a launch serve Unix sockets in its writable folders, and connect only to those."""
 
     def __init__(self, ruleset: int) -> None:
         self._ruleset = ruleset
         self._bound: set[tuple[int, int]] = set()
 
-    def bind(self, call: Call) -> None:
-        """Also listens: seccomp cannot tell a Unix socket from a TCP one, so `listen` does nothing."""
+    def bind(self, call: SystemCall) -> None:
+        """Binds a Unix socket for the caller, and also listens on it.
+
+        Seccomp cannot tell a Unix socket from a TCP one in `listen`, so the filter turns the launch's own
+        `listen` into a call that does nothing.
+        """
         path = Address(call).path
         if not path:
             raise failure(errno.EACCES)
         with socket.socket(socket.AF_UNIX) as server:
+            # This gives the thread a working folder and umask of its own, apart from the keeper's other
+            # threads.
             kernel.call("unshare", _CLONE_FS)
             os.chdir(f"/proc/{call.thread}/cwd")
             os.umask(0o077)
             call.replace(0, server.fileno())
-            # This thread ends with the call. Until then, Landlock judges it as it would the caller.
+            # This thread takes on the launch's rules, so it can create the socket only where the launch
+            # could. The restriction ends with the thread, when the call is answered.
             kernel.call("landlock_restrict_self", self._ruleset, 0)
             server.bind(path)
             server.listen(socket.SOMAXCONN)
             made = os.lstat(path)
             self._bound.add((made.st_dev, made.st_ino))
 
-    def connect(self, call: Call, address: Address) -> None:
+    def connect(self, call: SystemCall, address: Address) -> None:
         if not address.path:
             raise failure(errno.EACCES)
         with Lookup(call) as lookup:
@@ -140,7 +154,8 @@ class _Servers:
             os.close(handle)
             raise failure(errno.EACCES)
         with dial(handle) as connection:
-            # A file can be swapped, and its number reused. Who listens cannot be faked.
+            # The socket's file could have been replaced by one with the same inode number. The id of the
+            # listening process cannot be faked, and for the launch's own sockets it is the keeper's.
             if connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED) != os.getpid():
                 raise failure(errno.EACCES)
             call.replace(0, connection.fileno())

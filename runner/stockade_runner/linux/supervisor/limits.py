@@ -1,4 +1,7 @@
-"""Ceilings on a tree: a cgroup where one is delegated, else resource limits and a watchdog."""
+"""Limits a launch's memory and processes.
+
+It uses a cgroup if the user has been delegated one, and otherwise resource limits and a watchdog.
+"""
 
 import os
 import resource
@@ -6,29 +9,32 @@ import time
 from contextlib import suppress
 
 from . import kernel
-from .plan import Plan
+from .plan import LaunchPlan
 from .tree import Tree
 
-# Nothing tells of a growing tree, so the watchdog must look. In a cgroup the kernel holds the memory and
-# the tasks, and the looks only tell processes from threads.
+# The kernel does not announce that a launch has grown, so the watchdog polls. In a cgroup the kernel enforces
+# the limits on memory and tasks, and polling is needed only to count processes apart from threads.
 _BUSY_SECONDS, _IDLE_SECONDS, _IDLE_SECONDS_IN_CGROUP = 0.05, 0.5, 60.0
-# The kernel counts threads as processes, and their stacks as data. Its limits are set this much wider
-# than the ceilings, and only bound what can happen between two looks of the watchdog.
+# The kernel's limits count threads as processes, and their stacks as data. They are therefore set this much
+# wider than the launch's limits, and only bound what can happen between two checks by the watchdog.
 _THREADS_EACH = 8
 _SPARE_TASKS = 2048
 _SPARE_BYTES = 1 << 30
 
 
 class Cgroup:
+    """A cgroup that holds one launch, in which the kernel enforces its limits."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
     @classmethod
-    def create(cls, plan: Plan, root: str = "/sys/fs/cgroup") -> "Cgroup | None":
-        """Beside our own, since one that holds processes cannot have limited children.
+    def create(cls, plan: LaunchPlan, root: str = "/sys/fs/cgroup") -> "Cgroup | None":
+        """Creates the cgroup, or returns None if this user has not been delegated any.
 
-        Only in a subtree that was given to this user: root could write anywhere, and would escape the
-        limits that it was started under.
+        It is a sibling of our own cgroup, because a cgroup that holds processes cannot have children with
+        limits. It is made only in the user's delegated subtree: root could write anywhere, and would escape
+        the limits that stockade itself was started under.
         """
         group = None
         try:
@@ -73,7 +79,9 @@ class Cgroup:
 
 
 class Watchdog:
-    def __init__(self, plan: Plan) -> None:
+    """Applies a launch's limits when it starts, and then checks from time to time that it keeps to them."""
+
+    def __init__(self, plan: LaunchPlan) -> None:
         self._memory, self._processes = plan.memory_bytes, plan.processes
         self._active = bool(self._memory or self._processes)
         self._cgroup = Cgroup.create(plan) if self._active else None
@@ -82,14 +90,14 @@ class Watchdog:
         self._last = (0, 0)
 
     def enter(self) -> None:
-        """In the first process, before it is confined."""
+        """Applies the limits to the calling process, which is the launch's first and is not yet confined."""
         _lower(resource.RLIMIT_CORE, 0)
         if self._cgroup:
             with suppress(OSError):
                 self._cgroup.set("cgroup.procs", 0)
                 return
         if self._memory:
-            # Unlike the address space, this leaves out the ranges that Node and Go merely reserve.
+            # A limit on the address space would also count the large ranges that Node and Go only reserve.
             _lower(resource.RLIMIT_DATA, 2 * self._memory + _SPARE_BYTES)
         if self._processes:
             running = int(kernel.read("/proc/loadavg").split()[3].partition(b"/")[2])
@@ -99,7 +107,10 @@ class Watchdog:
         return max(0, self._due - time.monotonic()) * 1000 if self._active else None
 
     def exceeded(self, tree: Tree) -> str | None:
-        """Looks when it is time to: often while the tree changes, seldom while it does not."""
+        """Returns the limit that the launch has passed, if a check is due.
+
+        Checks are frequent while the launch is changing, and grow rarer while it is not.
+        """
         if not self._active or time.monotonic() < self._due:
             return None
         now = count, size = len(tree.members()), tree.memory(exact=False)
@@ -113,7 +124,7 @@ class Watchdog:
         return None
 
     def enforced(self) -> str | None:
-        """The ceiling that the kernel itself applied, if any."""
+        """Returns the limit that the kernel itself enforced, if any."""
         return self._cgroup.limit_met() if self._cgroup else None
 
     def close(self) -> None:

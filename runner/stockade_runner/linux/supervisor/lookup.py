@@ -1,6 +1,7 @@
-"""Finds what a caller means by a path, one name at a time.
+"""Resolves a path as the caller of a suspended system call sees it, one component at a time.
 
-The kernel would read an absolute link, `..` and /proc/self as the keeper's, and not as the caller's.
+The keeper cannot simply open the path, because the kernel would resolve an absolute symlink, `..` and
+/proc/self for the keeper and not for the caller.
 """
 
 import errno
@@ -9,26 +10,26 @@ import stat
 from contextlib import ExitStack, suppress
 
 from . import kernel
-from .calls import Call, failure
+from .calls import SystemCall, failure
 
 _MAX_LINKS = 40
 _DELETED = " (deleted)"
 
 
 def where(handle: int) -> str:
-    """The path that a handle has now, or had last, as the launch sees it."""
+    """Returns the path of an open file as the launch sees it, or its last path if it has been deleted."""
     path = os.readlink(f"/proc/self/fd/{handle}")
     if path.endswith(_DELETED):
         with suppress(OSError):
             if os.path.samestat(os.lstat(path), os.fstat(handle)):
-                return path  # it really is called that
+                return path  # The suffix is part of its real name.
     return path.removesuffix(_DELETED)
 
 
 class Lookup(ExitStack):
-    """The handles that it returns stay open until it is left."""
+    """Resolves the paths of one call. The handles that it returns stay open until its `with` block ends."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: SystemCall) -> None:
         super().__init__()
         self.call = call
         status = kernel.read(f"/proc/{call.thread}/status")
@@ -37,28 +38,29 @@ class Lookup(ExitStack):
             return status.rpartition(b"\n%s:" % name)[2].partition(b"\n")[0].split()[-1].decode()
 
         self.umask, self.filters = int(last(b"Umask"), 8), int(last(b"Seccomp_filters"))
-        self.process, self._thread = last(b"NStgid"), last(b"NSpid")  # in the caller's own namespace
+        # These ids are the ones that the caller has in its own process namespace.
+        self.process, self._thread = last(b"NStgid"), last(b"NSpid")
 
     def hold(self, handle: int) -> int:
         self.callback(os.close, handle)
         return handle
 
     def file(self, path: str, folder: int = kernel.AT_FDCWD, *, follow: bool = True) -> int:
-        """A handle on something that exists. An empty path means `folder` itself."""
+        """Returns a handle on an existing file. An empty path means `folder` itself."""
         found = self.walk(path, folder, follow=follow)[2] if path else self._start(folder)
         if found is None:
             raise failure(errno.ENOENT)
         return found
 
     def entry(self, path: str, folder: int) -> tuple[int, str, int | None]:
-        """For calls that act on a name, and never on what a link of that name leads to."""
+        """Like `walk`, for calls such as `unlink`, which act on a symlink and never on its target."""
         parent, name, found = self.walk(path.rstrip("/") or path, folder, follow=False)
         if path.endswith("/") and found is not None and not stat.S_ISDIR(os.fstat(found).st_mode):
             raise failure(errno.ENOTDIR)
         return parent, name, found
 
     def walk(self, path: str, folder: int, *, follow: bool) -> tuple[int, str, int | None]:
-        """The last folder, the last name, and a handle on what has that name, if anything does."""
+        """Returns a handle on the parent folder, the last name, and a handle on the file if it exists."""
         if not path:
             raise failure(errno.ENOENT)
         root = self.hold(os.open(f"/proc/{self.call.thread}/root", os.O_PATH))
@@ -66,7 +68,8 @@ class Lookup(ExitStack):
         names, links = _names(path), 0
         try:
             if len(names) > 2 and ".." not in names:
-                with suppress(OSError):  # most paths have no link on the way, and take one step
+                # Most paths contain no symlink, and their parent folder can be opened in a single call.
+                with suppress(OSError):
                     parent = kernel.locate("/".join(names[:0:-1]) + "/.", at)
                     os.close(at)
                     at, names = parent, names[:1]
@@ -96,7 +99,10 @@ class Lookup(ExitStack):
             os.close(at)
 
     def _link_text(self, folder: int, name: str) -> str | None:
-        """None for one of /proc's links that lead straight to a file, whatever their text."""
+        """Returns the target of a symlink, as the caller would read it.
+
+        Returns None for a link in /proc/PID, which leads straight to an open file whatever its text says.
+        """
         parts = where(folder).split("/")
         if parts == ["", "proc"] and name in ("self", "thread-self"):
             return self.process if name == "self" else f"{self.process}/task/{self._thread}"
@@ -115,5 +121,5 @@ class Lookup(ExitStack):
 
 
 def _names(path: str) -> list[str]:
-    """Last first. A final slash asks for a folder."""
+    """Splits a path into its components, last first. A final slash becomes `.`, which requires a folder."""
     return ["."] * path.endswith("/") + [name for name in reversed(path.split("/")) if name]

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 
 from . import kernel
-from .confinement import Confinement, fork
+from .confinement import ConfinementMethod, fork
 from .keeper import keep
 from .landlock import Landlock
 from .namespaces import Namespaces
@@ -17,7 +17,11 @@ from .tree import Descendants
 
 
 def main() -> None:
-    """Standard input is a socket to the host. Its end, for whatever reason, ends the sandbox."""
+    """Serves the host on standard input, which is a socket.
+
+    When that closes, even because the host was killed, the supervisor ends every launch and removes the
+    sandbox's folder.
+    """
     parent, *bwrap = sys.argv[1:]
     host = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -38,10 +42,11 @@ def main() -> None:
 
 
 def _serve(host: socket.socket, folder: str, bwrap: str | None) -> None:
-    # Children watch `lifeline`, which closes even if this process is killed, and hold `busy` open.
+    # Only this process holds the writing end of `lifeline`, so its children see that pipe close even if it is
+    # killed. They all inherit `busy`, so `idle` becomes readable when the last of them has ended.
     lifeline, holding = os.pipe()
     idle, busy = os.pipe()
-    confinement: Confinement = Namespaces(bwrap, folder, lifeline) if bwrap else Landlock()
+    confinement: ConfinementMethod = Namespaces(bwrap, folder, lifeline) if bwrap else Landlock()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
     def keeper() -> None:
@@ -52,7 +57,8 @@ def _serve(host: socket.socket, folder: str, bwrap: str | None) -> None:
     try:
         host.send(marshal.dumps(("ready", f"{folder}/tmp")))
         while descriptors := socket.recv_fds(host, 1, 3)[1]:
-            with suppress(BlockingIOError):  # no process to be had: that launch alone fails
+            # If the machine has no room for another process, only this launch fails.
+            with suppress(BlockingIOError):
                 fork(keeper)
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -67,7 +73,8 @@ def _make_folder(parent: str) -> str:
     while True:
         with suppress(FileExistsError):
             os.mkdir(parent, 0o700)
-        with suppress(FileNotFoundError):  # the last sandbox to end removes the parent
+        # The last sandbox to end removes the parent folder, which can happen between these steps.
+        with suppress(FileNotFoundError):
             found = os.lstat(parent)
             if found.st_uid != os.geteuid() or found.st_mode & 0o077:
                 raise OSError(f"{parent} is not private to you; remove it, or set TMPDIR")
@@ -77,7 +84,7 @@ def _make_folder(parent: str) -> str:
 
 
 def _end_descendants() -> None:
-    """Only a keeper that was killed leaves any."""
+    """Kills any process that is left. That happens only if a keeper was killed before its launch."""
     with suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:

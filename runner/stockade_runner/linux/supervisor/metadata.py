@@ -1,33 +1,34 @@
-"""Changes to a file that Landlock does not see: its mode, owner, times and length."""
+"""Makes the changes to a file that Landlock does not restrict: its mode, owner, times and length."""
 
 import errno
 import os
 from collections.abc import Callable
 
 from . import kernel
-from .calls import Call, Handler, failure
+from .calls import Handler, SystemCall, failure
 from .lookup import Lookup, where
 
-_Change = Callable[[Call, str, int], object]
+_Change = Callable[[SystemCall, str, int], object]
 
 
-def _mode(call: Call, file: str, first: int) -> None:
+def _mode(call: SystemCall, file: str, first: int) -> None:
     os.chmod(file, call.args[first] & 0o7777)
 
 
-def _owner(call: Call, file: str, first: int) -> None:
+def _owner(call: SystemCall, file: str, first: int) -> None:
     os.chown(file, call.integer(first), call.integer(first + 1))
 
 
-def _times(call: Call, file: str, first: int) -> None:
+def _times(call: SystemCall, file: str, first: int) -> None:
     kernel.call("utimensat", kernel.AT_FDCWD, file, call.memory(first, 32) if call.args[first] else None, 0)
 
 
-def _length(call: Call, file: str, first: int) -> None:
+def _length(call: SystemCall, file: str, first: int) -> None:
     os.truncate(file, call.args[first])
 
 
-# The change, how the call names its file, and which argument holds its flags.
+# Each row holds the change, how the call names its file ("both" is a folder's descriptor and a path), and the
+# index of its flags argument.
 CALLS: dict[str, tuple[_Change, str, int | None]] = {
     "chmod": (_mode, "path", None),
     "fchmod": (_mode, "descriptor", None),
@@ -42,7 +43,7 @@ CALLS: dict[str, tuple[_Change, str, int | None]] = {
 
 
 def actions(permits: Callable[[int], bool]) -> dict[str, Callable[[Lookup], None]]:
-    """`permits` is given a handle on the file."""
+    """Returns an action for each call. The change is made only if `permits` accepts a handle on the file."""
 
     def action(change: _Change, naming: str, flags: int | None) -> Callable[[Lookup], None]:
         def act(lookup: Lookup) -> None:
@@ -60,7 +61,7 @@ def actions(permits: Callable[[int], bool]) -> dict[str, Callable[[Lookup], None
 
 def handlers(permits: Callable[[str], bool]) -> dict[str, Handler]:
     def handler(act: Callable[[Lookup], None]) -> Handler:
-        def handle(call: Call) -> None:
+        def handle(call: SystemCall) -> None:
             with Lookup(call) as lookup:
                 act(lookup)
 

@@ -1,7 +1,7 @@
-"""Builds the root that a launch sees, in a mount namespace of its own.
+"""Builds the root folder that a launch sees, in a mount namespace of its own.
 
-Processes of an earlier launch may be swapping symlinks in while this runs, so every mount is made
-from one handle to another, never by name.
+Processes of an earlier launch may be replacing paths with symlinks while this runs. Every mount is therefore
+made from one open handle to another, and never by path.
 """
 
 import os
@@ -13,7 +13,8 @@ from . import kernel
 
 PINS = "/run/stockade/.pins"
 
-_READ_ONLY, _NO_SETUID, _NO_DEVICES = 1, 2, 4  # the same bits for mount(2) and mount_setattr(2)
+# These bits mean the same to mount(2) and to mount_setattr(2).
+_READ_ONLY, _NO_SETUID, _NO_DEVICES = 1, 2, 4
 _RECURSIVE = 0x8000
 _CLONE = 1
 _BOTH_HANDLES = 0x44
@@ -27,16 +28,20 @@ _FRESH = {
 
 
 class Root:
+    """A launch's root folder, assembled from mounts in a staging folder before bubblewrap enters it."""
+
     def __init__(self, stage: str) -> None:
         kernel.call("mount", "tmpfs", stage, "tmpfs", _NO_SETUID | _NO_DEVICES, "mode=700")
         self.path, self._blank = f"{stage}/root", f"{stage}/blank"
         os.mkdir(self.path)
         os.close(os.open(self._blank, os.O_CREAT, 0))
         self._scaffolds: list[int] = []
-        # The only places where a missing mount point is made. None is ever made in a shared folder.
+        # For each mount, this says whether it belongs to the sandbox. A missing mount point is created only
+        # in those that do, so that no placeholder ever appears in the user's folders.
         self._own: dict[str, bool] = {}
 
     def build(self, mounts: list[tuple[str, str, str]], pins: list[str]) -> None:
+        """Makes the mounts in order, parents first."""
         for kind, target, source in mounts:
             if kind == "link":
                 self._link(target, source)
@@ -53,14 +58,16 @@ class Root:
                 self._own[target] = kind in _FRESH or kind == "temporary"
         if pins:
             self._pin(pins)
+        # The folders that only hold mount points become read-only last, once nothing more is created in them.
         for scaffold in self._scaffolds:
             _restrict(scaffold, _READ_ONLY, 0)
 
     def _pin(self, pins: list[str]) -> None:
-        """What is a mount point anywhere in the namespace cannot be renamed or removed.
+        """Stops the launch from renaming or removing these paths.
 
-        These mounts are made on second views of the folders, and then covered. So they work for
-        symlinks too, and a file can still be renamed out of a pinned folder.
+        The kernel refuses both for a path that is a mount point anywhere in the namespace. Each path is
+        mounted on in a second view of its folder, which is then hidden. Unlike a mount in the launch's own
+        view, this works for symlinks, and still lets a file be renamed out of a pinned folder.
         """
         for index, pin in enumerate(pins):
             parent, name = os.path.split(pin)
@@ -84,6 +91,8 @@ class Root:
         if stat.S_ISLNK(mode) and not links:
             raise OSError(f"{source} changed while the sandbox was starting")
         copy = kernel.call("open_tree", handle, "", _CLONE | _RECURSIVE | kernel.AT_EMPTY_PATH)
+        # The copy is restricted before it is attached, so it is never in the tree with more rights than it
+        # should have.
         _restrict(copy, restrictions | _NO_SETUID, _RECURSIVE)
         point = self._point(target, folder=stat.S_ISDIR(mode))
         kernel.call("move_mount", copy, "", point, "", _BOTH_HANDLES)
@@ -97,6 +106,9 @@ class Root:
         os.close(parent)
 
     def _point(self, target: str, *, folder: bool) -> int:
+        """Returns a handle on a mount point, and creates it if it is missing from one of the sandbox's own
+        mounts.
+        """
         try:
             return kernel.locate(self.path + target)
         except FileNotFoundError:

@@ -1,10 +1,12 @@
-"""Confinement by namespaces.
+"""Confines a launch with namespaces.
 
-bubblewrap makes the user namespaces, being the program that distributions allow to, and enters each
-launch's root. The launches of a sandbox share a network and a process namespace, so that one can call
-and kill another's server. Each has its own mounts and its own user namespace, which keeps it out of the
-others' entries in /proc. The supervisor and the keepers stay outside the process namespace, where no
-signal from it can reach them.
+bubblewrap creates the user namespaces and enters each launch's root, because it is the program that
+distributions allow to do so.
+
+The launches of one sandbox share a network and a process namespace, so that a command can call or kill a
+server that an earlier one started. Each launch has its own mounts and its own user namespace, which keeps it
+out of the other launches' entries in /proc. The supervisor and the keepers stay outside the process
+namespace, where no launch can signal them.
 """
 
 import errno
@@ -14,54 +16,70 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from . import kernel
-from .calls import Call, Handler, failure
-from .confinement import Confinement, fork
-from .files import Files
+from .calls import Handler, SystemCall, failure
+from .confinement import ConfinementMethod, fork
+from .files import FileCalls
 from .lookup import Lookup
 from .mounts import Root
 from .network import Address, connector, dial
-from .plan import Plan
-from .tree import Marked, Tree
+from .plan import LaunchPlan
+from .tree import NamespaceMembers, Tree
 
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _FOLLOW_HOST_MOUNTS = 0x84000  # MS_SLAVE | MS_REC
 _PROC_FLAGS = 0xE  # MS_NOSUID | MS_NODEV | MS_NOEXEC
 
 
-class Namespaces(Confinement):
+class Namespaces(ConfinementMethod):
+    """Holds the namespaces that a sandbox's launches share, and starts each launch inside them."""
+
     def __init__(self, bwrap: str, folder: str, lifeline: int) -> None:
         self._bwrap, self._stage = bwrap, f"{folder}/stage"
         os.mkdir(self._stage)
+        # The user namespace comes first, because it gives the capabilities that creating the others needs.
         _join_new_namespaces(bwrap)
         init = _start_init(lifeline)
         self._init = kernel.open_process(init)
         self._proc = f"/proc/self/fd/{os.open(f'/proc/{init}/root/proc', os.O_PATH)}"
 
-    def spawn(self, plan: Plan, child: Callable[[], None]) -> int:
+    def spawn(self, plan: LaunchPlan, child: Callable[[], None]) -> int:
+        # The keeper takes a new UTS namespace before it forks, and recognises the launch's processes by it.
         kernel.call("unshare", _UTS | _IPC)
-        return _fork_after(lambda: kernel.call("setns", self._init, _PID), child)
+        return _fork_into_namespace(lambda: kernel.call("setns", self._init, _PID), child)
 
-    def prepare(self, plan: Plan) -> None:
+    def prepare(self, plan: LaunchPlan) -> None:
+        # The launch starts from process 1's mounts, whose /proc shows only the sandbox. It then takes a copy
+        # of them, so that the mounts of its root are seen by no other launch.
         kernel.call("setns", self._init, _MOUNT)
         kernel.call("unshare", _MOUNT)
         root = Root(self._stage)
         root.build(plan.mounts, plan.pins)
         self._root = root.path
 
-    def execute(self, plan: Plan) -> None:
+    def execute(self, plan: LaunchPlan) -> None:
         options = ["--unshare-user", "--unshare-cgroup-try", "--cap-drop", "ALL", "--new-session"]
-        options += ["--dev-bind", self._root, "/", "--chdir", plan.cwd, "--seccomp", _holding(plan.refused)]
-        # Not in bubblewrap's own environment, where LD_PRELOAD would act before the confinement does.
+        options += [
+            "--dev-bind",
+            self._root,
+            "/",
+            "--chdir",
+            plan.cwd,
+            "--seccomp",
+            _descriptor_with(plan.refused),
+        ]
+        # The variables are passed as options. In bubblewrap's own environment, LD_PRELOAD would run the
+        # launch's code before it is confined.
         for name, value in plan.env.items():
             options += ["--setenv", name, value]
-        packed = _holding(b"".join(os.fsencode(option) + b"\0" for option in options))
+        # The options go through a descriptor, because other users can list a process's arguments.
+        packed = _descriptor_with(b"".join(os.fsencode(option) + b"\0" for option in options))
         os.execve(self._bwrap, ["bwrap", "--args", packed, "--", *plan.argv], {})
 
     def tree(self) -> Tree:
-        return Marked(self._proc)
+        return NamespaceMembers(self._proc)
 
-    def handlers(self, plan: Plan) -> dict[str, Handler]:
-        def connect_inside(call: Call, address: Address) -> None:
+    def handlers(self, plan: LaunchPlan) -> dict[str, Handler]:
+        def connect_inside(call: SystemCall, address: Address) -> None:
             if address.path:
                 _connect_own_socket(call, address.path, plan.temporary)
             else:
@@ -69,13 +87,18 @@ class Namespaces(Confinement):
 
         found = {"connect": connector(plan, connect_inside)}
         if plan.shared:
-            # The handles are on the launch's own mounts, which bind the keeper too.
-            found |= Files(plan, restrain=lambda: None, prepare=kernel.drop_thread_capabilities).handlers()
+            # The keeper's handles are on the launch's own mounts, which already restrain whoever uses them.
+            found |= FileCalls(
+                plan, restrain=lambda: None, prepare=kernel.drop_thread_capabilities
+            ).handlers()
         return found
 
 
-def _connect_own_socket(call: Call, path: str, temporary: str) -> None:
-    """Only on the mount of the temporary folder, into which no one else's socket can be linked."""
+def _connect_own_socket(call: SystemCall, path: str, temporary: str) -> None:
+    """Connects the caller to a socket file, but only one in the sandbox's temporary folder.
+
+    That folder is a mount of its own, so a socket from outside cannot be hard-linked into it.
+    """
     with Lookup(call) as lookup:
         mounts = []
         for handle in map(lookup.file, (temporary, path)):
@@ -86,8 +109,11 @@ def _connect_own_socket(call: Call, path: str, temporary: str) -> None:
             call.replace(0, connection.fileno())
 
 
-def _connect_in_namespace(call: Call, address: Address) -> None:
-    """Any address but a path means something only in the socket's own, private, network."""
+def _connect_in_namespace(call: SystemCall, address: Address) -> None:
+    """Connects the caller's own socket to an address that is not a path.
+
+    This needs no check, because the socket belongs to the sandbox's private network.
+    """
     with ExitStack() as stack:
         process = kernel.open_process(int(kernel.fields(f"/proc/{call.thread}/status")[b"Tgid"]))
         stack.callback(os.close, process)
@@ -97,7 +123,8 @@ def _connect_in_namespace(call: Call, address: Address) -> None:
         kernel.call("connect", theirs, address.raw, len(address.raw))
 
 
-def _holding(data: bytes) -> str:
+def _descriptor_with(data: bytes) -> str:
+    """Puts data in a file in memory, and returns the number of a descriptor that bubblewrap will inherit."""
     descriptor = kernel.memory_file("options")
     os.set_inheritable(descriptor, True)
     with open(descriptor, "wb", closefd=False) as file:
@@ -107,6 +134,10 @@ def _holding(data: bytes) -> str:
 
 
 def _join_new_namespaces(bwrap: str) -> None:
+    """Has bubblewrap create a user and a network namespace, and moves this process into them.
+
+    A shell inside them prints its process id, and keeps them alive until this process has joined.
+    """
     (wait, release), (hear, say) = os.pipe(), os.pipe()
     command = [
         bwrap,
@@ -137,7 +168,10 @@ def _join_new_namespaces(bwrap: str) -> None:
 
 
 def _start_init(lifeline: int) -> int:
-    """Process 1 of the sandbox. When it ends, the kernel kills every other."""
+    """Starts process 1 of the sandbox, which ends when `lifeline` closes.
+
+    The kernel then kills every other process in the namespace.
+    """
     hear, say = os.pipe()
 
     def init() -> None:
@@ -153,7 +187,7 @@ def _start_init(lifeline: int) -> int:
         os.close(say)
         os.read(lifeline, 1)
 
-    pid = _fork_after(lambda: kernel.call("unshare", _PID), init)
+    pid = _fork_into_namespace(lambda: kernel.call("unshare", _PID), init)
     os.close(say)
     with open(hear, "rb") as stream:
         if problem := stream.read():
@@ -161,8 +195,12 @@ def _start_init(lifeline: int) -> int:
     return pid
 
 
-def _fork_after(choose_namespace: Callable[[], object], child: Callable[[], None]) -> int:
-    """Forks by way of a go-between, since a process that has chosen one can start no more threads."""
+def _fork_into_namespace(choose_namespace: Callable[[], object], child: Callable[[], None]) -> int:
+    """Starts `child` in another process namespace, and returns its id.
+
+    A short-lived process in between chooses the namespace, because a process that has done so can start no
+    more threads.
+    """
     hear, say = os.pipe()
 
     def go_between() -> None:

@@ -1,14 +1,14 @@
-"""Calls that act on another process, named by number. They proceed only within the launch's own tree."""
+"""Checks the calls that signal or tune another process, and allows them only within the same launch."""
 
 import errno
 import os
 from contextlib import suppress
 
-from .calls import Call, Handler, failure
+from .calls import Handler, SystemCall, failure
 from .tree import Descendants
 
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
-# Which argument names the process. 0 there means the caller.
+# This gives the index of the argument that holds the process id. An id of 0 means the caller itself.
 TUNING = {
     "prlimit64": 0,
     "sched_setaffinity": 0,
@@ -22,7 +22,7 @@ TUNING = {
 
 def handlers(tree: Descendants) -> dict[str, Handler]:
     def process(index: int) -> Handler:
-        def handle(call: Call) -> bool:
+        def handle(call: SystemCall) -> bool:
             pid = call.integer(index)
             if not tree.includes(pid):
                 raise failure(errno.EPERM if os.path.exists(f"/proc/{pid}") else errno.ESRCH)
@@ -30,11 +30,12 @@ def handlers(tree: Descendants) -> dict[str, Handler]:
 
         return handle
 
-    def kill(call: Call) -> bool | int | None:
+    def kill(call: SystemCall) -> bool | int | None:
         pid = call.integer(0)
         if pid > 0:
             return process(0)(call)
-        # A group lies within one session, and the launch has sessions of its own.
+        # The target is a process group. A group never spans sessions, and the launch has sessions of its own,
+        # so if one member belongs to the launch then all do.
         for member in tree.members():
             with suppress(ProcessLookupError):
                 if pid == 0 or (pid != -1 and os.getpgid(member) == -pid):

@@ -9,6 +9,8 @@ from . import kernel
 
 
 class Tree(ABC):
+    """The processes of one launch, as a /proc folder shows them."""
+
     def __init__(self, proc: str) -> None:
         self._proc = proc
 
@@ -17,17 +19,23 @@ class Tree(ABC):
 
     @abstractmethod
     def kill(self) -> None:
-        """One pass. The caller repeats it until none is left."""
+        """Kills the current members. They may be forking, so the caller repeats this until none is left."""
 
     def threads(self, pid: int) -> list[str]:
-        """A process whose first thread has ended shows its state only under the others."""
+        """Lists the /proc folders of a process's threads.
+
+        Once its first thread has ended, its state shows only under the others.
+        """
         try:
             return [f"{self._proc}/{pid}/task/{tid}" for tid in os.listdir(f"{self._proc}/{pid}/task")]
         except OSError:
             return []
 
     def memory(self, *, exact: bool = True) -> int:
-        """Bytes that no file backs. Unless `exact`, which is slower, shared pages count for each sharer."""
+        """Returns the bytes of memory that no file backs.
+
+        Without `exact` it is faster, but counts a shared page once for each process that shares it.
+        """
         total = 0
         for pid in self.members():
             for thread in self.threads(pid):
@@ -44,7 +52,7 @@ class Tree(ABC):
 
 
 class Descendants(Tree):
-    """Everything below this process, which adopts orphans."""
+    """All processes below this one. None can leave, because this process adopts orphans."""
 
     def __init__(self) -> None:
         super().__init__("/proc")
@@ -68,7 +76,7 @@ class Descendants(Tree):
         return children
 
     def includes(self, pid: int) -> bool:
-        """For a process or a thread."""
+        """Returns whether the process or thread with this id is one of them."""
         while pid > 1:
             pid = _parent(pid)
             if pid == os.getpid():
@@ -78,14 +86,18 @@ class Descendants(Tree):
     def kill(self) -> None:
         for pid in self.members():
             with suppress(OSError):
-                # A group dies at once, however fast it forks. It holds no stranger: the session is new.
+                # Killing the whole group at once stops it however fast it forks. A group in another session
+                # than ours holds only the launch's processes.
                 if os.getsid(pid) != os.getsid(0):
                     os.killpg(os.getpgid(pid), signal.SIGKILL)
                 os.kill(pid, signal.SIGKILL)
 
 
-class Marked(Tree):
-    """The processes in a sandbox's /proc that share this process's UTS namespace, which none can leave."""
+class NamespaceMembers(Tree):
+    """The processes in a sandbox that share this keeper's UTS namespace.
+
+    Each launch has its own, and seccomp stops a process from leaving it.
+    """
 
     def __init__(self, proc: str) -> None:
         super().__init__(proc)
