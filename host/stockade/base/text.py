@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -34,6 +35,15 @@ def decode_typed(data: bytes) -> str:
     if "\0" in text:
         raise UnicodeError("it is binary")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def pasting_fix(culprit: str) -> str:
+    """What to do if the character at a syntax error is one that pasted text brings; otherwise empty."""
+    if culprit == "`":
+        return "Remove the backticks, which are Markdown."
+    if not culprit.isascii():
+        return f"Retype the {unicodedata.name(culprit, 'character').lower()} there in plain ASCII."
+    return ""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

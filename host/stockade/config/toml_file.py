@@ -4,7 +4,6 @@ import os
 import re
 import stat
 import tomllib
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from stockade.base.errors import NewerFormat, StockadeError, UsageError, write_remedy
-from stockade.base.text import did_you_mean, one_line
+from stockade.base.text import did_you_mean, one_line, pasting_fix
 from stockade.config.lock import locked
 
 if TYPE_CHECKING:
@@ -141,12 +140,7 @@ def _explain_syntax(message: str, text: str) -> str:
     if place:
         # Pasted text brings characters that look like a space or a quote.
         culprit = "".join(lines[int(place[1]) - 1 :][:1])[int(place[2]) - 1 :][:1]
-        if culprit == "\r":
-            fix = "Save the file with LF or CRLF line ends."
-        elif culprit == "`":
-            fix = "Remove the backticks, which are Markdown."
-        elif not culprit.isascii():
-            fix = f"Retype the {unicodedata.name(culprit, 'character').lower()} there in plain ASCII."
+        fix = "Save the file with LF or CRLF line ends." if culprit == "\r" else pasting_fix(culprit) or fix
     return f"{place[0] if place else f'line {len(lines)}'}: not valid TOML: {problem}. {fix}"
 
 

@@ -66,6 +66,9 @@ def test_an_mcp_config_may_have_comments_and_trailing_commas(tmp_path, encoding)
     file.write_text(text.replace('"a":', '"a"'), encoding)
     with pytest.raises(UsageError, match="line 4"):
         places.named(file)
+    file.write_text(f"```json\n{text}\n```", encoding)
+    with pytest.raises(UsageError, match="Remove the backticks"):
+        places.named(file)
 
 
 async def test_instructions_reach_the_model_whole_or_the_user_is_told(bench):

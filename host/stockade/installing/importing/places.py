@@ -12,7 +12,7 @@ from typing import Any
 import platformdirs
 
 from stockade.base.errors import UsageError
-from stockade.base.text import decode_typed
+from stockade.base.text import decode_typed, pasting_fix
 from stockade.packages import resources
 
 _MAX_BYTES = 32 << 20
@@ -151,9 +151,8 @@ def _read(file: Path) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
-        raise UsageError(
-            f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). Correct it."
-        ) from None
+        fix = pasting_fix(error.doc[error.pos : error.pos + 1]) or "Correct it."
+        raise UsageError(f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). {fix}") from None
     except UnicodeError:
         raise UsageError(f"{file} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError):
