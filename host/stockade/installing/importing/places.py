@@ -152,7 +152,9 @@ def _read(file: Path) -> dict[str, Any]:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
         fix = pasting_fix(error.doc[error.pos : error.pos + 1]) or "Correct it."
-        raise UsageError(f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). {fix}") from None
+        raise UsageError(
+            f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). {fix}"
+        ) from None
     except UnicodeError:
         raise UsageError(f"{file} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError):
