@@ -75,7 +75,7 @@ async def test_files_give_modes_profiles_and_themes_and_a_broken_one_costs_only_
         "modes/twice.md": ("---\nnever: bash\nnever: edit\n---", "given twice"),
         "profiles/turns.md": ("---\nmax_turns: many\n---", "whole number"),
         "skills/a/SKILL.md": ("No front matter", "no description"),
-        "skills/b/SKILL.md": ("---\nname: b\ndescription: a: b\n---", "line 3"),
+        "skills/b/SKILL.md": ("---\nname: b\ntools: [a\n---", "not valid YAML"),
         "prompts/open.md": ("---\ndescription: x\nBody", "never ends"),
         "prompts/wide.md": ("Café".encode("cp1252"), "Save it as UTF-8"),
         "prompts/huge.md": ("x" * 300_000, "256 KB"),

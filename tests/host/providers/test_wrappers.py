@@ -156,6 +156,16 @@ async def test_a_bridged_tool_is_approved_like_any_and_an_interrupt_withdraws_th
         assert (bench.workspace / "a").read_text() == "x"
 
 
+async def test_a_bridged_write_needs_a_read_which_may_be_in_the_same_reply(bench):
+    (file := bench.workspace / "a").write_text("the user's")
+    read = 'await ctx.provider.run_tool("read", {"path": "a"}); '
+    write = 'yield (await ctx.provider.run_tool("write", {"path": "a", "content": "x"})).content[0].text'
+    async with bench.host(provider(bench), model="acme/one", allow=["write"]) as host:
+        assert "have not seen it" in (await run(host.agent, write)).text
+        await run(host.agent, read + write)
+    assert file.read_text() == "x"
+
+
 STEP = """
     yield call(os.urandom(4).hex(), "native", executed=True)
     yield Chunk(state={"turns": (request.state or {"turns": 0})["turns"] + 1})

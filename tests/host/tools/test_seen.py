@@ -80,6 +80,21 @@ async def test_what_was_seen_belongs_to_the_session_and_outlives_the_host(bench,
     assert "Wrote" in await turns(bench, WRITE, session=reader)
 
 
+async def test_a_fork_knows_only_what_was_read_before_it(bench, notes):
+    with bench.model(READ, "ok", "ok", WRITE, "ok", WRITE, "ok"):
+        async with bench.host(allow=["write"]) as host:
+            await host.agent.run("read it")
+            await host.agent.run("wait")
+            first, second = (m.id for m in host.agent.session.messages if m.role == pb.ROLE_USER)
+            await host.features.commands.enter(host.agent, f"/fork {second}")
+            await host.agent.run("write it")
+            assert notes.read_text() == "mine\n"
+            notes.write_text("one\ntwo\nthree\n")
+            await host.features.commands.enter(host.agent, f"/fork {first}")
+            await host.agent.run("write it")
+    assert notes.read_text() == "one\ntwo\nthree\n"
+
+
 async def test_text_that_an_extension_hid_from_the_model_is_not_overwritten(bench, notes):
     hiding = bench.extension(
         "hiding",
