@@ -1182,7 +1182,7 @@ type EntryAddedEvent struct {
 // The user typed a `!` command. A hook can answer in its place, but never change what runs.
 type UserBashEvent struct {
 	Command string `pb:"1"`
-	// Typed with `!!`, so the model will not see it.
+	// Always false: a command typed with `!!` reaches no hook.
 	Private bool `pb:"2"`
 }
 

@@ -3,19 +3,20 @@
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import get_args
 
 import anyio
 from google.protobuf.message import Message
 
 from stockade.agent.environment import Environment
+from stockade.agent.prompts import Prompt, PromptQueue
 from stockade.agent.run import Run
 from stockade.agent.setup import Setup
 from stockade.base.cause import Cause, caused_by, current_cause
 from stockade.base.content import check_plain, text_block, text_result
 from stockade.base.errors import Refused, StockadeError, UsageError
-from stockade.base.events import Event, Notice, RunResult
+from stockade.base.events import Event, Notice, PromptReturned, RunResult
 from stockade.base.hooks import E, Outcome
 from stockade.base.settings import Autonomy
 from stockade.base.text import one_line, well_formed
@@ -33,22 +34,12 @@ STALE = (
     "Use the handle that the change returned, or the context of a later event."
 )
 _INTERRUPTED = "This call was interrupted before it gave a result. It may or may not have had its effect."
-
-
-@dataclass(eq=False)
-class Prompt:
-    """A message that waits its turn. With no message, the run carries on from where it stopped."""
-
-    message: pb.Message | None
-    delivery: pb.Delivery = pb.DELIVERY_FOLLOW_UP
-    mode: str | None = None
-    cause: Cause = field(default_factory=Cause)
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
-    result: RunResult = field(default_factory=lambda: RunResult(pb.STOP_REASON_ABORTED))
-    done: anyio.Event = field(default_factory=anyio.Event)
+_NEVER_RAN = "This call was interrupted before it began, so it did not run and had no effect."
 
 
 class Agent:
+    """Runs one session's prompts, one run at a time, and publishes what happens."""
+
     def __init__(
         self,
         env: Environment,
@@ -62,15 +53,14 @@ class Agent:
         self.models: Model = models or (parent.models if parent else env.models)
         self.setup = Setup(self, profiles)
         self.children: list[Agent] = []
-        self.queue: list[Prompt] = []
+        self.queue = PromptQueue(session, self.give_back)
         self.current_run: Run | None = None
         self.last_result: RunResult | None = None
         self.active_tools: set[str] | None = None  # None for all
         self.idle = True
         self._drivers = 0
-        self._floor = anyio.Lock(fast_acquire=True)  # held by a run, or by a change that no run may overlap
+        self._run_lock = anyio.Lock(fast_acquire=True)  # also held by changes that no run may overlap
         self._changed = anyio.Event()
-        self._joined: list[Prompt] = []
         self.renew_handle()
 
     def renew_handle(self) -> None:
@@ -194,6 +184,23 @@ class Agent:
         for entry in entries:
             self.publish(pb.EntryAddedEvent(entry=entry))
 
+    def record_message(self, message: pb.Message) -> pb.Message:
+        """Adds a message of a run to the session, and gives it as it was stored."""
+        self.queue.store(message, entry := pb.Entry(message=message, extension=message.extension))
+        self.publish(pb.EntryAddedEvent(entry=entry))
+        return entry.message
+
+    def give_back(self, message: pb.Message) -> None:
+        """Returns a prompt to the user's editor. A sub-agent's prompts were never the user's."""
+        if not self.parent:
+            self.publish(PromptReturned(message))
+
+    async def before_tool_runs(self, call_id: str, changes_things: bool) -> None:
+        """Makes sure that a crash or a power cut cannot leave an effect whose cause is not in the session."""
+        self.session.mark_started(call_id)
+        if changes_things:
+            await self.session.sync()
+
     def refuse_open_calls(self) -> None:
         """Before a change that would come between the latest tool calls and their results."""
         if self.current_run and conversation.unanswered(self.session.messages):
@@ -204,12 +211,14 @@ class Agent:
         self.answer_open_calls()
 
     def answer_open_calls(self) -> list[pb.Message]:
-        """After an interrupt or a crash. No model accepts a call that has no result, and none is run late."""
-        result = text_result(_INTERRUPTED, is_error=True)
-        return [
-            self.record(pb.Entry(message=conversation.result_for(call, result))).message
-            for call in conversation.unanswered(self.session.messages)
-        ]
+        """Gives a result to each call that an interrupt or a crash left open, since models require one."""
+        answered = []
+        for call in conversation.unanswered(self.session.messages):
+            text = _NEVER_RAN if call.id in self.session.unstarted_calls else _INTERRUPTED
+            answered.append(
+                self.record_message(conversation.result_for(call, text_result(text, is_error=True)))
+            )
+        return answered
 
     async def compose(
         self,
@@ -257,18 +266,14 @@ class Agent:
 
     def enqueue(self, prompt: Prompt) -> Prompt:
         """As `submit`, for a prompt that is already accounted for."""
-        self.queue.append(prompt)
+        self.queue.add(prompt)
         self.wake()
         return prompt
 
     def wake(self) -> None:
-        if self.idle and self._next():
+        if self.idle and self.queue.next():
             self.idle, self._drivers = False, self._drivers + 1
             self.env.tasks.start_soon(self._drive)
-
-    def withdraw(self, prompt: Prompt) -> None:
-        self.queue.remove(prompt)
-        prompt.done.set()
 
     async def run(
         self, text: str | None, images: Sequence[pb.Image] = (), *, sender: str = "", mode: str | None = None
@@ -286,22 +291,21 @@ class Agent:
             await prompt.done.wait()
         finally:
             if prompt in self.queue:
-                self.withdraw(prompt)
+                self.queue.withdraw(prompt, give_back=False)
             elif not prompt.done.is_set() and self.current_run:
                 self.current_run.scope.cancel()
         return prompt.result
 
-    def interrupt(self) -> list[Prompt]:
-        """Stops the run and its sub-agents. Gives back the prompts that were waiting, which are dropped."""
-        dropped = [each for each in self.queue if each.delivery != pb.DELIVERY_NEXT_TURN]
-        for prompt in dropped:
-            self.withdraw(prompt)
+    def interrupt(self) -> None:
+        """Stops the run and its sub-agents. Steering and follow-ups that the user wrote go back to them."""
+        for prompt in self.queue:
+            if prompt.starts_a_run:
+                self.queue.withdraw(prompt)
         for child in self.children:
             child.interrupt()
         if self.current_run:
             self.current_run.scope.cancel()
             self.publish(pb.InterruptEvent())
-        return dropped
 
     async def wait_idle(self, settled: bool = False) -> None:
         """With `settled`, also waits for the hooks on that, which may start more work."""
@@ -315,7 +319,7 @@ class Agent:
         handle, cause = self.handle, current_cause()
         self.refuse_deadlock()
         await self.wait_idle()
-        async with self._floor:
+        async with self._run_lock:
             if self.handle != handle:
                 raise StockadeError(STALE)
             with caused_by(replace(cause, runs=cause.runs | {self.session.id})):
@@ -328,25 +332,10 @@ class Agent:
                 "Queue a message with send, or do this from a command or the agent_settled event."
             )
 
-    def has_queued(self, delivery: pb.Delivery) -> bool:
-        return any(prompt.delivery == delivery for prompt in self.queue)
-
-    def take(self, delivery: pb.Delivery) -> list[pb.Message]:
-        """Hands the waiting messages of one kind to the run under way."""
-        taken = [prompt for prompt in self.queue if prompt.delivery == delivery]
-        self.queue[:] = [prompt for prompt in self.queue if prompt.delivery != delivery]
-        self._joined += taken
-        return [prompt.message for prompt in taken if prompt.message]
-
-    def _next(self) -> Prompt | None:
-        waiting = (each for each in self.queue if each.delivery != pb.DELIVERY_NEXT_TURN)
-        return min(waiting, key=lambda each: each.delivery != pb.DELIVERY_STEER, default=None)
-
     async def _drive(self) -> None:
         try:
-            async with self._floor:
-                while prompt := self._next():
-                    self.queue.remove(prompt)
+            async with self._run_lock:
+                while prompt := self.queue.next():
                     await self._execute(prompt)
             self.idle = True
             self._announce_change()
@@ -358,7 +347,8 @@ class Agent:
             self._announce_change()
 
     async def _execute(self, prompt: Prompt) -> None:
-        self._joined, result = [prompt], prompt.result
+        self.queue.take([prompt])
+        result = prompt.result
         try:
             self.current_run = Run(self, self.setup.mode_named(prompt.mode) if prompt.mode else None)
             with caused_by(replace(prompt.cause, runs=prompt.cause.runs | {self.session.id})):
@@ -367,9 +357,7 @@ class Agent:
             result = RunResult(pb.STOP_REASON_ERROR, error=error)
         finally:
             self.current_run, self.last_result = None, result
-            for joined in self._joined:
-                joined.result = result
-                joined.done.set()
+            self.queue.finish(result)
         self.publish(result)
 
     def _announce_change(self) -> None:

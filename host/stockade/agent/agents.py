@@ -2,6 +2,7 @@
 
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Environment
+from stockade.base.events import Notice
 from stockade.sessions.session import Session
 from stockade.sessions.store import SessionStore
 from stockade_protocol import pb
@@ -26,10 +27,9 @@ class Agents:
 
     def make_lead(self, agent: Agent) -> None:
         """Closes the old lead. What the user typed meanwhile moves to the new one, to run on `wake`."""
-        for prompt in list(self.lead.queue):
-            if prompt.message and not prompt.message.extension and prompt.delivery != pb.DELIVERY_NEXT_TURN:
-                self.lead.queue.remove(prompt)
-                agent.queue.append(prompt)
+        for prompt in self.lead.queue:
+            if prompt.message and not prompt.message.extension and prompt.starts_a_run:
+                self.lead.queue.move_to(agent.queue, prompt)
         self.close(self.lead)
         self._env.lead = agent
 
@@ -42,9 +42,14 @@ class Agents:
     def close(self, agent: Agent) -> None:
         agent.interrupt()
         agent.renew_handle()
+        agent.session.release()
         self.open.pop(agent.session.id, None)
         if agent.parent and agent in agent.parent.children:
             agent.parent.children.remove(agent)
+
+    def release_all(self) -> None:
+        for agent in self.open.values():
+            agent.session.release()
 
     def get(self, session_id: str) -> Agent:
         if session_id not in self.open:
@@ -53,9 +58,17 @@ class Agents:
 
     async def start(self) -> None:
         await self.lead.emit(pb.SessionStartEvent(reason="resume" if self.resumed else "startup"))
+        self.restore_queue()
+
+    def restore_queue(self) -> None:
+        if count := self.lead.queue.restore():
+            waiting = "A message was" if count == 1 else f"{count} messages were"
+            text = f"{waiting} still waiting when this session was closed, and will go with your next prompt."
+            self.lead.publish(Notice(text))
 
     async def stop(self) -> None:
         for agent in list(self.open.values()):
+            agent.queue.close()
             agent.interrupt()
         for agent in list(self.open.values()):
             await agent.wait_idle()

@@ -12,7 +12,7 @@ from stockade.agent import system_prompt, usage
 from stockade.agent.call_settings import check_settings
 from stockade.agent.provider_turn import ProviderTurn
 from stockade.agent.watcher import EventWatcher
-from stockade.base.content import check_plain, text_block, text_of, text_result, tool_calls
+from stockade.base.content import check_plain, is_users, text_block, text_of, text_result, tool_calls
 from stockade.base.errors import Refused, StockadeError, leaves
 from stockade.base.events import Notice, RunResult
 from stockade.base.hooks import Outcome
@@ -29,6 +29,8 @@ _CUT_OFF = "This call did not run: the reply reached its length limit, so its ar
 
 
 class Run:
+    """Asks the model and runs its tool calls, turn by turn, and stores each message as it ends."""
+
     def __init__(self, agent: "Agent", mode: pb.Mode | None) -> None:
         self.scope = anyio.CancelScope()
         self.mode = mode
@@ -38,6 +40,7 @@ class Run:
         self.model = ""  # set if a hook chose one for this run
         self._added: list[pb.Message] = []
         self._answer = ""
+        self._running: list[tuple[pb.ToolCall, ToolCall]] = []  # the calls that have no result yet
         self._provider = ""  # the extension that made the last reply, if one did
 
     async def execute(self, prompt: pb.Message | None) -> RunResult:
@@ -57,14 +60,19 @@ class Run:
                     raise StockadeError(f"The run was stopped after {self._settings.total_seconds:g} s.")
         except Exception as failure:
             stop_reason, error = pb.STOP_REASON_ERROR, _explained(failure)
+        recorded = started
         try:
-            self._close_open_calls()
+            await self._close_open_calls()
+            if started:
+                self._record_ending(stop_reason, error)
+                await self._agent.session.sync()
         except StockadeError as failure:
+            recorded = False
             stop_reason, error = pb.STOP_REASON_ERROR, error or failure
         if started:
             await self._agent.emit(pb.AgentEndEvent(messages=self._added, stop_reason=stop_reason))
         cost = usage.cost_of(itertools.islice(entries.values(), earlier, None))
-        return RunResult(stop_reason, self._answer, cost, error)
+        return RunResult(stop_reason, self._answer, cost, error, recorded)
 
     async def _prepare(self, prompt: pb.Message | None) -> list[pb.Message]:
         agent = self._agent
@@ -103,7 +111,13 @@ class Run:
             for extension, change in outcome.changes
             for each in change.before_agent_start.messages
         ]
-        return [*([prompt] if prompt else []), *agent.take(pb.DELIVERY_NEXT_TURN), *added]
+        waiting = agent.queue.take(agent.queue.of(pb.DELIVERY_NEXT_TURN))
+        # What the user wrote before this prompt stays before it.
+        earlier, others = (
+            [each for each in waiting if is_users(each)],
+            [each for each in waiting if not is_users(each)],
+        )
+        return [*earlier, *([prompt] if prompt else []), *others, *added]
 
     def _check_opening(self, outcome: Outcome[pb.BeforeAgentStartEvent]) -> None:
         change = outcome.result.before_agent_start
@@ -119,7 +133,7 @@ class Run:
         agent = self._agent
         for index in itertools.count():
             await agent.emit(pb.TurnStartEvent(turn_index=index))
-            await self._add_all(agent.take(pb.DELIVERY_STEER))
+            await self._add_all(agent.queue.take(agent.queue.of(pb.DELIVERY_STEER)))
             tools = await self._toolset()
             reply = await self._ask_model(tools)
             first_result = len(self._added)
@@ -132,7 +146,7 @@ class Run:
             if results and not terminated and 0 < agent.setup.max_turns <= index + 1:
                 agent.publish(Notice(f"Stopped at the profile's limit of {index + 1} turns.", "warning"))
                 return pb.STOP_REASON_LENGTH
-            if (terminated or not results) and not agent.has_queued(pb.DELIVERY_STEER):
+            if (terminated or not results) and not agent.queue.of(pb.DELIVERY_STEER):
                 return pb.STOP_REASON_STOP if results else reply.stop_reason
         return pb.STOP_REASON_STOP
 
@@ -177,7 +191,8 @@ class Run:
         try:
             await agent.models.generate(request, reply, EventWatcher(agent))
         except BaseException as error:
-            self._keep_unfinished(reply, error)
+            with anyio.CancelScope(shield=True):
+                await self._keep_unfinished(request, reply, error)
             raise
         self._provider = turn.provider
         return await self._add(reply, announced=True)
@@ -193,8 +208,8 @@ class Run:
     def _seconds_for(self, tool: str) -> float | None:
         return self._settings.seconds_by_tool.get(tool) or self._settings.tool_seconds or None
 
-    def _keep_unfinished(self, reply: pb.Message, error: BaseException) -> None:
-        """What the user saw is kept. Its tool calls never ran, so they are not."""
+    async def _keep_unfinished(self, request: Request, reply: pb.Message, error: BaseException) -> None:
+        """Stores the part of a reply that the user saw, less its tool calls, which never ran."""
         failed = isinstance(error, Exception)
         kept = pb.Message(
             role=pb.ROLE_ASSISTANT,
@@ -205,6 +220,7 @@ class Run:
             error=text_block(str(error)).text if failed else "",
         )
         if kept.content:
+            await usage.estimate_missing(self._agent, request.system, kept)
             self._store(kept)
         else:
             self._agent.publish(pb.MessageEndEvent(message=kept), to_extensions=False)
@@ -216,7 +232,9 @@ class Run:
         history = list(self._agent.session.messages)
 
         async def finish(index: int, way: ToolCall) -> None:
+            self._running.append((calls[index], way))
             results[index] = (await way.finish(self._seconds_for(way.name))).result
+            self._running.remove((calls[index], way))
             await self._add(conversation.result_for(calls[index], results[index]))
 
         try:
@@ -272,12 +290,25 @@ class Run:
         return stored
 
     def _store(self, message: pb.Message) -> pb.Message:
-        stored = self._agent.record(pb.Entry(message=message, extension=message.extension)).message
+        stored = self._agent.record_message(message)
         self._added.append(stored)
         self._agent.publish(pb.MessageEndEvent(message=stored), to_extensions=False)
         return stored
 
-    def _close_open_calls(self) -> None:
+    def _record_ending(self, stop_reason: pb.StopReason, error: StockadeError | None) -> None:
+        """Notes why the run gave no answer, unless its last message says so, for whoever opens it later."""
+        if self._added and self._added[-1].stop_reason == stop_reason:
+            return
+        if error:
+            note = pb.Note(text=text_block(self._env.secrets.scrub(str(error))).text, level=pb.LEVEL_ERROR)
+            self._agent.record(pb.Entry(note=note))
+        elif stop_reason == pb.STOP_REASON_ABORTED:
+            self._agent.record(pb.Entry(note=pb.Note(text="Interrupted.", level=pb.LEVEL_WARNING)))
+
+    async def _close_open_calls(self) -> None:
+        for call, way in self._running:
+            if stopped := await way.finish_stopped():
+                self._store(conversation.result_for(call, stopped))
         for message in self._agent.answer_open_calls():
             self._added.append(message)
             result = pb.ToolResult(content=message.content, is_error=True)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import anyio
+
 from stockade.base.errors import StockadeError
 from stockade.sessions.session import Session
 from stockade_protocol import pb
@@ -41,6 +43,19 @@ def estimate(messages: Iterable[pb.Message]) -> int:
         _TOKENS_PER_IMAGE if each.HasField("image") else each.ByteSize() // _BYTES_PER_TOKEN + 1
         for each in blocks
     )
+
+
+async def estimate_missing(agent: "Agent", system: str, reply: pb.Message) -> None:
+    """Estimates the usage of a reply that was cut short, which a provider bills but does not report."""
+    usage = reply.usage
+    usage.input_tokens = usage.input_tokens or max(
+        context_tokens(agent.session), len(system) // _BYTES_PER_TOKEN
+    )
+    usage.output_tokens = max(usage.output_tokens, estimate([reply]))
+    with suppress(StockadeError), anyio.move_on_after(1):
+        info = await agent.models.info(reply.model)
+        if not usage.HasField("cost") and info.HasField("input_cost"):
+            usage.cost = usage.input_tokens * info.input_cost + usage.output_tokens * info.output_cost
 
 
 async def context_limit(agent: "Agent") -> int:

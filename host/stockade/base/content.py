@@ -87,3 +87,8 @@ def check_plain(content: Iterable[pb.Content]) -> None:
 def image_type(data: bytes) -> str | None:
     """The MIME type, if the bytes are an image of a kind that models take."""
     return next((mime for mime, magic in _IMAGES.items() if re.match(magic, data, re.DOTALL)), None)
+
+
+def is_users(message: pb.Message) -> bool:
+    """Whether the message is a prompt that the user wrote."""
+    return message.role == pb.ROLE_USER and not message.extension and not message.custom_type

@@ -10,6 +10,9 @@ from google.protobuf.message import Message
 from stockade.base.errors import StockadeError
 from stockade_protocol import pb
 
+# The tool name under which the user's own `!` commands appear in events. No tool can have it.
+USER_SHELL = "!"
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -45,10 +48,21 @@ class RunResult:
     text: str = ""  # the answer
     usage: pb.Usage = field(default_factory=pb.Usage)
     error: StockadeError | None = None
+    recorded: bool = False  # whether the session itself says that the run failed or was stopped
+
+
+@dataclass(frozen=True)
+class PromptReturned:
+    """A prompt that goes back to the user to edit: it was withdrawn, or the session went back to before it.
+
+    Hooks may have rewritten it, so a front end must never run its text as a command.
+    """
+
+    message: pb.Message
 
 
 # A Message is one of the protocol's events, as it stands after the hooks. All text is untrusted.
-Event = Message | Notice | Surface | RegistrationsChanged | RunResult
+Event = Message | Notice | Surface | RegistrationsChanged | RunResult | PromptReturned
 # Called with the id of the session concerned, if there is one. It must not block or raise.
 Listener = Callable[[Event, str], None]
 

@@ -53,10 +53,19 @@ class LiveGrants:
         if grants >= RESOURCES_NEED:
             self.resource_packages[source.id] = source
 
+    def check(self, source: Source, capabilities: Grants) -> None:
+        """Raises if the capabilities cannot be granted, so that nobody is asked in vain."""
+        self._secrets.check_grants(capabilities)
+        grant_changes.check_grantable(source, capabilities, self._ceiling.forbids)
+
     def grant(self, source: Source, capabilities: Grants, lasting: bool) -> None:
         self._secrets.check_grants(capabilities)
         store = self._store if lasting else None
         grant_changes.grant(source, capabilities, store, self._audit, self._ceiling.forbids)
+        self.apply(source, capabilities)
+
+    def apply(self, source: Source, capabilities: Grants) -> None:
+        """Gives the capabilities to the running extension, if it still runs exactly this code."""
         self.refresh()
         for extension in self._loaded.all:
             if extension.source.id == source.id and extension.source.digest == source.digest:

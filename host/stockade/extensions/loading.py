@@ -15,7 +15,7 @@ from stockade.base.questions import Asker
 from stockade.base.text import well_formed
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent.grant_store import GrantStore
-from stockade.boundary.consent.grants import settle
+from stockade.boundary.consent.grants import GRANT_CHOICES, ask_grant, settle
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch.confinement import Confinement
 from stockade.boundary.launch.launcher import Launcher
@@ -30,7 +30,7 @@ from stockade.packages.fetcher import Fetcher
 from stockade.packages.scope import Listed, Scope, resource_paths
 from stockade.packages.source import Source
 from stockade.policy.capabilities import Capability, Grants
-from stockade.policy.grants import assign
+from stockade.policy.grants import Decision, assign
 from stockade.policy.spec import Spec
 from stockade.sessions.database import Database
 from stockade_protocol import pb
@@ -146,16 +146,44 @@ class Loader:
         self, name: str, capabilities: Iterable[Capability | str], *, lasting: bool = True
     ) -> None:
         """Grants at once, and starts the extension if it was not loaded for lack of these capabilities."""
-        waiting = [
-            p for p in self.packages.values() if p.source.manifest.name == name and name in self.failed
-        ]
-        source = waiting[0].source if waiting else self._source(name)
-        self._grants.grant(source, Grants(capabilities), lasting or bool(waiting))
+        waiting = self._left_out(name)
+        self._grants.grant(self.source_of(name), Grants(capabilities), lasting or bool(waiting))
         await self._load(waiting, starting=False)
+
+    async def ask_grant(self, name: str, wanted: Grants, why: str = "") -> bool:
+        """Asks the user to grant these, and applies the answer.
+
+        `why` explains a question that a refusal raised.
+        """
+        source, waiting = self.source_of(name), self._left_out(name)
+        self._grants.check(source, wanted)
+        # One that was left out can only be started by a stored grant.
+        hidden = ["run"] * bool(waiting) + ["never"] * (not why)
+        held = next((each.grants for each in self._loaded.all if each.name == name), Grants())
+        choice = await ask_grant(
+            source,
+            Decision(held, wanted, wanted),
+            self._asker,
+            GrantStore(self._paths),
+            self._audit,
+            choices=[each for each in GRANT_CHOICES if each.id not in hidden],
+            notes=[why] if why else [],
+            still=lambda: self.source_of(name),
+        )
+        if agreed := choice in ("run", "always"):
+            self._grants.apply(source, wanted)
+            await self._load(self._left_out(name), starting=False)
+        return agreed
+
+    def source_of(self, name: str) -> Source:
+        """The code of an extension that runs, was left out, or has only resources."""
+        sources = [*(each.source for each in self._left_out(name)), *self._grants.resource_packages.values()]
+        found = next((each for each in sources if each.manifest.name == name), None)
+        return found or self._loaded.named(name).source
 
     async def revoke(self, name: str, capabilities: Iterable[Capability | str] | None = None) -> None:
         """Revokes at once, and stores that. With no capabilities given, revokes every sensitive one."""
-        self._grants.revoke(self._source(name), None if capabilities is None else Grants(capabilities))
+        self._grants.revoke(self.source_of(name), None if capabilities is None else Grants(capabilities))
 
     def disable(self, name: str) -> None:
         """Stops the extension for the rest of this run."""
@@ -215,9 +243,12 @@ class Loader:
             self._flags, [each.source for each in self.packages.values()], self._command_line(), self._warn
         )
 
-    def _source(self, name: str) -> Source:
-        bare = (each for each in self._grants.resource_packages.values() if each.manifest.name == name)
-        return next(bare, None) or self._loaded.named(name).source
+    def _left_out(self, name: str) -> list[OpenedPackage]:
+        return [
+            each
+            for each in self.packages.values()
+            if name in self.failed and each.source.manifest.name == name
+        ]
 
     def _wanted(self) -> list[Listed]:
         paths = self._paths

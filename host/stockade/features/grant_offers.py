@@ -1,6 +1,6 @@
 """An extension with no manifest cannot ask for a grant, so a refusal asks on its behalf."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import anyio
 from anyio.abc import TaskStatus
@@ -11,17 +11,16 @@ from stockade.base.content import text_of
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Event, Notice
 from stockade.boundary.consent.grant_store import GrantStore
-from stockade.boundary.consent.grants import question
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.ceiling import Ceiling
-from stockade.policy.grants import Decision
 from stockade_protocol import pb
 
 # For each extension in one run. Past this, or after a no, the command is printed instead.
 _QUESTIONS = 5
+_WHY = "It has no manifest, and was just refused this. If you allow it, try again."
 
 
 @dataclass
@@ -77,7 +76,7 @@ class GrantOffers(Feature):
                 while case.waiting:
                     wanted, case.waiting = self._grantable(extension, case.waiting), []
                     if wanted and case.questions_left:
-                        agreed = await self._offer(extension, wanted)
+                        agreed = await self._loader.ask_grant(extension.name, wanted, _WHY)
                         case.questions_left = case.questions_left - 1 if agreed else 0
                     elif wanted:
                         self._tell(extension, wanted)
@@ -98,35 +97,6 @@ class GrantOffers(Feature):
             elif not extension.allows(text) and not any(map(capability.touches, denied)):
                 found.append(capability)
         return Grants(found)
-
-    async def _offer(self, extension: Extension, wanted: Grants) -> bool:
-        source = extension.source
-        asked = question(source, Decision(extension.grants, wanted, wanted), changed=False)
-        # One that was left out can only be started by a grant that is stored.
-        choices = tuple(
-            c for c in asked.choices if c.id != "run" or extension.name not in self._loader.failed
-        )
-        why = "It has no manifest, and was just refused this. If you allow it, try again."
-        answer = await self._env.asker.ask(replace(asked, notes=(why, *asked.notes), choices=choices))
-        choice = answer.choice if answer else "no"
-        if choice in ("run", "always"):
-            # The answer is for the code that the question was about.
-            if extension.source.digest != source.digest:
-                raise UsageError("Its code changed while the question was open.")
-            await self._loader.grant(extension.name, wanted, lasting=choice == "always")
-            return True
-        if choice == "never":
-            self._store.deny(source, wanted)
-        for capability in wanted:
-            self._env.audit.record(
-                "grant",
-                "deny",
-                actor=extension.name,
-                subject=str(capability),
-                rule="question",
-                approver="user",
-            )
-        return False
 
     def _tell(self, extension: Extension, wanted: Grants) -> None:
         for capability in map(str, wanted):

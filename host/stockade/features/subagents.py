@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from stockade.agent import usage
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
 from stockade.agent.agents import Agents
 from stockade.agent.call_settings import check_settings
 from stockade.agent.environment import Environment, Feature
+from stockade.agent.prompts import Prompt
 from stockade.base.cause import current_cause
 from stockade.base.content import text_block, text_result, to_json
 from stockade.base.errors import Refused, UsageError

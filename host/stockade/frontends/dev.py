@@ -15,11 +15,14 @@ from stockade.authoring.lines import read_lines
 from stockade.base.content import text_of
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Event, Notice, RunResult, Surface
-from stockade.base.questions import Answer, Question
+from stockade.base.questions import Answer, Choice, Question
 from stockade.base.text import inert, one_line
+from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.calls.tool_call import ToolCall
 from stockade.boundary.code import snapshot
-from stockade.boundary.consent.grants import question
+from stockade.boundary.consent.grant_store import GrantStore
+from stockade.boundary.consent.grants import ask_grant
+from stockade.boundary.launch.confinement import granted_paths
 from stockade.config.paths import Paths
 from stockade.features.commands import ShellResult
 from stockade.frontends.activity import activity, notices
@@ -28,7 +31,7 @@ from stockade.frontends.line_asker import render
 from stockade.host import Options, Workbench, open_workbench
 from stockade.packages.source import Source, open_source
 from stockade.policy.capabilities import Grants
-from stockade.policy.grants import Decision, may_hold
+from stockade.policy.grants import Decision, assign, may_hold
 from stockade.policy.spec import Spec
 from stockade_protocol import pb
 
@@ -54,7 +57,7 @@ class _Author:
         self._typed, self.lines = anyio.create_memory_object_stream[str](math.inf)
         self._next = self._typed  # where the next line goes
         self._turn = anyio.Lock()
-        self.grant_title = ""
+        self.source_id = ""  # of the extension that is being written
         # Replayed, so that a save does not bring the same question again.
         self.decided: dict[str, Answer] = {}
 
@@ -63,7 +66,7 @@ class _Author:
         self._next = self._typed
 
     async def ask(self, question: Question) -> Answer | None:
-        ours = question.kind == "grant" and question.title == self.grant_title
+        ours = question.kind == "grant" and f"Source: {self.source_id}" in question.notes
         if ours and question.subject in self.decided:
             return self.decided[question.subject]
         if not self.interactive:
@@ -106,6 +109,8 @@ class _Workshop:
         self._logged: set[str] = set()
         self._digest, self._saved = self._digest_now(), anyio.Event()
         self._quitting = False
+        self._last: tuple[Workbench, str] | None = None  # the last workbench, and the hash of the code it ran
+        self._agent_ran = False
 
     async def run(self) -> int:
         async with anyio.create_task_group() as tasks:
@@ -124,13 +129,16 @@ class _Workshop:
 
     async def _serve(self) -> None:
         source = self._source = open_source(str(self._path), self._paths)
-        self._author.grant_title = question(source, Decision(Grants(), Grants(), Grants()), False).title
+        self._author.source_id = source.id
+        if self._others_could_have_changed(source):
+            await self._confirm_grants(source)
+        self._last, self._agent_ran = None, False
         kept = Grants(each for each in self._kept if may_hold(source.manifest, each))
         options = replace(
             self._options, grants=[*self._options.grants, *map(str, kept)], session=self._session
         )
         async with open_workbench(
-            options, asker=self._author, listener=self._draw, preload=False
+            options, asker=self._author, listener=self._draw, preload=False, attach=self._attach
         ) as workbench:
             extension = next((each for each in workbench.extensions.all if each.source.id == source.id), None)
             # From here on what it holds is what is kept, so that a revocation stands.
@@ -141,6 +149,41 @@ class _Workshop:
             if extension:
                 self._kept = Grants(self._kept - kept | extension.grants.sensitive)
             self._session = workbench.agent.session.id if workbench.agent.session.branch else None
+
+    def _attach(self, workbench: Workbench) -> None:
+        assert self._source
+        self._last = workbench, self._source.digest
+
+    def _others_could_have_changed(self, source: Source) -> bool:
+        """Whether the code has changed, and the agent or another extension had the means to change it."""
+        if not self._last or self._last[1] == source.digest:
+            return False
+        workspace, extensions = self._last[0].env.workspace, self._last[0].extensions.all
+        others = (each.grants for each in extensions if each.source.id != source.id)
+        writers = any(
+            each.allows("tools:call") or granted_paths(each, workspace.root, "write") for each in others
+        )
+        return workspace.exposure.covers(self._path) and (self._agent_ran or writers)
+
+    async def _confirm_grants(self, source: Source) -> None:
+        """Takes back all that was granted so far, and asks whether the changed code may have it again."""
+        held = Grants(each for each in self._kept if may_hold(source.manifest, each))
+        self._kept, self._author.decided = Grants(), {}
+        self._options = replace(
+            self._options,
+            grants=[each for each in self._options.grants if not assign([each], [source], None, None)[0]],
+        )
+        if not held:
+            return
+        why = "Its code has changed, and the agent or another extension could have made the change."
+        audit, store = AuditLog(self._paths.audit, scrub=str), GrantStore(self._paths)
+        asked = Decision(Grants(), held, held)
+        choices = [Choice("run", "I have read the change; allow it"), Choice("no", "No")]
+        if await ask_grant(source, asked, self._author, store, audit, choices=choices, notes=[why]) == "run":
+            self._kept = held
+        else:
+            _say(f"stockade: {source.manifest.name} no longer holds {', '.join(map(str, held))}. {why}")
+        self._author.decided = {}
 
     async def _wait_for_repair(self, error: StockadeError) -> None:
         # A refusal may be why it did not start, so that is asked again.
@@ -218,6 +261,7 @@ class _Workshop:
         print(f"{'✗ ' * result.is_error}{inert(text_of(result.content))}", flush=True)
 
     def _draw(self, event: Event, session_id: str) -> None:
+        self._agent_ran |= isinstance(event, pb.AgentStartEvent)
         match event:
             case Notice(level="debug"):
                 self._logged.add(event.text)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from stockade.base.content import text_of
-from stockade.base.events import Event, Notice, RunResult, Surface
+from stockade.base.events import Event, Notice, PromptReturned, RunResult, Surface
 from stockade.base.text import inert, well_formed
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
@@ -182,6 +182,8 @@ def _plain(event: Event) -> Record | None:
             return {"type": "notice", "level": event.level, "text": inert(event.text)}
         case Notice():
             return ui_request("notify", event.extension, message=inert(event.text), notifyType=event.level)
+        case PromptReturned():
+            return {"type": "prompt_returned", "content": shapes.content(event.message.content)}
         case Surface():
             return _surface(event)
         case RunResult():

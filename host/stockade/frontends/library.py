@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from stockade.agent.agent import Prompt
+from stockade.agent.prompts import Prompt
 from stockade.base.content import text_of, to_json
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.questions import Answer, Question

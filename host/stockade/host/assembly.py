@@ -87,7 +87,8 @@ async def assemble(
         models.preload(users_model)
     workspace = Workspace(root, paths, settings, host.writable)
     store = SessionStore(host.database, workspace.root)
-    session = _first_session(store, options, notify)
+    wanted = _first_session(store, options, notify)
+    session = store.claim_or_fork(wanted)
     if not options.session:
         stack.callback(store.forget_if_unused, session.id)
     asker = _NamingSession(asker, lambda: agents.lead.session.id)
@@ -126,6 +127,7 @@ async def assemble(
     )
     stack.callback(env.tasks.cancel_scope.cancel)
     agents = Agents(env, store, session)
+    stack.callback(agents.release_all)
 
     def listen(extension: Extension, link: Link, socket: Path) -> AbstractAsyncContextManager[None]:
         answer = partial(workbench.serve, extension, link)
@@ -150,6 +152,8 @@ async def assemble(
     )
     features = _features(host, options, env, agents, extensions, loader, models, launcher, project)
     env.features, models.provided = features.in_order(), features.providers
+    if session is not wanted:
+        features.sessions.forked_from = wanted
     workbench = Workbench(
         host=host,
         options=options,

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
+from stockade.agent.prompts import Prompt
 from stockade.boundary.launch.launcher import Launcher
 from stockade.boundary.launch.shell import Shell
 from stockade.features.commands import ShellResult
@@ -44,7 +45,7 @@ class Workbench(Parts):
         commands = self.features.commands
         return await commands.enter(self.agent, text, images, delivery, attached=attached, literal=literal)
 
-    def interrupt(self) -> list[Prompt]:
-        """Stops the user's commands and the lead session's run. Gives back the prompts that were waiting."""
+    def interrupt(self) -> None:
+        """Stops the user's commands and the lead session's run. Waiting prompts go back to the user."""
         self.features.commands.interrupt()
-        return self.agent.interrupt()
+        self.agent.interrupt()

@@ -10,7 +10,7 @@ from stockade.base.settings import RunnerName
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent import grant_changes
 from stockade.boundary.consent.grant_store import GrantStore
-from stockade.boundary.consent.grants import question
+from stockade.boundary.consent.grants import ask_grant
 from stockade.boundary.secrets import Secrets
 from stockade.installing import changes
 from stockade.installing.catalogue import Catalogue
@@ -55,13 +55,16 @@ class Installer:
         denied = Grants(stored.deny - flagged | self.fetcher.ceiling.denied)
         decision = decide(manifest, given, denied)
         if decision.undecided and self._asker.interactive:
-            choices = (Choice("always", "Install, and allow this code"), Choice("no", "Install only"))
-            asked = replace(question(source, decision, False), choices=(*choices, Choice("cancel", "Cancel")))
-            answer = await self._asker.ask(asked)
-            if not answer or answer.choice == "cancel":
+            choices = (
+                Choice("always", "Install, and allow this code"),
+                Choice("no", "Install only"),
+                Choice("cancel", "Cancel"),
+            )
+            choice = await ask_grant(source, decision, self._asker, self._store, self._audit, choices=choices)
+            if choice not in ("always", "no"):
                 raise Refused(f"{manifest.name} was not installed.")
-            if answer.choice == "always":
-                flagged = Grants(flagged | decision.undecided)
+            if choice == "always":
+                given = Grants(given | decision.undecided)
         if withheld:
             self._store.deny(source, Grants(withheld))
         self._grant(source, flagged, "ext install")
@@ -95,7 +98,7 @@ class Installer:
         lines = changes.report(old, before, new, after, passed)
         open_needs = Grants(c for c in passed.needed if not flagged.allows(c))
         if self._asker.interactive and (open_needs or not agreed):
-            flagged = Grants(flagged | await self._agree(title, lines, passed, lock.version))
+            flagged = Grants(flagged | await self._agree(new, title, lines, passed, lock.version))
         else:
             self._say("\n".join([title, *(f"  {line}" for line in lines)]))
             if open_needs or not agreed:
@@ -182,7 +185,9 @@ class Installer:
         except StockadeError:
             return None
 
-    async def _agree(self, title: str, lines: list[str], passed: changes.Inheritance, version: str) -> Grants:
+    async def _agree(
+        self, new: Source, title: str, lines: list[str], passed: changes.Inheritance, version: str
+    ) -> Grants:
         offers = {"update": passed.needed, "all": passed.gained}
         choices = [
             Choice(key, f"Update, and grant {_list(more)}" if more else "Update")
@@ -203,6 +208,7 @@ class Installer:
             )
         )
         if not answer or answer.choice not in offers:
+            grant_changes.record(new, passed.gained, self._audit, "question", "deny")
             raise Refused(f"It stays at {version}.")
         return offers[answer.choice]
 

@@ -2,8 +2,9 @@ from contextlib import nullcontext
 
 from stockade.agent import system_prompt as prompts
 from stockade.agent import usage
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
 from stockade.agent.call_settings import check_settings
+from stockade.agent.prompts import Prompt
 from stockade.base.cause import Cause
 from stockade.base.content import check_plain, text_block
 from stockade.base.errors import UsageError
@@ -90,7 +91,7 @@ async def send_queued_now(request: pb.Id, caller: Caller) -> None:
 
 
 async def remove_queued(request: pb.Id, caller: Caller) -> None:
-    caller.agent.withdraw(_waiting(caller.agent, request.id))
+    caller.agent.queue.withdraw(_waiting(caller.agent, request.id), give_back=False)
 
 
 async def run(request: pb.RunRequest, caller: Caller) -> pb.RunResponse:

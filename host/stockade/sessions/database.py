@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import anyio
+
 from stockade.base.errors import NewerFormat, StockadeError, write_remedy
 from stockade.base.text import one_line
 from stockade.config.paths import private_folder
@@ -23,19 +25,30 @@ _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONL
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.claims = path.with_name("open-sessions")  # holds a lock file for each session in use
         with self._explained():
             private_folder(path.parent)
             if not path.exists():
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
             self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
             self._enter_wal_mode()
-            # In WAL mode this survives the death of the process; only a power cut can cost a commit.
+            # In WAL mode every commit survives the death of the process. `sync` covers a power cut.
             self._connection.execute("PRAGMA synchronous = NORMAL")
             self._connection.execute("PRAGMA foreign_keys = ON")
         self._migrate()
 
     def close(self) -> None:
         self._connection.close()
+
+    async def sync(self) -> None:
+        """Waits until every commit so far is on the disk. It runs in a thread, so hooks are not held up."""
+
+        def sync_log() -> None:
+            # Commits go to the write-ahead log. SQLite syncs the main file itself when it moves them.
+            with self._explained(), open(f"{self._path}-wal", "rb") as log:
+                os.fsync(log.fileno())
+
+        await anyio.to_thread.run_sync(sync_log)
 
     def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         """Runs one statement, which commits by itself unless a transaction is open."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stockade.base.errors import UsageError
 from stockade.base.text import well_formed
+from stockade.sessions.claim import SessionClaim
 from stockade.sessions.database import Database
 from stockade.sessions.session import Session, opening_of
 from stockade_protocol import pb
@@ -36,6 +37,13 @@ class SessionStore:
                 )
         return self.open(session_id)
 
+    def claim_or_fork(self, session: Session) -> Session:
+        """Gives the session to write to: this one or, if another stockade has it open, a copy of it."""
+        if not session.claim():
+            session = self.copy(session, list(session.entries.values()), session.info.leaf_id)
+            session.claim()
+        return session
+
     def info(self, session_id: str) -> pb.SessionInfo:
         found = self._select("id = ?", well_formed(session_id))
         if not found:
@@ -56,11 +64,16 @@ class SessionStore:
         return Session(self._database, found[0]) if found else None
 
     def delete(self, session_id: str) -> None:
-        self._database.query("DELETE FROM sessions WHERE id = ?", self.info(session_id).id)
+        claim = SessionClaim(self._database.claims / self.info(session_id).id)
+        if not claim.take():
+            raise UsageError(f"Session {session_id} is open in another stockade. Close that one first.")
+        self._database.query("DELETE FROM sessions WHERE id = ?", session_id)
+        claim.release()
 
     def forget_if_unused(self, session_id: str) -> None:
-        empty = "NOT EXISTS (SELECT 1 FROM entries WHERE session_id = sessions.id)"
-        self._database.query(f"DELETE FROM sessions WHERE id = ? AND name = '' AND {empty}", session_id)
+        used = "EXISTS (SELECT 1 FROM {} WHERE session_id = sessions.id)".format
+        unused = f"name = '' AND NOT {used('entries')} AND NOT {used('queued_messages')}"
+        self._database.query(f"DELETE FROM sessions WHERE id = ? AND {unused}", session_id)
 
     def _insert(self, info: pb.SessionInfo) -> str:
         session_id, now = secrets.token_hex(8), time.time()

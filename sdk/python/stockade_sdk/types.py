@@ -1456,7 +1456,7 @@ class UserBashEvent(Record):
 
     command: str = ""
     private: bool = False
-    """Typed with `!!`, so the model will not see it."""
+    """Always false: a command typed with `!!` reaches no hook."""
 
 
 class Veto(Record):

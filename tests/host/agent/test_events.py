@@ -1,6 +1,6 @@
 import pytest
 
-from stockade.agent.agent import Prompt
+from stockade.agent.prompts import Prompt
 from stockade.base.content import text_of
 from stockade.base.errors import Refused
 from stockade.boundary.calls.link import Link

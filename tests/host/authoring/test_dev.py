@@ -11,6 +11,7 @@ import pytest
 from stockade.base.questions import Choice, Question
 from stockade.frontends.dev import _Author
 from support.host import PREAMBLE
+from support.model_server import call
 
 CODE = """
 @ext.tool
@@ -170,3 +171,21 @@ async def test_a_line_typed_the_moment_that_a_question_shows_answers_it(monkeypa
     choices = Choice("a", "A"), Choice("b", "B")
     answer = await author.ask(Question(kind="select", title="Which?", choices=choices))
     assert (answer.choice, author.lines.receive_nowait()) == ("b", "what comes next")
+
+
+@pytest.mark.parametrize("agreed", [True, False])
+def test_code_that_the_agent_changed_gets_the_grants_only_on_the_authors_word(bench, agreed):
+    (file := bench.workspace / "sample.py").write_text(code(1))
+    edit = call("bash", command="sed -i 's/version 1/version 2/' sample.py")
+    flags = ["--grant", "settings:read:theme", "--allow", "bash"]
+    with (
+        bench.model(edit, "Edited.") as server,
+        dev(bench, file, "--model", server.model, *flags, terminal=True) as screen,
+    ):
+        screen.until("is running")
+        screen.type("change it")
+        assert "the agent or another extension could have made the change" in screen.until("Choose 1-2")
+        screen.type("1" if agreed else "2")
+        screen.until("is running")
+        screen.type("version")
+        screen.until("version 2 on theme auto" if agreed else "stockade ext grant")

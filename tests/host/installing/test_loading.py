@@ -1,8 +1,12 @@
+import json
+
 import anyio
 import pytest
 
-from stockade.base.errors import Refused, StockadeError
+from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import Notice
+from stockade.boundary.consent.grant_store import GrantStore
+from stockade.policy.capabilities import Grants
 from support.host import PREAMBLE, ScriptedAsker, call_tool
 from support.registries import extension_files, write
 
@@ -156,3 +160,24 @@ async def test_a_reload_settles_grants_again_and_a_failure_costs_only_its_extens
     with pytest.raises(Refused):
         async with bench.host(first):
             pass
+
+
+async def test_every_answer_about_a_grant_is_audited_and_none_reaches_code_that_was_not_shown(bench):
+    written = bench.extension("late", "")
+
+    async def change_the_code_and_agree(question):
+        bench.extension("late", "changed = True")
+        await host.loader.reload(fresh_code=True)
+        return "always"
+
+    async with bench.host(written, asker=ScriptedAsker("no", change_the_code_and_agree, "run")) as host:
+        assert not await host.loader.ask_grant("late", Grants(["bus"]))
+        with pytest.raises(UsageError, match="changed while the question was open"):
+            await host.loader.ask_grant("late", Grants(["bus"]))
+        assert not host.extensions.named("late").allows("bus")
+        assert not GrantStore(host.paths).all()
+        assert await host.loader.ask_grant("late", Grants(["bus"]))
+        assert host.extensions.named("late").allows("bus")
+    records = map(json.loads, host.paths.audit.read_text().splitlines())
+    answers = [(each["decision"], each["rule"]) for each in records if each.get("subject") == "bus"]
+    assert answers == [("deny", "question"), ("deny", "code changed"), ("allow", "question")]

@@ -1,6 +1,8 @@
 import pytest
 
+from stockade.base.content import text_of
 from stockade.base.errors import UsageError
+from stockade.base.events import PromptReturned
 from stockade.base.questions import Answer
 from support.host import ScriptedAsker
 from support.model_server import Hang
@@ -32,9 +34,8 @@ async def test_the_user_names_leaves_resumes_and_forks_sessions(bench):
         await enter(host, "/resume")
         assert host.agent.session.id == first
 
-        handed = []
-        host.features.sessions.hand_back = handed.append
         await enter(host, "/fork")
+        handed = [text_of(each.message.content) for each in bench.seen(PromptReturned)]
         assert (texts(host.agent), handed) == (["q1", "a1"], ["q2"])
         await enter(host, "/session")
         assert f"Comes from: {first}" in bench.notices

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.base.content import text_block, text_result
+from stockade.base.content import text_block, text_of, text_result
 from stockade.base.errors import StockadeError, UsageError
 from stockade.features.compaction import _cut
 from stockade.sessions import conversation, database, edits
@@ -77,16 +77,23 @@ def test_a_damaged_entry_costs_only_its_session(store, path):
     assert store.open(sound.id).messages == []
 
 
-def test_two_processes_in_one_session_each_grow_a_branch(store, path, tmp_path):
+def test_a_session_has_one_writer_and_the_next_one_carries_on_from_its_end(store, path, tmp_path):
     one = store.create()
     one.append(prompt("shared"))
     with closing(Database(path)) as second:
         other = SessionStore(second, tmp_path)
         two = other.open(one.id)
         one.append(prompt("from one"))
+        with pytest.raises(StockadeError, match="open in another stockade"):
+            two.append(prompt("too early"))
+        one.release()
         two.append(prompt("from two"))
-        both = store.open(one.id)
-        assert (len(both.entries), both.messages) == (3, two.messages)
+        assert [text_of(each.content) for each in store.open(one.id).messages] == [
+            "shared",
+            "from one",
+            "from two",
+        ]
+        two.release()
         other.delete(one.id)
     with pytest.raises(StockadeError, match="has been deleted"):
         one.append(prompt("late"))

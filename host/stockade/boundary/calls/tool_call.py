@@ -31,6 +31,8 @@ from stockade_protocol import pb
 
 # A result this short cannot reach any limit, so no thread is started to truncate it.
 _SURELY_SHORT = 1000
+_MOST_PRINTED = 4 << 20
+_STOPPED = "[This call was interrupted after that output, so its work may be incomplete.]"
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class ToolCall:
         self._stopped: Ended | None = None
         self._supplied: pb.ToolResult | None = None
         self._runs_elsewhere = False
+        self._printed: list[str] = []  # the tool's progress so far, scrubbed
+        self._printed_size = 0
         self._history = history
         self._approved: Preview | None = None
 
@@ -91,6 +95,15 @@ class ToolCall:
         )
         await self._publish_result(ended.result)
         return ended
+
+    async def finish_stopped(self) -> pb.ToolResult | None:
+        """Makes a result of what an interrupted call had printed, through the usual result hooks."""
+        if not self._printed:
+            return None
+        text = f"{''.join(self._printed).rstrip()}\n\n{_STOPPED}"
+        result = (await self._run_result_hooks(Ended(text_result(text, is_error=True)))).result
+        await self._publish_result(result)
+        return result
 
     def announce(self) -> None:
         start = pb.ToolExecutionStartEvent(tool_call_id=self.id, tool_name=self.name)
@@ -219,6 +232,8 @@ class ToolCall:
 
     async def _execute(self, seconds: float | None) -> Ended:
         try:
+            # Only tools that can change something ask for approval by default.
+            await self._agent.before_tool_runs(self.id, self._tools[self.name].approval != "always")
             with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
                 return Ended(await self._tools[self.name].run(self._call_for_tool(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
@@ -247,6 +262,7 @@ class ToolCall:
 
         def show(text: str) -> None:
             if text:
+                self._keep_printed(text)
                 event = pb.ToolExecutionUpdateEvent(
                     tool_call_id=self.id, tool_name=self.name, text=text_block(text).text
                 )
@@ -262,6 +278,11 @@ class ToolCall:
             show(scrubber.flush())
             raise
         show(scrubber.flush())
+
+    def _keep_printed(self, text: str) -> None:
+        if self._printed_size < _MOST_PRINTED:
+            self._printed.append(text)
+            self._printed_size += len(text)
 
     async def _run_result_hooks(self, ended: Ended) -> Ended:
         result = ended.result

@@ -1,6 +1,6 @@
 """The user's granting and revoking, from a command or from inside a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from stockade.base.errors import Refused, UsageError
 from stockade.boundary.audit.log import AuditLog
@@ -36,15 +36,22 @@ def grant(
         store.allow(source, wanted)
 
 
-def record(source: Applicant, granted: Grants, audit: AuditLog, rule: str) -> None:
-    for capability in granted:
+def record(
+    source: Applicant,
+    capabilities: Iterable[Capability],
+    audit: AuditLog,
+    rule: str,
+    verdict: str = "allow",
+    approver: str = "user",
+) -> None:
+    for capability in capabilities:
         audit.record(
             "grant",
-            "allow",
+            verdict,
             actor=source.manifest.name,
             subject=str(capability),
             rule=rule,
-            approver="user",
+            approver=approver,
             source=source.id,
             digest=source.digest,
         )

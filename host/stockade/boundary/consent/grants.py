@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from stockade.base.errors import Refused
+from stockade.base.errors import Refused, UsageError
 from stockade.base.questions import Asker, Choice, Question
 from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.consent.grant_changes import record
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.policy.applicant import Applicant
-from stockade.policy.capabilities import BASIC, Capability, Grants
+from stockade.policy.capabilities import BASIC, Grants
 from stockade.policy.grants import (
     Decision,
     assign,
@@ -22,12 +23,45 @@ from stockade.policy.grants import (
 
 _LOG = logging.getLogger("stockade")
 _NONE = Grants()
-_CHOICES = (
-    Choice("run", "Allow for this run"),
+GRANT_CHOICES = (
+    Choice("run", "Allow until stockade exits"),
     Choice("always", "Always allow this code"),
     Choice("no", "No"),
     Choice("never", "Never"),
 )
+
+
+async def ask_grant(
+    source: Applicant,
+    decision: Decision,
+    asker: Asker,
+    store: GrantStore,
+    audit: AuditLog,
+    *,
+    choices: Sequence[Choice] = GRANT_CHOICES,
+    notes: Sequence[str] = (),
+    still: Callable[[], Applicant] | None = None,
+) -> str:
+    """The one dialogue about a grant. It asks about `decision.undecided`, and gives the chosen id.
+
+    Every answer is audited, and a lasting one is stored for the code hash that the question was about.
+    `still` gives the extension's code as it is after the answer. If that has changed, nothing is granted.
+    """
+    asked, wanted = _question(source, decision, choices, notes), decision.undecided
+    answer = await asker.ask(asked)
+    choice = answer.choice if answer and answer.choice in {each.id for each in choices} else ""
+    agreed = choice in ("run", "always")
+    if agreed and still and still().digest != source.digest:
+        record(source, wanted, audit, "code changed", "deny")
+        raise UsageError(
+            f"The code of {source.manifest.name} changed while the question was open. Grant it again."
+        )
+    record(source, wanted, audit, "question", "allow" if agreed else "deny")
+    if choice == "always":
+        store.allow(source, wanted)
+    elif choice == "never":
+        store.deny(source, wanted)
+    return choice
 
 
 async def settle(
@@ -69,42 +103,28 @@ async def _settle(
     manifest, stored = source.manifest, store.get(source.id)
     lasting, ceiling = stored.allowed(source.digest), ceiling_for(manifest, ceiling, team)
     changed = bool(stored.allow) and not lasting
-    # A user's denial would otherwise be a way to blind the team's guard.
+    # The user's denials do not bind an extension that the team requires, or they could blind a guard.
     given = Grants(lasting | flagged | (team or _NONE))
     denied = Grants(ceiling | (stored.deny if team is None else _NONE))
     decision = decide(manifest, given, denied)
 
-    # An answer is of no use if a lasting denial already keeps it from starting.
+    # The user is not asked if a lasting denial keeps the extension from starting whatever they answer.
+    asked = _NONE
     if asker.interactive and decision.undecided and decision.missing <= decision.undecided:
         asked = decision.undecided
-        answer = await asker.ask(question(source, decision, changed))
-        choice = answer.choice if answer else "no"
-        if choice == "always":
-            store.allow(source, asked)
+        notes = ["Its code has changed since you last granted it anything."] * changed
+        choice = await ask_grant(source, decision, asker, store, audit, notes=notes)
         if choice == "never":
-            store.deny(source, asked)
             denied = Grants(denied | asked)
         if choice in ("run", "always"):
             given, changed = Grants(given | asked), False
         decision = decide(manifest, given, denied)
 
-    def record(verdict: str, capability: Capability, rule: str, approver: str = "") -> None:
-        audit.record(
-            "grant",
-            verdict,
-            actor=manifest.name,
-            subject=str(capability),
-            rule=rule,
-            approver=approver,
-            source=source.id,
-            digest=source.digest,
-        )
-
     barred = Grants(c for c in requested_by(manifest) | given if any(map(c.touches, denied)))
     capped = Grants(c for c in barred if any(map(c.touches, ceiling)))
-    for capability in Grants(decision.undecided | barred):
+    for capability in Grants((decision.undecided | barred) - asked):
         rule = "policy" if capability in capped else "grants.toml" if capability in barred else "not granted"
-        record("deny", capability, rule)
+        record(source, [capability], audit, rule, "deny", approver="")
     if forbidden := Grants(decision.missing & capped):
         return Refused(
             f"{manifest.name} cannot start without {listed(forbidden)}, which the team's policy denies."
@@ -112,9 +132,9 @@ async def _settle(
     if decision.missing:
         return _refusal(source, decision.missing, barred, changed)
     origins = {"basic": BASIC, "policy": team or _NONE, "grants.toml": lasting, "--grant": flagged}
-    for capability in decision.granted:
+    for capability in Grants(decision.granted - asked):
         rule = next((rule for rule, held in origins.items() if held.allows(capability)), "question")
-        record("allow", capability, rule, "team" if rule == "policy" else "user")
+        record(source, [capability], audit, rule, approver="team" if rule == "policy" else "user")
     if withheld := Grants(given & capped):
         notify(f"{manifest.name} was not given {listed(withheld)}, which the team's policy denies.")
     if changed and (lost := Grants(c for c in stored.allow.sensitive if not decision.granted.allows(c))):
@@ -127,10 +147,10 @@ async def _settle(
     return decision.granted
 
 
-def question(source: Applicant, decision: Decision, changed: bool) -> Question:
-    notes = [f"Source: {source.id}"]
-    if changed:
-        notes.append("Its code has changed since you last granted it anything.")
+def _question(
+    source: Applicant, decision: Decision, choices: Sequence[Choice], first: Sequence[str]
+) -> Question:
+    notes = [f"Source: {source.id}", *first]
     if decision.granted:
         notes.append(f"It already holds {listed(decision.granted)}.")
     if ways_out := Grants(c for c in decision.undecided | decision.granted if c.way_out):
@@ -146,7 +166,7 @@ def question(source: Applicant, decision: Decision, changed: bool) -> Question:
         title=f"Allow the extension {source.manifest.name} to do this?",
         subject="\n".join(lines),
         notes=tuple(notes),
-        choices=_CHOICES,
+        choices=tuple(choices),
     )
 
 

@@ -23,7 +23,7 @@ FOLDER = ".stockade"
 _SHOWN_FILES = 40
 _CHOICES = (
     Choice("always", "Trust these files"),
-    Choice("run", "Trust for this run"),
+    Choice("run", "Trust until stockade exits"),
     Choice("no", "No"),
     Choice("never", "Never trust this project"),
 )

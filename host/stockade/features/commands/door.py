@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import anyio
 
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
 from stockade.agent.environment import Command, Environment, Feature
+from stockade.agent.prompts import Prompt
 from stockade.base.cause import current_cause
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import Notice
@@ -66,6 +67,7 @@ class Commands(Feature):
 
     async def start(self) -> None:
         self.shortcuts.list()  # tells of those that are refused
+        self._lifeline = await self._env.tasks.start(shell.hold_lifeline)
 
     def commands(self) -> Sequence[Command]:
         return self._own
@@ -111,7 +113,9 @@ class Commands(Feature):
             with self._interruptible() as scope:
                 if not known:
                     private = text.startswith("!!")
-                    return await shell.run_typed(agent, text[1 + private :].strip(), private, scope)
+                    return await shell.run_typed(
+                        agent, text[1 + private :].strip(), private, scope, self._lifeline
+                    )
                 with scope:
                     await self._run(agent, known, await self._announce(agent, known, arguments))
             return None
@@ -267,7 +271,7 @@ class Commands(Feature):
         rows = [(_usage(info.spec), info.spec.description, info.extension) for info in self.list()]
         rows += [
             ("!COMMAND", "Run a shell command, unconfined, and show the model", ""),
-            ("!!COMMAND", "The same, without showing the model", ""),
+            ("!!COMMAND", "The same, hidden from the model and extensions", ""),
             *((each.key, each.description, each.extension) for each in self.shortcuts.list()),
         ]
         lines = (

@@ -16,7 +16,8 @@ class History:
         self._database, self._workspace, self._scrub = database, os.fsencode(workspace), scrub
 
     def add(self, text: str) -> None:
-        if not text.strip() or len(text) > _MAX_CHARACTERS:
+        # Extensions can read the history, and a `!!` command is the user's alone.
+        if not text.strip() or len(text) > _MAX_CHARACTERS or text.startswith("!!"):
             return
         row, query = (self._workspace, self._scrub(well_formed(text))), self._database.query
         with self._database.transaction():
@@ -33,4 +34,4 @@ class History:
         rows = self._database.query(
             "SELECT text FROM input_history WHERE workspace = ? ORDER BY position DESC", self._workspace
         )
-        return [row["text"] for row in rows]
+        return [row["text"] for row in rows if not row["text"].startswith("!!")]

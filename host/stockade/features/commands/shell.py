@@ -2,28 +2,32 @@
 
 import os
 import secrets
+import shutil
 import signal
-import subprocess
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskStatus
 
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
+from stockade.agent.prompts import Prompt
 from stockade.base.content import text_block, to_json
 from stockade.base.errors import Refused, StockadeError, UsageError
-from stockade.base.events import Notice
+from stockade.base.events import USER_SHELL, Notice
+from stockade.base.hooks import Outcome
 from stockade.base.text import one_line, well_formed
 from stockade.boundary.files.user_programs import user_environment
 from stockade.boundary.launch.capture import Capture
 from stockade_protocol import pb
 
-# The name under which front ends see it run. No tool can have it.
-TOOL_NAME = "!"
 _PIPE_BYTES = 1 << 20
 _GRACE_SECONDS = 1
+# Leaves a watcher in the command's process group. Its input ends when the host does, even by SIGKILL, and it
+# then kills the group. It is started from a subshell, so that the command's `wait` does not wait for it.
+_WRAPPER = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & ); exec "$0" -c "$1" 3<&-'
 
 
 @dataclass(frozen=True)
@@ -33,25 +37,42 @@ class ShellResult:
     answered_by: str = ""  # the extension that answered, so that nothing ran here
 
 
-async def run_typed(agent: Agent, command: str, private: bool, scope: anyio.CancelScope) -> ShellResult:
-    """Cancelling `scope` stops the command, and keeps what it wrote."""
+async def hold_lifeline(task_status: TaskStatus[int]) -> None:
+    """Keeps a pipe open until the workbench ends, and gives its reading end."""
+    reading, writing = os.pipe()
+    try:
+        task_status.started(reading)
+        await anyio.sleep_forever()
+    finally:
+        os.close(reading)
+        os.close(writing)
+
+
+async def run_typed(
+    agent: Agent, command: str, private: bool, scope: anyio.CancelScope, lifeline: int
+) -> ShellResult:
+    """Cancelling `scope` stops the command, and keeps what it wrote.
+
+    `lifeline` is the reading end of a pipe. The command and its background jobs end when the pipe does.
+    """
     if not command or "\0" in command:
-        raise UsageError("Give a command after !, as in !git status. With !!, the model does not see it.")
+        raise UsageError("Give a command after !, as in !git status. With !!, only you see it.")
     env, call_id, shown = agent.env, f"user-{secrets.token_hex(6)}", agent.env.secrets.scrub(command)
-    outcome = await agent.emit(pb.UserBashEvent(command=shown, private=private))
+    event = pb.UserBashEvent(command=shown)
+    outcome = Outcome(event) if private else await agent.emit(event)
     if outcome.blocked_by:
         raise Refused(f"The extension {outcome.blocked_by} blocked the command: {outcome.reason}")
     stand_in, stream = next(iter(outcome.changed_by), ""), env.secrets.scrub_stream()
 
     def progress(text: str) -> None:
         if text := stream.feed(text):
-            update = pb.ToolExecutionUpdateEvent(tool_call_id=call_id, tool_name=TOOL_NAME, text=text)
+            update = pb.ToolExecutionUpdateEvent(tool_call_id=call_id, tool_name=USER_SHELL, text=text)
             agent.publish(update, to_extensions=False)
 
     label = f"{stand_in} answered in the shell's place" if stand_in else "Running unconfined, as you"
     agent.publish(Notice(f"{label}: {one_line(shown)}"))
     given = {"command": shown, "private": private, "unconfined": not stand_in}
-    start = pb.ToolExecutionStartEvent(tool_call_id=call_id, tool_name=TOOL_NAME, input=to_json(given))
+    start = pb.ToolExecutionStartEvent(tool_call_id=call_id, tool_name=USER_SHELL, input=to_json(given))
     agent.publish(start, to_extensions=False)
     capture, status = Capture(progress), None
     try:
@@ -60,14 +81,14 @@ async def run_typed(agent: Agent, command: str, private: bool, scope: anyio.Canc
             status = outcome.result.user_bash.exit_status
         else:
             with scope:
-                status = await _execute(command, env.workspace.root, capture.feed)
+                status = await _execute(command, env.workspace.root, capture.feed, lifeline)
     finally:
         capture.end()
         output = env.secrets.scrub(capture.text())
         details = to_json(given | {"status": status})
         shortened = env.overflow.truncate(output, save=not private)
         result = pb.ToolResult(content=[text_block(shortened)], details=details, is_error=status != 0)
-        end = pb.ToolExecutionEndEvent(tool_call_id=call_id, tool_name=TOOL_NAME, result=result)
+        end = pb.ToolExecutionEndEvent(tool_call_id=call_id, tool_name=USER_SHELL, result=result)
         agent.publish(end, to_extensions=False)
     if not private:
         ending = "It was interrupted." if status is None else f"Exit status: {status}"
@@ -87,8 +108,10 @@ async def run_typed(agent: Agent, command: str, private: bool, scope: anyio.Canc
     return ShellResult(output, status, stand_in)
 
 
-async def _execute(command: str, folder: Path, feed: Callable[[bytes], None]) -> int:
+async def _execute(command: str, folder: Path, feed: Callable[[bytes], None], lifeline: int) -> int:
     shell = os.environ.get("SHELL") or "/bin/sh"
+    if not shutil.which(shell):
+        raise StockadeError(f"Cannot run the command with {shell}: there is no such program. Check SHELL.")
     with ExitStack() as stack:
         # A pipe of our own, because asyncio would wait for a background job that holds one of its.
         reading, writing = os.pipe()
@@ -107,8 +130,8 @@ async def _execute(command: str, folder: Path, feed: Callable[[bytes], None]) ->
 
         try:
             process = await anyio.open_process(
-                [shell, "-c", command],
-                stdin=subprocess.DEVNULL,
+                ["/bin/sh", "-c", _WRAPPER, shell, command],
+                stdin=lifeline,
                 stdout=writing,
                 stderr=writing,
                 cwd=folder,
@@ -116,9 +139,7 @@ async def _execute(command: str, folder: Path, feed: Callable[[bytes], None]) ->
                 start_new_session=True,
             )
         except OSError as error:
-            raise StockadeError(
-                f"Cannot run the command with {shell}: {error.strerror}. Check SHELL."
-            ) from None
+            raise StockadeError(f"Cannot run the command: {error.strerror}.") from None
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(follow)

@@ -3,14 +3,15 @@
 A change keeps the model, mode and profile that are in force, so none is a way out of a mode (promise 5).
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from stockade.agent import summary
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
 from stockade.agent.agents import Agents
 from stockade.agent.environment import Command, Environment, Feature
+from stockade.agent.prompts import Prompt
 from stockade.agent.setup import LIMITING, cannot_leave
 from stockade.base.cause import current_cause
 from stockade.base.content import text_block
@@ -41,12 +42,14 @@ class Sessions(Feature):
     ) -> None:
         self._env, self._agents, self._store = env, agents, agents.store
         self._database, self._budget, self._first_is_new = database, budget, first_is_new
-        # A front end sets this to get the prompt that /fork or /tree went back to before. Hooks may have
-        # rewritten it, so it is not the user's own typing.
-        self.hand_back: Callable[[str], None] | None = None
+        # Set if the first session is a fork, because the one that was asked for is open elsewhere.
+        self.forked_from: Session | None = None
 
     async def start(self) -> None:
-        if self._first_is_new:
+        if self.forked_from:
+            await self._inherit(self.forked_from, self._agents.lead.session)
+            self._env.notify(_in_use(self.forked_from, self._agents.lead.session))
+        elif self._first_is_new:
             await self.announce(self._agents.lead.session)
 
     def commands(self) -> Sequence[Command]:
@@ -121,6 +124,9 @@ class Sessions(Feature):
         event = pb.SessionBeforeSwitchEvent(reason="resume", next_session_id=session_id)
         async with self._leaving(agent, event):
             _held_choices(agent, successor, by)
+            if not (wanted := successor.session).claim():
+                successor = self._agents.get((await self.duplicate(successor)).id)
+                self._env.notify(_in_use(wanted, successor.session))
             await self._say_goodbye(agent, successor, "resume")
             successor.setup.adopt(_held_choices(agent, successor, by))
             if by:
@@ -269,6 +275,7 @@ class Sessions(Feature):
 
     async def _greet(self, successor: Agent, previous: Agent, reason: str) -> Agent:
         await successor.emit(pb.SessionStartEvent(reason=reason, previous_session_id=previous.session.id))
+        self._agents.restore_queue()
         successor.wake()
         return successor
 
@@ -281,6 +288,10 @@ class Sessions(Feature):
         agent = self._agents.open.get(session_id)
         if agent and (agent is self._agents.lead or agent.parent or agent.children or not agent.idle):
             raise UsageError(f"Session {session_id} is in use. Leave it, or let its run end, first.")
+
+
+def _in_use(wanted: Session, fork: Session) -> str:
+    return f"Session {wanted.id} is open in another stockade, so this is a fork of it, session {fork.id}."
 
 
 def _held_choices(agent: Agent, successor: Agent, by: str) -> dict[str, pb.Entry]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from stockade.agent import usage
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Command
-from stockade.base.content import text_of, tool_calls
+from stockade.base.content import is_users, text_of, tool_calls
 from stockade.base.errors import UsageError
 from stockade.base.events import Notice
 from stockade.base.questions import Asker, Choice, Question
@@ -72,7 +72,7 @@ class SlashCommands:
             agent.interrupt()
             successor = await self._sessions.fork(agent, entry_id, before=_is_prompt(entry))
             _say(successor, f"This is a fork of {_title(agent.session)}.")
-            self._hand_back(successor, entry)
+            _give_back(successor, entry)
 
     async def _tree(self, agent: Agent, entry_id: str) -> None:
         session, summarize = agent.session, False
@@ -93,7 +93,7 @@ class SlashCommands:
         agent.interrupt()
         await self._sessions.navigate(agent, pb.NavigateRequest(entry_id=target, summarize=summarize))
         _say(agent, "Moved. Files are as they were; /tree takes you back.")
-        self._hand_back(agent, entry)
+        _give_back(agent, entry)
 
     async def _handoff(self, agent: Agent, focus: str) -> None:
         agent.interrupt()
@@ -155,14 +155,6 @@ class SlashCommands:
         answer = await self._asker.ask(Question(kind="select", title=title, choices=tuple(choices)))
         return answer.choice if answer else ""
 
-    def _hand_back(self, agent: Agent, entry: pb.Entry) -> None:
-        if _is_prompt(entry) and not entry.extension:
-            text = text_of(entry.message.content)
-            if self._sessions.hand_back:
-                self._sessions.hand_back(text)
-            else:
-                _say(agent, f"The prompt here was: {one_line(text, 400)}")
-
 
 def _command(
     run: Callable[[Agent, str], Awaitable[None]], name: str, description: str, argument: str = ""
@@ -170,6 +162,11 @@ def _command(
     arguments = [pb.CommandArgument(description=argument)] if argument else []
     spec = pb.CommandSpec(name=name, description=description, arguments=arguments)
     return Command(spec, lambda agent, text: run(agent, text.strip()))
+
+
+def _give_back(agent: Agent, entry: pb.Entry) -> None:
+    if is_users(entry.message) and not entry.extension:
+        agent.give_back(entry.message)
 
 
 def _say(agent: Agent, text: str) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from stockade.base.events import USER_SHELL
 from stockade.base.text import inert, one_line
-from stockade.features.commands.shell import TOOL_NAME as USER_SHELL
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from stockade.base.events import Event, Notice
+from stockade.base.content import text_of
+from stockade.base.events import Event, Notice, PromptReturned
 from stockade.base.text import inert, one_line
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.acp import calls
@@ -75,6 +76,8 @@ class Updates:
                 self._end(message.tool_call_id, message.tool_name, message)
             elif not message.custom_type:
                 self._replay_message(message)
+                if message.error:
+                    self.notice(message.error)
 
     def refresh(self, workbench: Workbench) -> None:
         """Sends the todo list and the commands, if they have changed."""
@@ -111,7 +114,11 @@ class Updates:
             case pb.SessionStartEvent() if event.previous_session_id:
                 self.notice("This is now another session. Later, open it from the editor's history.")
             case pb.EntryAddedEvent() if event.entry.HasField("note"):
-                self.notice(event.entry.note.text, event.entry.extension)
+                # The host's note on a failed or stopped run repeats what the prompt's response says.
+                if event.entry.extension or not event.entry.note.level:
+                    self.notice(event.entry.note.text, event.entry.extension)
+            case PromptReturned():
+                self.notice(f"This prompt is not in the conversation:\n{text_of(event.message.content)}")
 
     def _replay_message(self, message: pb.Message) -> None:
         update = "user_message_chunk" if message.role == pb.ROLE_USER else "agent_message_chunk"

@@ -7,8 +7,7 @@ from contextvars import ContextVar
 import anyio
 
 from stockade.base.errors import StockadeError, UsageError
-from stockade.base.events import Event
-from stockade.features.commands.shell import TOOL_NAME as USER_SHELL
+from stockade.base.events import USER_SHELL, Event
 from stockade.frontends.json_events import JsonEvents
 from stockade.frontends.json_shapes import present
 from stockade.frontends.rpc import commands

@@ -1,13 +1,12 @@
 """The things that a conversation is drawn as."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from textual.strip import Strip
 
-from stockade.base.content import from_json, text_of
+from stockade.base.content import text_of
 from stockade.base.text import inert, one_line
 from stockade.frontends.activity import gist
 from stockade.frontends.terminal.allowance import ALLOWANCE
@@ -24,6 +23,7 @@ from stockade.frontends.terminal.lines import (
 )
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.surfaces import marked
+from stockade.frontends.transcript import fields_of
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -154,9 +154,6 @@ class Call(Block):
     def subject(self) -> str:
         return gist(fields_of(self.input))
 
-    def progress(self, text: str) -> None:
-        self.output = (self.output + text)[-_MAX_OUTPUT_CHARACTERS:]
-
     def draw(self, view: View) -> list[Strip]:
         look, result = view.look, self.result
         mark, tone = ("○", "muted") if not result else ("✗", "error") if result.is_error else ("●", "success")
@@ -223,11 +220,3 @@ def _folded_prose(text: str, view: View, style: str) -> list[Strip]:
     start = first_lines(text[:_MAX_OUTPUT_CHARACTERS], most)
     rows = prose(start, view.width - 3, view.look(style))
     return [*rows[:most], *_more(len(rows[most:]) + text.count("\n", len(start)), view)]
-
-
-def fields_of(value: pb.Json) -> dict[str, Any]:
-    """Empty unless it is a JSON object."""
-    with suppress(ValueError):
-        if isinstance(parsed := from_json(value), dict):
-            return parsed
-    return {}

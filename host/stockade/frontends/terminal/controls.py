@@ -67,7 +67,7 @@ class Controls:
             sheet.offset += lines
         else:
             with ALLOWANCE.frame(again=desk.redraw):
-                desk.transcript.scroll(lines, desk.view, desk.view_rows)
+                desk.viewport.scroll(lines, desk.view, desk.view_rows)
 
     async def _on_sheet(self, sheet: Sheet, key: Key) -> None:
         if key.key in _PAGES:
@@ -110,7 +110,8 @@ class Controls:
                 self._interrupt()
         elif desk.terminal and (component := desk.focused):
             desk.terminal.close(component)
-        elif desk.editor.text and not desk.replacement:
+        elif (desk.editor.text or desk.images) and not desk.replacement:
+            desk.images = []
             desk.editor.put("", users_own=True)
             desk.edited()
         elif desk.working or desk.running:
@@ -135,16 +136,16 @@ class Controls:
         elif key.key in _PAGES:
             self.scroll(_PAGES[key.key] * self._page)
         elif key.key == "ctrl+home":
-            desk.transcript.to_start()
+            desk.viewport.to_start()
         elif key.key == "ctrl+end":
-            desk.transcript.follow()
+            desk.viewport.follow()
         elif key.key == "ctrl+o":
             desk.set_expanded(not desk.expanded)
         elif key.key == "ctrl+l":
             desk.do(lambda hosted: hosted.enter("/model"))
         elif key.key == "f1":
             desk.say(HELP)
-            desk.transcript.follow()
+            desk.viewport.follow()
         elif key.key == "alt+up" and desk.hosted:
             desk.hosted.take_back()
         else:
@@ -211,9 +212,9 @@ class Controls:
 
     def _send(self, delivery: pb.Delivery) -> None:
         desk, text, literal = self._desk, self._desk.editor.text, not self._desk.editor.users_own
-        if text.strip():
+        if text.strip() or desk.images:
             desk.editor.put("", users_own=True)
-            desk.transcript.follow()
+            desk.viewport.follow()
             desk.do(lambda hosted: hosted.enter(text, delivery, literal))
 
     def _recall(self, step: int) -> bool:

@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from stockade.base.events import Event, Notice, RunResult, Surface
+from stockade.base.content import text_of
+from stockade.base.events import Event, Notice, PromptReturned, Surface
 from stockade.base.questions import Answer, Question
-from stockade.base.text import one_line
 from stockade.boundary.calls.meter import Meter
 from stockade.config.paths import Paths
-from stockade.frontends.terminal.blocks import Remark, View
+from stockade.frontends.terminal.blocks import View
 from stockade.frontends.terminal.completion import Menu
 from stockade.frontends.terminal.decision import Decision
 from stockade.frontends.terminal.footer import Facts
 from stockade.frontends.terminal.look import DARK, LIGHT, Look, automatic, custom
 from stockade.frontends.terminal.sheets import Dialog, Sheet
 from stockade.frontends.terminal.surfaces import Widgets
-from stockade.frontends.terminal.transcript import Transcript
+from stockade.frontends.terminal.viewport import Viewport
 from stockade.frontends.terminal.widgets import Field
+from stockade.frontends.transcript import Level
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class Desk:
         self.workbench: Workbench | None = None
         self.terminal: Terminal | None = None
         self.hosted: Hosted | None = None  # set once the host has started
-        self.transcript, self.widgets, self.menu, self.facts = Transcript(), Widgets(), Menu(), Facts()
+        self.viewport, self.widgets, self.menu, self.facts = Viewport(), Widgets(), Menu(), Facts()
+        self.transcript = self.viewport.transcript
+        self.images: list[pb.Image] = []  # of a prompt that came back, which go with the next one
         self.look = {"dark": DARK, "light": LIGHT}.get(_saved_theme()) or automatic()
         self.size = (80, 24)
         self.view, self.view_rows = View(80, self.look), 1
@@ -88,8 +91,8 @@ class Desk:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             self._jobs.send_nowait(job)
 
-    def say(self, text: str, style: str = "muted", extension: str = "") -> None:
-        self.transcript.add(Remark(text, style, extension, folds=bool(extension)))
+    def say(self, text: str, level: Level = "info") -> None:
+        self.transcript.say(text, level)
         self.redraw()
 
     def leave(self) -> None:
@@ -145,12 +148,15 @@ class Desk:
         if self.menu.moved_to(state.text, state.cursor):
             self.do(lambda hosted: hosted.complete())
         if self.terminal:
-            self.terminal.editor.set(state)
+            # Extensions can watch the editor, and a `!!` command is the user's alone.
+            self.terminal.editor.set(pb.EditorState() if state.text.startswith("!!") else state)
         self.redraw()
 
-    def hand_back(self, text: str) -> None:
-        """Puts back a prompt that has been through the hooks, and so may not be the user's any more."""
-        self.editor.put("\n\n".join(part for part in (text, self.editor.text) if part), users_own=False)
+    def _take_back(self, message: pb.Message) -> None:
+        """Puts a prompt back in the editor. Hooks may have rewritten it, so it no longer counts as typed."""
+        self.images += [block.image for block in message.content if block.HasField("image")]
+        parts = (self.editor.text, text_of(message.content))
+        self.editor.put("\n\n".join(filter(None, parts)), users_own=False)
         self.edited()
 
     def _themes(self) -> Mapping[str, "Theme"]:
@@ -169,18 +175,10 @@ class Desk:
                 return
             case Notice() if event.extension and self._notices[event.extension].exceeded_by():
                 return
-            case Notice():
-                self.say(event.text, "muted" if event.level == "info" else event.level, event.extension)
             case Surface():
                 self.widgets.put(event)
-            case RunResult(error=Exception() as error):
-                self.say(str(error), "error")
-            case RunResult(stop_reason=pb.STOP_REASON_ABORTED):
-                self.say("Interrupted.", "warning")
-            case RunResult(stop_reason=pb.STOP_REASON_LENGTH):
-                self.say("The answer was cut off at a limit.", "warning")
-            case pb.ModelRetryEvent():
-                self.say(f"{one_line(event.reason, 300)} Trying again in {event.seconds:.0f} s.", "warning")
+            case PromptReturned():
+                self._take_back(event.message)
         self.transcript.take(event)
         self.redraw()
 
@@ -247,7 +245,7 @@ class Desk:
             return False
         self.editor_has_keys = False
         self.edit(extension, "", insert=False)
-        self.transcript.follow()
+        self.viewport.follow()
         self.do(lambda hosted: hosted.prompt(text))
         return True
 

@@ -1,7 +1,7 @@
 """Runs the host behind the screen, and does there what the user asks."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import anyio
 
 from stockade.agent import usage
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
 from stockade.agent.environment import Command
-from stockade.base.content import text_of
+from stockade.agent.prompts import Prompt
+from stockade.base.content import is_users, text_of
 from stockade.base.errors import Refused, StockadeError, UsageError, leaves
 from stockade.base.questions import Choice, Question
 from stockade.base.text import did_you_mean, inert, one_line
@@ -61,7 +62,6 @@ class Hosted:
         self._completing = anyio.CancelScope()
         self._files: tuple[float, list[str]] | None = None
         self._listing, self._logging_in = anyio.Lock(), anyio.Lock()
-        workbench.features.sessions.hand_back = desk.hand_back
         own: list[tuple[str, str, Callable[[Agent, str], Awaitable[None]]]] = [
             ("extensions", "Show, grant, revoke, restart and disable extensions", lambda *_: self.inspect()),
             ("theme", "Choose the colours", self._theme),
@@ -113,12 +113,14 @@ class Hosted:
         self, text: str, delivery: pb.Delivery = pb.DELIVERY_UNSPECIFIED, literal: bool = False
     ) -> None:
         desk, is_command = self._desk, text.startswith(("!", "/"))
+        images, desk.images = ([], desk.images) if is_command else (desk.images, [])
         try:
             if not is_command and not await self._have_model():
                 raise UsageError("There is no model to send that to. /login or /model chooses one.")
             with self._running():
-                await self._workbench.enter(text, delivery=delivery, literal=literal)
+                await self._workbench.enter(text, images, delivery, literal=literal)
         except StockadeError:
+            desk.images[:0] = images
             if not desk.editor.text and not is_command:
                 desk.editor.put(text, users_own=not literal)
                 desk.edited()
@@ -132,15 +134,12 @@ class Hosted:
             agent.submit(Prompt(message, delivery))
 
     def interrupt(self) -> None:
-        self._hand_back(self._workbench.interrupt())
+        self._workbench.interrupt()
 
     def take_back(self) -> None:
-        queue = self._workbench.agent.queue
-        own = [each for each in queue if _is_users(each)]
-        for prompt in own:
-            queue.remove(prompt)
-            prompt.done.set()
-        self._hand_back(own)
+        for prompt in (queue := self._workbench.agent.queue):
+            if prompt.message and is_users(prompt.message):
+                queue.withdraw(prompt)
 
     def has_shortcut(self, key: str) -> bool:
         return any(chord(each.key) == chord(key) for each in self.commands.shortcuts.list())
@@ -228,11 +227,6 @@ class Hosted:
     async def _quit(self, agent: Agent, arguments: str) -> None:
         self._desk.leave()
 
-    def _hand_back(self, prompts: Sequence[Prompt]) -> None:
-        texts = [text_of(each.message.content) for each in prompts if each.message and _is_users(each)]
-        if texts:
-            self._desk.hand_back("\n\n".join(texts))
-
     @contextmanager
     def _running(self) -> Iterator[None]:
         self._desk.running += 1
@@ -240,7 +234,3 @@ class Hosted:
             yield
         finally:
             self._desk.running -= 1
-
-
-def _is_users(prompt: Prompt) -> bool:
-    return bool(prompt.message and not prompt.message.extension and not prompt.message.custom_type)

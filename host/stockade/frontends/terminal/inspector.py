@@ -1,14 +1,11 @@
 """/extensions: what each extension is and holds, and the means to change that."""
 
-from dataclasses import replace
-
 import anyio
 from textual.events import Key
 from textual.strip import Strip
 
 from stockade.base.errors import StockadeError
 from stockade.base.questions import Answer, Choice, Question
-from stockade.boundary.consent.grants import question as grant_question
 from stockade.extensions.extension import Extension
 from stockade.frontends.terminal.decision import hosts_frame
 from stockade.frontends.terminal.desk import Desk
@@ -16,7 +13,6 @@ from stockade.frontends.terminal.lines import BLANK, cut, fill, hang, line, pros
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.sheets import Drawn, Sheet
 from stockade.host import Workbench
-from stockade.policy import grants
 from stockade.policy.capabilities import Grants
 
 _ACTIONS = {"g": "grant", "r": "revoke", "s": "restart", "d": "disable"}
@@ -139,7 +135,7 @@ async def _act(desk: Desk, workbench: Workbench, action: str, name: str) -> str:
         return f"Enabled {name}."
     if action == "disable":
         workbench.loader.disable(name)
-        return f"Disabled {name} for this run."
+        return f"Disabled {name} until stockade exits."
     if not extension.grants:
         return f"{name} holds nothing."
     if capability := await _pick(desk, f"Take what from {name}?", extension.grants):
@@ -150,11 +146,7 @@ async def _act(desk: Desk, workbench: Workbench, action: str, name: str) -> str:
 
 async def _grant(desk: Desk, workbench: Workbench, name: str) -> str:
     extension = _loaded(workbench, name)
-    waiting = (
-        each.source for each in workbench.loader.packages.values() if each.source.manifest.name == name
-    )
-    source = next(waiting, None) if extension is None else extension.source
-    source = source or workbench.extensions.named(name).source
+    source = workbench.loader.source_of(name)
     held = extension.grants if extension else Grants()
     refused = [each.capability for each in extension.refusals] if extension else []
     wanted = Grants(
@@ -173,12 +165,8 @@ async def _grant(desk: Desk, workbench: Workbench, name: str) -> str:
         if not text:
             return ""
         chosen = Grants([text])
-    question = grant_question(source, grants.Decision(granted=held, missing=chosen, undecided=chosen), False)
-    offered = ("run", "always", "no") if extension else ("always", "no")
-    answer = await desk.ask(replace(question, choices=tuple(c for c in question.choices if c.id in offered)))
-    if not answer or answer.choice == "no":
+    if not await workbench.loader.ask_grant(name, chosen):
         return ""
-    await workbench.loader.grant(name, chosen, lasting=answer.choice == "always")
     return f"Granted {', '.join(map(str, chosen))} to {name}."
 
 

@@ -110,7 +110,7 @@ class Layout:
     def _editor_rules(self, width: int, look: Look) -> tuple[Strip, Strip]:
         """The two lines that frame the editor. The first says what kind of text it holds."""
         desk, text = self._desk, self._desk.editor.text
-        tone, label = "border", desk.hint or "" if desk.transcript.following else "↓ more below · ctrl+end"
+        tone, label = "border", desk.hint or "" if desk.viewport.following else "↓ more below · ctrl+end"
         if desk.sheets and desk.workbench and (queued := len(desk.workbench.agent.queue)):
             label = f"{queued} queued"  # A question hides the list of queued messages.
         if text.startswith(("!", "/")) and not desk.editor.users_own:
@@ -130,6 +130,9 @@ class Layout:
             when = _QUEUED.get(prompt.delivery, "follow-up")
             text = f"{mark}{when}: {one_line(text_of(prompt.message.content))}"
             rows.append(cut(line((text, look("muted"))), width))
+        if count := len(desk.images):
+            attached = f"{count} image{'s' * (count > 1)} will go with this prompt · ctrl+c clears"
+            rows.append(cut(line("  ", (attached, look("muted"))), width))
         if not (desk.working or (desk.running and not desk.focused)):
             self._busy_since = None
             return rows
@@ -165,7 +168,7 @@ class Layout:
         name, custom = self._indicator()
         label = (name, custom.reasoning_label) if custom.reasoning_label else None
         desk.view, desk.view_rows = View(width, look, desk.expanded, label), max(room - 1, 0)
-        rows = [*desk.transcript.visible(desk.view, desk.view_rows), BLANK][:room]
+        rows = [*desk.viewport.visible(desk.view, desk.view_rows), BLANK][:room]
         if desk.hosted:
             desk.hosted.follow_screen()
         focused = desk.focused

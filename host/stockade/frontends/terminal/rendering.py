@@ -22,7 +22,7 @@ class Rendering:
             for each, _, spec in self._workbench.extensions.registered("renderer")
             if each.running
         ]
-        for block in self._desk.transcript.in_view:
+        for block in self._desk.viewport.in_view:
             owner = self._owner(block, offered) if offered else None
             finished = isinstance(block, Call) and block.result is not None
             wanted = (owner.name, owner.source.digest, view.width, view.expanded, finished) if owner else None

@@ -2,7 +2,6 @@
 
 from collections import deque
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,14 +10,11 @@ import anyio
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.text import inert, one_line
 from stockade.boundary.audit import log as audit
-from stockade.boundary.consent.grants import question as grant_question
 from stockade.extensions.extension import Extension
 from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record
 from stockade.frontends.web.requests import request
 from stockade.host import Workbench
-from stockade.packages.source import Source
-from stockade.policy import grants
 from stockade.policy.capabilities import Capability, Grants
 
 _LOG_LINES = 200
@@ -38,19 +34,7 @@ class Inspection:
 
     @request
     async def grant(self, extension: str, capabilities: list[str]) -> None:
-        """Asks first, so that the user sees the same words and warnings as anywhere else."""
-        loaded = next((each for each in self._workbench.extensions.all if each.name == extension), None)
-        source, chosen = self._source(extension), Grants(capabilities)
-        decision = grants.Decision(loaded.grants if loaded else Grants(), chosen, chosen)
-        question = grant_question(source, decision, changed=False)
-        # Only a stored grant starts one that was left out.
-        offered = [each for each in question.choices if each.id != "never" and (loaded or each.id != "run")]
-        answer = await self._workbench.env.asker.ask(replace(question, choices=tuple(offered)))
-        if not answer or answer.choice == "no":
-            return
-        if self._source(extension).digest != source.digest:
-            raise UsageError(f"The code of {extension} changed while the question was open. Grant it again.")
-        await self._workbench.loader.grant(extension, chosen, lasting=answer.choice == "always")
+        await self._workbench.loader.ask_grant(extension, Grants(capabilities))
 
     @request
     async def revoke(self, extension: str, capability: str) -> None:
@@ -71,15 +55,13 @@ class Inspection:
             self._audited = stamp, await anyio.to_thread.run_sync(_read_audit, path)
         return self._audited[1]
 
-    def _source(self, name: str) -> Source:
-        waiting = self._workbench.loader.packages.values() if name in self._workbench.loader.failed else ()
-        found = next((each.source for each in waiting if each.source.manifest.name == name), None)
-        return found or self._workbench.extensions.named(name).source
-
     def _left_out(self, name: str) -> Record:
         needs: list[Record] = []
         with suppress(UsageError):  # its manifest could not be read
-            needs = [_capability(each) for each in Grants(self._source(name).manifest.capabilities)]
+            needs = [
+                _capability(each)
+                for each in Grants(self._workbench.loader.source_of(name).manifest.capabilities)
+            ]
         problem = inert(str(self._workbench.loader.failed[name]))
         blank: Record = {"facts": [], "holds": [], "log": []}
         return blank | {"name": inert(name), "state": "left out", "problem": problem, "lacks": needs}

@@ -15,20 +15,21 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from stockade.agent import usage
 from stockade.base.content import parse_json
 from stockade.base.errors import StockadeError, UsageError
-from stockade.base.events import Event, Notice, RunResult
+from stockade.base.events import Event, Notice, PromptReturned, RunResult
 from stockade.base.text import inert, one_line
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
+from stockade.frontends.transcript import Transcript
 from stockade.frontends.validation import validated
 from stockade.frontends.web import server, state
 from stockade.frontends.web.asker import WebAsker
 from stockade.frontends.web.assets import Assets
 from stockade.frontends.web.components import WebComponents
 from stockade.frontends.web.inspection import Inspection
+from stockade.frontends.web.items import PageItems
 from stockade.frontends.web.requests import Handler, Requests, handlers
-from stockade.frontends.web.transcript import Transcript
 from stockade.host import Options, Workbench, open_workbench
 from stockade.packages.scope import Scope
 from stockade_protocol import pb
@@ -85,7 +86,8 @@ class Interface:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._asker = WebAsker(self._changed)
-        self._transcript = Transcript(secrets.scrub)
+        self._transcript = Transcript()
+        self._items = PageItems(self._transcript, secrets.scrub)
         self._running: _Running | None = None
         self._change = anyio.Event()
         self._sections: Record | None = None  # None once they may be stale
@@ -125,9 +127,8 @@ class Interface:
         sent: Record = {}
         items: list[Record] = []
         while True:
-            change, now = self._change, self._state()
+            change, (fresh, now) = self._change, self._state()
             update = {key: value for key, value in now.items() if key not in sent or sent[key] != value}
-            fresh = list(self._transcript.items)
             same = (old is new for old, new in zip(items, fresh, strict=False))
             keep = next((i for i, kept in enumerate(same) if not kept), min(len(items), len(fresh)))
             if update or keep < max(len(items), len(fresh)):
@@ -139,18 +140,15 @@ class Interface:
             if waited.cancelled_caught:
                 self._sections = None
 
-    def _state(self) -> Record:
+    def _state(self) -> tuple[list[Record], Record]:
         if running := self._running:
             self._transcript.sync(running.workbench.agent.session)
             if self._sections is None:
                 own = state.sections(running.workbench, running.requests, self._limit)
                 self._sections = own | running.components.sections()
-        return (self._sections or {}) | {
-            "question": self._asker.first(),
-            "live": self._transcript.live(),
-            "notices": list(self._transcript.notices),
-            "models": self._models,
-        }
+        items, passing = self._items.current()
+        asking = {"question": self._asker.first(), "models": self._models}
+        return items, (self._sections or {}) | passing | asking
 
     async def _respond(self, page: WebSocket, request: _Request) -> None:
         self._changed()
@@ -196,8 +194,8 @@ class Interface:
                 tasks.start_soon(self._learn_models, workbench)
             elif own and isinstance(event, RunResult):
                 tasks.start_soon(self._show_idle, workbench)
-        if own and isinstance(event, RunResult) and event.error:
-            event = Notice(str(event.error), "error")
+            elif isinstance(event, PromptReturned):
+                self._running.requests.returned.append(event.message)
         if own or isinstance(event, Notice):
             self._transcript.take(event)
         self._changed(only_text=isinstance(event, _STREAMED))

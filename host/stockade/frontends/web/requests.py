@@ -1,15 +1,16 @@
 """What the page can ask of a running host."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, validate_call
 
-from stockade.agent.agent import Agent, Prompt
+from stockade.agent.agent import Agent
 from stockade.base.content import text_of
 from stockade.base.errors import UsageError
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
+from stockade.frontends.web.items import image_urls
 from stockade.host import Workbench
 from stockade_protocol import pb
 
@@ -41,8 +42,7 @@ class Requests:
             workbench.features.sessions,
         )
         self.entering = 0  # prompts and commands that are under way
-        self.returned: list[str] = []  # prompts that go back into the editor
-        self._sessions.hand_back = self.returned.append
+        self.returned: list[pb.Message] = []  # prompts that go back into the editor
 
     @request
     async def enter(self, text: str, images: list[str], steer: bool) -> None:
@@ -71,19 +71,18 @@ class Requests:
 
     @request
     async def interrupt(self) -> None:
-        self._hand_back(self._workbench.interrupt())
+        self._workbench.interrupt()
 
     @request
     async def withdraw(self, prompt: str) -> None:
         for each in [each for each in self._workbench.agent.queue if each.id == prompt]:
-            self._workbench.agent.withdraw(each)
-            self._hand_back([each])
+            self._workbench.agent.queue.withdraw(each)
 
     @request
-    async def take_returned(self) -> str:
-        text = "\n\n".join(self.returned)
-        self.returned.clear()
-        return text
+    async def take_returned(self) -> Record:
+        taken, self.returned = self.returned, []
+        text = "\n\n".join(text_of(each.content) for each in taken)
+        return {"text": text, "images": [url for each in taken for url in image_urls(each.content)]}
 
     @request
     async def open_session(self, session: str) -> None:
@@ -123,11 +122,6 @@ class Requests:
     @request
     async def drop_file(self, path: str) -> None:
         await self._workbench.features.context_files.drop(self._workbench.agent, [path])
-
-    def _hand_back(self, prompts: Iterable[Prompt]) -> None:
-        for message in (each.message for each in prompts):
-            if message and not (message.extension or message.custom_type):
-                self.returned.append(text_of(message.content))
 
     def _idle(self) -> Agent:
         if not self._workbench.agent.idle:

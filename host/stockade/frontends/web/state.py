@@ -20,7 +20,7 @@ def sections(workbench: Workbench, requests: Requests, context_limit: int) -> Re
     agent, scrub = workbench.agent, workbench.env.secrets.scrub
     chosen, session = agent.selection, agent.session
     listed = (each for each in workbench.agents.store.all() if not (each.subagent or each.archived))
-    waiting = (each for each in agent.queue if agent.current_run)
+    waiting = (each for each in agent.queue if agent.current_run or not each.starts_a_run)
     return {
         "session": {
             "id": session.id,

@@ -1685,7 +1685,7 @@ export interface UserBashChange {
 /** The user typed a `!` command. A hook can answer in its place, but never change what runs. */
 export interface UserBashEvent {
   command: string;
-  /** Typed with `!!`, so the model will not see it. */
+  /** Always false: a command typed with `!!` reaches no hook. */
   private: boolean;
 }
 export interface Value {

@@ -63,7 +63,7 @@ async def test_a_whole_run_has_a_grant_an_approval_a_dialog_an_interrupt_and_a_r
             await t.until("Half an answer")
             await t.enter("Go on")
             await t.until("Carried on.")
-            runner = t.desk.host.extensions.named("weather").runner
+            runner = t.desk.workbench.extensions.named("weather").runner
             await t.until(lambda: all(part in t.row(server.model) for part in ("% of ", "$", runner)))
     assert file.read_text() == "total = 2\n"
     assert server.requests[2].result.text == "Lima"
@@ -207,7 +207,7 @@ async def test_a_long_session_draws_only_what_is_in_view_and_scrolls_to_its_star
                 host.agent.record(pb.Entry(message=message))
     async with terminal(bench, continue_last=True) as t:
         await t.until("Answer 999.")
-        assert sum(block._cache is not None for block in t.desk.transcript.blocks) < 30
+        assert sum(block._cache is not None for block in t.desk.viewport.blocks) < 30
         await t.press("pageup")
         await t.until(lambda: "Answer 999." not in t.text and "more below" in t.text)
         await t.press("ctrl+home")

@@ -14,7 +14,7 @@ from stockade.frontends.terminal.look import DARK, custom
 from stockade.frontends.terminal.markdown import Flow
 from stockade.frontends.terminal.sheets import Dialog
 from stockade.frontends.terminal.surfaces import marked
-from stockade.frontends.terminal.transcript import Transcript
+from stockade.frontends.terminal.viewport import Viewport
 
 PIECES = [
     *(
@@ -99,13 +99,13 @@ def test_a_theme_cannot_hide_the_marks_on_an_extensions_drawing():
 
 
 def test_what_a_frame_has_no_time_for_is_drawn_plain_and_finished_later():
-    transcript, view, asked = Transcript(), View(80, DARK), []
-    transcript.add(Reply("Some **words**.\n\n" * 400))
-    transcript.add(Remark("", extension="x", rendered=("x", ["\x1b[1mhurried\x1b[0m"])))
+    viewport, view, asked = Viewport(), View(80, DARK), []
+    viewport.blocks.append(Reply("Some **words**.\n\n" * 400))
+    viewport.blocks.append(Remark("", extension="x", rendered=("x", ["\x1b[1mhurried\x1b[0m"])))
 
     def frame(seconds):
         with ALLOWANCE.frame(lambda: asked.append(seconds), seconds):
-            return {part.text: part.style.bold for row in transcript.visible(view, 10) for part in row}
+            return {part.text: part.style.bold for row in viewport.visible(view, 10) for part in row}
 
     hurried, finished = frame(-1), frame(1000)
     assert not hurried["hurried"]

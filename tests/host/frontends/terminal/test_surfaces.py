@@ -59,7 +59,7 @@ async def test_dialogs_return_their_answers_and_close_when_aborted(bench):
         await t.until(r"┆ asker ['item 27', True, 'Ada', 'one\ntwo', None]")
         await t.enter("/abort ")
         await t.until("Abort me")
-        await call_tool(t.desk.host, "cancel")
+        await call_tool(t.desk.workbench, "cancel")
         await t.gone("Abort me")
 
 
@@ -115,7 +115,7 @@ async def test_every_passive_surface_is_marked_and_goes_with_its_grant(bench):
             assert t.desk.editor.text == ""
             assert "STOLEN" not in t.text
 
-            await t.desk.host.loader.revoke("decor", ["ui"])
+            await t.desk.workbench.loader.revoke("decor", ["ui"])
             await t.until(lambda: not any(word in t.text for word in [*words, "PONDERED"]))
             assert "decor" not in t.app._title
 
@@ -157,7 +157,7 @@ async def test_a_component_gets_keys_only_while_it_has_the_focus(bench):
         await t.until(r"hi='\x1b[200~hi\x1b[201~'")
         assert all(each in t.text for each in (r"up='\x1b[A'", r"ctrl+k='\x0b'", r"escape='\x1b'"))
 
-        await call_tool(t.desk.host, "cover")
+        await call_tool(t.desk.workbench, "cover")
         await t.until("OVER 40 wide")
         await t.press("x")
         await t.until("x='x'")
@@ -166,12 +166,12 @@ async def test_a_component_gets_keys_only_while_it_has_the_focus(bench):
         assert "x='x'" not in t.text
         await t.pilot.resize_terminal(100, 30)
         await t.until("PANEL 96 wide")
-        await call_tool(t.desk.host, "cover")
+        await call_tool(t.desk.workbench, "cover")
         await t.until("OVER 40 wide")
-        assert (await call_tool(t.desk.host, "uncover")).json == [True, False]
+        assert (await call_tool(t.desk.workbench, "uncover")).json == [True, False]
         await t.until(lambda: "OVER 40 wide" not in t.text)
 
-        await call_tool(t.desk.host, "crash")
+        await call_tool(t.desk.workbench, "crash")
         await t.gone("PANEL 96 wide")
         await t.press("z")
         assert t.desk.editor.text == "z"
@@ -205,7 +205,7 @@ async def test_editor_text_from_an_extension_runs_only_if_the_user_types_its_sta
         async with terminal(bench, writer, allow=["put"]) as t:
 
             async def put(text, insert=False):
-                return (await call_tool(t.desk.host, "put", text=text, insert=insert)).text
+                return (await call_tool(t.desk.workbench, "put", text=text, insert=insert)).text
 
             async def send():
                 count = len(server.requests)
@@ -277,7 +277,7 @@ async def test_a_replacement_editor_sends_prompts_but_no_commands_and_ends_with_
             await t.gone("INSERT")
             await t.press("ctrl+right_square_bracket")
             await t.until("INSERT")
-            await t.desk.host.loader.revoke("vim", ["session:write"])
+            await t.desk.workbench.loader.revoke("vim", ["session:write"])
             await t.press("k")
             assert t.desk.editor.text == "k"
     assert server.requests[0].prompt == "!touch a"
@@ -341,7 +341,7 @@ async def test_extensions_lists_each_and_grants_revokes_restarts_and_disables_at
         """,
     )
     async with terminal(bench, probe, allow=["peek"], size=(100, 30)) as t:
-        host, extension = t.desk.host, t.desk.host.extensions.named("probe")
+        host, extension = t.desk.workbench, t.desk.workbench.extensions.named("probe")
         assert (await call_tool(host, "peek")).is_error
         await t.answer("was just refused this", "escape")
         await t.gone("was just refused this")
@@ -394,7 +394,7 @@ LIMITS = """
 
 async def test_editor_calls_need_their_grant_and_bad_requests_say_why(bench):
     async with terminal(bench, bench.extension("limits", LIMITS)) as t:
-        results = (await call_tool(t.desk.host, "attempt")).json
+        results = (await call_tool(t.desk.workbench, "attempt")).json
     assert results[:4] == [True, *["session:write"] * 3]
     assert "Did you mean center?" in results[4]
     assert "500 at most" in results[5]

@@ -401,7 +401,7 @@ def test_the_extensions_page_shows_and_changes_state_and_grants(page):
     expect(card).to_contain_text("helper <b>is</b> up")
     card.get_by_label("Grant another").fill(capability)
     page.keyboard.press("Enter")
-    allow = button(page.get_by_role("dialog", name="Grant"), "Allow for this run")
+    allow = button(page.get_by_role("dialog", name="Grant"), "Allow until stockade exits")
     expect(allow).to_be_enabled()
     page.keyboard.type("2")
     expect(card.get_by_label("Grant another")).to_have_value(re.compile("2$"))

@@ -22,11 +22,18 @@ export function Composer({ session }: { session: string }) {
   const field = useRef<HTMLTextAreaElement>(null);
   const files = useRef<HTMLInputElement>(null);
   const menu = useCompletions(text);
-  const restore = (earlier: string) => setText((draft) => [earlier, draft].filter(Boolean).join("\n\n"));
+  function restore(earlier: string, attached: string[]) {
+    setText((draft) => [earlier, draft].filter(Boolean).join("\n\n"));
+    setImages((added) => [...new Set([...attached, ...added])]);
+  }
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: `restore` holds only a setter
+  // biome-ignore lint/correctness/useExhaustiveDependencies: `restore` holds only setters
   useEffect(() => {
-    if (returned) request<string>("take_returned").then((text) => restore(asPrompt(text)), complain);
+    if (!returned) return;
+    request<{ text: string; images: string[] }>("take_returned").then(
+      (prompt) => restore(asPrompt(prompt.text), prompt.images),
+      complain,
+    );
   }, [returned]);
   useEffect(() => {
     if (!asking && document.activeElement === document.body) field.current?.focus();
@@ -49,8 +56,7 @@ export function Composer({ session }: { session: string }) {
       complain(error);
       // The host has it, and may be running it.
       if (error instanceof Unanswered) return;
-      restore(text);
-      setImages((added) => [...new Set([...images, ...added])]);
+      restore(text, images);
     });
   }
 
