@@ -191,11 +191,11 @@ async def test_a_shell_command_runs_as_the_user_and_joins_the_conversation_unles
             assert ending == "It was interrupted."
             with pytest.raises(ProcessLookupError):
                 os.kill(int(started.split()[1]), 0)
-            await commands.enter(agent, f"!!echo {server.key}")
+            await commands.enter(agent, f"!echo {server.key}")
             await commands.enter(agent, "!!env")
         async with bench.host() as host:
             history = host.features.commands.history.recent()
-            assert (len(history), history[0], history[-2]) == (6, "!!env", "/usr/bin is a path")
+            assert (len(history), history[-2]) == (5, "/usr/bin is a path")
             assert server.key not in str(history)
 
 

@@ -15,10 +15,10 @@ from stockade.frontends.transcript import Transcript
 from stockade_protocol import pb
 from support.host import ScriptedAsker
 from support.model_server import Hang, Status, call
+from support.pictures import PNG
 from support.puppet import puppets, say, sent, texts
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-IMAGE = pb.Image(mime_type="image/png", data=base64.b64decode(PNG))
+IMAGE = pb.Image(mime_type="image/png", data=PNG)
 
 
 def returned(bench):
@@ -81,7 +81,13 @@ async def test_waiting_prompts_outlive_the_host_and_go_with_the_next_one_once(be
             exchange(process, {"type": "prompt", "message": "first"}, "agent_start")
             hang.wait()
             exchange(
-                process, {"type": "follow_up", "message": "queued", "images": [{"data": PNG}]}, "response"
+                process,
+                {
+                    "type": "follow_up",
+                    "message": "queued",
+                    "images": [{"data": base64.b64encode(PNG).decode()}],
+                },
+                "response",
             )
             process.send_signal(ending)
         async with bench.host(continue_last=True) as workbench:
