@@ -278,9 +278,7 @@ class Extension:
 
         async def prepare(runner: ChosenRunner) -> Launch:
             self.runner = runner.name
-            return await runtimes.prepare(
-                manifest, code, runner=runner, paths=self._paths, settings=settings, progress=self.notify
-            )
+            return await runtimes.prepare(manifest, code, runner, self._paths, settings, self.notify)
 
         def authority(host: str) -> str:
             providers = (spec for _, spec in link.registry.granted("provider", self.grants))

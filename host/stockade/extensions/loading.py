@@ -13,13 +13,9 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import EventStream, Notice
 from stockade.base.questions import Asker
 from stockade.base.text import well_formed
-from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import GRANT_CHOICES, ask_grant, settle
-from stockade.boundary.files import Workspace
 from stockade.boundary.launch.confinement import Confinement
-from stockade.boundary.launch.launcher import Launcher
-from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.extensions.extension import Extension, Serve
 from stockade.extensions.live_grants import LiveGrants
@@ -62,10 +58,7 @@ class Loader:
         loaded: Loaded,
         *,
         paths: Paths,
-        launcher: Launcher,
-        workspace: Workspace,
-        secrets: Secrets,
-        audit: AuditLog,
+        confinement: Confinement,
         database: Database,
         events: EventStream,
         asker: Asker,
@@ -76,18 +69,17 @@ class Loader:
         project: Scope | None = None,
         only: Sequence[tuple[Source, Grants]] | None = None,
     ) -> None:
-        """`launcher` holds this workbench's settings. `named` and `flags` are the command line's sources and
-        grants. If `only` is given, it is loaded in place of every other extension.
-        """
+        """`named` and `flags` are the command line's sources and grants. `only` replaces all others."""
+        launcher, secrets, audit = confinement.launcher, confinement.secrets, confinement.audit
         self._loaded, self._asker, self._named, self._flags = loaded, asker, named, flags
         self._paths, self._secrets, self._audit, self._database = paths, secrets, audit, database
-        self._settings, self._root, self._events = launcher.settings, workspace.root, events
+        self._settings, self._root, self._events = launcher.settings, confinement.workspace.root, events
         self._project, self._only, self._front_end = project, only, front_end
         self._fetcher = Fetcher(paths, launcher, self._progress)
         self._grants = LiveGrants(loaded, GrantStore(paths), launcher.ceiling, secrets, audit, self._warn)
         self._new_extension = partial(
             Extension,
-            confinement=Confinement(launcher, workspace, secrets, audit),
+            confinement=confinement,
             serve=serve,
             paths=paths,
             database=database,

@@ -20,6 +20,7 @@ from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.trust import Trust
 from stockade.boundary.files import Workspace
+from stockade.boundary.launch.confinement import Confinement
 from stockade.boundary.launch.launcher import Launcher
 from stockade.boundary.launch.shell import Shell
 from stockade.boundary.network import bash_egress
@@ -136,10 +137,7 @@ async def assemble(
     loader = Loader(
         extensions,
         paths=paths,
-        workspace=workspace,
-        launcher=launcher,
-        secrets=secrets,
-        audit=audit,
+        confinement=Confinement(launcher, workspace, secrets, audit),
         database=host.database,
         events=events,
         front_end=options.front_end,

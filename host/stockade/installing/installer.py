@@ -16,7 +16,7 @@ from stockade.installing import changes
 from stockade.installing.catalogue import Catalogue
 from stockade.installing.editor import Editor
 from stockade.installing.trial import Trial, smallest_grant, try_out
-from stockade.packages import runtimes
+from stockade.packages.building import prepare_runtime
 from stockade.packages.fetcher import record
 from stockade.packages.pinning import npm_for
 from stockade.packages.runtimes import web_libraries
@@ -166,17 +166,8 @@ class Installer:
         self._secrets.check_grants(flagged)
 
     async def _prepare(self, source: Source) -> None:
-        if source.manifest.runtime == "none":
-            return
-        fetcher = self.fetcher
-        await runtimes.prepare(
-            source.manifest,
-            source.code,
-            runner=await fetcher.runner_for(source.code),
-            paths=fetcher.paths,
-            settings=fetcher.settings,
-            progress=fetcher.progress,
-        )
+        if source.manifest.runtime != "none":
+            await prepare_runtime(source.manifest, source.code, self.fetcher)
 
     async def _outgoing(self, listed: Listed) -> Source | None:
         """A version that is banned or lost must not stand in the way of its replacement."""

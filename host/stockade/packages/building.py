@@ -11,7 +11,6 @@ import anyio.to_thread
 from stockade.base.errors import StockadeError, UsageError
 from stockade.boundary.code import snapshot
 from stockade.boundary.launch import Launch, Limits
-from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config import toml_file
 from stockade.packages import archives, runtimes
 from stockade.packages.fetcher import Fetcher
@@ -27,28 +26,25 @@ _MARK = b"\nstockade-built:"
 _DRIVERS = Path(__file__).with_name("drivers")
 
 
+async def prepare_runtime(manifest: Manifest, code: Path, fetcher: Fetcher) -> Launch:
+    runner = await fetcher.runner_for(code)
+    return await runtimes.prepare(manifest, code, runner, fetcher.paths, fetcher.settings, fetcher.progress)
+
+
 async def wheel_of(spec: Spec, source: Path, fetcher: Fetcher) -> bytes:
     where = f"{spec}/pyproject.toml"
     system = toml_file.parse(toml_file.read_text(source / "pyproject.toml", where), where).get("build-system")
     system = system if isinstance(system, dict) else {}
     _, code = await anyio.to_thread.run_sync(snapshot.take, source, fetcher.paths)
-    runner = await fetcher.runner_for(code)
     fetcher.progress(f"Building {spec} in a sandbox")
     requires = system.get("requires", ["setuptools>=70.1"])
     # A back end may name more tools once it runs.
     for _ in range(2):
         keys = {"name": name_from(spec.name), "runtime": "python", "entry": "build", "dependencies": requires}
-        launch = await runtimes.prepare(
-            toml_file.validate(keys, Manifest, where),
-            code,
-            runner=runner,
-            paths=fetcher.paths,
-            settings=fetcher.settings,
-            progress=fetcher.progress,
-        )
+        launch = await prepare_runtime(toml_file.validate(keys, Manifest, where), code, fetcher)
         job = json.dumps(system | {"requires": requires}, default=str)
         argv = (launch.argv[0], "-S", "-P", "-c", (_DRIVERS / "wheel.py").read_text(), job)
-        result = await _run(spec, runner, replace(launch, argv=argv), fetcher)
+        result = await _run(spec, replace(launch, argv=argv), fetcher)
         if "wheel" in result:
             return _decoded(spec, result["wheel"])
         requires = [*requires, *result.get("requires", "").splitlines()]
@@ -83,7 +79,7 @@ async def build_if_needed(spec: Spec, folder: Path, fetcher: Fetcher) -> None:
         search=(node.program.parent,) if local else (),
         image=runtime.image,
     )
-    made = await _run(spec, runner, launch, fetcher)
+    made = await _run(spec, launch, fetcher)
     built = folder.with_name("built")
     built.mkdir()
     members = (archives.Member(name, io.BytesIO(_decoded(spec, text))) for name, text in made.items())
@@ -100,10 +96,10 @@ def _complete(found: Found) -> bool:
     return True
 
 
-async def _run(spec: Spec, runner: ChosenRunner, launch: Launch, fetcher: Fetcher) -> dict[str, str]:
+async def _run(spec: Spec, launch: Launch, fetcher: Fetcher) -> dict[str, str]:
     limits, most = fetcher.settings.limits, 2 * snapshot.MAX_BYTES
     launch = replace(launch, limits=Limits(memory_bytes=limits.memory_mb << 20, processes=limits.processes))
-    async with runner.open("build") as sandbox:
+    async with (await fetcher.runner_for(launch.cwd)).open("build") as sandbox:
         output, status = await sandbox.run(launch, limits.tool_seconds, most)
     log, mark, rest = output.rpartition(_MARK)
     try:

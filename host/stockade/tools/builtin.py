@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from stockade.base.questions import Asker
 from stockade.base.settings import Settings
+from stockade.base.tasks import in_background
 from stockade.base.tool import Tool
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch.shell import Shell
@@ -34,20 +35,9 @@ async def builtin_tools(
     files = workspace.files
     readable = replace(files, exempt=(overflow.folder,))
     bash = Bash(shell, workspace, settings=settings, paths=paths, asker=asker, notify=notify)
+    writing = write_tool(files, secrets), edit_tool(files, secrets)
     try:
-        async with shell.tasks:
-            yield [
-                read_tool(readable),
-                write_tool(files, secrets),
-                edit_tool(files, secrets),
-                bash.tool(),
-                *search_tools(readable),
-            ]
-            shell.tasks.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        # The caller's own error comes back as it was raised.
-        if len(group.exceptions) > 1:
-            raise
-        raise group.exceptions[0] from group.exceptions[0].__cause__
+        async with in_background(shell.tasks):
+            yield [read_tool(readable), *writing, bash.tool(), *search_tools(readable)]
     finally:
         await bash.last_look()

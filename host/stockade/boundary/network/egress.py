@@ -15,6 +15,7 @@ from anyio.abc import ByteStream
 
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
+from stockade.base.tasks import in_background
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.binding import AUTHENTICATION_HEADERS, BoundSecret, SecretBinding
 from stockade.boundary.network.connection import Connection, Proxy, answer
@@ -97,16 +98,9 @@ async def open_egress(
             files[0].chmod(0o644)  # a container's user is not the folder's owner
             env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
         listeners = _Listeners(folder, Proxy(gate, bound, roots, context, authority_for))
-        try:
-            async with listeners.tasks:
-                listeners.listen(listeners.main, gate)
-                yield Egress(listeners.main, env, files, listeners.side_socket)
-                listeners.tasks.cancel_scope.cancel()
-        except BaseExceptionGroup as group:
-            # The proxy's tasks raise nothing, so this is the caller's own error.
-            if len(group.exceptions) == 1:
-                raise group.exceptions[0] from group.exceptions[0].__cause__
-            raise
+        async with in_background(listeners.tasks):
+            listeners.listen(listeners.main, gate)
+            yield Egress(listeners.main, env, files, listeners.side_socket)
 
 
 def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:

@@ -27,7 +27,6 @@ _RUNTIMES: dict[str, Callable[[RuntimeRequest], Awaitable[Launch]]] = {
 async def prepare(
     manifest: Manifest,
     code: Path,
-    *,
     runner: ChosenRunner,
     paths: Paths,
     settings: Settings,

@@ -14,6 +14,7 @@ import anyio
 import h11
 from anyio.abc import ByteStream, SocketAttribute
 
+from stockade.base.tasks import in_background
 from stockade.boundary.network.connection import answer
 from stockade.boundary.network.wire import Peer
 from stockade.policy.proxy_failure import Failure
@@ -38,13 +39,9 @@ async def private_module_stop(patterns: str) -> AsyncIterator[str]:
                     await client.send(*answer(_verdict(request.target.decode(), patterns)))
 
     listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
-    try:
-        async with listener, anyio.create_task_group() as tasks:
-            tasks.start_soon(listener.serve, serve)
-            yield f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}"
-            tasks.cancel_scope.cancel()
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+    async with listener, in_background(anyio.create_task_group()) as tasks:
+        tasks.start_soon(listener.serve, serve)
+        yield f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}"
 
 
 def _verdict(target: str, patterns: str) -> Failure:
