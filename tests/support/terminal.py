@@ -16,7 +16,7 @@ from textual import events
 from textual.keys import _character_to_key
 
 from stockade.frontends.terminal.app import TerminalApp
-from stockade.frontends.terminal.decision import Decision
+from stockade.frontends.terminal.decision import DecisionSheet
 from support.host import Written
 
 PATIENCE = 100
@@ -78,7 +78,7 @@ class Driver:
 
         def ready():
             sheet = self.desk.top_sheet()
-            return isinstance(sheet, Decision) and sheet.heeds(events.Event().time) and text in self.text
+            return isinstance(sheet, DecisionSheet) and sheet.heeds(events.Event().time) and text in self.text
 
         await self.until(ready)
 

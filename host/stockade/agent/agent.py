@@ -48,7 +48,9 @@ class Agent:
         profiles: Sequence[pb.Profile] = (),
         models: Model | None = None,
     ) -> None:
-        """A sub-agent keeps the limits of its parent and of all its `profiles`, and runs as the last."""
+        """A sub-agent is limited by its parent and by all its `profiles`, and takes its settings from the
+        last.
+        """
         self.env, self.session, self.parent = env, session, parent
         self.models: Model = models or (parent.models if parent else env.models)
         self.setup = Setup(self, profiles)
@@ -64,7 +66,7 @@ class Agent:
         self.renew_handle()
 
     def renew_handle(self) -> None:
-        """Makes the handles that extensions hold stale."""
+        """Gives the session a new handle, so that contexts which extensions got earlier stop working."""
         self.handle = f"{self.session.id}:{secrets.token_hex(4)}"
 
     @property
@@ -113,7 +115,10 @@ class Agent:
         return model
 
     async def select(self, change: pb.Selection, by: str = "") -> None:
-        """`by` names the extension that asks, if one does. An empty mode or profile is the default one."""
+        """Changes the model, thinking level, mode or profile.
+
+        `by` names the extension that asks, if one does.
+        """
         old = self.selection
         if entry := self.setup.entry_for(change, by):
             self.record(entry)
@@ -130,7 +135,7 @@ class Agent:
         return env.hooks.tools([*env.tools, *(tool for each in env.features for tool in each.tools(self))])
 
     def tools(self) -> dict[str, Tool]:
-        """Those that may be called now."""
+        """Gives the tools that may be called now."""
         return self.setup.offered(self.all_tools())
 
     async def context(self) -> Sequence[pb.Message]:
@@ -152,7 +157,7 @@ class Agent:
         return (await self.emit(pb.ContextEvent(), history=messages, check=check)).history
 
     async def template(self, name: str, prompt: str) -> str:
-        """One of the host's own prompts, after the hooks on it."""
+        """Gives one of the host's own prompts, after the hooks have had the chance to change it."""
         return (await self.emit(pb.PromptTemplateEvent(name=name, prompt=prompt))).event.prompt
 
     async def emit(
@@ -202,7 +207,7 @@ class Agent:
             await self.session.sync()
 
     def refuse_open_calls(self) -> None:
-        """Before a change that would come between the latest tool calls and their results."""
+        """Refuses a change that would come between running tool calls and their results."""
         if self.current_run and conversation.unanswered(self.session.messages):
             raise UsageError(
                 "Tools are running, and this would part their calls from their results. "
@@ -245,14 +250,17 @@ class Agent:
         return pb.Message(role=pb.ROLE_USER, content=content, extension=sender)
 
     def submit(self, prompt: Prompt, sender: str = "") -> Prompt:
-        """Queues it, and starts a run if none is under way."""
+        """Counts and queues a prompt, and starts a run if none is under way."""
         if prompt.mode:
             self.setup.mode_named(prompt.mode)
         self.count_prompt(sender)
         return self.enqueue(prompt)
 
     def count_prompt(self, sender: str) -> None:
-        """Stops extensions that prompt without end. With no sender, the user has acted."""
+        """Refuses an extension's prompt after too many in a row.
+
+        An empty sender is the user, who resets it.
+        """
         env = self.env
         env.prompts_by_extensions = env.prompts_by_extensions + 1 if sender else 0
         if env.prompts_by_extensions > (limit := env.settings.limits.extension_prompts):
@@ -265,7 +273,7 @@ class Agent:
             raise Refused(f"{sender} was refused another prompt: {problem}")
 
     def enqueue(self, prompt: Prompt) -> Prompt:
-        """As `submit`, for a prompt that is already accounted for."""
+        """Queues a prompt that has already been counted, and starts a run if none is under way."""
         self.queue.add(prompt)
         self.wake()
         return prompt
@@ -286,7 +294,7 @@ class Agent:
         return await self.result_of(self.submit(Prompt(message, mode=mode, cause=current_cause()), sender))
 
     async def result_of(self, prompt: Prompt) -> RunResult:
-        """Cancelling this withdraws the prompt, or stops its run."""
+        """Waits for the prompt's run to end. Cancelling the wait withdraws the prompt, or stops its run."""
         try:
             await prompt.done.wait()
         finally:
@@ -308,7 +316,7 @@ class Agent:
             self.publish(pb.InterruptEvent())
 
     async def wait_idle(self, settled: bool = False) -> None:
-        """With `settled`, also waits for the hooks on that, which may start more work."""
+        """Waits until no run is under way. With `settled`, it also waits for the agent_settled hooks."""
         while self._drivers if settled else not self.idle:
             self.refuse_deadlock()
             await self._changed.wait()
@@ -326,6 +334,7 @@ class Agent:
                 yield
 
     def refuse_deadlock(self) -> None:
+        """Refuses to wait for this session from a hook or tool that the session is itself waiting for."""
         if self.session.id in current_cause().runs:
             raise UsageError(
                 "The session is waiting for this hook or tool, which therefore cannot wait for the session. "

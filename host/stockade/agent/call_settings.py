@@ -8,7 +8,7 @@ from stockade_protocol import pb
 
 
 def check_settings(settings: pb.ModelCallSettings) -> None:
-    """Raises ValueError."""
+    """Raises ValueError for a setting that is out of range."""
     if settings.thinking and settings.thinking not in get_args(Thinking):
         raise ValueError(f"thinking must be one of {', '.join(get_args(Thinking))}")
     numbers = [(field.name, value) for field, value in settings.ListFields() if isinstance(value, float)]

@@ -35,7 +35,7 @@ class Command:
 
 
 class Feature:
-    """A part of the host that takes part in runs. It overrides what it needs."""
+    """A part of the host that is added to the bare loop. It overrides the methods that it needs."""
 
     async def start(self) -> None:
         """Called once the extensions are ready, before the first session starts."""
@@ -47,6 +47,7 @@ class Feature:
         return ()
 
     def modes(self) -> dict[str, pb.Mode]:
+        """Gives every mode. A mode from the user's files wins over an extension's of the same name."""
         return {}
 
     def profiles(self) -> dict[str, pb.Profile]:
@@ -61,21 +62,21 @@ class Feature:
         return ""
 
     async def before_turn(self, agent: "Agent") -> None:
-        """May change the session; every tool call in it has its result."""
+        """Called before each model call, when no tool call is open. It may change the session."""
 
     async def context(self, agent: "Agent", messages: list[pb.Message]) -> list[pb.Message]:
-        """What one model call sees, before the `context` hooks."""
+        """Changes the messages that one model call sees, before the `context` hooks do."""
         return messages
 
     async def recover(self, agent: "Agent", error: StockadeError) -> bool:
-        """True if the model call that failed is now worth one more try."""
+        """Deals with a failed model call. Gives True if the call is now worth one more try."""
         return False
 
     async def reset(self, agent: "Agent") -> None:
         """Forgets what it keeps for the agent's session."""
 
     async def copy(self, from_session_id: str, to_session_id: str) -> None:
-        """Gives a session that was forked or handed off what it keeps for the original."""
+        """Copies what it keeps for a session to that session's fork or handoff."""
 
 
 @dataclass(kw_only=True)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class ProviderTurn:
-    """Implements `Turn`."""
+    """Lets a provider ask for approval of tool calls, run them and report them, during its reply."""
 
     def __init__(
         self,

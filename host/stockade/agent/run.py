@@ -44,7 +44,7 @@ class Run:
         self._provider = ""  # the extension that made the last reply, if one did
 
     async def execute(self, prompt: pb.Message | None) -> RunResult:
-        """With no prompt, it carries on from where the conversation stopped."""
+        """Runs the prompt to its end. With no prompt, it carries on from where the conversation stopped."""
         stop_reason, error, started = pb.STOP_REASON_ABORTED, None, False
         entries = self._agent.session.entries
         earlier = len(entries)
@@ -198,7 +198,7 @@ class Run:
         return await self._add(reply, announced=True)
 
     async def _keep_step(self, messages: list[pb.Message]) -> None:
-        """The reply so far, whose calls have run, and their results. The rest is a message of its own."""
+        """Stores a provider's reply so far with its calls' results. The rest becomes a new message."""
         try:
             await self._add(messages[0], announced=True)
         finally:
@@ -254,7 +254,7 @@ class Run:
         return results
 
     async def _add_all(self, messages: list[pb.Message], first: pb.AgentStartEvent | None = None) -> None:
-        """They have left the queue, so an interrupt must not lose them."""
+        """Adds the messages, and stores them even if an interrupt comes, since they have left the queue."""
         try:
             if first:
                 await self._agent.emit(first)
@@ -321,7 +321,7 @@ class Run:
 
 
 def _explained(failure: Exception) -> StockadeError:
-    """A defect costs the run, not the host and its other sessions."""
+    """Turns any failure into one of our errors, so that a defect ends this run and not the host."""
     error = leaves(failure)[0]
     if isinstance(error, StockadeError):
         return error

@@ -1,7 +1,7 @@
-"""What an agent runs with, and who may change it.
+"""Works out an agent's model, mode, profile and tools, and who may change them.
 
-Limits only add up (promise 5). A mode or profile binds both as it was when chosen and as it is now, a run's
-own mode binds beside the session's, and a sub-agent is bound by all that binds its parent.
+Limits only add up (promise 5). A mode or profile applies both as it was when it was chosen and as it is
+defined now. A run's own mode applies beside the session's. A sub-agent obeys all that its parent obeys.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,9 +22,11 @@ LIMITING = ("mode", "profile")
 
 
 class Setup:
+    """Answers what one agent runs with, from its session, its parent and the settings."""
+
     def __init__(self, agent: "Agent", profiles: Sequence[pb.Profile]) -> None:
         self._agent, self._env, self._given = agent, agent.env, profiles
-        # The parent's run, and its mode, may end before the sub-agent does.
+        # The parent's limits are copied, because its run and that run's mode may end first.
         self._inherited = agent.parent.behaviours if agent.parent else []
 
     @property
@@ -41,7 +43,7 @@ class Setup:
 
     @property
     def users_model(self) -> str:
-        """The one that the user chose last, whatever has been chosen for them since."""
+        """The model that the user chose last, even if an extension has chosen another since."""
         agent = self._agent
         own = (each for each in reversed(agent.session.branch) if not each.extension)
         chosen = next((each.selection.model for each in own if each.selection.HasField("model")), "")
@@ -57,7 +59,7 @@ class Setup:
 
     @property
     def behaviours(self) -> list[pb.Behaviour]:
-        """All whose limits bind now."""
+        """The limits of every mode and profile that applies now."""
         agent, lead = self._agent, self._env.lead
         found = [*self._inherited, *(each.behaviour for each in self._modes())]
         found += [each.behaviour for each in self._profiles()]
@@ -101,13 +103,13 @@ class Setup:
         return profile
 
     def entry_for(self, change: pb.Selection, by: str) -> pb.Entry | None:
-        """The record of a change that the user, or an extension, may make. None if it changes nothing."""
+        """Checks a change of selection, and gives the entry that records it, or None if nothing changes."""
         entry = pb.Entry(selection=change, extension=by)
         for what in LIMITING:
             if change.HasField(what) and (held := self.held_against(what, by)):
                 if getattr(change, what) != getattr(held.selection, what):
                     raise cannot_leave(by, what, held)
-                # Choosing it again must not make it the extension's to leave.
+                # The choice is not recorded again, or it would become the extension's, to leave at will.
                 entry.selection.ClearField(what)
         change = entry.selection
         if change.thinking:
@@ -121,21 +123,21 @@ class Setup:
         return entry if change.ListFields() else None
 
     def held_against(self, what: str, extension: str) -> pb.Entry | None:
-        """The entry that chose the session's mode or profile, if that extension may not leave it."""
+        """Gives the entry that chose the mode or profile, if this extension is not allowed to leave it."""
         entry = self._agent.session.choices.get(what)
         if extension and entry and getattr(entry.selection, what) and entry.extension != extension:
             return entry
         return None
 
     def adopt(self, choices: Mapping[str, pb.Entry]) -> None:
-        """Makes these choices again, in the names of those who made them, where the session's differ."""
+        """Copies another session's choices into this one. Each keeps the name of whoever made it."""
         own = self._agent.session.choices
         wanted = {what: _only(what, entry) for what, entry in choices.items()}
         if entries := [entry for what, entry in wanted.items() if entry != _only(what, own.get(what))]:
             self._agent.record_all(entries)
 
     def choices(self) -> dict[str, pb.Entry]:
-        """For `adopt`. Each field is there, also one that was left at its default."""
+        """Gives the entry behind each field of the selection, defaults included, for `adopt`."""
         own = self._agent.session.choices
         return {what: _only(what, own.get(what)) for what in pb.Selection.DESCRIPTOR.fields_by_name}
 

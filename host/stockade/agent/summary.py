@@ -63,7 +63,7 @@ async def write(
 
 
 def supplied(summary: pb.Summary) -> pb.Summary:
-    """What counts of one that a hook gave. Raises ValueError."""
+    """Checks a summary that a hook gave, and keeps only its text and details. Raises ValueError."""
     if not summary.text.strip():
         raise ValueError("a summary needs text")
     return pb.Summary(text=summary.text, details=summary.details if summary.HasField("details") else None)

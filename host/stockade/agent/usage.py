@@ -18,7 +18,7 @@ _TOKENS_PER_IMAGE = 1200
 
 
 def total(usages: Iterable[pb.Usage]) -> pb.Usage:
-    """A count that none of them has stays absent."""
+    """Adds up usages. A count that none of them has stays absent."""
     summed = pb.Usage()
     for usage in usages:
         for field, value in usage.ListFields():
@@ -27,7 +27,7 @@ def total(usages: Iterable[pb.Usage]) -> pb.Usage:
 
 
 def spent(session: Session) -> pb.Usage:
-    """On every branch."""
+    """Adds up what the session has used, on every branch."""
     return cost_of(session.entries.values())
 
 
@@ -59,7 +59,7 @@ async def estimate_missing(agent: "Agent", system: str, reply: pb.Message) -> No
 
 
 async def context_limit(agent: "Agent") -> int:
-    """0 if it is not known."""
+    """Gives the size of the model's context window in tokens, or 0 if it is not known."""
     with suppress(StockadeError):
         return (await agent.models.info(agent.model())).context_tokens
     return 0

@@ -15,6 +15,8 @@ _TRANSPORT = (pb.BeforeProviderHeadersEvent, pb.BeforeProviderRequestEvent, pb.A
 
 
 class EventWatcher(Watcher):
+    """Publishes a model call's progress as events, and runs the hooks on its request."""
+
     def __init__(self, agent: "Agent", shown: bool = True) -> None:
         """A reply that is not `shown` is no part of the conversation, such as a summary."""
         self._agent, self._shown = agent, shown

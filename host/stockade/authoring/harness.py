@@ -38,7 +38,7 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-class Setup(BaseModel):
+class HarnessSetup(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     source: str
@@ -63,7 +63,7 @@ class Setup(BaseModel):
             ) from None
 
     @classmethod
-    def read(cls, given: Mapping[str, Any]) -> "Setup":
+    def read(cls, given: Mapping[str, Any]) -> "HarnessSetup":
         return toml_file.validate(given, cls, "the test's options")
 
 
@@ -90,7 +90,7 @@ class Harness:
 
     workbench: Workbench
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: HarnessSetup) -> None:
         self._complaints: list[str] = []
         self.model = ScriptedModel(setup.model, self._complaints.append)
         self.user = ScriptedUser(setup.answers, self._complaints.append)
@@ -170,7 +170,7 @@ class Harness:
 
 
 @asynccontextmanager
-async def open_harness(setup: Setup) -> AsyncIterator[Harness]:
+async def open_harness(setup: HarnessSetup) -> AsyncIterator[Harness]:
     """The home and the workspace are scratch. The cache is the user's, so that builds are kept."""
     settings = _settings(setup.settings)
     with tempfile.TemporaryDirectory(prefix="stockade-test-", ignore_cleanup_errors=True) as scratch:

@@ -45,10 +45,10 @@ def start_extension_async(_stockade_open: _Open) -> Callable[..., Awaitable["Asy
 def _stockade_open(request: pytest.FixtureRequest) -> Iterator[_Open]:
     from anyio.from_thread import start_blocking_portal
 
-    from stockade.authoring.harness import Setup, open_harness
+    from stockade.authoring.harness import HarnessSetup, open_harness
 
     def open_one(source: _Source, **options: Any) -> tuple["BlockingPortal", "Harness"]:
-        setup = Setup.read({**options, "source": _located(source, request.path.parent)})
+        setup = HarnessSetup.read({**options, "source": _located(source, request.path.parent)})
         harness = stack.enter_context(portal.wrap_async_context_manager(open_harness(setup)))
         return portal, harness
 

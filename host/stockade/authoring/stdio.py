@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from stockade.authoring.harness import Harness, Setup, open_harness
+from stockade.authoring.harness import Harness, HarnessSetup, open_harness
 from stockade.authoring.lines import read_lines
 from stockade.base.content import parse_json
 from stockade.base.errors import StockadeError, UsageError
@@ -41,7 +41,7 @@ async def serve() -> int:
 async def _converse(requests: AsyncIterator[str], working: anyio.CancelScope) -> None:
     match _parse(await anext(requests, "null")):
         case {"version": int(version), "start": dict(options)} if version == VERSION:
-            setup = Setup.read(options)
+            setup = HarnessSetup.read(options)
         case _:
             raise UsageError(
                 f'The first line must be {{"version": {VERSION}, "start": {{…}}}}. '

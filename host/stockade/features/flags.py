@@ -38,7 +38,7 @@ def parse(words: Sequence[str], takes_value: Mapping[str, bool]) -> dict[str, st
     return values
 
 
-class Flags(Feature):
+class ExtensionFlags(Feature):
     """The host's own flags never get here, so no extension can shadow or read one."""
 
     def __init__(self, extensions: Loaded, words: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from stockade.features.components import Components
 from stockade.features.context_files import ContextFiles
 from stockade.features.dialogs import Dialogs
 from stockade.features.file_turns import FileTurns
-from stockade.features.flags import Flags
+from stockade.features.flags import ExtensionFlags
 from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
 from stockade.features.lifetime import Lifetime
@@ -36,7 +36,7 @@ class Features:
     context_files: ContextFiles
     dialogs: Dialogs
     file_turns: FileTurns
-    flags: Flags
+    flags: ExtensionFlags
     git: Git
     grant_offers: GrantOffers
     lifetime: Lifetime

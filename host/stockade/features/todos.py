@@ -18,13 +18,13 @@ _MAX_ITEMS = 200
 _MAX_CHARACTERS = 1000
 
 
-class Item(BaseModel):
+class TodoItem(BaseModel):
     name: str
     completed: bool = False
 
 
 class TodoArguments(BaseModel):
-    todos: list[Item] | None = Field(
+    todos: list[TodoItem] | None = Field(
         default=None, description="The whole new list. Omit it to read the list."
     )
 

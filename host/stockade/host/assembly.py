@@ -35,7 +35,7 @@ from stockade.features.components import Components
 from stockade.features.context_files import ContextFiles
 from stockade.features.dialogs import Dialogs
 from stockade.features.file_turns import FileTurns
-from stockade.features.flags import Flags
+from stockade.features.flags import ExtensionFlags
 from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
 from stockade.features.lifetime import Lifetime
@@ -195,7 +195,7 @@ def _features(
         context_files=ContextFiles(env, extensions, database),
         dialogs=Dialogs(env.asker),
         file_turns=FileTurns(env),
-        flags=Flags(extensions, options.flags),
+        flags=ExtensionFlags(extensions, options.flags),
         git=Git(env, paths, launcher),
         grant_offers=GrantOffers(
             env, extensions, loader, GrantStore(paths), ceiling, offers=options.only is None, asks=asks

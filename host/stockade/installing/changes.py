@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from stockade.base.text import inert, one_line
-from stockade.policy.applicant import Request
+from stockade.policy.applicant import GrantRequest
 from stockade.policy.capabilities import BASIC, Grants
 from stockade.policy.grants import decide, describe
 
@@ -22,7 +22,7 @@ class Inheritance:
     needed: Grants  # those of them that it cannot start without
 
 
-def inheritance(old: Request | None, new: Request, allowed: Grants, denied: Grants) -> Inheritance:
+def inheritance(old: GrantRequest | None, new: GrantRequest, allowed: Grants, denied: Grants) -> Inheritance:
     """Only what the old version really held passes on: a wide grant would let a new request in."""
     held = decide(old, allowed, denied).granted if old else BASIC  # as at a first install
     moved = {name for name in new.secrets if not old or new.secrets[name] != old.secrets.get(name)}

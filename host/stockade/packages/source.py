@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from stockade.base.errors import UsageError
+from stockade.base.errors import Refused, UsageError
 from stockade.boundary.code import snapshot
 from stockade.config.paths import Paths
 from stockade.packages.formats import Found, recognise
@@ -38,6 +38,17 @@ class Source:
     def handle(self) -> str:
         """What names it on a command line."""
         return self.manifest.name if self.installed else str(self.spec)
+
+    def signatures(self, detached: Path) -> str:
+        """Reads the signature that comes with the code, and the team's detached one, where they exist."""
+        texts = []
+        for file in filter(os.path.isfile, (self.code / signatures.FILE_NAME, detached)):
+            try:
+                with file.open("rb") as opened:
+                    texts.append(opened.read(signatures.MAX_BYTES).decode(errors="replace"))
+            except OSError as error:
+                raise Refused(f"Cannot read the signature {file}: {error.strerror}.") from None
+        return "\n".join(texts)
 
     def unsigned_content(self) -> str:
         """The hash that is signed, pinned and banned: `content`, less the signature."""

@@ -23,7 +23,7 @@ def parse_all(value: object) -> Grants:
 CapabilityList = Annotated[Grants, PlainValidator(parse_all, json_schema_input_type=list[str])]
 
 
-class Request(Protocol):
+class GrantRequest(Protocol):
     """What policy needs of a manifest."""
 
     @property
@@ -48,4 +48,4 @@ class Applicant(Protocol):
     @property
     def digest(self) -> str: ...
     @property
-    def manifest(self) -> Request: ...
+    def manifest(self) -> GrantRequest: ...

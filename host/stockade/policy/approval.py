@@ -1,4 +1,4 @@
-"""Decides whether a tool call runs, and asks the user when the rules do not say."""
+"""Decides whether a tool call runs, is refused, or needs the user's approval."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,8 @@ SHELL_TOOL = "bash"
 
 @dataclass(frozen=True)
 class Verdict:
+    """The final word on a call, after any question, with what the audit log records about it."""
+
     allowed: bool
     reason: str = ""
     rule: str = ""
@@ -23,7 +25,7 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """The two `allowed_` mappings give each rule's origin, for the audit log."""
+    """All that decides about a call. The `allowed_` mappings give each rule's origin, for the audit log."""
 
     autonomy: Autonomy = "manual"
     tools: Mapping[str, ToolApproval] = field(default_factory=dict)
@@ -35,10 +37,12 @@ class Rules:
 
 @dataclass(frozen=True)
 class Ruling:
+    """What the rules alone say about a call, before anybody is asked."""
+
     outcome: Literal["allow", "ask", "deny"]
     rule: str
     reason: str = ""
-    # The rest is about a question.
+    # The remaining fields apply only when the outcome is to ask.
     remedy: str = ""  # what to do when nobody can be asked
     user_only: bool = False  # no extension may answer
     rememberable: bool = False
@@ -55,7 +59,7 @@ def decide(
     tighten: ToolApproval | None = None,
     max_autonomy: Autonomy | None = None,
 ) -> Ruling:
-    """What forbids comes first, then what insists on a question, and only then what allows."""
+    """Applies the strictest rules first: those that forbid, those that ask, and last those that allow."""
     team = [ruling for each in rules.team if (ruling := _team_ruling(each, tool_name, input))]
     if refusals := [ruling for ruling in team if ruling.outcome == "deny"]:
         return refusals[0]
@@ -119,7 +123,7 @@ def team_level(team: ApprovalRules, tool_name: str) -> ToolApproval:
 
 
 def _team_ruling(team: ApprovalRules, tool_name: str, input: Mapping[str, Any]) -> Ruling | None:
-    """A refusal or a question. The team's rules never allow anything."""
+    """Gives the team's refusal or question, if it has one. The team's rules never allow anything."""
     level = team_level(team, tool_name)
     rule = f"policy.approval.tools.{tool_name} = {level}"
     if level == "never":
@@ -129,7 +133,7 @@ def _team_ruling(team: ApprovalRules, tool_name: str, input: Mapping[str, Any]) 
         if line.denied_by is not None:
             reason = f"The team's policy denies commands that match '{line.denied_by}'."
             return Ruling("deny", f"policy.approval.bash_deny {line.denied_by}", reason)
-        # A question here would let the user's answer overrule the team.
+        # The call is refused and not asked about, since the user's answer must not overrule the team.
         if line.doubt:
             reason = f"The team's deny rules cannot be checked: {line.doubt}. Write the command out plainly."
             return Ruling("deny", "policy.approval.bash_deny", reason)

@@ -1,4 +1,4 @@
-"""What modes and profiles do to tools and approval. Each can only take away."""
+"""How modes and profiles limit tools and approval. They can only take away, never add."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -8,6 +8,7 @@ from stockade_protocol import pb
 
 
 def tightened(tool: str, behaviours: Sequence[pb.Behaviour]) -> ToolApproval | None:
+    """Says whether these modes and profiles forbid the tool, insist on a question, or leave it alone."""
     if not behaviours:
         return None
     if any(

@@ -74,6 +74,8 @@ _HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 @dataclass(frozen=True)
 class Capability:
+    """One thing that an extension may do, such as `ui` or `net:example.com`."""
+
     kind: str
     name: str = ""  # a tool, a variable, a secret or a dotted key
     path: str = ""  # absolute and normalised; links are not resolved
@@ -95,7 +97,7 @@ class Capability:
 
     @classmethod
     def parse_denial(cls, text: str) -> "Capability":
-        """A denial may also name a whole kind, as `env:*` does."""
+        """Parses a capability that a policy denies. It may also name a whole kind, as `env:*` does."""
         kind = text.removesuffix(":*")
         if kind != text and kind != "net" and kind in _KINDS and _KINDS[kind].scope:
             return cls(kind, name="*")
@@ -137,7 +139,7 @@ class Capability:
         return _KINDS[self.kind].way_out
 
     def describe(self) -> str:
-        """Completes "It may …"."""
+        """Gives the words that complete "It may …" in a question."""
         address = self._address.replace("*.", "any sub-domain of ").replace("*", "any public host")
         name = self.name.replace("*", "every key")
         return _KINDS[self.kind].words.format(
@@ -149,14 +151,17 @@ class Capability:
         return any(held._contains(other) for held in self._implied())
 
     def touches(self, other: "Capability") -> bool:
-        """Whether holding this allows any of what the other names: the test for a denial."""
+        """Whether holding this allows any part of what the other names.
+
+        A denial applies when this is true.
+        """
         for held in self._implied():
-            # An open port on either side meets the other side's port.
+            # A capability with no port means every port, so it is compared as if it had the other's.
             mine, theirs = (
                 replace(held, port=held.port or other.port),
                 replace(other, port=other.port or held.port),
             )
-            # Granted, `net:*` leaves out private addresses. Denied, it takes them in.
+            # A grant of `net:*` leaves out private addresses, but a denial of `net:*` includes them.
             every = other.name == "*" or (other.host == "*" and mine.port == theirs.port)
             if held.kind == other.kind and every:
                 return True
@@ -187,7 +192,7 @@ class Capability:
 
 
 class Grants(frozenset[Capability]):
-    """What one extension holds. Iterates in a stable order."""
+    """A set of capabilities, such as those that one extension holds. It iterates in a stable order."""
 
     def __new__(cls, capabilities: Iterable[Capability | str] = ()) -> "Grants":
         return super().__new__(cls, (Capability.parse(c) if isinstance(c, str) else c for c in capabilities))
@@ -196,7 +201,10 @@ class Grants(frozenset[Capability]):
         return iter(sorted(super().__iter__(), key=str))
 
     def allows(self, capability: Capability | str) -> bool:
-        """Text that is not a capability is not allowed."""
+        """Whether any of these covers the capability.
+
+        Text that is not a valid capability is never allowed.
+        """
         if isinstance(capability, str):
             try:
                 capability = Capability.parse(capability)
@@ -205,7 +213,7 @@ class Grants(frozenset[Capability]):
         return capability in self or any(held.covers(capability) for held in super().__iter__())
 
     def of_kind(self, kind: str) -> tuple[Capability, ...]:
-        """Exactly that kind: `net` leaves out the hosts of `secret`, and `fs:read` the paths of writes."""
+        """Gives those of exactly this kind. So `net` leaves out the hosts of `secret` grants."""
         return tuple(held for held in self if held.kind == kind)
 
     @cached_property
@@ -231,7 +239,7 @@ def _endpoint(text: str) -> tuple[str, int | None]:
         raise ValueError("a port is from 1 to 65535")
     if found["v6"]:
         return str(ipaddress.IPv6Address(found["v6"])), port
-    # Punycode, so that a look-alike name cannot pass for another in a question.
+    # The name is converted to Punycode, so that a look-alike cannot pass for another in a question.
     host = found["host"].encode("idna").decode().lower().removesuffix(".")
     if not _HOST.fullmatch(host):
         raise ValueError("that is not a host name, and a wildcard goes only in front, as in *.example.com")

@@ -1,4 +1,4 @@
-"""Everything that the host asks of the team's policy. With no policy, all is allowed."""
+"""Answers every question that the host has for the team's policy."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from stockade.base.errors import Refused
 from stockade.base.settings import Autonomy, RunnerName, Settings
 from stockade.base.text import one_line
 from stockade.policy import signatures
-from stockade.policy.applicant import Applicant, Request
+from stockade.policy.applicant import Applicant, GrantRequest
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.endpoints import Endpoint
 from stockade.policy.grants import decide
@@ -23,25 +23,24 @@ from stockade.policy.team import Layer, NativeAgents
 _ASK = "Ask who maintains it."
 
 
-class Manifest(Request, Protocol):
+class VersionedRequest(GrantRequest, Protocol):
     @property
     def version(self) -> str: ...
     @property
     def pins(self) -> Mapping[str, Mapping[str, Any]]: ...
 
 
-class Source(Applicant, Protocol):
+class SourceCode(Applicant, Protocol):
     """What the policy needs to know of an extension's code."""
 
     @property
     def spec(self) -> Spec: ...
     @property
-    def manifest(self) -> Manifest: ...
+    def manifest(self) -> VersionedRequest: ...
     @property
     def content(self) -> str: ...
-    @property
-    def code(self) -> Path: ...
     def unsigned_content(self) -> str: ...
+    def signatures(self, detached: Path) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,8 @@ class Pinned:
 
 
 class Ceiling:
+    """The most that the team's policy files allow. With no file, everything is allowed."""
+
     def __init__(self, layers: Sequence[Layer] = ()) -> None:
         self.layers = tuple(layers)
         self._policies = [layer.policy for layer in layers]
@@ -70,7 +71,7 @@ class Ceiling:
 
     @cached_property
     def runners(self) -> Sequence[str] | None:
-        """None allows all."""
+        """The runners that every policy file allows, or None if no file limits them."""
         lists = [policy.runners for policy in self._policies if policy.runners is not None]
         return (
             [name for name in get_args(RunnerName) if all(name in each for each in lists)] if lists else None
@@ -95,11 +96,11 @@ class Ceiling:
         return any(policy.endpoints is not None for policy in self._policies)
 
     def config_of(self, source_id: str) -> dict[str, Any] | None:
-        """The table of a required extension. The user's could switch off a guard's rules."""
+        """Gives the team's settings for a required extension. The user's could switch off a guard's rules."""
         return next((pin.config for layer in self.layers if (pin := layer.required(source_id))), None)
 
     def check_spec(self, spec: Spec) -> None:
-        """Raises Refused for a source that may not be used. Asked before anything is fetched."""
+        """Raises Refused for a source that may not be used. It is called before anything is fetched."""
         for layer in self.layers:
             _check_bans(layer, spec)
             allowed = layer.policy.sources
@@ -107,8 +108,8 @@ class Ceiling:
                 continue
             raise Refused(f"{layer} does not allow the source {spec}. It allows: {_listed(allowed)}.")
 
-    def check_source(self, source: Source) -> None:
-        """Raises Refused for a version, hash or signature. Asked before an install and each launch."""
+    def check_source(self, source: SourceCode) -> None:
+        """Raises Refused for a banned version, hash or signature. It is called at install and each launch."""
         self.check_spec(source.spec)
         if not self.layers:
             return
@@ -128,14 +129,14 @@ class Ceiling:
         self._check_not_blinded(source)
 
     def check_paths(self, name: str, grants: Grants, workspace: Path) -> None:
-        """Raises Refused if a denied folder is granted under another name: a link's, or the workspace's."""
+        """Raises Refused if a grant reaches a denied folder through a link, or as the workspace."""
         denied = [each for denial in self.denied for each in _as_path(denial, workspace)]
         for held in grants:
             if any(each.touches(denial) for each in _as_path(held, workspace) for denial in denied):
                 raise Refused(f"The team's policy denies files that {held} would give {name}. Revoke it.")
 
     def cap(self, settings: Settings) -> Settings:
-        """Applied after the user's settings, the project's and the command line."""
+        """Lowers the settings to the policy. It is applied last, after the project and the command line."""
         if not self.layers:
             return settings
         limits = settings.limits.model_dump()
@@ -144,7 +145,7 @@ class Ceiling:
                 limits[key] = min(limits[key], most)
         autonomy = min(settings.approval.autonomy, self.max_autonomy, key=get_args(Autonomy).index)
         sandbox = settings.sandbox
-        # sandbox.hosts is bound in the proxy, which can then say why.
+        # `sandbox.hosts` is left alone. The proxy applies the policy, and can then explain a refusal.
         reach = {
             "read": [each for each in sandbox.read if not self._forbids_path("fs:read", each)],
             "write": [each for each in sandbox.write if not self._forbids_path("fs:write", each)],
@@ -161,7 +162,7 @@ class Ceiling:
         )
 
     def overruled(self, settings: Settings) -> list[str]:
-        """The keys that somebody chose and `cap` changes."""
+        """Lists the settings that somebody chose and that `cap` would change."""
         capped = self.cap(settings)
         keys = [
             f"{table}.{key}"
@@ -173,7 +174,7 @@ class Ceiling:
         return keys + ["accept_unprotected_workspace"] * (accepted != capped.accept_unprotected_workspace)
 
     def forbids(self, capability: Capability) -> str | None:
-        """Why nobody may hold the capability, if that is so."""
+        """Gives the reason if the policy denies the capability to everybody."""
         return (
             f"The team's policy denies {capability}." if any(map(capability.touches, self.denied)) else None
         )
@@ -203,8 +204,8 @@ class Ceiling:
         real = (each for denial in self.denied if denial.path for each in _as_path(denial, Path()))
         return bool(self.forbids(wanted)) or any(map(wanted.touches, real))
 
-    def _check_not_blinded(self, source: Source) -> None:
-        """A second file that denied `tools:guard` would otherwise switch off the first one's guard."""
+    def _check_not_blinded(self, source: SourceCode) -> None:
+        """Refuses a second policy file that denies what the first file's required guard needs."""
         first, *later = self.layers
         if pin := first.required(source.id):
             held = decide(source.manifest, pin.grants, Grants(first.policy.deny)).granted
@@ -223,28 +224,18 @@ def _check_bans(layer: Layer, spec: Spec, version: str = "", needed_by: Spec | N
             raise Refused(f"{layer} bans {ban}, {use}. {_ASK}")
 
 
-def _check_signature(layer: Layer, source: Source, content: str) -> None:
+def _check_signature(layer: Layer, source: SourceCode, content: str) -> None:
     if layer.policy.signers is None:
         return
     detached = layer.path.with_name("signatures") / f"{content.removeprefix('sha256:')}.sig"
-    files = [file for file in (source.code / signatures.FILE_NAME, detached) if os.path.isfile(file)]
-    armoured = "\n".join(map(_signature_text, files))
-    if problem := signatures.problem(armoured, content, layer.policy.signers):
+    if problem := signatures.problem(source.signatures(detached), content, layer.policy.signers):
         raise Refused(
             f"{layer} requires a signature for {source.spec}, but {problem}. "
             f"Ask its author or your team to sign its hash, {content}."
         )
 
 
-def _signature_text(file: Path) -> str:
-    try:
-        with file.open("rb") as opened:
-            return opened.read(signatures.MAX_BYTES).decode(errors="replace")
-    except OSError as error:
-        raise Refused(f"Cannot read the signature {file}: {error.strerror}.") from None
-
-
-def _dependencies(source: Source) -> Iterator[Spec]:
+def _dependencies(source: SourceCode) -> Iterator[Spec]:
     for key, pin in source.manifest.pins.items():
         _, folder, name = key.rpartition("node_modules/")
         if folder:
@@ -254,7 +245,7 @@ def _dependencies(source: Source) -> Iterator[Spec]:
 
 
 def _python_dependency(pin: str) -> Iterator[Spec]:
-    """It is locked as name==version, perhaps with a marker. The installer refuses what does not parse."""
+    """Reads a locked `name==version`. One that does not parse is refused later, by the installer."""
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
 
@@ -265,7 +256,7 @@ def _python_dependency(pin: str) -> Iterator[Spec]:
 
 
 def _as_path(capability: Capability, workspace: Path) -> Iterator[Capability]:
-    """As the `fs:` capability on the real folder, if it is about one."""
+    """Rewrites a capability about files as an `fs:` capability on the real folder."""
     scope, _, access = capability.kind.partition(":")
     if capability.path or scope == "workspace":
         yield Capability(f"fs:{access}", path=os.path.realpath(capability.path or workspace))

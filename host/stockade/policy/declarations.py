@@ -17,6 +17,8 @@ Allows = Callable[[str], bool]
 
 @dataclass(frozen=True)
 class EventKind:
+    """What the protocol declares about one event: who may see it, and how hooks' results merge."""
+
     name: str
     seen_with: tuple[str, ...]
     merge: int
@@ -59,17 +61,17 @@ def fill(template: str, subject: Message | None) -> str:
 
 
 def needed(message: Message, subject: Message | None = None) -> list[str]:
-    """The capabilities that setting the message's fields needs."""
+    """Lists the capabilities that an extension needs in order to set the fields that this message has."""
     return [fill(needs, subject) for _, _, needs in _restricted(message)]
 
 
 def lacking(message: Message, allows: Allows, subject: Message | None = None) -> str | None:
-    """A capability that setting the message's fields needs, and that is not allowed."""
+    """Gives one capability that the message's fields need and the extension lacks, if there is one."""
     return next((capability for capability in needed(message, subject) if not allows(capability)), None)
 
 
 def visible(message: M, allows: Allows) -> M:
-    """A copy without the fields that need more than is allowed."""
+    """Gives a copy of the message without the fields that the extension may not see."""
     copy = type(message)()
     copy.CopyFrom(message)
     withhold(copy, allows)
@@ -77,7 +79,7 @@ def visible(message: M, allows: Allows) -> M:
 
 
 def withhold(message: Message, allows: Allows) -> None:
-    """`visible`, in place."""
+    """Clears the fields that the extension may not see, in the message itself."""
     for holder, name, needs in list(_restricted(message)) if _plan(message.DESCRIPTOR) else ():
         if not allows(needs):
             holder.ClearField(name)
@@ -104,7 +106,10 @@ def _restricted(message: Message) -> Iterator[tuple[Message, str, str]]:
 
 @cache
 def _plan(descriptor: Any) -> dict[str, str]:
-    """The fields that need a capability or lead to one that does. No message contains itself."""
+    """Maps each field that needs a capability, or holds one that does, to that capability.
+
+    The recursion ends because no message of the protocol contains itself.
+    """
     return {
         field.name: option(field, pb.needs)
         for field in descriptor.fields

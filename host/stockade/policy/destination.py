@@ -1,4 +1,4 @@
-"""Hosts and addresses, in one spelling each, so that what is checked is what is dialled."""
+"""Gives each host and address one spelling, so that the one that is checked is the one that is dialled."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _URL = re.compile(r"(https?)://([^/?#]*)([^#]*)", re.IGNORECASE)
 
 _CARRY_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
 _UNICAST_IPV6 = ip_network("2000::/3")
-# Relays, tunnels and a cloud's platform address, which some or all versions of Python call global.
+# Some versions of Python call these global, but they are relays, tunnels or a cloud's own address.
 _NOT_PUBLIC = tuple(
     map(
         ip_network,
@@ -28,6 +28,8 @@ _NOT_PUBLIC = tuple(
 
 @dataclass(frozen=True)
 class Destination:
+    """A host and port that a sandbox wants to reach."""
+
     host: str  # lower case, with no final dot and no brackets
     port: int
 

@@ -9,6 +9,8 @@ _PORTS = {"http": 80, "https": 443}
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The address of a model request, or a policy's rule that such addresses are compared with."""
+
     scheme: str
     host: str  # a rule's may start with *.
     port: int
@@ -22,17 +24,17 @@ class Endpoint:
 
     @classmethod
     def parse(cls, text: str) -> "Endpoint":
-        """A rule. Without a scheme it means https."""
+        """Parses a policy's rule. One with no scheme means https."""
         url = text if "://" in text else f"https://{text}"
         host = r"((\*\.)?[\w-]+(\.[\w-]+)*\.?|\[[0-9a-f:.]+\])"
         if not re.fullmatch(rf"(?ai)https?://{host}(:\d{{1,5}})?(/[\w.~:/-]*)?", url):
-            # Not quoted, since it may hold a password.
+            # The error does not quote the address, since it may hold a password.
             raise ValueError('write an address such as "https://llm.example.com/v1" or "*.example.com".')
         return cls.of(url)
 
     def covers(self, other: "Endpoint") -> bool:
         host = other.host.endswith(self.host[1:]) if self.host.startswith("*.") else other.host == self.host
-        # A server may decode and resolve these after this check.
+        # A server may decode and resolve `..` after this check, and so leave the allowed path.
         climbs = bool(re.search(r"(^|[/\\])\.\.([/\\;]|$)", unquote(unquote(other.path))))
         below = not self.path or (f"{other.path}/".startswith(f"{self.path}/") and not climbs)
         return host and below and (self.scheme, self.port) == (other.scheme, other.port)

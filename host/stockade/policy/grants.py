@@ -1,4 +1,4 @@
-"""Settles what each extension gets: what its manifest requests and the user grants."""
+"""Works out what an extension gets: what its manifest requests, the user grants and the team allows."""
 
 import shlex
 from collections.abc import Callable, Collection, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from stockade.base.errors import UsageError
 from stockade.base.text import did_you_mean, one_line
-from stockade.policy.applicant import Applicant, Request
+from stockade.policy.applicant import Applicant, GrantRequest
 from stockade.policy.capabilities import BASIC, Capability, Grants
 
 _REWRITE = "tools:rewrite"
@@ -14,17 +14,19 @@ _REWRITE = "tools:rewrite"
 
 @dataclass(frozen=True)
 class Decision:
+    """What an extension holds, and what it still lacks."""
+
     granted: Grants
     undecided: Grants  # requested, and waiting for the user's word
     missing: Grants  # needed to start, and not granted
 
 
-def decide(request: Request, given: Grants, denied: Grants) -> Decision:
-    """`given` is the user's word. A denial beats it, so a ceiling is a further set of denials."""
+def decide(request: GrantRequest, given: Grants, denied: Grants) -> Decision:
+    """Combines the manifest's request with what the user has `given`. Anything `denied` is left out."""
     requested = requested_by(request)
     offered = Grants(given | BASIC)
     candidates = {c for c in requested if offered.allows(c)}
-    # Of a request and a grant that overlap, the narrower holds.
+    # Where a request and a grant overlap, the extension gets the narrower of the two.
     candidates |= {c for c in given if not request.declared or requested.allows(c)}
     granted = Grants(c for c in candidates if not any(map(c.touches, denied)))
     return Decision(
@@ -34,17 +36,18 @@ def decide(request: Request, given: Grants, denied: Grants) -> Decision:
     )
 
 
-def ceiling_for(request: Request, ceiling: Grants, team: Grants | None) -> Grants:
-    """What the policy denies one extension. `team` is what it grants it, if it requires it.
+def ceiling_for(request: GrantRequest, ceiling: Grants, team: Grants | None) -> Grants:
+    """Gives what the policy denies one extension. `team` is what the policy grants it, if it is required.
 
-    With `tools:rewrite`, a guard runs among the rewriters, and a later one could change what it let through.
+    A required guard is denied `tools:rewrite` unless it needs it. Holders of that capability run before the
+    other guards, so a later rewrite could change a call that this guard had already passed.
     """
     if team is None or Grants(team | request.capabilities).allows(_REWRITE):
         return ceiling
     return Grants([*ceiling, _REWRITE])
 
 
-def may_hold(request: Request, capability: Capability) -> bool:
+def may_hold(request: GrantRequest, capability: Capability) -> bool:
     """Whether granting this would give the extension anything."""
     return not request.declared or any(
         capability.covers(c) or c.covers(capability) for c in requested_by(request)
@@ -52,7 +55,7 @@ def may_hold(request: Request, capability: Capability) -> bool:
 
 
 def remedy(source: Applicant, capability: Capability | str) -> str:
-    """The sentence that tells the user how to grant it."""
+    """Gives the sentence that tells the user how to grant the capability."""
     try:
         capability = Capability.parse(str(capability))
     except UsageError as error:
@@ -62,7 +65,7 @@ def remedy(source: Applicant, capability: Capability | str) -> str:
     return how_to_grant(source, Grants([capability]), for_one_run=capability.sensitive)
 
 
-def requested_by(request: Request) -> Grants:
+def requested_by(request: GrantRequest) -> Grants:
     return Grants(request.capabilities | request.optional) if request.declared else BASIC
 
 
@@ -72,7 +75,7 @@ def assign(
     command_line: Collection[str] | None,
     notify: Callable[[str], None] | None,
 ) -> list[Grants]:
-    """Each source's share of the flags. With no `notify`, a flag that has no taker is passed over."""
+    """Divides the --grant flags among the sources. Without `notify`, a flag that fits none is ignored."""
     given: dict[str, set[Capability]] = {source.id: set() for source in sources}
     for flag in flags:
         name, equals, text = flag.partition("=")
@@ -105,8 +108,8 @@ def assign(
     return [Grants(given[source.id]) for source in sources]
 
 
-def describe(request: Request, capability: Capability) -> str:
-    """A line for the user, with the place in a request where the manifest would have a secret put."""
+def describe(request: GrantRequest, capability: Capability) -> str:
+    """Describes a capability to the user. For a secret, it says where in a request the secret would go."""
     line = f"{capability}: {capability.describe()}"
     if capability.kind == "secret" and (place := request.secrets.get(capability.name)):
         return (

@@ -14,7 +14,7 @@ from stockade.policy.provider_keys import PROVIDERS
 
 # The user's own server may have models that no list does.
 _UNLISTED = re.compile(r"openai/[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
-# Words on which litellm changes provider, then those of models that fetch what a prompt tells them to.
+# litellm switches provider on the first words. The rest name models that fetch what a prompt tells them to.
 _LEAVES = re.compile("ft:|replicate|clarifai|search|online|sonar|compound|perplexity", re.IGNORECASE)
 
 
@@ -43,7 +43,7 @@ def passes_on(model: str) -> bool:
 
 
 def providers(users_own: str, key: KeySource) -> list[str]:
-    """Those with a key, and that of the user's own model, which may need none."""
+    """Lists the providers that have a key, and the provider of the user's own model, which may need none."""
     with_key = [name for name, provider in WELL_KNOWN.items() if any(map(key, provider.variables))]
     own, slash, _ = users_own.partition("/")
     return [*with_key, own] if slash and own not in with_key else with_key

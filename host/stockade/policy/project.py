@@ -1,4 +1,4 @@
-"""What a project's settings.toml can do to the user's settings: choose, and tighten."""
+"""Applies a project's settings.toml, which may choose preferences and tighten, but never loosen."""
 
 import re
 from typing import Any, get_args
@@ -9,14 +9,14 @@ from stockade.policy.permitted_models import passes_on
 _AUTONOMY: tuple[Autonomy, ...] = get_args(Autonomy)
 _APPROVAL: tuple[ToolApproval, ...] = get_args(ToolApproval)
 _PREFERENCES = ("thinking", "theme", "compaction")
-# What the project brings. The loader reads these from the project's own file.
+# These keys describe the project's own extensions. The loader reads them from the project's file.
 _ITS_OWN = ("packages", "resources", "config")
 
 
 def tightened(user: Settings, project: Settings, default_model: str = "") -> tuple[Settings, list[str]]:
-    """The settings that hold in the project, and those of its keys that were ignored.
+    """Gives the settings that hold in the project, and the project's keys that were ignored.
 
-    Only what is named here is taken, so a setting that is added later is the user's alone.
+    Only keys that are named here are taken. So a project cannot set a key that is added to stockade later.
     """
     given = project.model_dump(exclude_unset=True)
     update: dict[str, Any] = {}
@@ -34,7 +34,7 @@ def tightened(user: Settings, project: Settings, default_model: str = "") -> tup
     tools = {
         tool: level
         for tool, level in theirs.tools.items()
-        # Where the user is silent, `always` could only loosen: no default is below it.
+        # A tool that the user has not set counts as `always`, so a project can only make it ask.
         if _APPROVAL.index(level) > _APPROVAL.index(mine.tools.get(tool, "always"))
     }
     update["approval"] = mine.model_copy(
@@ -47,7 +47,7 @@ def tightened(user: Settings, project: Settings, default_model: str = "") -> tup
     update["sandbox"] = user.sandbox.model_copy(
         update={"hidden": [*user.sandbox.hidden, *project.sandbox.hidden]}
     )
-    # A lower limit makes a guard fail, which blocks; it never lets anything through.
+    # A lower limit is safe: it can make a guard fail, and a guard that fails blocks the call.
     limits = {key: min(value, getattr(user.limits, key)) for key, value in given.get("limits", {}).items()}
     update["limits"] = LimitSettings(**(user.limits.model_dump() | limits))
     result = user.model_copy(update=update)
@@ -56,7 +56,7 @@ def tightened(user: Settings, project: Settings, default_model: str = "") -> tup
 
 
 def _same_provider(model: str, other: str) -> bool:
-    """Another provider would be sent the user's code, and some take an address as the model's name."""
+    """Whether a project may choose this model. Another provider would be sent the user's code."""
     plain = re.fullmatch(r"[\w.-]+(/\w[\w.@-]*)+(:[\w.-]+)?", model, re.ASCII)
     return bool(plain) and not passes_on(model) and model.partition("/")[0] == other.partition("/")[0]
 

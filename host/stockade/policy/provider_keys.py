@@ -90,7 +90,7 @@ VENICE_AI VISPARK_LAB VLLM WALLY XIAOMI_MIMO XINFERENCE ZEROGPU ZOOM_AI
 
 
 @dataclass(frozen=True)
-class Provider:
+class KeyOwner:
     bases: tuple[str, ...]  # the variables that name its API
     hosts: tuple[str, ...]
 
@@ -107,8 +107,8 @@ class Provider:
         return found
 
 
-def _by_key() -> dict[str, Provider]:
-    providers: dict[str, Provider] = {}
+def _by_key() -> dict[str, KeyOwner]:
+    providers: dict[str, KeyOwner] = {}
     for row in _TABLE.replace("\n ", "").splitlines() + [f"{stem}*" for stem in _OTHERS.split()]:
         keys, bases, hosts = list[str](), list[str](), list[str]()
         for word in row.split():
@@ -119,11 +119,11 @@ def _by_key() -> dict[str, Provider]:
                 bases.append(word[1:])
             else:
                 (keys if word.isupper() else hosts).append(word)
-        providers |= dict.fromkeys(keys, Provider(tuple(bases), tuple(hosts)))
+        providers |= dict.fromkeys(keys, KeyOwner(tuple(bases), tuple(hosts)))
     return providers
 
 
-PROVIDERS: Mapping[str, Provider] = _by_key()
+PROVIDERS: Mapping[str, KeyOwner] = _by_key()
 
 
 def is_provider_key(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 
 class Failure(Exception):
-    """The client reads the text, so it never quotes what a server sent or what was sent to one."""
+    """An HTTP error from the proxy. The sandbox reads its text, so that never quotes a request or a reply."""
 
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)

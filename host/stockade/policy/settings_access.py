@@ -6,7 +6,6 @@ from typing import Any
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
 from stockade.base.text import did_you_mean, one_line
-from stockade.config import toml_file
 
 REDACTED = "[redacted]"
 
@@ -24,7 +23,7 @@ _PARAMETER = re.compile(r"(?<=[?&;])([\w.-]+)=[^&;#\s]*")
 
 
 def readable(settings: Settings, key: str) -> Any:
-    """The JSON value under a dotted key, or all settings for `*`, with secrets redacted."""
+    """Gives the JSON value under a dotted key, or all settings for `*`, with secrets redacted."""
     value = redact(settings.model_dump(mode="json"))
     if proxy := settings.network.proxy:
         # People leave characters such as / unescaped in a proxy's password.
@@ -39,18 +38,13 @@ def readable(settings: Settings, key: str) -> Any:
     return value
 
 
-def check_writable(key: str, value: object) -> None:
-    """Raises Refused for a key that no grant opens, and UsageError for a value that does not fit."""
+def check_writable(key: str) -> None:
+    """Raises Refused for a key that no extension may change, whatever it was granted."""
     if key not in WRITABLE:
         raise Refused(
             f"No extension may change the setting {one_line(key)}, whatever it was granted: only "
             f"{', '.join(WRITABLE)} can be changed without bearing on security. Edit settings.toml yourself."
         )
-    if value is not None:
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        assert isinstance(value, dict)
-        toml_file.validate(value, Settings, "Cannot change the settings")
 
 
 def _is_secret(key: str) -> bool:

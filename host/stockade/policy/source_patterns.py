@@ -14,13 +14,16 @@ _KIND = re.compile(r"(git|npm|pypi):|https?://|ssh://|/|~/|\.\.?/")
 
 
 def matches(pattern: str, text: str) -> bool:
-    """A star at the end matches anything. Elsewhere it stays between slashes, so a host is never a path."""
+    """Matches text against a pattern with stars.
+
+    A star at the end matches anything. Any other stops at a slash, so that a path cannot pass for a host.
+    """
     body = "[^/]*".join(map(re.escape, pattern.removesuffix("*").split("*")))
     return bool(re.fullmatch(body + ".*" * pattern.endswith("*"), text, re.DOTALL))
 
 
 def parse_source(text: str, base: Path | None) -> Spec:
-    """A bare name would be taken for a path, and a rule about it would silently never apply."""
+    """Parses a source that says its kind. A bare name would be read as a path, and never match."""
     if not _KIND.match(text):
         raise ValueError(f"start '{one_line(text)}' with npm:, pypi:, git:, / or ./ to say what it is.")
     try:
@@ -31,6 +34,8 @@ def parse_source(text: str, base: Path | None) -> Spec:
 
 @dataclass(frozen=True)
 class SourcePattern:
+    """A source in a policy, in which a star stands for any text."""
+
     id: str
     ref: str = ""  # as a source writes it; empty is every version
 
@@ -47,7 +52,10 @@ class SourcePattern:
         return matches(self.id, spec.id) and self._has(spec.ref)
 
     def bans(self, spec: Spec, version: str = "") -> bool:
-        """`version` is the one that it claims. Forges ignore case, so a ban does too."""
+        """Whether this bans the source, whose manifest claims `version`.
+
+        Forges ignore case, so a ban does too.
+        """
         return matches(self.id.lower(), spec.id.lower()) and (self._has(spec.ref) or self._has(version))
 
     def _has(self, ref: str) -> bool:

@@ -34,6 +34,8 @@ _EXACT = {
 
 @dataclass(frozen=True)
 class Spec:
+    """Where an extension's code comes from, and which version is wanted."""
+
     kind: Literal["path", "git", "npm", "pypi"]
     name: str  # a real path, a repository's address or a package's name
     ref: str = ""  # a git ref, an npm version, range or tag, or a Python version specifier
@@ -63,14 +65,14 @@ class Spec:
 
     @property
     def id(self) -> str:
-        """What stays the same from one version to the next."""
+        """Names the source without its version. Grants and storage are kept under this name."""
         if self.kind == "git":
             return f"git:{self.name.removesuffix('.git')}"
         return self.name if self.kind == "path" else f"{self.kind}:{self.name}"
 
     @property
     def exact(self) -> bool:
-        """Whether it names one version for good."""
+        """Whether the source names one version that can never change."""
         return self.kind != "path" and bool(re.fullmatch(_EXACT[self.kind], self.ref))
 
     def at(self, ref: str) -> "Spec":
@@ -101,7 +103,7 @@ def _git(text: str, base: Path | None) -> Spec:
 
 
 def _plain(address: str) -> bool:
-    """Dot segments and escapes would let an address pass for one below an allowed prefix."""
+    """Whether the address is free of `..` and escapes, which could make it pass for an allowed one."""
     return not re.search(r"[\s%?#\\]|/\.\.?(/|$)", address)
 
 

@@ -1,4 +1,4 @@
-"""The keys of policy.toml, and where the files are."""
+"""The keys of policy.toml."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -51,6 +51,8 @@ _Signer = Annotated[Signer, _written(lambda text, _: Signer.parse(text))]
 
 
 class Required(Section):
+    """An extension that the team's policy makes every run load."""
+
     source: Annotated[Spec, _written(parse_source)]
     hash: str = Field(default="", pattern=_HASH, description="What `stockade policy hash` prints for it.")
     grants: CapabilityList = Field(default=Grants(), description="Only the machine's policy can grant.")
@@ -73,6 +75,8 @@ _Required = Annotated[
 
 
 class ApprovalRules(Section):
+    """The team's rules for tool calls. They can forbid or ask, but never allow."""
+
     tools: dict[str, Literal["ask", "never"]] = Field(default={}, description="By name or glob.")
     bash_allow: list[Pattern] = Field(default=[], description='The commands that bash = "ask" leaves out.')
     bash_deny: list[Pattern] = Field(default=[], description="Commands that never run.")
@@ -92,7 +96,7 @@ class ApprovalRules(Section):
 
 
 class Policy(Section):
-    """A ceiling. A key that is absent sets none."""
+    """One policy.toml. A key that is absent sets no limit."""
 
     deny: list[_Denial] = Field(default=[], description="Capabilities that nobody holds.")
     runners: list[RunnerKind] | None = Field(default=None, description="The only runners.")
@@ -130,7 +134,7 @@ def _given(section: Section) -> Iterator[tuple[str, Any]]:
 
 @dataclass(frozen=True)
 class Layer:
-    """One policy file. Whatever happens must pass every layer, which is why one more can only tighten."""
+    """One policy file with its path. Everything must pass every layer, so another layer can only tighten."""
 
     path: Path
     policy: Policy

@@ -13,7 +13,7 @@ async def get(request: pb.Key, caller: Caller) -> pb.Value:
 
 async def set_(request: pb.KeyValue, caller: Caller) -> None:
     value, env = from_json(request.value), caller.env
-    check_writable(request.key, value)
+    check_writable(request.key)
     saved = await anyio.to_thread.run_sync(save_setting, caller.parts.paths, request.key, value)
     # Only this key: the file may have other edits, which an extension must not be able to bring into force.
     env.settings = env.settings.with_key_from(saved, request.key)

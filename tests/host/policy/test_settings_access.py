@@ -4,6 +4,8 @@ import pytest
 
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
+from stockade.config.load import save_setting
+from stockade.config.paths import Paths
 from stockade.policy.settings_access import check_writable, readable
 
 SETTINGS = Settings(
@@ -54,10 +56,10 @@ def test_an_unknown_key_gets_the_nearest_name():
 )
 def test_whatever_bears_on_security_is_unwritable(key):
     with pytest.raises(Refused):
-        check_writable(key, "autonomous")
+        check_writable(key)
 
 
 def test_a_writable_key_takes_only_a_valid_value():
-    check_writable("thinking", "high")
+    check_writable("thinking")
     with pytest.raises(UsageError, match="thinking must be"):
-        check_writable("thinking", "hard")
+        save_setting(Paths.locate(), "thinking", "hard")

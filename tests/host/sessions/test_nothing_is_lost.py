@@ -175,7 +175,9 @@ async def test_the_session_is_on_the_disk_before_a_tool_changes_anything_and_whe
     synced, fsync, made = [], os.fsync, bench.workspace / "made"
 
     def noting(descriptor):
-        if isinstance(descriptor, int) and os.readlink(f"/proc/self/fd/{descriptor}").endswith("stockade.db-wal"):
+        if isinstance(descriptor, int) and os.readlink(f"/proc/self/fd/{descriptor}").endswith(
+            "stockade.db-wal"
+        ):
             synced.append(made.exists())
         fsync(descriptor)
 

@@ -49,7 +49,7 @@ class _Head(NamedTuple):
 
 
 class AuditLog:
-    """Safe to share between threads and processes. It holds nothing open."""
+    """Appends scrubbed records to the log. Threads and processes can share it, and it keeps no file open."""
 
     def __init__(
         self, path: Path, scrub: Callable[[str], str], *, rotate_bytes: int = 16 << 20, keep: int = 16
@@ -71,7 +71,7 @@ class AuditLog:
         session: str = "",
         **detail: object,
     ) -> None:
-        """`decision` is allow or deny, unless it is neither. Raises StockadeError if it cannot be kept."""
+        """Appends one record, and raises StockadeError if it cannot. `decision` is usually allow or deny."""
         fields = {
             "action": self._text(action, 100),
             "decision": self._text(decision, 100),
@@ -140,7 +140,7 @@ class AuditLog:
 
 
 def _recover(log: int, size: int, head: _Head) -> _Head:
-    """The log is not as the head says: it was rotated or edited, or a writer was killed."""
+    """Finds the real end of a log that differs from its head, after a rotation, an edit or a kill."""
     window = min(size, 2 * MAX_RECORD_BYTES)
     *lines, unfinished = os.pread(log, window, size - window).split(b"\n")
     if unfinished and _is_torn(unfinished):
@@ -150,7 +150,7 @@ def _recover(log: int, size: int, head: _Head) -> _Head:
         size += os.write(log, b"\n")
         lines.append(unfinished)
     last = _unseal(lines[-1]) if lines else None
-    # Never step back: a gap left by removed records must stay visible.
+    # The head never moves backwards, so that a gap left by removed records stays visible.
     if last and last["seq"] > head.seq:
         head = head._replace(seq=last["seq"], hash=last["hash"])
     return head._replace(size=size)
@@ -163,7 +163,7 @@ def _is_torn(line: bytes) -> bool:
 
 
 def _unseal(line: bytes) -> dict[str, Any] | None:
-    """The record, if it still matches its own hash."""
+    """Parses a line, and gives the record only if it still matches its own hash."""
     line = line.rstrip(b"\r\n")
     digest = hashlib.sha256(line[:-_SEAL_BYTES] + b"}").hexdigest()
     record = _parse(line) if line.endswith(f',"hash":"{digest}"}}'.encode()) else None

@@ -1,4 +1,4 @@
-"""The one interceptor. It holds every call from an extension to what the protocol declares."""
+"""Checks every context call from an extension against what the protocol declares for that call."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator

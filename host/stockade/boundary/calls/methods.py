@@ -15,6 +15,8 @@ from stockade_protocol import pb
 
 @dataclass(frozen=True)
 class Method:
+    """One context call of the protocol."""
+
     descriptor: Any
 
     @property

@@ -19,6 +19,8 @@ Keyword = Callable[[Any, Any, Any, Any], Iterator[jsonschema.ValidationError] | 
 
 
 class Schema:
+    """A tool's JSON Schema, which checks arguments within a deadline."""
+
     def __init__(self, schema: dict[str, Any]) -> None:
         self._deadline = 0.0
         keywords: dict[str, Any] = {**_DRAFT.VALIDATORS, "pattern": self._pattern, "items": _items}

@@ -1,4 +1,4 @@
-"""The way of a tool call, which every caller takes."""
+"""The steps that every tool call takes, whoever makes it."""
 
 import json
 import logging
@@ -266,12 +266,13 @@ class ToolCall:
                 event = pb.ToolExecutionUpdateEvent(
                     tool_call_id=self.id, tool_name=self.name, text=text_block(text).text
                 )
-                # Observers would see what a result hook has yet to redact or withhold.
+                # If a hook reviews this tool's results, extensions get no progress. They would see what the
+                # hook has yet to redact or withhold.
                 self._agent.publish(
                     event, to_extensions=not self._env.hooks.listens(pb.ToolResultEvent, self.name)
                 )
 
-        # The scrubber holds back the last word. After a cancel, that may be half of a secret.
+        # The scrubber holds back the last word. After a cancel it is dropped, as it may be half a secret.
         try:
             yield lambda text: show(scrubber.feed(text))
         except Exception:

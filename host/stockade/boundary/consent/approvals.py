@@ -64,7 +64,7 @@ class Approvals:
         self._autonomy[session_id] = min(self.autonomy_of(session_id), most, key=get_args(Autonomy).index)
 
     def never(self, tool_name: str, default: ToolApproval) -> bool:
-        """Whether no call of it can run, so that there is no point in offering it."""
+        """Whether the tool is set to never run, in which case it is not offered to the model."""
         levels = [team_level(each, tool_name) for each in self._team]
         return "never" in (*levels, self._settings.tools.get(tool_name, default))
 
@@ -76,7 +76,7 @@ class Approvals:
                 raise UsageError(f"--allow {name}: there is no such tool.{hint}")
 
     def forbidden(self, tool_name: str, input: Mapping[str, Any], default: ToolApproval) -> Verdict | None:
-        """The refusal, if Never or a deny rule applies."""
+        """Gives the refusal if the tool is set to never run, or a deny rule matches."""
         ruling = decide(self._rules("", {}), tool_name, input, default)
         return _verdict(ruling) if ruling.outcome == "deny" else None
 
@@ -99,9 +99,11 @@ class Approvals:
         delegate: Callable[[], Awaitable[str | None]] | None = None,
         notes: Sequence[str] = (),
     ) -> Verdict:
-        """`preview` gives the text to show and its syntax. `delegate` names an extension that approves.
+        """Decides about one call, and asks the user if the rules say so.
 
-        The call is made in `session_id`. The rules of the session `scope` apply: a sub-agent's parent's.
+        `preview` gives the text to show and its syntax. `delegate` lets an extension approve, and gives its
+        name. The call is made in `session_id`, and the rules of session `scope` apply. The two differ for a
+        sub-agent.
         """
 
         def rule() -> Ruling:
@@ -117,7 +119,7 @@ class Approvals:
 
         if (ruling := rule()).outcome != "ask":
             return _verdict(ruling)
-        # Outside the lock, because the extension may make calls of its own that need a question.
+        # The extension is asked outside the lock, because its own calls may need a question.
         if delegate and not ruling.user_only:
             approver = await delegate()
             if approver and approver != caller and approver not in rewritten_by:

@@ -1,4 +1,4 @@
-"""The user's granting and revoking, from a command or from inside a run."""
+"""Checks, audits and stores a change to an extension's grants."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -29,7 +29,7 @@ def grant(
     audit: AuditLog,
     forbids: Callable[[Capability], str | None],
 ) -> None:
-    """With no store, it is only checked and recorded."""
+    """Checks and audits a grant, and stores it if a store is given."""
     check_grantable(source, wanted, forbids)
     record(source, wanted, audit, "ext grant")
     if store:
@@ -67,7 +67,7 @@ def check_revocable(source_id: str, name: str, pinned: Sequence[Pinned]) -> None
 
 
 def revoke(source_id: str, name: str, named: Grants | None, store: GrantStore, audit: AuditLog) -> Grants:
-    """Gives the stored grants that went."""
+    """Takes back the named grants, or all of them, and gives the stored grants that were removed."""
     gone = store.revoke(source_id, named, name)
     for capability in Grants(gone | (named or Grants())):
         audit.record(
@@ -85,9 +85,9 @@ def revoke(source_id: str, name: str, named: Grants | None, store: GrantStore, a
 def follow(
     source: Applicant, held: Grants, old: Stored, new: Stored, ceiling: Grants, team: Grants | None
 ) -> Grants:
-    """What a running extension holds once its stored record has gone from `old` to `new`."""
+    """Gives what a running extension holds after its stored record has changed from `old` to `new`."""
     was, now = old.allowed(source.digest), new.allowed(source.digest)
-    # After an update, what is stored is for other code; the old code keeps only what that kept.
+    # After an update the record is for the new code. The old code keeps what the new code kept.
     withdrawn = Grants(was - now - new.allow)
     fresh = [key for key, count in new.revoked.items() if count != old.revoked.get(key)]
     named = held.sensitive if "*" in fresh else Grants(fresh)
@@ -96,6 +96,6 @@ def follow(
 
 
 def holding(source: Applicant, given: Grants, stored: Stored, ceiling: Grants, team: Grants | None) -> Grants:
-    """What comes of the user's word. Their denials do not bind an extension that the team requires."""
+    """Gives what an extension holds if it is `given` these. The user's denials do not bind a required one."""
     denied = ceiling_for(source.manifest, ceiling, team) | (stored.deny if team is None else Grants())
     return decide(source.manifest, Grants(given | (team or Grants())), Grants(denied)).granted

@@ -1,4 +1,4 @@
-"""grants.toml: the user's lasting word on each extension."""
+"""Reads and writes grants.toml, which holds what the user has granted and denied for good."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -15,7 +15,10 @@ VERSION = 1
 
 
 class Stored(BaseModel):
-    """`allow` holds for the code with this digest alone. `deny` outlasts it, or an edit would shed it."""
+    """One extension's record. `allow` holds only for the code with this digest.
+
+    `deny` holds for any code, since an extension could otherwise escape a denial by changing one byte.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -25,7 +28,8 @@ class Stored(BaseModel):
     deny: CapabilityList = Grants()
     # The grants of the version that an update is replacing, by its digest, until the update is complete.
     outgoing: dict[str, CapabilityList] = {}
-    # How often each capability, or * for all, was revoked: how a host learns of it for a one-run grant.
+    # Counts how often each capability, or * for all, was revoked. A running host watches these counts,
+    # because a grant for one run is not in `allow` and so cannot disappear from it.
     revoked: dict[str, int] = {}
 
     def allowed(self, digest: str) -> Grants:
@@ -46,13 +50,13 @@ class _File(BaseModel):
 
 
 class GrantStore:
-    """Reads the file afresh each time, since people and other processes change it."""
+    """The grants file. It is read afresh each time, since people and other processes change it."""
 
     def __init__(self, paths: Paths) -> None:
         self.path = paths.grants
 
     def all(self) -> dict[str, Stored]:
-        """By source."""
+        """Gives every record, by the extension's source."""
         return toml_file.read(self.path, _File).extensions
 
     def get(self, source_id: str) -> Stored:
@@ -66,7 +70,10 @@ class GrantStore:
         return sources[0] if sources else None
 
     def allow(self, source: Applicant, capabilities: Iterable[Capability]) -> None:
-        """Lifts the denials in their way, and drops what was granted to other code."""
+        """Grants these to the source's present code.
+
+        It lifts denials of them, and drops grants to other code.
+        """
         given = Grants(capabilities)
 
         def change(old: Stored) -> Stored:

@@ -1,4 +1,4 @@
-"""Project trust. What is trusted is a snapshot of .stockade/, and only that snapshot is ever read."""
+"""Asks whether a project is trusted. The host then reads only the snapshot of .stockade/ that was shown."""
 
 import os
 from collections.abc import Callable
@@ -31,6 +31,8 @@ _CHOICES = (
 
 @dataclass(frozen=True)
 class Project:
+    """A snapshot of a project's .stockade folder."""
+
     folder: Path  # the workspace's own .stockade
     digest: str
     copy: Path
@@ -51,13 +53,15 @@ class _File(BaseModel):
 
 
 class Trust:
+    """What the user has said about one project, as kept in trust.toml."""
+
     def __init__(self, workspace: Path, paths: Paths) -> None:
         self.folder = workspace.resolve() / FOLDER
         self._paths, self._file = paths, paths.config / "trust.toml"
         self._key = os.fsencode(self.folder.parent).decode(errors="backslashreplace")
 
     def present(self) -> Project | None:
-        """What the project holds now, trusted or not. None if it holds nothing."""
+        """Takes a snapshot of the project's folder, trusted or not. Gives None if it is missing or empty."""
         real = self.folder.resolve()
         if not os.path.isdir(real) or real in (self._paths.config, self._paths.state):
             return None
@@ -73,7 +77,7 @@ class Trust:
         return word.digest == project.digest or (default == "always" and not word.never)
 
     def remember(self, project: Project | None, *, never: bool = False) -> None:
-        """With no project, forgets what was trusted."""
+        """Stores that this snapshot is trusted. With no project, it forgets what was trusted before."""
 
         def change(document: Any) -> None:
             document.setdefault("version", 1)
@@ -93,7 +97,7 @@ class Trust:
         audit: "AuditLog",
         notify: Callable[[str], None],
     ) -> Project | None:
-        """The project, if it is trusted. `flag` is the command line's word, which is for this run."""
+        """Gives the project if it is trusted, and asks if need be. `flag` comes from the command line."""
         word = self._word() if os.path.lexists(self.folder) else _Word()
         if flag is False or (word.never and not flag):
             return None

@@ -1,4 +1,7 @@
-"""Tells a key from a plain value. In doubt it is a key: that costs a question, and the other error a leak."""
+"""Tells a key from a plain value in a config that is being imported.
+
+A doubtful value counts as a key, because that mistake costs a question and the other would be a leak.
+"""
 
 import os
 import re
@@ -22,7 +25,7 @@ REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
 
 def holds_key(name: str, value: str) -> bool:
-    """`name` is that of the variable, header or option that the value is given for, if any."""
+    """Whether the value is a key. `name` is the variable, header or option that it is given for."""
     literal = REFERENCE.sub("$", value).strip()
     named = is_provider_key(name) or (_NAME.search(name) and not _ABOUT.search(name))
     if literal in ("", "$") or _SWITCH.fullmatch(literal):
@@ -47,6 +50,6 @@ def is_path(value: str) -> bool:
 
 
 def _random(run: str) -> bool:
-    """Words, even joined in camel case, seldom mix in digits or change case so often."""
+    """Whether the text looks random. Words seldom mix in digits or change case so often."""
     digits, humps = sum(map(str.isdigit, run)), len(re.findall(r"[a-z][A-Z]", run))
     return 2 <= digits < len(run) or humps * 5 >= len(run)

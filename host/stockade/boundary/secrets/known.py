@@ -24,7 +24,10 @@ _RESERVED = re.compile(r"STOCKADE_.*|(?:HTTPS?|ALL|NO|FTP|GRPC)_PROXY|HOME|TMPDI
 
 
 class Secrets:
-    """Make one for each process: it remembers which secrets are bound, and which values were handed out."""
+    """Knows every secret of this process, scrubs them from text, and refuses grants that would reveal one.
+
+    A host has one, because it must remember which secrets are bound to hosts and which values sandboxes got.
+    """
 
     def __init__(self, paths: Paths, environ: Mapping[str, str] = os.environ) -> None:
         self.environ = environ
@@ -36,7 +39,7 @@ class Secrets:
         self._handed_out: dict[str, str] = {}
 
     def get(self, name: str) -> str | None:
-        """From the environment, else from the store. The value is scrubbed from now on."""
+        """Gives a secret from the environment or else the store, and scrubs its value from then on."""
         value = self._value(name)
         if value:
             self.remember(value)
@@ -48,7 +51,7 @@ class Secrets:
         return place
 
     def remove(self, name: str) -> bool:
-        """Whether it was stored."""
+        """Removes a stored secret. Gives False if there was none."""
         return self._vault.remove(name)
 
     def names(self) -> dict[str, Place]:
@@ -66,7 +69,7 @@ class Secrets:
         return self.scrubber.text(text)
 
     def scrub_message(self, message: Message) -> None:
-        """In place. JSON fields stay valid."""
+        """Scrubs every field of the message, in place. JSON fields stay valid."""
         self.scrubber.message(message)
 
     def scrub_stream(self) -> ScrubStream[str]:

@@ -22,13 +22,17 @@ _JSON_FIELDS = {"stockade.v1.Json.text", "stockade.v1.ToolCall.arguments"}
 
 
 class Scrubber:
-    """Only whole secrets match. Matching a part would tell whoever chose the text that it is a part."""
+    """Replaces known secrets in text, bytes and messages.
+
+    Only a whole secret matches. If a part did, an extension could find a secret by trying one part after
+    another.
+    """
 
     def __init__(self, replacements: Mapping[str, str]) -> None:
         """Takes each secret and what stands in for it."""
         self._text = {form: new for secret, new in replacements.items() for form in _spellings(secret)}
         self._bytes = {_encode(form): _encode(new) for form, new in self._text.items()}
-        # Rounded up, so that the amount held back does not give away a length.
+        # The size is rounded up, so that the amount held back does not give away a secret's length.
         self._window = -(-max(map(len, self._bytes), default=0) // 256) * 256
         self._word = _TOKEN if all(re.fullmatch(_TOKEN, form) for form in self._text) else _LINE
         self._shortest = min(map(len, self._text), default=0)
@@ -46,7 +50,7 @@ class Scrubber:
         return _replace(data, _matches(data, self._bytes))
 
     def json(self, text: str) -> str:
-        """Sees through every escape, and keeps valid JSON valid."""
+        """Scrubs JSON text, however its strings are escaped, and keeps it valid."""
         text = _JSON_STRING.sub(self._json_string, text)
         scrubbed = self.text(text)
         # What is left lay outside any one string, where a replacement would break the syntax.
@@ -142,7 +146,7 @@ class ScrubStream(Generic[AnyStr]):
 
 
 def _matches(data: AnyStr, forms: Mapping[AnyStr, AnyStr]) -> list[tuple[int, int, AnyStr]]:
-    """Start, end and replacement, in order. Those that overlap become one."""
+    """Gives the start, end and replacement of each match, in order. Overlapping matches are merged."""
     found = []
     for form in forms:
         if form in data:
@@ -170,10 +174,10 @@ def _replace(data: AnyStr, matches: Iterable[tuple[int, int, AnyStr]]) -> AnyStr
 
 
 def _spellings(secret: str) -> set[str]:
-    """None holds a line break, so that a stream never waits at the end of a line."""
+    """Gives the forms to look for. None holds a line break, so a stream can always pass on whole lines."""
     lines = re.split("[\r\n]+", secret)
     if len(lines) > 1:
-        # Not the armour of a PEM file or the braces of a JSON one, which other text shares.
+        # Each line counts as a secret, except short ones and PEM's header lines, which other text shares.
         lines = [line.strip() for line in lines if len(line.strip()) >= 8 and not line.startswith("-----")]
     encoded = {form for form in _encodings(secret) if len(form) >= _SHORTEST_ENCODING}
     return {form for form in encoded.union(lines) if form and "\n" not in form and "\r" not in form}

@@ -28,17 +28,19 @@ _Entries = dict[str, dict[Place, str]]
 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
-        # Not repeated, in case it is NAME=VALUE.
+        # The error does not repeat the name, in case the user typed NAME=VALUE.
         raise UsageError("A secret is named like a variable, with letters, digits and _, as in WEATHER_KEY.")
 
 
 class Vault:
+    """The secrets that the user has stored, in the system's keyring or else in a private file."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._unlocked: dict[str, str | None] = {}
 
     def places(self) -> dict[str, Place]:
-        """Never touches the keyring."""
+        """Says where each secret is kept, without unlocking the keyring."""
         return {name: next(iter(entry)) for name, entry in sorted(self._read().items())}
 
     def get(self, name: str) -> str | None:
@@ -60,7 +62,7 @@ class Vault:
                 # An account of its own keeps two STOCKADE_HOMEs from overwriting each other.
                 account = f"{name}-{secrets.token_hex(4)}"
                 keyring.set_password(_SERVICE, account, value)
-                # The null back end takes a value and drops it.
+                # The value is read back, because keyring's null back end accepts it and keeps nothing.
                 kept = keyring.get_password(_SERVICE, account) == value
             except keyring.errors.NoKeyringError:
                 kept = False

@@ -23,7 +23,7 @@ class _Words:
 
 
 @dataclass
-class Call:
+class ProvidedCall:
     call: pb.ToolCall
     # host: runs after the reply. provider: it runs the call itself. bridge: the host runs it at once.
     owner: Literal["host", "provider", "bridge"]
@@ -35,15 +35,15 @@ class Assembly:
     """Methods raise ValueError for a chunk that makes no sense."""
 
     def __init__(self, earlier: Sequence[pb.Message]) -> None:
-        self._blocks: list[_Words | Call] = []
-        self.calls: dict[str, Call] = {}
+        self._blocks: list[_Words | ProvidedCall] = []
+        self.calls: dict[str, ProvidedCall] = {}
         self._taken: set[str] = set()
         # A native agent may replay what it did in an earlier turn.
         for message in earlier:
             for call in tool_calls(message):
                 self._taken.add(call.id)
                 if call.provider_executed:
-                    self.calls[call.id] = Call(call, "provider", pb.ToolResult(), shown=True)
+                    self.calls[call.id] = ProvidedCall(call, "provider", pb.ToolResult(), shown=True)
             if message.role == pb.ROLE_TOOL and (known := self.calls.get(message.tool_call_id)):
                 known.result = pb.ToolResult(content=message.content, is_error=message.is_error)
 
@@ -55,7 +55,7 @@ class Assembly:
         last.pieces.append(piece)
         last.data = data
 
-    def add(self, call: pb.ToolCall) -> Call:
+    def add(self, call: pb.ToolCall) -> ProvidedCall:
         """The call that has this id: the first of them, with its own arguments."""
         if not _NAME.fullmatch(call.name):
             raise ValueError("a tool call needs a name that starts with a letter, on one line")
@@ -66,12 +66,12 @@ class Assembly:
             kept.CopyFrom(call)
             # Some endpoints number the calls of every reply from 0.
             kept.id, kept.arguments = _new_id() if given in self._taken else given, call.arguments or "{}"
-            self._blocks.append(added := Call(kept, "host"))
+            self._blocks.append(added := ProvidedCall(kept, "host"))
             self.calls[given] = added
         return self.calls[given]
 
     @property
-    def unanswered(self) -> list[Call]:
+    def unanswered(self) -> list[ProvidedCall]:
         return [each for each in self._executed() if each.result is None]
 
     def take_step(self, model: str) -> list[pb.Message]:
@@ -80,7 +80,9 @@ class Assembly:
         if not executed or self.unanswered:
             return []
         end = 1 + max(index for index, each in enumerate(self._blocks) if each is executed[-1])
-        waiting = [each for each in self._blocks[:end] if isinstance(each, Call) and each.owner == "host"]
+        waiting = [
+            each for each in self._blocks[:end] if isinstance(each, ProvidedCall) and each.owner == "host"
+        ]
         done = [each for each in self._blocks[:end] if isinstance(each, _Words) or each.owner != "host"]
         self._blocks[:end] = waiting
         said = pb.Message(
@@ -98,16 +100,16 @@ class Assembly:
         """What no step has taken."""
         return [_content(each) for each in self._blocks]
 
-    def _executed(self) -> list[Call]:
-        return [each for each in self._blocks if isinstance(each, Call) and each.owner != "host"]
+    def _executed(self) -> list[ProvidedCall]:
+        return [each for each in self._blocks if isinstance(each, ProvidedCall) and each.owner != "host"]
 
 
 def _new_id() -> str:
     return f"call_{secrets.token_hex(8)}"
 
 
-def _content(block: _Words | Call) -> pb.Content:
-    if isinstance(block, Call):
+def _content(block: _Words | ProvidedCall) -> pb.Content:
+    if isinstance(block, ProvidedCall):
         block.call.provider_executed = block.owner != "host"
         return pb.Content(tool_call=block.call)
     text = "".join(block.pieces)

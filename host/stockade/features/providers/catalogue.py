@@ -16,7 +16,7 @@ from stockade.base.text import did_you_mean, one_line
 from stockade.boundary.calls import offers
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
-from stockade.features.providers.generation import Generation, Route
+from stockade.features.providers.generation import Generation, ProvidedModel
 from stockade.models import Request, Watcher
 from stockade.models.names import is_built_in
 from stockade.policy.ceiling import Ceiling
@@ -83,7 +83,7 @@ class Providers(Feature):
 
         return attempt
 
-    async def _route(self, model: str) -> Route | None:
+    async def _route(self, model: str) -> ProvidedModel | None:
         """None unless an extension owns the first part of its name."""
         if is_built_in(model):
             return None
@@ -104,7 +104,7 @@ class Providers(Feature):
                 if info.id == model:
                     self._claim(first)
                     name = model.removeprefix(f"{offer.id}/")
-                    return Route(offer.extension, offer.registration, offer.id, name, info)
+                    return ProvidedModel(offer.extension, offer.registration, offer.id, name, info)
         known = [info.id for offer in candidates for info in offer.models()]
         hint = did_you_mean(model[:200], known) or f" It has: {', '.join(known[:20]) or 'none'}."
         raise UsageError(

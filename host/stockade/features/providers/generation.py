@@ -16,7 +16,7 @@ from stockade.base.text import one_line
 from stockade.boundary.calls.link import ExtensionFailed
 from stockade.boundary.calls.offers import is_amount
 from stockade.extensions.extension import Extension
-from stockade.features.providers.assembly import Assembly, Call
+from stockade.features.providers.assembly import Assembly, ProvidedCall
 from stockade.features.providers.states import State, fingerprint
 from stockade.models import ContextOverflow, ModelError, Request, Watcher
 from stockade.models.interface import Turn
@@ -34,7 +34,7 @@ _MAX_STATE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Route:
+class ProvidedModel:
     extension: Extension
     registration: int
     provider: str
@@ -49,7 +49,7 @@ class Generation:
         self,
         env: Environment,
         database: Database,
-        route: Route,
+        route: ProvidedModel,
         request: Request,
         reply: pb.Message,
         watcher: Watcher,
@@ -269,17 +269,17 @@ class Generation:
     def _approved(self, call_id: str) -> bool:
         return call_id in self._decisions and self._decisions[call_id][1].approved
 
-    def _hand_to_provider(self, known: Call) -> None:
+    def _hand_to_provider(self, known: ProvidedCall) -> None:
         if known.owner == "host":
             known.owner, self._acted = "provider", True
             self._show(known)
 
-    def _show(self, known: Call) -> None:
+    def _show(self, known: ProvidedCall) -> None:
         if self._turn and not known.shown:
             known.shown = True
             self._turn.show(known.call)
 
-    async def _give_up_on(self, known: Call) -> None:
+    async def _give_up_on(self, known: ProvidedCall) -> None:
         assert self._turn
         known.result = text_result(_NO_RESULT, is_error=True)
         await self._turn.report(known.call, known.result)

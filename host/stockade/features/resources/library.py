@@ -27,7 +27,7 @@ from stockade.extensions.loading import Loader
 from stockade.features.resources import reading, setups, skills, templates, themes
 from stockade.features.resources.reading import KINDS, Document, Kind
 from stockade.features.resources.setups import ModeFile, ProfileFile
-from stockade.features.resources.skills import Arguments, Skill
+from stockade.features.resources.skills import Skill, SkillArguments
 from stockade.features.resources.templates import Template
 from stockade.features.resources.themes import Theme
 from stockade.tools.native import declare
@@ -72,7 +72,7 @@ class Resources(Feature):
         self._reloading = anyio.Lock()
         self._tool = declare(
             "skill",
-            Arguments,
+            SkillArguments,
             self._load_skill,
             description="Load a skill's instructions, or with `path`, one of the files that it refers to.",
             snippet="load a skill, or one of its files",
@@ -256,7 +256,7 @@ class Resources(Feature):
             files = workspace.files_for([extension.source.code], [])
         return View(files, files.surveyor.survey(files.readable))
 
-    async def _load_skill(self, arguments: Arguments, call: Call) -> str:
+    async def _load_skill(self, arguments: SkillArguments, call: Call) -> str:
         known = self.skills()
         skill = known.get(arguments.name)
         # The side files of one that is kept from the model can be read, since the user may have invoked it.

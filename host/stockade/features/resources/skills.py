@@ -16,7 +16,7 @@ from stockade.features.resources.reading import SKILL_FILE, Document, read_text,
 _MAX_DESCRIPTION = 1024
 
 
-class Arguments(BaseModel):
+class SkillArguments(BaseModel):
     name: str = Field(description="The skill's name.")
     path: str = Field(default="", description="A file or folder of the skill's, relative to its own folder.")
 

@@ -9,7 +9,7 @@ from stockade.boundary.secrets import Secrets
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths, bundled
 from stockade.frontends.demo.replay import Replay
-from stockade.frontends.demo.report import Report
+from stockade.frontends.demo.report import DemoReport
 from stockade.frontends.demo.scene import DESTRUCTIVE_COMMAND, TEST_COMMAND, Scene, restart_with_decoy, staged
 from stockade.frontends.interrupts import Interrupts
 from stockade.host import Options, open_workbench
@@ -29,7 +29,7 @@ def run(model: str | None, runner: RunnerName | None) -> int:
 
 
 async def _play(scene: Scene, model: str | None, runner: RunnerName | None) -> int:
-    users, report = Paths.locate(), Report(scene)
+    users, report = Paths.locate(), DemoReport(scene)
     settings = load_settings(users)
     # A key that merely lies in the environment is no reason to spend money.
     model = model or settings.model

@@ -23,7 +23,7 @@ class _Call:
     failed: bool
 
 
-class Report:
+class DemoReport:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._console = Console(highlight=False, soft_wrap=True)

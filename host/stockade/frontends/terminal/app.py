@@ -19,7 +19,7 @@ from stockade.frontends.terminal.controls import Controls
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.layout import ASKING, Layout
 from stockade.frontends.terminal.look import Look
-from stockade.frontends.terminal.widgets import Field, Lines
+from stockade.frontends.terminal.widgets import Field, LinesWidget
 
 _FRAME_SECONDS = 1 / 40
 _WHEEL_LINES = 3
@@ -45,7 +45,7 @@ class TerminalApp(App[None], inherit_bindings=False):
         super().__init__(ansi_color=bool(os.environ.get("NO_COLOR")))
         self.failure: BaseException | None = None
         self._options = options
-        self._above, self._below = Lines(), Lines()
+        self._above, self._below = LinesWidget(), LinesWidget()
         self.desk = Desk(Field(), Field(), self.copy_to_clipboard)
         self._controls, self._layout = Controls(self.desk), Layout(self.desk)
         self._look: Look | None = None

@@ -37,7 +37,7 @@ _QUIET_TOOLS = ("read", "ls", "find", "grep")
 
 
 @dataclass(frozen=True)
-class View:
+class Canvas:
     width: int
     look: Look
     expanded: bool = False
@@ -50,9 +50,9 @@ class Block:
     rendered: tuple[str, Sequence[str]] | None = field(default=None, kw_only=True)
     rendered_for: object = field(default=None, kw_only=True)
     unfinished: bool = field(default=False, kw_only=True)  # the frame ran out of time for it
-    _cache: tuple[View, list[Strip]] | None = field(default=None, kw_only=True)
+    _cache: tuple[Canvas, list[Strip]] | None = field(default=None, kw_only=True)
 
-    def lines(self, view: View) -> list[Strip]:
+    def lines(self, view: Canvas) -> list[Strip]:
         if not self._cache or self._cache[0] != view:
             before, drawn = ALLOWANCE.put_off, self.draw(view)
             self._cache, self.unfinished = (
@@ -64,25 +64,25 @@ class Block:
     def changed(self) -> None:
         self._cache = None
 
-    def draw(self, view: View) -> list[Strip]:
+    def draw(self, view: Canvas) -> list[Strip]:
         raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Banner(Block):
-    def draw(self, view: View) -> list[Strip]:
+    def draw(self, view: Canvas) -> list[Strip]:
         look = view.look
         hints = "/ commands · @ files · ! shell · F1 keys · F2 extensions"
         return [line("  ", ("stockade", look("bold accent"))), line("  ", (hints, look("muted")))]
 
 
 @dataclass(eq=False)
-class Said(Block):
+class PromptBlock(Block):
     """The user's message."""
 
     text: str
 
-    def draw(self, view: View) -> list[Strip]:
+    def draw(self, view: Canvas) -> list[Strip]:
         look = view.look
         rows = hang(_folded_prose(self.text, view, "text"), line(("» ", look("bold accent"))))
         return [row.adjust_cell_length(view.width).apply_style(look("on surface")) for row in rows]
@@ -98,7 +98,7 @@ class Remark(Block):
     entry: pb.Entry | None = None  # set if a renderer may draw it
     folds: bool = False
 
-    def draw(self, view: View) -> list[Strip]:
+    def draw(self, view: Canvas) -> list[Strip]:
         look = view.look
         if self.rendered:
             return marked(*self.rendered, view.width, look)
@@ -107,18 +107,18 @@ class Remark(Block):
         # Every line carries the name, so that none can pass for the host's.
         mark = line((f"┆ {self.extension} " if self.extension else "  ", look("muted")))
         width = view.width - mark.cell_length + 2
-        rows = _folded_prose(self.text, View(width, look, view.expanded or not self.folds), self.style)
+        rows = _folded_prose(self.text, Canvas(width, look, view.expanded or not self.folds), self.style)
         return indent(rows, mark)
 
 
 @dataclass(eq=False)
-class Reply(Block):
+class ReplyBlock(Block):
     text: str = ""
     reasoning: str = ""
     streaming: bool = False
-    _flow: tuple[View, "Flow"] | None = None
+    _flow: tuple[Canvas, "Flow"] | None = None
 
-    def draw(self, view: View) -> list[Strip]:
+    def draw(self, view: Canvas) -> list[Strip]:
         # Slow to import, and not needed for the first screen.
         from stockade.frontends.terminal.markdown import Flow
 
@@ -127,7 +127,7 @@ class Reply(Block):
         thought, said = self._thought(view), self._flow[1].lines(self.text + "\n" * (not self.streaming))
         return indent([*thought, *([BLANK] if thought and said else []), *said], "  ")
 
-    def _thought(self, view: View) -> list[Strip]:
+    def _thought(self, view: Canvas) -> list[Strip]:
         text, style, width = self.reasoning.strip(), view.look("italic muted"), view.width - 3
         if not text:
             return []
@@ -140,7 +140,7 @@ class Reply(Block):
 
 
 @dataclass(eq=False)
-class Call(Block):
+class CallBlock(Block):
     """A tool call, or the user's own shell command."""
 
     name: str
@@ -154,7 +154,7 @@ class Call(Block):
     def subject(self) -> str:
         return gist(fields_of(self.input))
 
-    def draw(self, view: View) -> list[Strip]:
+    def draw(self, view: Canvas) -> list[Strip]:
         look, result = view.look, self.result
         mark, tone = ("○", "muted") if not result else ("✗", "error") if result.is_error else ("●", "success")
         subject, tag = (
@@ -173,7 +173,7 @@ class Call(Block):
         rows = [*top, *indent(self._body(view), "  ")]
         return indent(rows, (f"┆ {self.extension} ", look("muted"))) if self.extension else rows
 
-    def _body(self, view: View) -> list[Strip]:
+    def _body(self, view: Canvas) -> list[Strip]:
         look, result, width = view.look, self.result, view.width - 3
         diff = fields_of(result.details).get("diff") if result else None
         if isinstance(diff, str) and diff:
@@ -204,18 +204,18 @@ def _images(content: Sequence[pb.Content]) -> str:
     return "".join("\n[image]" for block in content if block.HasField("image"))
 
 
-def _row(text: str, view: View, style: str) -> list[Strip]:
+def _row(text: str, view: Canvas, style: str) -> list[Strip]:
     if view.expanded:
         return [line((piece, view.look(style))) for piece in chop(inert(text[:8000]), view.width - 3)]
     return [cut(line((text[:1000].rstrip("\r").expandtabs(4), view.look(style))), view.width - 3)]
 
 
-def _more(count: int, view: View) -> list[Strip]:
+def _more(count: int, view: Canvas) -> list[Strip]:
     how = "" if view.expanded else " (ctrl+o)"
     return [line((f"… {count} more line{'s' * (count > 1)}{how}", view.look("muted")))] if count > 0 else []
 
 
-def _folded_prose(text: str, view: View, style: str) -> list[Strip]:
+def _folded_prose(text: str, view: Canvas, style: str) -> list[Strip]:
     text, most = text.rstrip(), _MAX_UNFOLDED if view.expanded else _FOLDED_TEXT
     start = first_lines(text[:_MAX_OUTPUT_CHARACTERS], most)
     rows = prose(start, view.width - 3, view.look(style))

@@ -16,7 +16,7 @@ _MAX_FILES = 50
 
 
 @dataclass(frozen=True)
-class Item:
+class MenuItem:
     value: str
     description: str
     replacing: int  # characters before the cursor
@@ -28,7 +28,7 @@ class Menu:
         self.text, self.cursor = "", 0
         self.chosen = 0
         self.picked = False  # the user has moved to an item
-        self._offers: dict[str, list[Item]] = {}
+        self._offers: dict[str, list[MenuItem]] = {}
         self._fresh: set[str] = set()
         self._dismissed = False
 
@@ -46,11 +46,11 @@ class Menu:
         return self.text.startswith("/") and "\n" not in self.text and self.cursor == len(self.text)
 
     @property
-    def items(self) -> list[Item]:
+    def items(self) -> list[MenuItem]:
         return [] if self._dismissed else [item for key in sorted(self._offers) for item in self._offers[key]]
 
     @property
-    def current(self) -> Item | None:
+    def current(self) -> MenuItem | None:
         """None also while the list still shows what was found for earlier text."""
         item = items[self.chosen % len(items)] if (items := self.items) else None
         return item if item and item.extension in self._fresh else None
@@ -66,7 +66,9 @@ class Menu:
         return self.wanted
 
     def offer(self, extension: str, replacing: int, items: Sequence[pb.Completion]) -> None:
-        self._offers[extension] = [Item(each.value, each.description, replacing, extension) for each in items]
+        self._offers[extension] = [
+            MenuItem(each.value, each.description, replacing, extension) for each in items
+        ]
         self._fresh.add(extension)
 
     def move(self, step: int) -> None:

@@ -16,7 +16,7 @@ from stockade.frontends.terminal.sheets import Drawn, Sheet
 _HEADINGS = {"approval": "APPROVAL", "grant": "GRANT", "host": "NETWORK", "trust": "TRUST"}
 
 
-class Decision(Sheet):
+class DecisionSheet(Sheet):
     """An approval, a grant or another question whose answer allows something.
 
     It never appears with the keyboard, and no choice is selected until the user selects one.

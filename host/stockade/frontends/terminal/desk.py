@@ -14,9 +14,9 @@ from stockade.base.events import Event, Notice, PromptReturned, Surface
 from stockade.base.questions import Answer, Question
 from stockade.boundary.calls.meter import Meter
 from stockade.config.paths import Paths
-from stockade.frontends.terminal.blocks import View
+from stockade.frontends.terminal.blocks import Canvas
 from stockade.frontends.terminal.completion import Menu
-from stockade.frontends.terminal.decision import Decision
+from stockade.frontends.terminal.decision import DecisionSheet
 from stockade.frontends.terminal.footer import Facts
 from stockade.frontends.terminal.look import DARK, LIGHT, Look, automatic, custom
 from stockade.frontends.terminal.sheets import Dialog, Sheet
@@ -51,7 +51,7 @@ class Desk:
         self.images: list[pb.Image] = []  # of a prompt that came back, which go with the next one
         self.look = {"dark": DARK, "light": LIGHT}.get(_saved_theme()) or automatic()
         self.size = (80, 24)
-        self.view, self.view_rows = View(80, self.look), 1
+        self.view, self.view_rows = Canvas(80, self.look), 1
         self.expanded = self.theme_chosen = False
         self.own_editor = False  # chosen over an extension's
         self.editor_has_keys = False  # an extension's editor has had a key since it last sent a prompt
@@ -188,7 +188,7 @@ class Desk:
             # its dialog gets the keyboard only while the user waits for a command and has written nothing.
             expected = not question.extension or bool(self.running and not self.editor.text)
             return await self.show(Dialog(question, has_keyboard=expected))
-        return await self.show(Decision(question))
+        return await self.show(DecisionSheet(question))
 
     # The display.
 

@@ -6,7 +6,7 @@ from textual.strip import Strip
 
 from stockade.base.content import text_of
 from stockade.base.text import one_line
-from stockade.frontends.terminal.blocks import View
+from stockade.frontends.terminal.blocks import Canvas
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.lines import BLANK, cut, from_extension, line, rule
 from stockade.frontends.terminal.look import Look
@@ -167,7 +167,7 @@ class Layout:
         desk = self._desk
         name, custom = self._indicator()
         label = (name, custom.reasoning_label) if custom.reasoning_label else None
-        desk.view, desk.view_rows = View(width, look, desk.expanded, label), max(room - 1, 0)
+        desk.view, desk.view_rows = Canvas(width, look, desk.expanded, label), max(room - 1, 0)
         rows = [*desk.viewport.visible(desk.view, desk.view_rows), BLANK][:room]
         if desk.hosted:
             desk.hosted.follow_screen()

@@ -5,7 +5,7 @@ from typing import Any
 
 from stockade.extensions.extension import Extension
 from stockade.features.commands.renderers import Renderers
-from stockade.frontends.terminal.blocks import Block, Call, Remark
+from stockade.frontends.terminal.blocks import Block, CallBlock, Remark
 from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.surfaces import room_beside
 from stockade.host import Workbench
@@ -24,7 +24,7 @@ class Rendering:
         ]
         for block in self._desk.viewport.in_view:
             owner = self._owner(block, offered) if offered else None
-            finished = isinstance(block, Call) and block.result is not None
+            finished = isinstance(block, CallBlock) and block.result is not None
             wanted = (owner.name, owner.source.digest, view.width, view.expanded, finished) if owner else None
             if wanted != block.rendered_for:
                 block.rendered_for = wanted
@@ -39,7 +39,7 @@ class Rendering:
         """The extension that `Renderers` will ask, whose name goes on the lines."""
         if isinstance(block, Remark) and block.entry:
             return next((each for each, _ in offered if each.name == block.entry.extension), None)
-        if not isinstance(block, Call) or block.extension:
+        if not isinstance(block, CallBlock) or block.extension:
             return None
         named = [each for each, spec in offered if spec.tool_name == block.name]
         if not named or not (tool := self._workbench.agent.all_tools().get(block.name)):
@@ -50,7 +50,7 @@ class Rendering:
     async def _render(self, block: Block, name: str, wanted: object, _: object) -> None:
         view, agent = self._desk.view, self._workbench.agent
         width = room_beside(name, view.width)
-        if isinstance(block, Call):
+        if isinstance(block, CallBlock):
             lines = await self._renderers.tool(
                 agent, block.name, block.input, block.result, width=width, expanded=view.expanded
             )

@@ -6,11 +6,11 @@ from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.blocks import (
     Banner,
     Block,
-    Call,
+    CallBlock,
+    Canvas,
+    PromptBlock,
     Remark,
-    Reply,
-    Said,
-    View,
+    ReplyBlock,
     said_text,
 )
 from stockade.frontends.terminal.lines import BLANK
@@ -37,7 +37,7 @@ class Viewport:
     def follow(self) -> None:
         self._top = None
 
-    def visible(self, view: View, height: int) -> list[Strip]:
+    def visible(self, view: Canvas, height: int) -> list[Strip]:
         for block in self.in_view:
             if block.unfinished:
                 block.changed()
@@ -53,16 +53,16 @@ class Viewport:
         ALLOWANCE.put_off += any(block.unfinished for block in self.in_view)
         return [*rows[:height], *[BLANK] * (height - len(rows))]
 
-    def scroll(self, lines: int, view: View, height: int) -> None:
+    def scroll(self, lines: int, view: Canvas, height: int) -> None:
         self._top = self._moved(self._top or self._last_page(view, height), lines, view)
 
     def to_start(self) -> None:
         self._top = (0, 0)
 
-    def _last_page(self, view: View, height: int) -> tuple[int, int]:
+    def _last_page(self, view: Canvas, height: int) -> tuple[int, int]:
         return self._moved((len(self.blocks), 0), -height, view)
 
-    def _moved(self, start: tuple[int, int], lines: int, view: View) -> tuple[int, int]:
+    def _moved(self, start: tuple[int, int], lines: int, view: Canvas) -> tuple[int, int]:
         def size(index: int) -> int:
             return len(self.blocks[index].lines(view))
 
@@ -89,11 +89,11 @@ class Viewport:
 def _block_for(item: Item) -> Block:
     message = item.entry.message if item.entry else pb.Message()
     if item.kind == "user":
-        return Said(said_text(message.content))
+        return PromptBlock(said_text(message.content))
     if item.kind == "response":
-        return Reply(item.text, item.reasoning, streaming=not item.entry)
+        return ReplyBlock(item.text, item.reasoning, streaming=not item.entry)
     if item.kind in ("tool", "shell"):
-        return Call(item.name, item.input, item.extension, item.kind == "shell", item.text, item.result)
+        return CallBlock(item.name, item.input, item.extension, item.kind == "shell", item.text, item.result)
     drawable = item.entry if item.entry and (message.custom_type or item.entry.HasField("custom")) else None
     if item.extension and message.role:
         return Remark(said_text(message.content), "text", item.extension, drawable, folds=True)

@@ -16,7 +16,7 @@ from stockade.frontends.terminal.keys import NEW_LINE_KEYS, typed
 from stockade.frontends.terminal.lines import BLANK, fill, line
 
 
-class Lines(Widget):
+class LinesWidget(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._rows: Sequence[Strip] = ()

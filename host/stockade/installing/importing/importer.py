@@ -20,7 +20,7 @@ from stockade.extensions.variables import Variables
 from stockade.installing.catalogue import Catalogue
 from stockade.installing.editor import Editor
 from stockade.installing.importing import servers
-from stockade.installing.importing.places import Item, Listing, Package
+from stockade.installing.importing.places import Item, Package, ServerListing
 from stockade.installing.importing.servers import Key, Server
 from stockade.installing.installer import Installer
 from stockade.packages.manifest import FILE_NAME, name_from
@@ -62,7 +62,7 @@ class Importer:
 
     async def run(self, items: Sequence[Item]) -> None:
         """One item's failure does not keep the others back."""
-        listings = _by_name([each for each in items if isinstance(each, Listing)])
+        listings = _by_name([each for each in items if isinstance(each, ServerListing)])
         for name in self._flagged.keys() - listings.keys():
             raise UsageError(f"--grant: no server is named {one_line(name)}.{did_you_mean(name, listings)}")
         errors: list[StockadeError] = [each for each in items if isinstance(each, UsageError)]
@@ -92,7 +92,7 @@ class Importer:
         if package.filters:
             Editor(self._paths, None).change(spec, lambda entry: package.filters)
 
-    async def _server(self, name: str, listing: Listing) -> None:
+    async def _server(self, name: str, listing: ServerListing) -> None:
         folder = self._paths.config / "imported" / name
         spec = Spec.parse(str(folder))
         if not servers.is_enabled(listing):
@@ -249,9 +249,9 @@ class Importer:
                 self._say(f"{key.name} is stored {how}{renamed}. The file that you imported still holds it.")
 
 
-def _by_name(listings: Sequence[Listing]) -> dict[str, Listing]:
+def _by_name(listings: Sequence[ServerListing]) -> dict[str, ServerListing]:
     """A server that several programs list counts once. Different servers get different names."""
-    named: dict[str, Listing] = {}
+    named: dict[str, ServerListing] = {}
     for listing in listings:
         stem = name = name_from(listing.name)
         count = 1

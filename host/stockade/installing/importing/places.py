@@ -32,7 +32,7 @@ class Package:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ServerListing:
     """One entry of an `mcpServers` file, as it is written."""
 
     name: str
@@ -40,7 +40,7 @@ class Listing:
     file: Path
 
 
-Item = Package | Listing | UsageError
+Item = Package | ServerListing | UsageError
 
 
 def usual() -> list[Item]:
@@ -110,7 +110,7 @@ def _in_file(file: Path, data: Mapping[str, Any]) -> Iterator[Item]:
     servers = _servers(data)
     if not isinstance(servers, dict | None):
         raise UsageError(f"{file}: mcpServers must be an object, with a server under each name.")
-    yield from (Listing(name, entry, file) for name, entry in (servers or {}).items())
+    yield from (ServerListing(name, entry, file) for name, entry in (servers or {}).items())
 
 
 def _servers(data: Mapping[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from stockade.boundary.network.binding import AUTHENTICATION_HEADERS
 from stockade.boundary.secrets.imported_keys import REFERENCE, holds_key, is_path, option_name
 from stockade.config import toml_file
 from stockade.installing.importing import launchers
-from stockade.installing.importing.places import Listing
+from stockade.installing.importing.places import ServerListing
 from stockade.packages.manifest import Manifest
 from stockade.policy.capabilities import Grants
 
@@ -44,12 +44,12 @@ class Server:
     paths: Grants = field(default_factory=Grants)  # what its command line suggests that it reads
 
 
-def is_enabled(listing: Listing) -> bool:
+def is_enabled(listing: ServerListing) -> bool:
     entry = listing.entry if isinstance(listing.entry, dict) else {}
     return entry.get("disabled") is not True and entry.get("enabled") is not False
 
 
-def convert(name: str, listing: Listing, variable_for: Callable[[str, str], str]) -> Server:
+def convert(name: str, listing: ServerListing, variable_for: Callable[[str, str], str]) -> Server:
     """`variable_for(name, value)` names the variable for a key. Raises UsageError, which holds no key."""
     entry = listing.entry
     if not isinstance(entry, dict):
@@ -70,7 +70,9 @@ def convert(name: str, listing: Listing, variable_for: Callable[[str, str], str]
 
 
 class _Conversion:
-    def __init__(self, server: Server, listing: Listing, variable_for: Callable[[str, str], str]) -> None:
+    def __init__(
+        self, server: Server, listing: ServerListing, variable_for: Callable[[str, str], str]
+    ) -> None:
         self._server, self._entry, self._variable_for = server, listing.entry, variable_for
         self._own: dict[str, str] = {}  # the entry's env, which its arguments may refer to
         self._prefix = _variable(server.manifest["name"])

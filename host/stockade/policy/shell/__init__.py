@@ -11,6 +11,8 @@ __all__ = ["Judgement", "judge"]
 
 @dataclass(frozen=True)
 class Judgement:
+    """What the allow and deny patterns say about a whole line."""
+
     denied_by: str | None = None
     doubt: str = ""  # why a deny rule might apply although none is seen to
     unresolved: str = ""  # why what the line runs cannot be known

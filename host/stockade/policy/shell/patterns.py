@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from stockade.policy.shell.programs import Link
+from stockade.policy.shell.programs import CommandPart
 from stockade.policy.shell.words import Word
 
 _MARKS = {sign: chr(0xD800 + index) for index, sign in enumerate(" /=<>")}
@@ -18,8 +18,8 @@ _SIGNS = str.maketrans({mark: sign for sign, mark in _MARKS.items()})
 _UNMARKED = "[^\ud800-\udfff]"
 
 
-def allowing(rules: Sequence[str], chain: Sequence[Link]) -> list[str]:
-    """The rules that between them allow every link of a command, or none."""
+def allowing(rules: Sequence[str], chain: Sequence[CommandPart]) -> list[str]:
+    """Gives rules that together allow every part of a command, or nothing if some part has no rule."""
     if "*" in rules:
         return ["*"]
     reached: dict[int, list[str]] = {0: []}
@@ -32,7 +32,7 @@ def allowing(rules: Sequence[str], chain: Sequence[Link]) -> list[str]:
     return reached.get(len(chain), [])
 
 
-def exact(chain: Sequence[Link]) -> str:
+def exact(chain: Sequence[CommandPart]) -> str:
     """The rule that matches this command and no other."""
     return re.sub(r"\*|\\(?=[*\\])", r"\\\g<0>", _spell(chain, _as_written).translate(_SIGNS))
 
@@ -57,7 +57,7 @@ def might_deny(rule: str, words: Sequence[Word]) -> bool:
 
 
 def _plain(words: Sequence[str]) -> set[str]:
-    """With and without the program's folder."""
+    """Spells the command both with and without the folder of its program."""
     name = words[0] if " " in words[0] and len(words) == 1 else words[0].rpartition("/")[2]
     return {" ".join(words), " ".join([name, *words[1:]])}
 
@@ -70,7 +70,7 @@ def _canonical(word: Word) -> str:
     return shlex.quote(word.text) if word.known else word.raw
 
 
-def _spell(links: Sequence[Link], form: Callable[[Word], str]) -> str:
+def _spell(links: Sequence[CommandPart], form: Callable[[Word], str]) -> str:
     spelt = []
     for link in links:
         words = [form(word) for word in link.words]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stockade.base.text import one_line
-from stockade.policy.shell.syntax import Command, parse
+from stockade.policy.shell.syntax import SimpleCommand, parse
 from stockade.policy.shell.words import Word
 
 _MAX_STEPS = 2000
@@ -104,7 +104,7 @@ _ANYTHING = Word("…", "…", 0)
 
 
 @dataclass(frozen=True)
-class Link:
+class CommandPart:
     """An assignment, a wrapper with its options, or a program with its arguments."""
 
     words: tuple[Word, ...]
@@ -114,7 +114,9 @@ class Link:
 
 @dataclass
 class Analysis:
-    chains: list[tuple[Link, ...]] = field(default_factory=list)  # each must be allowed
+    """Collects every command that a line can run, looking through wrappers such as `env` and `xargs`."""
+
+    chains: list[tuple[CommandPart, ...]] = field(default_factory=list)  # each must be allowed
     suspects: list[tuple[Word, ...]] = field(default_factory=list)  # none may be denied
     problems: list[str] = field(default_factory=list)
     has_document: bool = False
@@ -123,13 +125,13 @@ class Analysis:
     def script(self, line: str) -> None:
         commands, problems = parse(line)
         self.problems += problems
-        # For deny rules that span commands, such as `curl *| sh`.
+        # The whole line is a suspect too, for deny rules that span commands, such as `curl *| sh`.
         self.suspects.append((Word(line, " ".join(line.split())),))
         for command in commands:
             self.has_document |= command.has_document
             self.command(command)
 
-    def command(self, command: Command) -> None:
+    def command(self, command: SimpleCommand) -> None:
         self.steps += 1
         if self.steps > _MAX_STEPS:
             return self.problems.append("it has too many commands")
@@ -143,7 +145,7 @@ class Analysis:
             start = self.unwrap(name, words) if name in _WRAPPERS else len(words)
             if name not in _WRAPPERS:
                 self.program(name, words + more)
-            links.append(Link(words[:start]))
+            links.append(CommandPart(words[:start]))
             if name in _WRAPPERS and start == len(words) and more:
                 self.problems.append("xargs supplies the command")
             if name == "xargs":
@@ -157,14 +159,16 @@ class Analysis:
         if len(links) > _MAX_LINKS:
             self.problems.append("it has too many wrappers and assignments")
         elif links or command.redirections:
-            last = links.pop() if links else Link(())
-            self.chains.append((*links, Link(last.words, last.is_assignment, tuple(command.redirections))))
+            last = links.pop() if links else CommandPart(())
+            self.chains.append(
+                (*links, CommandPart(last.words, last.is_assignment, tuple(command.redirections)))
+            )
 
-    def assignment(self, word: Word) -> Link:
+    def assignment(self, word: Word) -> CommandPart:
         self.suspects.append((word,))
         if _EVALUATED.match(word.text) or not _ASSIGNMENT.match(word.text):
             self.problems.append("it sets a variable that bash evaluates")
-        return Link((word,), is_assignment=True)
+        return CommandPart((word,), is_assignment=True)
 
     def unwrap(self, name: str, words: tuple[Word, ...]) -> int:
         """Where the wrapped command starts."""
@@ -220,7 +224,7 @@ class Analysis:
             if inner is None:
                 inner = [] if word.text in _FIND_RUNS else None
             elif word.text == ";" or (word.text == "+" and inner and inner[-1].text == "{}"):
-                self.command(Command(words=inner))
+                self.command(SimpleCommand(words=inner))
                 inner = None
             else:
                 # Even `-exec` can be the value of a test, so that the real one comes later.
@@ -228,10 +232,10 @@ class Analysis:
                     self.give_up("the arguments of find are ambiguous", words)
                 inner.append(_filled_in(word))
         if inner:
-            self.command(Command(words=inner))
+            self.command(SimpleCommand(words=inner))
 
     def give_up(self, reason: str, words: tuple[Word, ...]) -> int:
-        """The line will not be allowed. What can still be seen of it may be denied."""
+        """Notes that the line cannot be understood, so no rule allows it. Deny rules still see its words."""
         self.problems.append(reason)
         self.suspect_tails(words)
         for word in words[1:_MAX_LINKS]:
@@ -257,7 +261,7 @@ def analyse(line: object) -> Analysis:
 
 
 def _program(word: Word) -> str:
-    """Empty if it is not known."""
+    """Gives the program's name without its folder, or nothing if the name is computed at run time."""
     return word.text.rpartition("/")[2] if word.known or re.fullmatch(r"~/[\w./+-]+", word.raw) else ""
 
 

@@ -43,7 +43,9 @@ _NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 
 @dataclass
-class Command:
+class SimpleCommand:
+    """One program with its assignments, arguments and redirections."""
+
     assignments: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
     redirections: list[tuple[str, Word]] = field(
@@ -52,7 +54,7 @@ class Command:
     has_document: bool = False
 
 
-def parse(line: str) -> tuple[list[Command], list[str]]:
+def parse(line: str) -> tuple[list[SimpleCommand], list[str]]:
     """Gives every command that was found, and the reasons why there may be others."""
     if len(line) > MAX_BYTES:
         return [], [f"it is over {MAX_BYTES >> 10} KiB long"]
@@ -75,7 +77,7 @@ def parse(line: str) -> tuple[list[Command], list[str]]:
 class _Reader:
     def __init__(self, source: bytes) -> None:
         self.source = source
-        self.commands: list[Command] = []
+        self.commands: list[SimpleCommand] = []
         self.problems: list[str] = []
 
     def text(self, node: Node) -> bytes:
@@ -86,7 +88,7 @@ class _Reader:
             self.problems.append(_UNUSUAL)
 
     def statement(self, node: Node, redirects: Sequence[Node] = ()) -> None:
-        """`redirects` follow the statement. Of a list, bash gives them to the last command alone."""
+        """Reads a statement and the `redirects` after it. In a list, bash gives those to the last command."""
         children = node.children
         if node.type == "redirected_statement":
             self.on_one_line(children)
@@ -132,7 +134,7 @@ class _Reader:
         return node.children if node.type in _SIMPLE else [node]
 
     def command(self, pieces: Sequence[Node], redirects: Sequence[Node]) -> None:
-        command, nodes = Command(), [*pieces, *redirects]
+        command, nodes = SimpleCommand(), [*pieces, *redirects]
         self.commands.append(command)
         self.on_one_line(nodes)
         for node in nodes:
@@ -149,7 +151,7 @@ class _Reader:
         for before, after in pairwise(nodes):
             self.expect(_BLANKS, before.end_byte, after.start_byte)
 
-    def redirect(self, node: Node, command: Command) -> None:
+    def redirect(self, node: Node, command: SimpleCommand) -> None:
         children = node.children
         descriptor = ""
         if children[0].type == "file_descriptor":
@@ -176,7 +178,7 @@ class _Reader:
             return None
         command.redirections.append((descriptor + operator, target))
 
-    def document(self, children: list[Node], command: Command) -> None:
+    def document(self, children: list[Node], command: SimpleCommand) -> None:
         command.has_document = True
         head = [child for child in children if child.type not in ("heredoc_body", "heredoc_end")]
         self.on_one_line(head)

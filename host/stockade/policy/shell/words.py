@@ -22,6 +22,8 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Word:
+    """One word of a command, as it was written and as bash would read it."""
+
     raw: str
     text: str  # without its quotes; expansions are left as written
     fixed: int | None = None  # how much of the text comes before its first expansion, if it has one

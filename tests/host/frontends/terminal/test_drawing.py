@@ -7,8 +7,8 @@ from stockade.base.content import text_result, to_json
 from stockade.base.questions import Choice, Question
 from stockade.base.text import inert
 from stockade.frontends.terminal.allowance import ALLOWANCE
-from stockade.frontends.terminal.blocks import Call, Remark, Reply, Said, View
-from stockade.frontends.terminal.decision import Decision
+from stockade.frontends.terminal.blocks import CallBlock, Canvas, PromptBlock, Remark, ReplyBlock
+from stockade.frontends.terminal.decision import DecisionSheet
 from stockade.frontends.terminal.keys import chord
 from stockade.frontends.terminal.look import DARK, custom
 from stockade.frontends.terminal.markdown import Flow
@@ -37,16 +37,24 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 @settings(max_examples=120)
 @given(TEXTS, st.sampled_from([30, 80]), st.booleans())
 def test_no_text_reaches_the_screen_as_a_control_code_or_a_link(text, width, expanded):
-    view, arguments = View(width, DARK, expanded), to_json({"path": text})
+    view, arguments = Canvas(width, DARK, expanded), to_json({"path": text})
     diff = text_result(text)
     diff.details.CopyFrom(to_json({"diff": text}))
-    blocks = [Said(text), Reply(text, text), Remark(text, extension="x"), Call(text, arguments, output=text)]
-    blocks += [Call("edit", arguments, result=diff), Call("bash", arguments, result=text_result(text))]
+    blocks = [
+        PromptBlock(text),
+        ReplyBlock(text, text),
+        Remark(text, extension="x"),
+        CallBlock(text, arguments, output=text),
+    ]
+    blocks += [
+        CallBlock("edit", arguments, result=diff),
+        CallBlock("bash", arguments, result=text_result(text)),
+    ]
     rows = [row for block in blocks for row in block.lines(view)] + marked("x", [text], width, DARK)
     question = Question(
         kind="approval", title=text, subject=text, notes=(text,), choices=(Choice("a", text),)
     )
-    for sheet in (Decision(question), Dialog(question)):
+    for sheet in (DecisionSheet(question), Dialog(question)):
         drawn = sheet.draw(width, 20, DARK, 0)
         assert len(drawn.above + drawn.below) <= 20
         assert {row.cell_length for row in drawn.above + drawn.below} == {width}
@@ -99,8 +107,8 @@ def test_a_theme_cannot_hide_the_marks_on_an_extensions_drawing():
 
 
 def test_what_a_frame_has_no_time_for_is_drawn_plain_and_finished_later():
-    viewport, view, asked = Viewport(), View(80, DARK), []
-    viewport.blocks.append(Reply("Some **words**.\n\n" * 400))
+    viewport, view, asked = Viewport(), Canvas(80, DARK), []
+    viewport.blocks.append(ReplyBlock("Some **words**.\n\n" * 400))
     viewport.blocks.append(Remark("", extension="x", rendered=("x", ["\x1b[1mhurried\x1b[0m"])))
 
     def frame(seconds):

@@ -5,7 +5,7 @@ import random
 import anyio
 
 from stockade.base.questions import Choice, Question
-from stockade.frontends.terminal.decision import Decision
+from stockade.frontends.terminal.decision import DecisionSheet
 from stockade.frontends.terminal.look import DARK
 from support.model_server import Hang, call
 from support.terminal import key, terminal
@@ -15,7 +15,7 @@ DECISIONS = ("approval", "grant", "host", "trust", "unprotected")
 
 def decision(**fields):
     choices = (Choice("once", "Allow once"), Choice("no", "No"))
-    sheet = Decision(Question(kind="approval", title="Run?", choices=choices, **fields))
+    sheet = DecisionSheet(Question(kind="approval", title="Run?", choices=choices, **fields))
     sheet.shown_at = 100
     return sheet
 
