@@ -13,7 +13,7 @@ from stockade.base.events import Event
 from stockade.base.questions import Answer, Question
 from stockade.base.text import one_line
 from stockade.boundary.calls.link import Link
-from stockade.boundary.calls.tool_call import Ended, ToolCall
+from stockade.boundary.calls.tool_call import CallEnding, ToolCall
 from stockade.host import Workbench
 from stockade_protocol import pb
 
@@ -57,7 +57,7 @@ class Subject:
     def stored(self, key: str) -> str | None:
         return self.extension.storage.get("storage", key)
 
-    async def attempt(self, tool: str, agent: Agent | None = None, /, **arguments: Any) -> Ended:
+    async def attempt(self, tool: str, agent: Agent | None = None, /, **arguments: Any) -> CallEnding:
         agent = agent or self.workbench.agent
         call = pb.ToolCall(id=tool, name=tool, arguments=to_json(arguments).text)
         return await ToolCall(agent, call, agent.all_tools()).run()

@@ -36,7 +36,7 @@ _STOPPED = "[This call was interrupted after that output, so its work may be inc
 
 
 @dataclass(frozen=True)
-class Ended:
+class CallEnding:
     """How a tool call ended."""
 
     result: pb.ToolResult
@@ -68,7 +68,7 @@ class ToolCall:
         self._agent, self._env, self._tools, self._provider = agent, agent.env, tools, provider
         self.id, self.name, self._arguments, self._caller = call.id, call.name, call.arguments, caller
         self._input: dict[str, Any] = {}
-        self._stopped: Ended | None = None
+        self._stopped: CallEnding | None = None
         self._supplied: pb.ToolResult | None = None
         self._runs_elsewhere = False
         self._printed: list[str] = []  # the tool's progress so far, scrubbed
@@ -76,7 +76,7 @@ class ToolCall:
         self._history = history
         self._approved: Preview | None = None
 
-    async def run(self, seconds: float | None = None) -> Ended:
+    async def run(self, seconds: float | None = None) -> CallEnding:
         await self.admit()
         return await self.finish(seconds)
 
@@ -86,12 +86,12 @@ class ToolCall:
         try:
             await self._check_and_approve()
         except StockadeError as error:
-            self._stopped = Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
+            self._stopped = CallEnding(text_result(str(error), is_error=True), isinstance(error, Refused))
             self._env.secrets.scrub_message(self._stopped.result)
 
-    async def finish(self, seconds: float | None = None) -> Ended:
+    async def finish(self, seconds: float | None = None) -> CallEnding:
         ended = self._stopped or await self._run_result_hooks(
-            Ended(self._supplied) if self._supplied else await self._execute(seconds)
+            CallEnding(self._supplied) if self._supplied else await self._execute(seconds)
         )
         await self._publish_result(ended.result)
         return ended
@@ -101,7 +101,7 @@ class ToolCall:
         if not self._printed:
             return None
         text = f"{''.join(self._printed).rstrip()}\n\n{_STOPPED}"
-        result = (await self._run_result_hooks(Ended(text_result(text, is_error=True)))).result
+        result = (await self._run_result_hooks(CallEnding(text_result(text, is_error=True)))).result
         await self._publish_result(result)
         return result
 
@@ -230,19 +230,19 @@ class ToolCall:
             notes=[elsewhere] if self._runs_elsewhere else [],
         )
 
-    async def _execute(self, seconds: float | None) -> Ended:
+    async def _execute(self, seconds: float | None) -> CallEnding:
         try:
             # Only tools that can change something ask for approval by default.
             await self._agent.before_tool_runs(self.id, self._tools[self.name].approval != "always")
             with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
-                return Ended(await self._tools[self.name].run(self._call_for_tool(progress)))
+                return CallEnding(await self._tools[self.name].run(self._call_for_tool(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
         except StockadeError as error:
-            return Ended(text_result(str(error), is_error=True), isinstance(error, Refused))
+            return CallEnding(text_result(str(error), is_error=True), isinstance(error, Refused))
         except Exception as error:
             # One tool's defect must not cost the run its other calls.
             logging.getLogger("stockade").debug("%s failed", self.name, exc_info=True)
-            return Ended(text_result(f"{self.name} failed unexpectedly: {error!r}", is_error=True))
+            return CallEnding(text_result(f"{self.name} failed unexpectedly: {error!r}", is_error=True))
 
     @contextmanager
     def _refusal_audited(self) -> Iterator[None]:
@@ -285,7 +285,7 @@ class ToolCall:
             self._printed.append(text)
             self._printed_size += len(text)
 
-    async def _run_result_hooks(self, ended: Ended) -> Ended:
+    async def _run_result_hooks(self, ended: CallEnding) -> CallEnding:
         result = ended.result
         self._env.secrets.scrub_message(result)
         if not self._env.hooks.listens(pb.ToolResultEvent, self.name):
@@ -302,7 +302,7 @@ class ToolCall:
         try:
             self._raise_if_blocked(outcome, "The tool ran, but its result was withheld")
         except Refused as error:
-            return Ended(text_result(self._env.secrets.scrub(str(error)), is_error=True), refused=True)
+            return CallEnding(text_result(self._env.secrets.scrub(str(error)), is_error=True), refused=True)
         if not outcome.changes:
             return ended
         self._audit(True, "result rewritten", rewritten_by=outcome.changed_by)
@@ -311,7 +311,7 @@ class ToolCall:
         changed = pb.ToolResult(
             content=event.content, details=details, is_error=event.is_error, terminate=result.terminate
         )
-        return Ended(changed, ended.refused)
+        return CallEnding(changed, ended.refused)
 
     async def _truncate(self, result: pb.ToolResult) -> None:
         text = text_of(result.content)

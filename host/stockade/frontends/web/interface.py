@@ -69,7 +69,7 @@ async def serve(options: Options, port: int) -> int:
     with server.listen(port) as listener:
         assets = await Assets.open(paths, Scope.of_user(paths).settings, _say)
         interface = Interface(Secrets(paths))
-        gate = server.Gate(await assets.page(), listener.getsockname()[1], interface.talk)
+        gate = server.PageServer(await assets.page(), listener.getsockname()[1], interface.talk)
         # The page comes first, because starting the extensions may raise questions.
         async with server.serving(gate, listener):
             print(gate.address, flush=True)

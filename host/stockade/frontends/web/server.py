@@ -56,7 +56,7 @@ def headers_for(path: str, origin: str) -> dict[str, str]:
     }
 
 
-class Gate:
+class PageServer:
     """The ASGI application."""
 
     def __init__(self, folder: Path, port: int, talk: Callable[[WebSocket], Awaitable[None]]) -> None:
@@ -111,7 +111,7 @@ def listen(port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(gate: Gate, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(gate: PageServer, listener: socket.socket) -> AsyncIterator[None]:
     server = _Server(
         uvicorn.Config(
             gate,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.base.settings import NetworkSettings
-from stockade.boundary.network.gate import Gate, reaches
+from stockade.boundary.network.gate import NetworkGate, reaches
 from stockade.boundary.network.upstream import upstream_for
 from stockade.policy.capabilities import Grants
 from stockade.policy.destination import Destination, Target, is_public
@@ -30,7 +30,7 @@ async def admit(authority, grants, answers=(), asked=None):
             asked.append(host)
         return answers
 
-    gate = Gate(
+    gate = NetworkGate(
         actor="weather",
         allows=lambda to: reaches(Grants(grants), to),
         refused=refused,
