@@ -1,4 +1,4 @@
-"""A scripted model on loopback, which speaks the OpenAI chat and the Anthropic messages formats.
+"""A scripted model on loopback, which speaks each format in `WIRES`.
 
     def after_reading(request):
         assert "hello" in request.result.text
@@ -22,7 +22,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.model_wires import WIRES, Call, Invalid, Received, Reply, Turn
+from support.model_wires import WIRES, Call, Invalid, Received, Reply, Turn, wire_for
+from support.model_wires.ollama import SHOWN
 
 __all__ = ["WIRES", "Call", "Cut", "Hang", "ModelServer", "Received", "Reply", "Status", "Turn", "call"]
 
@@ -42,6 +43,8 @@ class Status:
     message: str = "scripted failure"
     retry_after: float | str | None = None
     headers: dict = field(default_factory=dict)
+    # Sent in place of the wire's usual error.
+    body: object = None
 
 
 @dataclass
@@ -74,7 +77,10 @@ class ModelServer:
     def __init__(self, *steps, wire="openai", name=None, key=KEY, default=None, tls=None):
         """`default` is the step for every request after the script. `tls` is a server's SSLContext."""
         self.wire, self.key, self.default = wire, key, default
-        self.model = f"{wire}/{name or WIRES[wire].default_model}"
+        self.model = WIRES[wire].prefix + (name or WIRES[wire].default_model)
+        # What the server tells of its models, by path. `asked` lists the requests that were no model calls.
+        self.facts, self.asked = {"/api/show": SHOWN}, []
+        self.connections = 0
         self.requests: list[Received] = []
         self._steps = deque(steps)
         self._failures = []
@@ -88,10 +94,8 @@ class ModelServer:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
         self.port = self._http.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        self.env = {
-            f"{wire.upper()}_API_BASE": self.url + WIRES[wire].base_path,
-            f"{wire.upper()}_API_KEY": key,
-        }
+        self.base_variable, self.key_variable = (f"{WIRES[wire].stem}_API_{what}" for what in ("BASE", "KEY"))
+        self.env = {self.base_variable: self.url + WIRES[wire].base_path, self.key_variable: key}
 
     def script(self, *steps):
         """Adds steps."""
@@ -108,6 +112,11 @@ class ModelServer:
         """Raises the first failure that the server has seen."""
         if self._failures:
             raise self._failures[0]
+
+    def refusals(self):
+        """The failures so far, for a test that expects them. They no longer fail it."""
+        failures, self._failures = self._failures, []
+        return failures
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
@@ -145,8 +154,8 @@ class ModelServer:
         elif not isinstance(step, Reply):
             step = Reply(calls=[step] if isinstance(step, Call) else step)
         with self._lock:
-            first, self._calls = self._calls, self._calls + len(step.calls)
-            return step.numbered(first, self._signed)
+            first, self._calls = self._calls, self._calls + len(step.all_calls)
+            return step.numbered(first)
 
 
 class _Server(ThreadingHTTPServer):
@@ -162,8 +171,18 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
+        self.server.owner.connections += 1
         with suppress(OSError):  # Clients are cancelled and killed on purpose.
             super().handle()
+
+    def do_GET(self):
+        owner = self.server.owner
+        owner.asked.append((self.command, self.path, {k.lower(): v for k, v in self.headers.items()}))
+        if self.command == "HEAD":
+            return self._start(405, {"content-length": 0})
+        self._json(200 if self.path in owner.facts else 404, owner.facts.get(self.path, {}), {})
+
+    do_HEAD = do_GET
 
     def do_POST(self):
         owner = self.server.owner
@@ -172,27 +191,32 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data) < length:
             raise ConnectionResetError
         body = json.loads(data)
-        wire = WIRES["anthropic" if self.path.split("?")[0].endswith("/messages") else "openai"]
+        if self.path.endswith("/api/show"):
+            return self.do_GET()
+        wire = wire_for(self.path, owner.wire)
+        streams = wire.streams(self.path, body)
         step = owner._answer(wire, self.path, {k.lower(): v for k, v in self.headers.items()}, body)
         if isinstance(step, Status):
             retry = {} if step.retry_after is None else {"retry-after": str(step.retry_after)}
-            return self._json(step.code, wire.error(step.code, step.message), retry | step.headers)
+            return self._json(
+                step.code, step.body or wire.error(step.code, step.message), retry | step.headers
+            )
 
         reply = owner._reply(step.reply if isinstance(step, Cut | Hang) else step)
-        if isinstance(step, Hang) and not (step.midway and body.get("stream")):
+        if isinstance(step, Hang) and not (step.midway and streams):
             self._hold(step)
-        if not body.get("stream"):
-            return self._json(200, wire.whole(reply, body), {}, cut=isinstance(step, Cut))
+        if not streams:
+            return self._json(200, wire.whole(reply, body, owner._signed), {}, cut=isinstance(step, Cut))
 
-        content, ending = wire.stream(reply, body)
-        self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        content, ending = wire.stream(reply, body, owner._signed)
+        self._start(200, {"content-type": wire.stream_type, "transfer-encoding": "chunked"})
         self._events(content)
         if isinstance(step, Hang) and step.midway:
             self._hold(step)
         if isinstance(step, Cut):
             if step.how == "drop":
                 raise ConnectionAbortedError
-            ending = [wire.event(wire.error(529, "Overloaded"))] if step.how == "error" else []
+            ending = [wire.stream_error("Overloaded")] if step.how == "error" else []
         self._events([*ending, ""])
 
     def _start(self, status, headers):

@@ -140,8 +140,8 @@ class Models:
             raise UsageError(
                 f"{route.model} needs its server's address. Set {base_variables(route.provider)[0]}."
             )
-        kind: type[Client] = (await loading.finish(route.client)).CLIENT
-        return kind(route, self._connections, key, token)
+        client: Client = (await loading.finish(route.client)).CLIENT(route, self._connections, key, token)
+        return client
 
     def _names_on_offer(self) -> list[Route]:
         found = {}

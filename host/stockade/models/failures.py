@@ -87,19 +87,19 @@ def explain(error: Exception, exchange: Exchange, model: str, variable: str) -> 
     if isinstance(error, CutShort) or _CUT.search(str(error)):
         return _cut_short(where)
     response = traffic.responses[-1] if traffic.responses else None
-    if response is not None and response.is_error:
+    if response is None:
+        return ModelError(f"{where} could not be called: {clean(str(error))}.")
+    if response.is_error:
         status, body = response.status_code, traffic.error_body
         said = f"{where} answered {status}: {clean(_message_in(body))}."
     elif status := getattr(error, "status_code", 0):
         body = str(error)
-        said = f"{where} {'failed' if response else 'could not be called'}: {clean(_message_in(body))}."
-    elif response is not None:
+        said = f"{where} failed: {clean(_message_in(body))}."
+    else:
         return ModelError(
             f"{where} sent an answer that is not in the provider's format: {clean(str(error))}. "
             "Check the provider's API_BASE variable."
         )
-    else:
-        return ModelError(f"{where} could not be called: {clean(str(error))}.")
 
     evidence = f"{type(error).__name__} {body[:4000]}"
     if status == 401 or "API_KEY_INVALID" in evidence:
@@ -114,9 +114,7 @@ def explain(error: Exception, exchange: Exchange, model: str, variable: str) -> 
             return PartRefused(said, part)
     if status in (408, 409, 429) or status >= 500:
         delay = _GEMINI_DELAY.search(body)
-        return Transient(
-            said, float(delay[1]) if delay else retry_after(response.headers if response else {})
-        )
+        return Transient(said, float(delay[1]) if delay else retry_after(response.headers))
     if status == 403:
         return ModelError(f"{said} Check that {variable} may use this model.")
     if status == 404:

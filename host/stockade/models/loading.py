@@ -12,7 +12,7 @@ from types import ModuleType
 
 from stockade.models.interface import ModelError
 
-# Each of these modules has a class named `CLIENT`.
+# Each of these modules has `CLIENT`, which makes a `Client`.
 CLIENTS = {
     "anthropic": "stockade.models.clients.anthropic",
     "chat": "stockade.models.clients.openai_chat",
@@ -28,9 +28,8 @@ _LITELLM_ENVIRONMENT = {
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "true",
-    # litellm's native client and OpenAI's SDK would each go round the HTTP client that a call is given.
+    # litellm's native client would go round the HTTP client that a call is given.
     "LITELLM_RUST": "0",
-    "EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER": "true",
 }
 
 

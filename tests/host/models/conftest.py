@@ -1,11 +1,11 @@
 import pytest
 
 from stockade.models import retry
-from support.model_server import WIRES
 
 
-@pytest.fixture(params=list(WIRES))
+@pytest.fixture(params=["openai", "responses", "anthropic", "gemini", "ollama", "litellm"])
 def wire(request):
+    """Runs a test once for each client."""
     return request.param
 
 

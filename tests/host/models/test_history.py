@@ -1,7 +1,11 @@
+import copy
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stockade.base.content import text_block, to_json
+from stockade.models.history import Dialect, Transcript
 from stockade_protocol import pb
 from support.model_calls import READ, ask, assistant, results, user
 from support.model_server import ModelServer
@@ -87,3 +91,44 @@ async def test_provider_data_cannot_add_fields_of_its_own_to_a_request():
     reply = assistant(thought, tool_call("a", provider_data=data), model="openai/gpt-4.1")
     said = (await sent(user("Go"), reply))[1]
     assert (said["role"], said["tool_calls"][0]["function"]["name"]) == ("assistant", "read")
+
+
+@pytest.mark.parametrize("bound_to", [b"", b"system"])
+async def test_a_transcript_that_is_kept_up_to_date_equals_one_that_is_made_afresh(bound_to):
+    scripts = []
+
+    @settings(max_examples=150)
+    @given(st.lists(st.tuples(st.integers(0, 12), st.lists(messages, max_size=4)), min_size=2, max_size=5))
+    def collect(script):
+        scripts.append(script)
+
+    def convert(round_):
+        return [{"round": repr(round_)}]
+
+    collect()
+    dialect = Dialect("other/model", "chat", images=False, bound_to=bound_to)
+    for script in scripts:
+        kept, history = Transcript(), []
+        for keep, added in script:
+            history, fresh = history[:keep] + added, Transcript()
+            await kept.update(history, dialect, convert)
+            await fresh.update(history, dialect, convert)
+            assert (kept.items, kept.digest, kept.call_ids) == (fresh.items, fresh.digest, fresh.call_ids)
+
+
+async def test_a_turn_converts_only_what_is_new_even_if_a_hook_copied_the_history():
+    converted = []
+
+    def convert(round_):
+        converted.append(round_)
+        return [{}]
+
+    def turn(number):
+        return [reply := assistant(tool_call(f"call_{number}")), *results(reply)]
+
+    transcript, dialect = Transcript(), Dialect("m", "chat")
+    history = [user("Go"), *(message for number in range(50) for message in turn(number))]
+    await transcript.update(history, dialect, convert)
+    converted.clear()
+    await transcript.update([*copy.deepcopy(history), *turn(50)], dialect, convert)
+    assert [round_.calls[0].id for round_ in converted] == ["call_50"]

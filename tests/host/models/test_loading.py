@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+from stockade.models import loading
 from support.model_server import Cut, ModelServer, Reply, Status
 
 PRELUDE = """
@@ -101,3 +102,20 @@ while "litellm" not in sys.modules:
 """)
     assert process.communicate() == ("False\n", "")
     assert process.returncode == 0
+
+
+def test_a_direct_client_imports_nothing_heavy():
+    with ModelServer("Hi") as openai, ModelServer("Hi", wire="anthropic") as anthropic:
+        code = f"""
+assert "httpx" not in sys.modules
+anyio.run(ask, {openai.model!r}, {anthropic.model!r})
+print([name for name in ("litellm", "openai", "PIL", "httpx._main") if name in sys.modules])
+"""
+        process = start(code, env=os.environ | openai.env | anthropic.env)
+        assert process.communicate() == ("Hi\nHi\n[]\n", "")
+
+
+def test_litellms_own_http_clients_are_left_as_they_were():
+    client = loading.start("litellm").result()
+    assert client.litellm.aclient_session is None
+    assert client.AsyncHTTPHandler.create_client.__module__.startswith("litellm.")

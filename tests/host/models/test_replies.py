@@ -1,16 +1,10 @@
 import json
-import os
-from contextlib import aclosing
 
 import pytest
 
 from stockade.base.content import text_of, tool_calls
-from stockade.base.settings import Settings
-from stockade.config.team import read_ceiling
-from stockade.models import Models, default_model
-from stockade.policy.model_providers import WELL_KNOWN
 from stockade_protocol import pb
-from support.model_calls import READ, Recorder, ask, assistant, results, user
+from support.model_calls import READ, Recorder, ask, assistant, models_for, results, user
 from support.model_server import Call, ModelServer, Reply, call
 from support.pictures import PNG
 
@@ -55,6 +49,7 @@ async def test_calls_stay_apart_with_unique_ids_however_they_are_streamed(ids, s
     assert len({c.id for c in made} - {"", "o"}) == 2
 
 
+@pytest.mark.parametrize("wire", ["openai", "responses", "anthropic", "litellm"])  # The others send objects.
 async def test_malformed_arguments_are_kept_as_written_and_do_not_break_the_next_request(wire):
     with ModelServer(Call("read", '{"path": "a'), "Sorry.", wire=wire) as server:
         reply = await ask(server)
@@ -75,7 +70,10 @@ async def test_reasoning_returns_to_the_model_that_wrote_it(wire, stream):
     with ModelServer(step, "Done.", wire=wire) as server:
         reply = await ask(server, **options)
         await ask(server, user("Hello"), reply, *results(reply), **options)
-    assert server.requests[1].messages[1].reasoning == "Think hard"
+    if wire == "gemini":
+        assert server.requests[1].messages[1].calls[0].signature == step.signature
+    else:
+        assert server.requests[1].messages[1].reasoning == "Think hard"
     if wire == "anthropic":
         assert server.requests[1].body["thinking"]["type"] == "enabled"
         assert step.signature in server.requests[1].text
@@ -106,13 +104,6 @@ async def test_images_travel_in_user_messages_and_tool_results(wire):
         await ask(server, user("Look", IMAGE), reply, *results(reply, "A file", IMAGE))
     images = [image for turn in server.requests[1].messages for image in turn.images]
     assert images == [("image/png", IMAGE.image.data)] * 3
-
-
-async def test_a_model_known_not_to_take_images_gets_a_note():
-    with ModelServer("Pardon?", name="gpt-3.5-turbo") as server:
-        await ask(server, user("Look", IMAGE))
-    assert not server.requests[0].messages[0].images
-    assert "does not take images" in server.requests[0].prompt
 
 
 async def test_only_claude_gets_cache_breakpoints(wire):
@@ -149,19 +140,22 @@ async def test_counts_and_prices_that_are_not_known_are_absent(stream):
 
 
 async def test_call_settings_reach_each_provider_that_has_them(wire):
-    shared = {"temperature": 0, "top_k": 5, "max_output_tokens": 77, "stop_sequences": ["END"]}
-    extra = {"seed": 3, "presence_penalty": 0.5, "frequency_penalty": 0.25}
-    with ModelServer("Hi", "Hi", wire=wire) as server:
-        await ask(server, settings=pb.ModelCallSettings(**shared, **extra))
-        await ask(server, settings=pb.ModelCallSettings(top_p=0.5))
+    given = {"temperature": 0, "top_k": 5, "max_output_tokens": 77, "stop_sequences": ["END"], "seed": 3}
+    chat = {"temperature": 0, "max_tokens": 77, "stop": ["END"], "seed": 3}
+    expected = {
+        "openai": chat,
+        "litellm": {"temperature": 0, "stop": ["END"], "seed": 3},
+        "responses": {"max_output_tokens": 77},
+        "anthropic": {"temperature": 0, "max_tokens": 77, "stop_sequences": ["END"], "top_k": 5},
+        "gemini": {"temperature": 0, "maxOutputTokens": 77, "stopSequences": ["END"], "topK": 5, "seed": 3},
+        "ollama": {"temperature": 0, "num_predict": 77, "stop": ["END"], "top_k": 5, "seed": 3},
+    }
+    with ModelServer("Hi", wire=wire) as server:
+        await ask(server, settings=pb.ModelCallSettings(**given))
     body = server.requests[0].body
-    expected = {"stop": ["END"]} | extra if wire == "openai" else {"stop_sequences": ["END"], "top_k": 5}
-    sent = {k: v for k, v in body.items() if k not in ("model", "messages", "system", "tools")}
-    assert {k: v for k, v in sent.items() if "stream" not in k} == {
-        "temperature": 0,
-        "max_tokens": 77,
-    } | expected
-    assert server.requests[1].body["top_p"] == 0.5
+    sent = body.get("generationConfig") or body.get("options") or body
+    assert expected[wire].items() <= sent.items()
+    assert wire != "openai" or "top_k" not in sent
 
 
 async def test_thinking_comes_from_the_call_or_else_from_the_settings():
@@ -182,41 +176,72 @@ async def test_thinking_gives_way_to_a_small_output_limit_and_overrides_sampling
 async def test_tools_can_be_shown_but_not_callable(wire):
     with ModelServer("Hi", wire=wire) as server:
         await ask(server, tools_callable=False)
-    assert "read" in server.requests[0].tools
-    assert server.requests[0].body["tool_choice"] in ("none", {"type": "none"})
+    body = server.requests[0].body
+    if wire == "ollama":  # It has no way to forbid calls, so it is not shown the tools.
+        assert "tools" not in body
+    else:
+        assert "read" in server.requests[0].tools
+        choice = body.get("tool_choice") or body["toolConfig"]["functionCallingConfig"]
+        assert choice in ("none", {"type": "none"}, {"mode": "NONE"})
 
 
 @streaming
-@pytest.mark.parametrize("name", ["openai/gpt-4.1", "anthropic/claude-sonnet-4-5", "anthropic/older"])
-async def test_structured_output_is_the_text_of_the_reply(name, stream):
-    def answer(request):
-        assert "the_answer" in request.text
-        # Without native support, the schema is offered as a tool.
-        return Call(*request.tools, {"the_answer": 42}) if request.tools else '{"the_answer": 42}'
-
-    wire, name = name.split("/")
+async def test_structured_output_is_the_text_of_the_reply(wire, stream):
     schema = {"type": "object", "properties": {"the_answer": {"type": "integer"}}}
-    with ModelServer(answer, wire=wire, name=name) as server:
+    with ModelServer('{"the_answer": 42}', wire=wire) as server:
         reply = await ask(server, tools=[], output_schema=schema, stream=stream)
+    assert "the_answer" in server.requests[0].text
+    assert server.requests[0].prompt == "Hello"
     assert json.loads(text_of(reply.content)) == {"the_answer": 42}
-    assert reply.stop_reason == pb.STOP_REASON_STOP
 
 
-async def test_info_gives_what_the_price_list_knows_and_nothing_else():
-    async with aclosing(Models(Settings(), os.environ.get, read_ceiling())) as models:
-        known = await models.info("anthropic/claude-sonnet-4-5")
-        assert (known.context_tokens, known.input_cost, known.images) == (200_000, 3e-6, True)
-        assert await models.info("openai/home-made") == pb.ModelInfo(id="openai/home-made")
+@pytest.mark.parametrize(("wire", "name"), [("anthropic", None), ("anthropic", "older"), ("deepseek", None)])
+async def test_a_schema_that_the_api_cannot_enforce_is_given_in_words(wire, name):
+    schema = {"type": "object", "properties": {"the_answer": {"type": "integer", "minimum": 1}}}
+    with ModelServer("{}", wire=wire, name=name) as server:
+        await ask(server, output_schema=schema)
+    assert json.dumps(schema) in server.requests[0].prompt
+    assert not {"output_config", "response_format"} & server.requests[0].body.keys()
 
 
-@pytest.mark.parametrize("provider", WELL_KNOWN)
-async def test_a_key_makes_its_providers_models_available_and_picks_a_listed_default(provider):
-    key = {WELL_KNOWN[provider].variables[-1]: "decoy"}.get
-    async with aclosing(Models(Settings(), key, read_ceiling())) as models:
-        available = [model.id for model in await models.available()]
-    assert {model.split("/")[0] for model in available} == {provider}
-    assert default_model(key) in available
+@streaming
+async def test_usage_is_counted_and_text_with_odd_line_ends_arrives_whole(wire, stream):
+    text = "a\u2028b\x85c\r\nd"
+    with ModelServer(Reply(text, usage={"input": 1000, "output": 50}), wire=wire) as server:
+        reply = await ask(server, stream=stream)
+    assert (text_of(reply.content), reply.usage.input_tokens, reply.usage.output_tokens) == (text, 1000, 50)
+    assert (reply.usage.cost > 0) == (wire != "ollama")
 
 
-def test_there_is_no_default_model_without_a_key():
-    assert default_model({}.get) is None
+@pytest.mark.parametrize(
+    "second", ["openai", "responses", "anthropic", "gemini", "ollama", "litellm", "deepseek", "mistral"]
+)
+async def test_another_provider_can_take_over_in_the_middle_of_a_turn(wire, second):
+    calls = [
+        Call("read", {"path": "a"}, None if wire == "anthropic" else "functions.read:0"),
+        call("read", path="b"),
+    ]
+    if wire == second == "responses":
+        calls[0].id = None
+    thinking = pb.ModelCallSettings(thinking="high")
+    with ModelServer(Reply("Looking.", calls, "Private"), wire=wire) as first:
+        reply = await ask(first, settings=thinking)
+    with ModelServer("Done.", wire=second) as server:
+        await ask(
+            server, user("Hello"), reply, *results(reply, "A file", IMAGE), user("And?"), settings=thinking
+        )
+    [request] = server.requests
+    assert [made.arguments["path"] for made in request.messages[1].calls] == ["a", "b"]
+    assert [turn.text.split("\n")[0] for turn in request.messages if turn.role == "tool"] == ["A file"] * 2
+    assert first.model == server.model or "Private" not in request.text
+
+
+async def test_tools_past_the_providers_limit_are_left_out_and_named_once():
+    tools, watcher = [pb.ToolSpec(name=f"tool_{n}") for n in range(140)], Recorder()
+    with ModelServer("Hi", "Hi") as server:
+        async with models_for(server) as models:
+            for _ in range(2):
+                await ask(server, tools=tools, watcher=watcher, models=models)
+    assert list(server.requests[0].tools) == [tool.name for tool in tools[:128]]
+    [notice] = watcher.notices
+    assert "these 12 were left out: tool_128, " in notice

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from stockade.base.content import text_of
 from stockade.base.errors import UsageError
 from stockade.models import ModelError, Watcher, exposure
-from support.model_calls import ask, user
+from support.model_calls import ask, models_for, user
 from support.model_server import ModelServer, Status
 
 
@@ -38,14 +38,20 @@ class Editor(Watcher):
 
 
 async def test_a_watcher_edits_the_real_request_once_and_retries_reuse_it(wire):
-    editor = Editor({"X-Trace": "7", "user-agent": None}, {"temperature": 0.5})
+    changes = {
+        "gemini": ("generationConfig", {"seed": 1}),
+        "ollama": ("think", False),
+        "responses": ("instructions", "Be kind."),
+    }
+    field, value = changes.get(wire, ("temperature", 0.5))
+    editor = Editor({"X-Trace": "7", "user-agent": None}, {field: value})
     with ModelServer(Status(503), "Hi", wire=wire) as server:
         await ask(server, watcher=editor)
     headers, payload = editor.seen
     assert "user-agent" in headers
     for request in server.requests:
         assert (request.headers["x-trace"], request.headers.get("user-agent")) == ("7", None)
-        assert request.body == payload | {"temperature": 0.5}
+        assert request.body == payload | {field: value}
     assert [(status, h["x-request-id"]) for status, h in editor.statuses] == [
         (503, "scripted"),
         (200, "scripted"),
@@ -156,7 +162,7 @@ async def test_a_redirect_is_not_followed(wire):
 async def test_calls_go_through_the_users_proxy(wire, source):
     with ModelServer("Hi", wire=wire) as proxy:
         address = proxy.url.replace("//", "//me:decoy@")
-        env = {f"{wire.upper()}_API_BASE": "http://model.invalid", "no_proxy": "other.invalid"}
+        env = {proxy.base_variable: "http://model.invalid", "no_proxy": "other.invalid"}
         if source == "variable":
             await ask(proxy, env=env | {"http_proxy": address})
         else:
@@ -210,3 +216,60 @@ async def test_each_well_known_provider_honours_its_api_base(provider):
         config = {"network": {"proxy": trap.url}, "limits": {"model_retries": 0}}
         reply = await ask(server, model=f"{provider}/some-model", env=env, config=config)
     assert text_of(reply.content) == "Hi"
+
+
+async def test_a_connection_that_is_opened_early_carries_no_key_and_serves_the_first_call(certificate):
+    file, context = certificate
+    with ModelServer("Hi", "Hi", tls=context) as server:
+        async with models_for(server, {"network": {"ca_bundle": file}}) as models:
+            await models.connect("nonsense")
+            await models.connect(server.model)
+            assert server.connections == 1
+            await ask(server, models=models)
+            await ask(server, models=models)
+    assert server.connections == 1
+    assert server.key not in str(server.asked)
+
+
+@pytest.mark.parametrize(
+    ("wire", "base", "path"),
+    [
+        ("openai", "/gateway/v1/?team=a", "/gateway/v1/chat/completions?team=a"),
+        ("anthropic", "/v1/messages", "/v1/messages"),
+        ("anthropic", "/anthropic/v1/", "/anthropic/v1/messages"),
+    ],
+)
+async def test_a_base_may_have_a_path_or_a_query(wire, base, path):
+    with ModelServer("Hi", wire=wire) as server:
+        await ask(server, env={server.base_variable: server.url + base})
+    assert server.requests[0].path == path
+
+
+async def test_anthropic_takes_a_bearer_token_in_place_of_a_key():
+    with ModelServer("Hi", wire="anthropic") as server:
+        await ask(server, env={"ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": server.key})
+    assert server.requests[0].headers["authorization"] == f"Bearer {server.key}"
+
+
+@pytest.mark.parametrize(
+    ("model", "variable"),
+    [
+        ("azure/gpt-4.1", "AZURE_API_BASE"),
+        ("azure/responses/gpt-5.5", "AZURE_API_BASE"),
+        ("azure/gpt-6-sol", "AZURE_API_BASE"),
+        ("bedrock/us.anthropic.claude-opus-5-5", "AWS_BEDROCK_RUNTIME_ENDPOINT"),
+        ("together_ai/some-model", "TOGETHER_AI_API_BASE"),
+        ("fireworks_ai/some-model", "FIREWORKS_API_BASE"),
+    ],
+)
+async def test_each_of_litellms_ways_to_the_network_passes_the_watcher(model, variable):
+    editor = Editor()
+    keys = dict.fromkeys(
+        ["AWS_BEARER_TOKEN_BEDROCK", f"{model.split('/')[0].upper()}_API_KEY"], "decoy-key-1"
+    )
+    with ModelServer() as server, ModelServer() as trap:
+        # Loopback bypasses the proxy, so only a request for the provider's own address would meet it.
+        env = keys | {variable: server.url, "AWS_REGION_NAME": "us-east-1", "https_proxy": trap.url}
+        with pytest.raises(ModelError, match="401"):
+            await ask(server, model=model, env=env, watcher=editor)
+    assert [status for status, _ in editor.statuses] == [401]

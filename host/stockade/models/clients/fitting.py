@@ -113,7 +113,11 @@ def _fit_thinking(call: Fitted, route: Route, wanted: str) -> None:
 
 def _refused_settings(call: Fitted, route: Route) -> Sequence[str]:
     thinks = call.thinking not in ("", "none")
-    if route.provider == "openai" and _OPENAI_REASONER.match(route.name) and call.thinking != "none":
+    if (
+        route.provider in ("openai", "azure")
+        and _OPENAI_REASONER.match(route.name)
+        and call.thinking != "none"
+    ):
         return (*_SAMPLING, *_PENALTIES, "stop_sequences")
     if route.provider == "xai" and route.listing.reasoning is not False:
         return (*_PENALTIES, "stop_sequences")

@@ -6,25 +6,29 @@ the team's endpoints and the hooks on a request apply, and a program's other use
 
 import json
 import logging
+import re
 import warnings
-from collections.abc import Awaitable, Callable
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
 import litellm
+import openai
 from litellm.llms.azure.common_utils import BaseAzureLLM
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+from litellm.main import responses_api_bridge_check
 
+from stockade.base.errors import UsageError
 from stockade.models.clients.anthropic import thinking_block
-from stockade.models.clients.client import Endings
+from stockade.models.clients.client import Client, Endings
 from stockade.models.clients.fitting import Fitted
-from stockade.models.clients.openai_chat import ChatClient
+from stockade.models.clients.openai_chat import ChatClient, chat_usage
+from stockade.models.clients.openai_responses import ResponsesClient
+from stockade.models.connections import Connections
 from stockade.models.draft import Draft
-from stockade.models.history import Json, Transcript, Transcripts
-from stockade.models.interface import Request, Watcher
+from stockade.models.history import Json, Transcript
 from stockade.models.rounds import Round
-from stockade.models.routes import key_variables
+from stockade.models.routes import Route, base_variables, key_variables
 from stockade.models.transport import Exchange
 from stockade.policy.model_providers import missing_key
 from stockade_protocol import pb
@@ -38,8 +42,7 @@ litellm.suppress_debug_info = True
 # Otherwise it downloads tokenizers, and passes off its own estimates as the provider's counts.
 litellm.disable_token_counter = True
 
-# Lists that belong to a whole message, from the Responses API on Azure and from Gemini on Vertex.
-_MESSAGE_FIELDS = ("reasoning_items", "thought_signatures")
+_WANTS_SDK = re.compile("AsyncHTTPHandler|not an instance of (Async)?(Azure)?OpenAI")
 # Bedrock refuses a conversation that has tool calls, if the request has no tools.
 _PLACEHOLDER_TOOL = {
     "name": "unavailable",
@@ -65,15 +68,6 @@ class LitellmClient(ChatClient):
     def takes_schema(self, schema: Json) -> bool:
         return bool(self.route.listing.schemas)
 
-    def prepare(
-        self, request: Request, transcripts: Transcripts, reply: pb.Message, watcher: Watcher
-    ) -> Callable[[], Awaitable[None]]:
-        variables = key_variables(self.route.provider)
-        # Local servers and cloud platforms do without a key.
-        if not self.key and set(variables) & set(litellm.validate_environment(request.model)["missing_keys"]):
-            raise missing_key(request.model, variables[0])
-        return super().prepare(request, transcripts, reply, watcher)
-
     def with_breakpoint(self, message: Json) -> Json:
         if message["role"] == "tool":
             return message | {"cache_control": {"type": "ephemeral"}}
@@ -84,8 +78,6 @@ class LitellmClient(ChatClient):
             return {"thinking_blocks": blocks}
         fields = super().reasoning_fields(round_)
         for thought in round_.thoughts:
-            if items := thought.data.get("reasoning_items"):
-                fields["reasoning_items"] = items
             if signatures := thought.data.get("thought_signatures"):
                 fields["provider_specific_fields"] = {"thought_signatures": signatures}
         return fields
@@ -101,14 +93,11 @@ class LitellmClient(ChatClient):
             if signature := thought.get("signature"):
                 draft.latest("reasoning").data["signature"] = signature
         super().read_delta(delta, draft)
-        extras = delta.get("provider_specific_fields") or {}
-        for name in _MESSAGE_FIELDS:
-            if items := delta.get(name) or extras.get(name):
-                draft.data.setdefault(name, []).extend(items)
+        if signatures := delta.get("provider_specific_fields", {}).get("thought_signatures"):  # Gemini's.
+            draft.data.setdefault("thought_signatures", []).extend(signatures)
 
     async def receive(self, call: Fitted, transcript: Transcript, exchange: Exchange, draft: Draft) -> None:
-        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-        http = httpx.AsyncClient(transport=exchange, cookies=no_cookies, trust_env=False)
+        http = _http_client(exchange)
 
         async def ask(client: object) -> Any:
             arguments = self._arguments(
@@ -118,12 +107,12 @@ class LitellmClient(ChatClient):
 
         try:
             answer = await ask(AsyncHTTPHandler(client=http))
-        except Exception:
-            # litellm reaches some of Azure's models through OpenAI's SDK. It says so only by refusing the
-            # other kind of client, before it has sent anything.
-            if self.route.provider != "azure" or exchange.traffic.address or exchange.traffic.error:
+        except Exception as error:
+            # litellm reaches some models through OpenAI's SDK. It tells which only by refusing the other
+            # kind of client, before it has sent anything.
+            if exchange.traffic.address or not _WANTS_SDK.search(str(error)):
                 raise
-            answer = await ask(self._azure_sdk().with_options(http_client=http, max_retries=0))
+            answer = await ask(self._sdk_client(http))
         if not call.stream:
             return self._read(answer, draft)
         try:
@@ -135,7 +124,7 @@ class LitellmClient(ChatClient):
             draft.ending = str(sent).lower() if draft.ending in ("", "stop", "tool_calls") else draft.ending
 
     def _read(self, answer: Any, draft: Draft) -> None:
-        event = answer.model_dump(exclude_none=True)
+        event = answer.model_dump(exclude_none=True, warnings=False)
         self.read_event(event, draft)
         for choice in event.get("choices", ())[:1]:
             # litellm calls every ending that it does not know a stop.
@@ -150,6 +139,8 @@ class LitellmClient(ChatClient):
             "api_key": self.key,
             "drop_params": True,
             "thought_signature_in_tool_call_id": False,
+            # litellm's own bridge to the Responses API drops the client that it is given.
+            "_skip_responses_api_bridge": True,
             "max_retries": 0,
             "num_retries": 0,
         }
@@ -157,15 +148,66 @@ class LitellmClient(ChatClient):
             arguments["tools"] = [{"type": "function", "function": dict(_PLACEHOLDER_TOOL)}]
         return arguments
 
-    def _azure_sdk(self) -> Any:
-        """The client that litellm would make, which knows each of Azure's ways to sign in."""
-        return BaseAzureLLM().get_azure_openai_client(
-            api_key=self.key or litellm.get_secret("AZURE_OPENAI_API_KEY"),
-            api_base=litellm.get_secret("AZURE_API_BASE"),
-            api_version=litellm.get_secret("AZURE_API_VERSION") or litellm.AZURE_DEFAULT_API_VERSION,
-            model=self.route.name,
-            _is_async=True,
+    def _sdk_client(self, http: httpx.AsyncClient) -> Any:
+        """The SDK's client with the address and the sign-in that litellm would give it."""
+        if self.route.provider == "azure":
+            return (
+                BaseAzureLLM()
+                .get_azure_openai_client(
+                    api_key=self.key or litellm.get_secret("AZURE_OPENAI_API_KEY"),
+                    api_base=litellm.get_secret("AZURE_API_BASE"),
+                    api_version=litellm.get_secret("AZURE_API_VERSION") or litellm.AZURE_DEFAULT_API_VERSION,
+                    model=self.route.name,
+                    _is_async=True,
+                )
+                .with_options(http_client=http, max_retries=0)
+            )
+        _, _, key, base = litellm.get_llm_provider(self.route.model, api_key=self.key)
+        if not base:  # The SDK would send the key and the conversation to OpenAI.
+            variable = base_variables(self.route.provider)[0]
+            raise UsageError(f"{self.route.model} needs its server's address. Set {variable}.")
+        return openai.AsyncOpenAI(
+            api_key=key or self.key or "none", base_url=base, http_client=http, max_retries=0
         )
 
 
-CLIENT = LitellmClient
+class LitellmResponsesClient(ResponsesClient):
+    """For the models that Azure, Bedrock and others serve through the Responses API."""
+
+    async def receive(self, call: Fitted, transcript: Transcript, exchange: Exchange, draft: Draft) -> None:
+        arguments = self.fields(call) | {
+            "model": f"{self.route.provider}/{self.route.name.removeprefix('responses/')}",
+            "input": [json.loads(item) for item in transcript.items],
+            "client": AsyncHTTPHandler(client=_http_client(exchange)),
+        }
+        answer = await litellm.aresponses(
+            **arguments, api_key=self.key, drop_params=True, timeout=exchange.silence, num_retries=0
+        )
+        if not call.stream:
+            return self.read_whole(answer.model_dump(mode="json", exclude_none=True, warnings=False), draft)
+        async for event in answer:
+            self.read_event(event.model_dump(mode="json", exclude_none=True, warnings=False), draft)
+
+    def usage(self, counts: Json) -> pb.Usage:
+        """litellm's logging may have turned the counts into those of chat completions by now."""
+        return chat_usage(counts) if "prompt_tokens" in counts else super().usage(counts)
+
+
+def _http_client(exchange: Exchange) -> httpx.AsyncClient:
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return httpx.AsyncClient(transport=exchange, cookies=no_cookies, trust_env=False)
+
+
+def _client_for(route: Route, connections: Connections, key: str | None, token: str | None) -> Client:
+    variables = key_variables(route.provider)
+    # Local servers and cloud platforms do without a key.
+    if not key and set(variables) & set(litellm.validate_environment(route.model)["missing_keys"]):
+        raise missing_key(route.model, variables[0])
+    # The question is put for a call with tools and thinking, so that a session stays with one API.
+    tools = [{"type": "function", "function": _PLACEHOLDER_TOOL}]
+    found, _ = responses_api_bridge_check(route.name, route.provider, tools=tools, reasoning_effort="medium")
+    kind = LitellmResponsesClient if found.get("mode") == "responses" else LitellmClient
+    return kind(route, connections, key, token)
+
+
+CLIENT = _client_for

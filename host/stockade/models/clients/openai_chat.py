@@ -146,23 +146,7 @@ class ChatClient(Client):
             _add_call(fragment, draft)
 
     def usage(self, counts: Json) -> pb.Usage:
-        read, written = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
-        details = counts.get("prompt_tokens_details") or {}
-        reasoning = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
-        if counts.get("total_tokens") == read + written + reasoning:
-            written += reasoning  # xAI counts reasoning apart from the rest of the reply.
-        usage = counted(
-            input=read,
-            output=written,
-            reasoning=reasoning,
-            cache_read=details.get("cached_tokens")
-            or counts.get("prompt_cache_hit_tokens")
-            or counts.get("cached_tokens"),
-            cache_write=details.get("cache_write_tokens") or details.get("cache_creation_tokens"),
-        )
-        if isinstance(cost := counts.get("cost"), int | float) and 0 < cost < 1e6:
-            usage.cost = cost
-        return usage
+        return chat_usage(counts)
 
     def _assistant(self, round_: Round) -> Json:
         message: Json = {"role": "assistant", "content": round_.text or None} | self.reasoning_fields(round_)
@@ -174,6 +158,26 @@ class ChatClient(Client):
             thinking = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
             message["content"] = [thinking, *[{"type": "text", "text": round_.text}] * bool(round_.text)]
         return message
+
+
+def chat_usage(counts: Json) -> pb.Usage:
+    read, written = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
+    details = counts.get("prompt_tokens_details") or {}
+    reasoning = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+    if counts.get("total_tokens") == read + written + reasoning:
+        written += reasoning  # xAI counts reasoning apart from the rest of the reply.
+    usage = counted(
+        input=read,
+        output=written,
+        reasoning=reasoning,
+        cache_read=details.get("cached_tokens")
+        or counts.get("prompt_cache_hit_tokens")
+        or counts.get("cached_tokens"),
+        cache_write=details.get("cache_write_tokens") or details.get("cache_creation_tokens"),
+    )
+    if isinstance(cost := counts.get("cost"), int | float) and 0 < cost < 1e6:
+        usage.cost = cost
+    return usage
 
 
 def organization(provider: str) -> dict[str, str]:
