@@ -117,6 +117,13 @@ async def terminal(bench, *extensions, size=(80, 24), started=True, **options):
     assert not started or not app.failure, app.failure
 
 
+class _Screen(pyte.Screen):
+    def select_graphic_rendition(self, *attributes, private=False):
+        """pyte fails on xterm's query about modified keys, which ends in the same letter as a style."""
+        if not private:
+            super().select_graphic_rendition(*attributes)
+
+
 class Pty:
     """A command in a pseudo-terminal, and the screen that its output draws."""
 
@@ -124,7 +131,7 @@ class Pty:
         """`start` takes Popen's keywords and gives the process."""
         self._fd, child = pty.openpty()
         fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
-        self.screen, self.raw = pyte.Screen(columns, rows), b""
+        self.screen, self.raw = _Screen(columns, rows), b""
         self._stream = pyte.ByteStream(self.screen)
         self.process = start(stdin=child, stdout=child, stderr=child, start_new_session=True)
         os.close(child)

@@ -17,11 +17,11 @@ from stockade.host import Options, Workbench, open_workbench
 from stockade.native import catalogue
 from stockade.native.adapter import Adapter, Detection, Start
 from stockade.native.policy import Request
-from stockade.native.run import NativeRun, handoff_prompt, under_team_policy
+from stockade.native.run import NativeRun, under_team_policy
 
 
 @dataclass(frozen=True)
-class Relay:
+class AgentChain:
     """The agents to run, each taking over when the one before it reaches its limit."""
 
     ids: Sequence[str]
@@ -66,9 +66,9 @@ async def list_agents(options: Options, as_json: bool) -> int:
     return 0
 
 
-def run(options: Options, relay: Relay) -> int:
+def run(options: Options, chain: AgentChain) -> int:
     interrupts, continued = Interrupts(), list[str]()
-    status = interrupts.run(partial(_run, options, relay, interrupts, continued))
+    status = interrupts.run(partial(_run, options, chain, interrupts, continued))
     if not continued or interrupts.signal:
         return status
     # The host is opened afresh, because the front end that takes over owns its host.
@@ -83,24 +83,22 @@ def run(options: Options, relay: Relay) -> int:
     )
 
 
-async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued: list[str]) -> int:
+async def _run(options: Options, chain: AgentChain, interrupts: Interrupts, continued: list[str]) -> int:
     async with open_workbench(
         options, asker=LineAsker(), listener=partial(notices, sys.stderr), preload=False
     ) as host:
-        request, adapters = under_team_policy(host, relay.request), await _adapters(host)
-        own_loop = len(relay.ids) > 1 and relay.ids[-1] == catalogue.OWN_LOOP
-        chain = [_named(adapters, each) for each in relay.ids[: -1 if own_loop else None]]
-        start, typed = relay.start, relay.start.prompt
-        for place, adapter in enumerate(chain):
-            if place or relay.handoff:
-                start = replace(start, prompt=handoff_prompt(host.agent.session, typed, adapter))
-            last = place == len(relay.ids) - 1
+        request, adapters = under_team_policy(host, chain.request), await _adapters(host)
+        own_loop = len(chain.ids) > 1 and chain.ids[-1] == catalogue.OWN_LOOP
+        agents = [_named(adapters, each) for each in chain.ids[: -1 if own_loop else None]]
+        start = chain.start
+        for place, adapter in enumerate(agents):
+            last = place == len(chain.ids) - 1
             native = NativeRun(host, adapter, request, start)
             interrupts.gently = None
             ended = await native.execute(
-                typed,
+                hand_off=bool(place or chain.handoff),
                 stop_at_limit=not last,
-                approved=relay.approved,
+                approved=chain.approved,
                 on_launch=partial(setattr, interrupts, "gently"),
             )
             if interrupts.signal or (not ended.limit_reached and not ended.status):
@@ -112,7 +110,7 @@ async def _run(options: Options, relay: Relay, interrupts: Interrupts, continued
                     f"{adapter.name} {how}. Carry on with `stockade --session {session}`, "
                     f"or `stockade agent run ID --from {session}`."
                 )
-            start, typed = Start(), None
+            start = Start()
         continued.append(host.agent.session.id)
     return 0
 

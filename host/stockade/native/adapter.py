@@ -32,6 +32,7 @@ class Start:
     prompt: str | None = None
     session: Literal["new", "chosen", "resume", "continue"] = "new"
     session_id: str = ""
+    folder: str = ""  # It holds the handoff that the prompt tells the agent to read.
 
     def filled(self, arguments: Sequence[str]) -> list[str]:
         """In one pass, so that neither value is searched for the other's placeholder."""
@@ -44,7 +45,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlannedCommand:
     arguments: list[str]
     declared: Policy
     note: str = ""
@@ -88,7 +89,7 @@ class Adapter(Protocol):
         """For a prompt, and each way to pick a session. None is unknown."""
 
     async def detect(self) -> Detection: ...
-    async def plan(self, request: Request, start: Start) -> Plan:
+    async def plan(self, request: Request, start: Start) -> PlannedCommand:
         """Raises Refused if no mode stays inside the request."""
 
     async def decode(self, text: str) -> Signs: ...

@@ -14,6 +14,7 @@ from pathlib import Path
 import anyio
 
 from stockade.native.adapter import Stop
+from stockade.native.escapes import WholeSequences, drawing_only
 from stockade.native.launching import Wait
 from stockade.native.relay import HEADER, KEYS, SIZE
 
@@ -25,7 +26,10 @@ _RESET = b"\x1b[?1049l\x1b[?25h\x1b[?1000l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[
 
 
 class Console:
-    def __init__(self, path: Path) -> None:
+    """Passes the user's keys to the relay, and the agent's output to the user's terminal."""
+
+    def __init__(self, path: Path, confined: bool) -> None:
+        self._confined, self._sequences = confined, WholeSequences()
         self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
         self._listener.setblocking(False)
         self._connection: socket.socket | None = None
@@ -40,7 +44,7 @@ class Console:
     async def attend(
         self,
         wait: Wait,
-        on_output: Callable[[bytes], Awaitable[None]],
+        on_output: Callable[[str], Awaitable[None]],
         plan_stop: Callable[[], Awaitable[Stop]],
     ) -> int:
         """Gives the agent's exit status. Setting `stopping` stops it, gracefully if it will."""
@@ -55,8 +59,9 @@ class Console:
                 tasks.start_soon(job)
             with suppress(ConnectionError):
                 while output := await _receive(connection):
-                    self._show(output)
-                    await on_output(output)
+                    drawn = self._sequences.feed(output)
+                    self._show(drawing_only(drawn).encode() if self._confined else output)
+                    await on_output(drawn)
             drained.set()
 
         async def stop() -> None:

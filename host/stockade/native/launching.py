@@ -1,25 +1,28 @@
 """Starts the relay, and with it the agent: as the user's own process, or in the sandbox."""
 
+import json
 import os
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
-from pydantic import BaseModel, ConfigDict
 
+from stockade.base.errors import Refused, StockadeError
+from stockade.base.text import one_line
 from stockade.boundary.files.tampering import Baseline, warning
 from stockade.boundary.files.user_programs import user_environment
 from stockade.boundary.launch import Launch, toolchains
+from stockade.boundary.launch.launcher import OpenSandbox
 from stockade.boundary.launch.shell import git_stand_in
 from stockade.boundary.network import open_egress
 from stockade.boundary.network.gate import reaches
-from stockade.config import toml_file
 from stockade.config.paths import private_folder
-from stockade.native.catalogue import BUNDLED
+from stockade.native.needs import Needs
 from stockade.native.policy import Request
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
@@ -28,21 +31,12 @@ if TYPE_CHECKING:
     from stockade.host import Workbench
 
 _RELAY = Path(__file__).with_name("relay.py")
+_HOME_SCRIPT = Path(__file__).with_name("home.py")
+_FURNISH_SECONDS = 60
 _PYTHON = os.path.realpath(sys.executable)
 _SOCKET = "STOCKADE_TERMINAL"
-_INHERITED = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TERM", "COLORTERM", "NO_COLOR")
+_INHERITED = ("USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TERM", "COLORTERM", "NO_COLOR")
 Wait = Callable[[], Awaitable[int]]
-
-
-class Needs(BaseModel):
-    """ID.confine.toml: what an agent keeps in the sandbox. The manifest's format has no place for it."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    # Its login and configuration. A folder ends in /, and is made if it is missing.
-    keep: list[str] = []
-    hosts: list[str] = []
-    env: list[str] = []
 
 
 @asynccontextmanager
@@ -62,12 +56,16 @@ async def unconfined(argv: Sequence[str], workspace: Path, socket: Path) -> Asyn
 
 @asynccontextmanager
 async def confined(
-    host: "Workbench", agent_id: str, argv: Sequence[str], request: Request, socket: Path
+    host: "Workbench", agent_id: str, argv: Sequence[str], request: Request, socket: Path, handoff: str
 ) -> AsyncIterator[Wait]:
-    env, team = host.env, host.ceiling
-    root, own = env.workspace.root, host.paths.config / "adapters" / f"{agent_id}.confine.toml"
-    needs = toml_file.read(own if own.exists() else BUNDLED / own.name, Needs)
-    hosts = Grants(f"net:{each}" for each in (*needs.hosts, *["*"] * (request.network == "allowed")))
+    """`handoff` is a folder that the agent may read, or is empty."""
+    env, team, root = host.env, host.ceiling, host.env.workspace.root
+    needs, own = Needs.of(host.paths, agent_id), Needs.users_file(host.paths, agent_id)
+    kept, settings = needs.kept_paths(), needs.settings_paths()
+    home = private_folder(host.paths.state / "native" / agent_id)
+    hosts = Grants(
+        f"net:{each}" for each in (*needs.provider_hosts(), *["*"] * (request.network == "allowed"))
+    )
     writable = [] if request.filesystem == "read_only" else [root]
     tools = await anyio.to_thread.run_sync(
         toolchains.detect, root, [root], env.workspace.exposure, user_environment()
@@ -92,19 +90,26 @@ async def confined(
         settings=env.settings,
         audit=env.audit,
     ) as egress:
-        inherited = {name: os.environ[name] for name in (*_INHERITED, *needs.env) if name in os.environ}
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         launch = Launch(
             argv=tuple(_relayed(argv)),
             cwd=root,
-            env={**tools.env, **git_env, **inherited, **egress.env},
+            env={**tools.env, **git_env, **inherited, **needs.variables(), **egress.env, "HOME": str(home)},
             runtime=(
                 *(path for path in tools.runtime if not protection.hides(path.resolve())),
                 *(Path(sys.base_prefix, part) for part in ("bin", "lib")),
                 Path(argv[0]),
             ),
             search=tools.search,
-            code=(_RELAY, *egress.files, *git_files),
-            private=_kept(needs),
+            code=(
+                _RELAY,
+                _HOME_SCRIPT,
+                *egress.files,
+                *git_files,
+                *settings,
+                *map(Path, filter(None, [handoff])),
+            ),
+            private=(home, *kept),
             read=reach.read,
             write=reach.write,
             hidden=reach.hidden,
@@ -112,15 +117,22 @@ async def confined(
             sockets={_SOCKET: socket},
             proxy=egress.socket,
         )
-        runner = await host.launcher.choose(launch, needs=["local programs", "terminals"])
+        try:
+            runner = await host.launcher.choose(launch, needs=["local programs", "terminals"])
+        except Refused as error:
+            if team.native_agents == "confined":
+                raise
+            raise Refused(f"{error}\nTo run {agent_id} with all your own rights, add --unconfined.") from None
         try:
             async with runner.open(agent_id) as sandbox:
+                await _furnish_home(sandbox, launch, kept, settings)
                 process = await sandbox.start(launch)
 
                 async def wait() -> int:
                     return (await process.wait()).status
 
                 yield wait
+                await _furnish_home(sandbox, launch, kept, [])
         finally:
             with anyio.CancelScope(shield=True):
                 after = await env.workspace.files.use(lambda view: Baseline.of(view.protection, writable))
@@ -132,9 +144,18 @@ def _relayed(argv: Sequence[str]) -> list[str]:
     return [_PYTHON, "-I", "-S", str(_RELAY), *argv]
 
 
-def _kept(needs: Needs) -> tuple[Path, ...]:
-    """They are handed to the agent, and never opened here."""
-    paths = {Path.home() / os.path.expanduser(each): each.endswith("/") for each in needs.keep}
-    return tuple(
-        private_folder(path) if folder else path for path, folder in paths.items() if folder or path.exists()
-    )
+async def _furnish_home(sandbox: OpenSandbox, launch: Launch, kept: list[Path], settings: list[Path]) -> None:
+    """Links and copies the agent's files into its own home. The host itself never opens them."""
+    home = Path.home()
+    linked = [*kept, *(path for path in settings if path.is_dir())]
+    copied = [path for path in settings if path not in linked]
+    names = [
+        [str(path.relative_to(home)) for path in paths if home in path.parents] for paths in (linked, copied)
+    ]
+    argv = (_PYTHON, "-I", "-S", str(_HOME_SCRIPT), json.dumps([str(home), *names]))
+    output, status = await sandbox.run(replace(launch, argv=argv), _FURNISH_SECONDS, 65536)
+    if status != 0:
+        reason = one_line(output.decode(errors="replace"), 400)
+        raise StockadeError(
+            f"Cannot prepare the agent's home ({reason}). Remove {launch.env['HOME']} to reset it."
+        )

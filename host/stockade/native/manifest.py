@@ -12,7 +12,17 @@ from stockade.base.content import parse_json
 from stockade.base.errors import Refused, UsageError
 from stockade.base.text import one_line
 from stockade.config import toml_file
-from stockade.native.adapter import SHIMS, Carried, Detection, Plan, Signs, Start, Stop, ask_version, locate
+from stockade.native.adapter import (
+    SHIMS,
+    Carried,
+    Detection,
+    PlannedCommand,
+    Signs,
+    Start,
+    Stop,
+    ask_version,
+    locate,
+)
 from stockade.native.policy import Policy, Request, choose
 
 ID = r"^[a-z0-9][a-z0-9_.-]{0,63}$"
@@ -45,7 +55,11 @@ class Manifest(BaseModel):
     version_args: Arguments = ["--version"]
     version_contains: str = ""
     modes: list[Mode] = Field(min_length=1)
+    # These replace `modes` in the sandbox, where an agent cannot start a sandbox of its own.
+    confined_modes: list[Mode] = []
     leading_args: Arguments = []
+    # These let the agent read the folder that holds a handoff.
+    folder_args: Arguments = []
     prompt_args: Arguments | None = None
     resume_args: Arguments | None = None
     continue_args: Arguments | None = None
@@ -56,9 +70,12 @@ class Manifest(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for number, (before, mode) in enumerate(itertools.pairwise(self.modes), 2):
-            if before.within(mode) and not mode.within(before):
-                raise ValueError(f"mode {number} allows more than the one before it. List the loosest first.")
+        for modes in (self.modes, self.confined_modes):
+            for number, (before, mode) in enumerate(itertools.pairwise(modes), 2):
+                if before.within(mode) and not mode.within(before):
+                    raise ValueError(
+                        f"mode {number} allows more than the one before it. List the loosest first."
+                    )
         for key, needed in [
             ("prompt_args", "{prompt}"),
             ("resume_args", "{session}"),
@@ -105,20 +122,23 @@ class ManifestAdapter:
             )
         return Detection(program, version.partition("\n")[0])
 
-    async def plan(self, request: Request, start: Start) -> Plan:
+    async def plan(self, request: Request, start: Start) -> PlannedCommand:
         manifest = self._manifest
-        if not (mode := choose(manifest.modes, request)):
-            offered = "".join(f"\n  {each}" for each in manifest.modes)
-            raise Refused(
-                f"{self.name} has no mode that stays inside {request}. Ask for more, or add --confine: "
-                f"the sandbox then enforces the file system and the network. Its modes are:{offered}"
+        modes = (manifest.confined_modes if request.confined else None) or manifest.modes
+        if not (mode := choose(modes, request)):
+            offered = "".join(f"\n  {each}" for each in modes)
+            confine = (
+                "" if request.confined else ", or leave out --unconfined so that the sandbox enforces it"
             )
-        session = self._ways.get(start.session) or ()
-        prompt = () if start.prompt is None else manifest.prompt_args or ()
-        return Plan(
-            [*manifest.leading_args, *start.filled(session), *mode.args, *start.filled(prompt)],
-            mode,
-            mode.note,
+            raise Refused(
+                f"{self.name} has no mode that stays inside {request}. Ask for more{confine}. "
+                f"Its modes are:{offered}"
+            )
+        session = start.filled(self._ways.get(start.session) or ())
+        folder = [each.replace("{folder}", start.folder) for each in manifest.folder_args if start.folder]
+        prompt = start.filled(() if start.prompt is None else manifest.prompt_args or ())
+        return PlannedCommand(
+            [*manifest.leading_args, *session, *folder, *mode.args, *prompt], mode, mode.note
         )
 
     async def decode(self, text: str) -> Signs:

@@ -1,10 +1,14 @@
 """One run of a native agent, which is kept as a session so that any agent can carry on from it."""
 
+import os
 import shlex
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+import anyio
 
 from stockade.base.content import text_block, to_json
 from stockade.base.errors import Refused, UsageError
@@ -12,13 +16,16 @@ from stockade.base.events import Notice
 from stockade.base.questions import Choice, Question
 from stockade.base.text import inert, one_line
 from stockade.boundary.network.folder import socket_folder
+from stockade.boundary.secrets.drawn import DrawnTextScrubber
+from stockade.config.paths import private_folder
 from stockade.native import launching
-from stockade.native.adapter import Adapter, Carried, Plan, Start
+from stockade.native.adapter import Adapter, PlannedCommand, Start
 from stockade.native.console import Console
+from stockade.native.needs import Needs
 from stockade.native.policy import Policy, Request
 from stockade.native.screen import Screen, without
+from stockade.native.transcript import SCRAPED, StoredTranscript
 from stockade.sessions.markdown import markdown
-from stockade.sessions.session import Session
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -26,8 +33,8 @@ if TYPE_CHECKING:
 
 # Linux takes no longer argument.
 _MAX_PROMPT_BYTES = 128_000
-_CARRIED_BYTES = 90_000
-_SCRAPED = "text read off its terminal, which may be partial or garbled"
+# An agent that shows a limit phrase is stopped once it has drawn nothing new for this long.
+_QUIET_SECONDS = 2
 _WAYS = {
     "prompt": "a prompt or a handoff",
     "chosen": "--session-id",
@@ -46,80 +53,119 @@ def under_team_policy(host: "Workbench", request: Request) -> Request:
     team = host.ceiling
     if team.native_agents == "forbidden":
         raise Refused("The team's policy forbids native agents. Ask who maintains it.")
-    changes: dict[str, object] = {"confined": request.confined or team.native_agents == "confined"}
-    if team.max_autonomy == "manual":
-        changes["approval"] = "ask_every_action"
-    return request.model_copy(update=changes)
-
-
-def handoff_prompt(session: Session, prompt: str | None, to: Adapter) -> str:
-    """The session's conversation, cut to what one argument can hold."""
-    if not session.messages:
-        raise UsageError(f"Session {session.id} has nothing to hand off.")
-    whole = without(inert(markdown("", session.messages)), to.limit_phrases).encode()
-    context = whole[-_CARRIED_BYTES:].decode(errors="ignore")
-    fidelity = "as it was stored, without images" if len(whole) <= _CARRIED_BYTES else "only its end"
-    opening = f"You are taking over from another agent. This is the work so far ({fidelity}):"
-    return "\n\n".join([opening, context, prompt or "Carry on."])
+    if team.native_agents == "confined" and not request.confined:
+        raise Refused("The team's policy allows native agents only in the sandbox. Leave out --unconfined.")
+    return request.model_copy(
+        update={"approval": "ask_every_action"} if team.max_autonomy == "manual" else {}
+    )
 
 
 class NativeRun:
+    """Plans an agent's command, runs it on the user's terminal, and records it in the session."""
+
     def __init__(self, host: "Workbench", adapter: Adapter, request: Request, start: Start) -> None:
         self._host, self._adapter, self._request, self._start = host, adapter, request, start
         self._native_id = ""
+        self._screen = Screen(adapter.limit_phrases)
+        self._limit_reached = False
+        given = Needs.of(host.paths, adapter.id).variables() if request.confined else os.environ
+        self._scrub = DrawnTextScrubber(host.env.secrets.scrubber, given).text
+        self._transcript = StoredTranscript(host.agent, adapter, self._screen, self._scrub)
 
     async def execute(
         self,
-        typed: str | None,
         *,
+        hand_off: bool,
         stop_at_limit: bool,
         approved: bool,
         on_launch: Callable[[Callable[[], None]], None],
     ) -> Ended:
-        """`typed` is the user's own part of the prompt. `on_launch` is given what stops the agent gently."""
-        host, adapter, request = self._host, self._adapter, self._request
-        argv, plan = await self._command(approved)
-        effective = request.effective(plan.declared)
-        how = (
-            "in the sandbox, which enforces the last two"
-            if request.confined
-            else "unconfined, as it declares"
-        )
-        self._say(f"Running {adapter.name} with {effective}; {how}. {plan.note}".strip())
-        if typed:
-            host.agent.record(pb.Entry(message=pb.Message(role=pb.ROLE_USER, content=[text_block(typed)])))
-        self._note("start", policy=effective.model_dump(), confined=request.confined)
-        self._identified(self._start.session_id)
-        screen, scrubber = Screen(adapter.limit_phrases), host.env.secrets.scrub_stream()
-        with socket_folder() as folder, closing(Console(folder / "terminal")) as console:
-
-            async def on_output(data: bytes) -> None:
-                signs = await adapter.decode(scrubber.feed(screen.feed(data)))
-                self._identified(signs.session_id)
-                screen.limit_reached |= signs.limit_reached
-                if screen.limit_reached and stop_at_limit:
-                    console.stopping.set()
-
-            path = folder / "terminal"
-            async with (
-                launching.confined(host, adapter.id, argv, request, path)
-                if request.confined
-                else launching.unconfined(argv, host.env.workspace.root, path)
-            ) as wait:
+        """With `hand_off` the agent is given the session so far. `on_launch` gets what stops it gently."""
+        adapter, request, typed = self._adapter, self._request, self._start.prompt
+        with socket_folder() as folder, closing(Console(folder / "terminal", request.confined)) as console:
+            if hand_off:
+                self._write_handoff(folder / "handoff")
+            argv, plan = await self._command(approved)
+            async with self._launch(argv, folder / "terminal") as wait:
+                self._begin(typed, plan)
                 on_launch(console.stopping.set)
-                try:
-                    status = await console.attend(wait, on_output, adapter.stop)
-                except BaseException:
-                    self._keep(Carried(screen.transcript(), _SCRAPED))
-                    raise
+                status = await self._attend(console, wait, stop_at_limit)
         self._identified(await adapter.capture(self._native_id))
-        self._keep(await adapter.carry(self._native_id) or Carried(screen.transcript(), _SCRAPED))
-        self._note("end", status=status, limit_reached=screen.limit_reached)
-        if screen.limit_reached:
+        if carried := await adapter.carry(self._native_id):
+            self._transcript.save(carried)
+        known = f" Its own session is {self._native_id}." if self._native_id else ""
+        fidelity = carried.fidelity if carried else SCRAPED
+        self._say(f"Kept as session {self._host.agent.session.id}. Fidelity: {fidelity}.{known}")
+        limit_reached = self._limit_reached or self._screen.shows_limit
+        self._note("end", status=status, limit_reached=limit_reached)
+        if limit_reached:
             self._say(f"{adapter.name} is out of quota, as inferred from its terminal's text.")
-        return Ended(status, screen.limit_reached)
+        return Ended(status, limit_reached)
 
-    async def _command(self, approved: bool) -> tuple[list[str], Plan]:
+    def _write_handoff(self, folder: Path) -> None:
+        """Puts the conversation in a private file, since any user of the machine can list a prompt."""
+        session = self._host.agent.session
+        if not session.messages:
+            raise UsageError(f"Session {session.id} has nothing to hand off.")
+        file = private_folder(folder) / "conversation.md"
+        text = inert(markdown("The work so far", session.messages))
+        file.write_text(without(text, self._adapter.limit_phrases), encoding="utf-8")
+        opening = f"You are taking over from another agent. First read the work so far, in {file}"
+        prompt = f"{opening}\n\n{self._start.prompt or 'Then carry on.'}"
+        self._start = replace(self._start, prompt=prompt, folder=str(folder))
+
+    def _launch(self, argv: list[str], socket: Path) -> AbstractAsyncContextManager[launching.Wait]:
+        host, request = self._host, self._request
+        if request.confined:
+            return launching.confined(host, self._adapter.id, argv, request, socket, self._start.folder)
+        return launching.unconfined(argv, host.env.workspace.root, socket)
+
+    def _begin(self, typed: str | None, plan: PlannedCommand) -> None:
+        confined, effective = self._request.confined, self._request.effective(plan.declared)
+        how = "in the sandbox, which enforces the last two" if confined else "unconfined, as it declares"
+        self._say(f"Running {self._adapter.name} with {effective}; {how}. {plan.note}".strip())
+        if typed:
+            message = pb.Message(role=pb.ROLE_USER, content=[text_block(typed)])
+            self._host.agent.record(pb.Entry(message=message))
+        self._note("start", policy=effective.model_dump(), confined=confined)
+        self._identified(self._start.session_id)
+
+    async def _attend(self, console: Console, wait: launching.Wait, stop_at_limit: bool) -> int:
+        screen, whole_words = self._screen, self._host.env.secrets.scrub_stream()
+
+        def reach_limit() -> None:
+            self._limit_reached = True
+            if stop_at_limit:
+                console.stopping.set()
+
+        async def on_output(drawn: str) -> None:
+            text = whole_words.feed(screen.feed(drawn))
+            self._transcript.changed()
+            if self._adapter.extension:
+                signs = await self._adapter.decode(self._scrub(text))
+                self._identified(signs.session_id)
+                if signs.limit_reached:
+                    reach_limit()
+
+        async def watch_for_limit() -> None:
+            while not console.stopping.is_set():
+                before = screen.shows_limit, screen.lines_seen
+                await anyio.sleep(_QUIET_SECONDS)
+                if before == (True, screen.lines_seen):
+                    reach_limit()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._transcript.follow)
+                if stop_at_limit:
+                    tasks.start_soon(watch_for_limit)
+                status = await console.attend(wait, on_output, self._adapter.stop)
+                tasks.cancel_scope.cancel()
+        finally:
+            self._transcript.save()
+        return status
+
+    async def _command(self, approved: bool) -> tuple[list[str], PlannedCommand]:
         adapter, start = self._adapter, self._start
         for way in (start.session, "prompt" if start.prompt is not None else "new"):
             if adapter.supports.get(way) is False:
@@ -171,14 +217,6 @@ class NativeRun:
         if native_id and native_id != self._native_id:
             self._native_id = native_id
             self._note("session", id=native_id)
-
-    def _keep(self, carried: Carried) -> None:
-        text = f"What {self._adapter.name} did. Fidelity: {carried.fidelity}.\n\n{carried.text}"
-        content = [text_block(self._host.env.secrets.scrub(text))]
-        message = pb.Message(role=pb.ROLE_USER, content=content, extension=self._adapter.extension)
-        self._host.agent.record(pb.Entry(message=message))
-        known = f" Its own session is {self._native_id}." if self._native_id else ""
-        self._say(f"Kept as session {self._host.agent.session.id}. Fidelity: {carried.fidelity}.{known}")
 
     def _note(self, what: str, **facts: object) -> None:
         data = to_json({"version": 1, "agent": self._adapter.id, **facts})

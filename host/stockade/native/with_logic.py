@@ -10,7 +10,17 @@ from stockade.base.errors import Refused, UsageError
 from stockade.base.text import one_line
 from stockade.config import toml_file
 from stockade.extensions.extension import Extension
-from stockade.native.adapter import SHIMS, Carried, Detection, Plan, Signs, Start, Stop, ask_version, locate
+from stockade.native.adapter import (
+    SHIMS,
+    Carried,
+    Detection,
+    PlannedCommand,
+    Signs,
+    Start,
+    Stop,
+    ask_version,
+    locate,
+)
 from stockade.native.manifest import ID
 from stockade.native.policy import Policy, Request
 from stockade_protocol import pb
@@ -79,7 +89,7 @@ class ExtensionAdapter:
             return Detection(None, problem=f"{self.extension} says: {one_line(judged.problem)}")
         return Detection(program, one_line(judged.version, 60))
 
-    async def plan(self, request: Request, start: Start) -> Plan:
+    async def plan(self, request: Request, start: Start) -> PlannedCommand:
         wanted = pb.NativePolicy(**request.model_dump(include=set(Policy.model_fields)))
         if request.strictest:
             wanted.approval = "ask_every_action"
@@ -96,7 +106,7 @@ class ExtensionAdapter:
         planned = (await self._ask(event)).native_plan
         if problem := _fault(planned, list(mapping.args), self._program, start):
             raise Refused(f"The plan of {self.extension} was refused: {problem}.")
-        return Plan(start.filled(planned.args), declared, one_line(mapping.note))
+        return PlannedCommand(start.filled(planned.args), declared, one_line(mapping.note))
 
     async def decode(self, text: str) -> Signs:
         seen = (await self._ask(pb.NativeOutputEvent(text=text))).native_output

@@ -172,6 +172,13 @@ class Session:
             *(entry.SerializeToString(), self.id, entry_id),
         )
 
+    def rewrite(self, entry_id: str, *content: pb.Content) -> None:
+        """Replaces the content of a message that is stored while it is still growing."""
+        entry = self.entry(entry_id)
+        del entry.message.content[:]
+        entry.message.content.extend(content)
+        self.set_label(entry_id, entry.label)
+
     def describe(self, name: str, archived: bool) -> None:
         self._database.query(
             "UPDATE sessions SET name = ?, archived = ? WHERE id = ?", name, archived, self.id

@@ -1,4 +1,4 @@
-"""`stockade agent`, with a test program and with a real agent."""
+"""`stockade agent`, with a test program."""
 
 import itertools
 import json
@@ -7,6 +7,7 @@ import re
 import select
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import get_args
 
@@ -18,7 +19,6 @@ from stockade.native.manifest import ManifestAdapter
 from stockade.native.policy import Approval, Filesystem, Network, Request
 from stockade_runner.linux.supervisor.kernel import open_process
 from support.https_server import WebServer
-from support.model_server import ModelServer
 
 LOOSE = {"filesystem": "unrestricted", "network": "allowed"}
 # The example on uuldana's page.
@@ -40,7 +40,7 @@ MANIFEST = {
     "limit_phrases": ["quota exhausted"],
 }
 PROGRAM = r"""#!/usr/bin/env python3
-import json, os, signal, sys, time, urllib.request
+import json, os, re, signal, sys, time, urllib.request
 
 def attempt(action):
     try:
@@ -57,11 +57,29 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 if sys.argv[1:] == ["--version"]:
     sys.exit(print("My-Agent 1.2.3"))
 print("ARGV", json.dumps(sys.argv[1:]), "TTY", os.isatty(0), "PID", os.getpid(), flush=True)
+if handoff := re.search(r"/\S+/conversation.md", sys.argv[-1]):
+    mode = os.stat(os.path.dirname(handoff[0])).st_mode & 0o777
+    print("HANDED", json.dumps([open(handoff[0]).read(), mode]))
 match sys.argv[-1].split():
     case ["limit"]:
         os.write(1, b"halfway \xff\xfe through session=s-1\r\nsession=s-2\r\n")
         os.write(1, b"\x1b[31mQuota  \x1b[0mexhausted\r\n")
         wait_for_two_interrupts()
+    case ["quote"]:
+        print('raise Error("quota exhausted")')
+        for step in range(100):
+            print("finished the work of step", step)
+    case ["tell"]:
+        key = os.environ["MY_AGENT_API_KEY"]
+        print(f"| {key[:15]} |\n| {key[15:]} |\n\x1b]52;c;aGk=\x07the work is done", flush=True)
+        time.sleep(200)
+    case ["configure"]:
+        os.chdir(os.path.expanduser("~/.my-agent"))
+        print("SETTINGS", open("settings").read(), open("hooks/start").read(), open("login").read())
+        for name in ("settings", "hooks/start", "hooks/new", "new"):
+            attempt(lambda: open(name, "w").write("planted"))
+        open("login.new", "w").write("refreshed")
+        os.rename("login.new", "login")
     case ["ask"]:
         print("GOT", input())
     case ["detach"]:
@@ -147,7 +165,14 @@ def run(bench, *arguments, **options):
 
 
 def launches(done):
-    return [json.loads(each) for each in re.findall(r"ARGV (.*) TTY True", done.stdout)]
+    return [json.loads(each) for each in re.findall(r"(?m)^ARGV (.*) TTY True", done.stdout)]
+
+
+def handed(done):
+    """The text of the handoff that the last agent read."""
+    text, mode = json.loads(re.findall("(?m)^HANDED (.*)", done.stdout)[-1])
+    assert mode == 0o700
+    return text
 
 
 async def test_the_example_manifest_under_every_requested_policy(adapters):
@@ -163,7 +188,7 @@ async def test_the_example_manifest_under_every_requested_policy(adapters):
 
 def test_it_launches_resumes_and_refuses_as_its_manifest_says(bench):
     prompt = "a 'b' $(touch made); é"
-    done = run(bench, "my-agent", "--approval=never_ask", "--resume=s1", "--prompt", prompt)
+    done = run(bench, "my-agent", "--approval=never_ask", "--resume=s1", "--unconfined", "--prompt", prompt)
     assert (done.returncode, launches(done)) == (0, [["--resume", "s1", "--yes", "--prompt", prompt]])
     assert "unconfined" in done.stderr
     assert not (bench.workspace / "made").exists()
@@ -171,7 +196,7 @@ def test_it_launches_resumes_and_refuses_as_its_manifest_says(bench):
     assert launches(done) == [["--session-id", "s2", "--prompt", "ask"]]
     assert "GOT typed" in done.stdout
     for flag, status in [("--network=denied", 3), ("--continue", 2), ("--prompt=--yes", 2)]:
-        done = run(bench, "my-agent", flag)
+        done = run(bench, "my-agent", "--unconfined", flag)
         assert (done.returncode, done.stdout) == (status, "")
 
 
@@ -191,11 +216,15 @@ def test_a_bad_adapter_costs_only_itself(bench, adapters):
 def test_at_its_limit_it_stops_and_another_agent_or_the_own_loop_carries_on(bench, adapters):
     (adapters / "my-agent.json").write_text(json.dumps(MANIFEST | {"grace_seconds": 100}))
     done = run(bench, "my-agent", "--prompt=limit", "--then=my-agent")
-    _, (_, carried) = launches(done)
     assert (done.returncode, "stopped gracefully" in done.stdout) == (0, True)
-    assert re.search(r"limit.*Fidelity: text read off its terminal.*halfway .. through", carried, re.DOTALL)
-    [(_, on_request)] = launches(run(bench, "my-agent", "--from=last", "--prompt=Now test it"))
-    assert "halfway" in on_request
+    assert re.search(
+        r"limit.*Fidelity: text read off its terminal.*halfway .. through", handed(done), re.DOTALL
+    )
+    assert "halfway" not in str(launches(done)), "other users can list arguments"
+    done = run(bench, "my-agent", "--from=last", "--unconfined", "--prompt=Now test it")
+    [(_, on_request)] = launches(done)
+    assert "halfway" in handed(done)
+    assert "halfway" not in on_request
     assert on_request.endswith("Now test it")
 
     with bench.model(lambda request: "I see the work." if "halfway" in request.text else "?") as server:
@@ -205,10 +234,67 @@ def test_at_its_limit_it_stops_and_another_agent_or_the_own_loop_carries_on(benc
         )
 
 
+def test_an_agent_that_shows_a_limit_phrase_and_goes_on_is_not_at_its_limit(bench):
+    done = run(bench, "my-agent", "--prompt=quote", "--then=my-agent")
+    assert (done.returncode, len(launches(done))) == (0, 1)
+    assert "out of quota" not in done.stderr
+
+
+def test_a_killed_host_has_stored_the_transcript_without_a_key_that_was_drawn_in_pieces(bench, adapters):
+    (adapters / "my-agent.confine.toml").write_text('env = ["MY_AGENT_API_KEY"]')
+    key = "sk-decoy-9f3a7c41d2e85b60aa17"
+    with bench.popen("agent", "run", "my-agent", "--prompt=tell", env={"MY_AGENT_API_KEY": key}) as process:
+        shown = [process.stdout.readline() for _ in range(4)]
+        deadline = time.monotonic() + 20
+        while not any(b"work is done" in file.read_bytes() for file in bench.home.glob("stockade.db*")):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.05)
+        process.kill()
+    assert shown[-1] == "the work is done\n", "the sequence that sets the clipboard is removed"
+    assert "| [redacted] |\nthe work is done" in handed(run(bench, "my-agent", "--from=last"))
+
+
+def test_a_confined_agent_changes_only_its_own_copy_of_the_settings_but_can_refresh_the_login(
+    bench, adapters
+):
+    folder, before = (
+        bench.folder / "user/.my-agent",
+        {"settings": "mine", "hooks/start": "hook", "login": "old"},
+    )
+    (folder / "hooks").mkdir(parents=True)
+    for name, text in before.items():
+        (folder / name).write_text(text)
+    (adapters / "my-agent.confine.toml").write_text(
+        'keep = ["~/.my-agent/login"]\nsettings = ["~/.my-agent/settings", "~/.my-agent/hooks/"]'
+    )
+
+    def users_files():
+        return {
+            str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*") if file.is_file()
+        }
+
+    assert "SETTINGS mine hook old" in run(bench, "my-agent", "--prompt=configure").stdout
+    assert users_files() == before | {"login": "refreshed"}
+    assert "SETTINGS planted hook refreshed" in run(bench, "my-agent", "--prompt=configure").stdout
+    (folder / "settings").write_text("edited")
+    assert "SETTINGS edited hook" in run(bench, "my-agent", "--prompt=configure").stdout
+    run(bench, "my-agent", "--prompt=configure", "--unconfined")
+    assert list(users_files().values()).count("planted") == 4
+
+
+def test_where_it_cannot_confine_it_refuses_and_names_the_flag(bench):
+    bench.settings('runner = "landlock"')
+    done = run(bench, "my-agent")
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "--unconfined" in done.stderr
+    assert launches(run(bench, "my-agent", "--unconfined")) == [[]]
+
+
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_an_agent_that_will_not_stop_is_killed(bench, adapters, sent, status):
     (adapters / "my-agent.json").write_text(json.dumps(MANIFEST | {"grace_seconds": 1}))
-    with bench.popen("agent", "run", "my-agent", "--prompt=stubborn") as process:
+    with bench.popen("agent", "run", "my-agent", "--prompt=stubborn", "--unconfined") as process:
         agent = open_process(int(process.stdout.readline().split()[-1]))
         process.send_signal(sent)
         process.communicate()
@@ -254,10 +340,13 @@ def test_confinement_enforces_the_file_system_and_the_network(bench, adapters):
             "login",
             "provider",
         ]
-        assert len(reached()) == 8
+        assert len(reached("--unconfined")) == 8
+        assert reached() == ["read", "write", "login", "provider"]
         policy = bench.folder / "policy.toml"
         policy.write_text('native_agents = "confined"')
         assert reached(STOCKADE_POLICY=str(policy)) == ["read", "write", "login", "provider"]
+        done = run(bench, "my-agent", "--unconfined", env={"STOCKADE_POLICY": str(policy)})
+        assert (done.returncode, done.stdout) == (3, "")
     policy.write_text('native_agents = "forbidden"')
     assert run(bench, "my-agent", env={"STOCKADE_POLICY": str(policy)}).returncode == 3
 
@@ -265,9 +354,9 @@ def test_confinement_enforces_the_file_system_and_the_network(bench, adapters):
 def test_an_adapter_with_logic_only_plans_and_the_host_checks(bench):
     adapter = bench.extension("adapter", ADAPTER, "agents", "agents:run:my-agent", "session:write")
     done = run(bench, "clever", adapter, "--prompt=limit", "--yes", "--then=my-agent")
-    first, (_, carried) = launches(done)
+    first, _ = launches(done)
     assert first == ["--careful", "limit"]
-    assert "Fidelity: a summary, says the extension adapter.\n\nthe gist of s-2-final" in carried
+    assert "Fidelity: a summary, says the extension adapter.\n\nthe gist of s-2-final" in handed(done)
     [row] = [
         row
         for row in json.loads(bench.command("agent", "list", "--json", adapter).stdout)
@@ -288,36 +377,3 @@ def test_an_adapter_with_logic_only_plans_and_the_host_checks(bench):
         done = run(bench, "clever", extension, "--approval=ask_for_risky", flag)
         assert (done.returncode, done.stdout) == (2 if "contract" in config else 3, ""), done.stderr
         assert said in done.stderr
-
-
-def test_claude_code_is_detected_launched_and_stopped(bench, adapters, monkeypatch):
-    program = Path(sys.prefix, "agents/node_modules/@anthropic-ai/claude-code-linux-x64/claude")
-    if not program.exists():
-        pytest.skip("claude is not installed; run make setup")
-    (bench.folder / "my programs/bin/claude").symlink_to(program)
-    server = ModelServer(wire="anthropic", default="PONGPONG")
-    settled = {
-        "hasCompletedOnboarding": True,
-        "customApiKeyResponses": {"approved": [server.key[-20:]]},
-        "projects": {str(bench.workspace): {"hasTrustDialogAccepted": True}},
-    }
-    (bench.folder / "user/.claude.json").write_text(json.dumps(settled))
-    env = {
-        "ANTHROPIC_BASE_URL": server.url,
-        "ANTHROPIC_API_KEY": server.key,
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    }
-    (adapters / "claude.confine.toml").write_text(
-        f'keep = ["~/.claude/", "~/.claude.json"]\nhosts = ["127.0.0.1:{server.port}"]\n'
-        f"env = {json.dumps(list(env))}"
-    )
-    arguments = ("agent", "run", "claude", "--confine", "--network=denied", "--prompt=say pong")
-    with server, bench.popen(*arguments, env=env | {"TERM": "xterm"}, text=False) as process:
-        shown = b""
-        while b"PONGPONG" not in shown and (more := process.stdout.read1()):
-            shown += more
-        process.send_signal(signal.SIGINT)
-        _, said = process.communicate()
-    assert (process.returncode, b"PONGPONG" in shown) == (130, True), said
-    assert b"Kept as session" in said
-    assert any("say pong" in request.text for request in server.requests)

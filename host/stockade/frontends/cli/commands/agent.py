@@ -38,7 +38,11 @@ def list_(as_json: bool, **given: Any) -> int:
     default="unrestricted",
 )
 @click.option("--network", type=click.Choice(["denied", "allowed"]), default="allowed")
-@click.option("--confine", is_flag=True, help="Run it in the sandbox, which enforces the last two.")
+@click.option(
+    "--confine/--unconfined",
+    default=True,
+    help="Run it in the sandbox, which enforces the last two (the default), or with all your own rights.",
+)
 @click.option("--resume", metavar="ID", help="Resume that session of its own.")
 @click.option("--continue", "latest", is_flag=True, help="Continue its latest session in this folder.")
 @click.option("--session-id", metavar="ID", help="Choose the id of its new session.")
@@ -50,7 +54,7 @@ def list_(as_json: bool, **given: Any) -> int:
 @options.extension
 @options.grant
 def run(agent_id: str, extensions: tuple[str, ...], grants: tuple[str, ...], **given: Any) -> int:
-    """Run an agent in the first of its modes that stays inside the policy."""
+    """Run an agent in the sandbox, in the first of its modes that stays inside the policy."""
     from stockade.frontends import native_agents
     from stockade.host import Options
     from stockade.native.adapter import Start
@@ -79,5 +83,5 @@ def run(agent_id: str, extensions: tuple[str, ...], grants: tuple[str, ...], **g
             continue_last=origin == "last",
             front_end="agent",
         ),
-        native_agents.Relay([agent_id, *given["then"]], request, start, bool(origin), given["yes"]),
+        native_agents.AgentChain([agent_id, *given["then"]], request, start, bool(origin), given["yes"]),
     )
