@@ -11,9 +11,9 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.settings import Settings
 from stockade.base.text import one_line
 from stockade.models import catalogue, loading
-from stockade.models.catalogue import Listing
+from stockade.models.catalogue import ModelListing
 from stockade.models.connections import Connections
-from stockade.models.history import Transcripts
+from stockade.models.history import WireTranscripts
 from stockade.models.interface import ModelError, Provided, Request, Watcher
 from stockade.models.retry import Retries
 from stockade.models.routes import DIRECT, Route, base_variables, find_route, key_variables, with_settings
@@ -42,9 +42,9 @@ class Models:
         self._settings, self._key, self._ceiling = settings, key, ceiling
         self._connections = connections or Connections(settings.network, ceiling.check_endpoint)
         self._owns_connections = connections is None
-        self._transcripts = Transcripts()
+        self._transcripts = WireTranscripts()
         # What servers have said about models that the catalogue lacks, by address and name.
-        self._told: dict[tuple[str, str], Listing] = {}
+        self._told: dict[tuple[str, str], ModelListing] = {}
         self.provided: Provided | None = None
         self.retries = Retries()
 

@@ -26,7 +26,7 @@ class Prices(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelListing:
     """What is known of one model. The defaults describe a model of which nothing is known."""
 
     # Empty for a model that the catalogue lacks.
@@ -78,13 +78,13 @@ class Listing:
 
 
 @lru_cache(maxsize=256)
-def find(name: str) -> Listing | None:
+def find(name: str) -> ModelListing | None:
     """Looks up a name as litellm lists it, which for some providers is without `PROVIDER/`."""
     row = _row(name)
     return _parse(row) if row and not name.startswith("#") else None
 
 
-def models_of(provider: str) -> Iterator[tuple[str, Listing]]:
+def models_of(provider: str) -> Iterator[tuple[str, ModelListing]]:
     """Each of a provider's models, by its `PROVIDER/NAME`."""
     for line in _text().splitlines():
         if f"\t{provider}\t" in line and (row := line.split("\t"))[1] == provider and line[0] != "#":
@@ -115,9 +115,9 @@ def _row(name: str) -> list[str]:
     return row if row[0] == name else []
 
 
-def _parse(row: list[str]) -> Listing:
+def _parse(row: list[str]) -> ModelListing:
     _, provider, alias_of, context, output, tiers, levels, flags = row
-    return Listing(
+    return ModelListing(
         provider=provider,
         alias_of=alias_of,
         context_tokens=int(context),

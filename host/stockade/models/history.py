@@ -57,7 +57,7 @@ class _Mark(NamedTuple):
 
 
 @dataclass
-class Transcript:
+class WireTranscript:
     """One conversation, encoded for one model."""
 
     # The provider's messages, each as JSON.
@@ -169,16 +169,16 @@ def _holds(reply: pb.Message, digest: bytes) -> bool:
     return not digest or any(provider_data.read(data).get("prefix") == digest.hex() for data in stored)
 
 
-class Transcripts:
+class WireTranscripts:
     """The transcripts that were used last."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, str], Transcript] = {}
+        self._kept: dict[tuple[str, str], WireTranscript] = {}
 
     @contextmanager
-    def borrow(self, session_id: str, model: str) -> Iterator[Transcript]:
+    def borrow(self, session_id: str, model: str) -> Iterator[WireTranscript]:
         """Lends a transcript to one call. A second call at the same time gets a new one."""
-        transcript = self._kept.pop((session_id, model), None) or Transcript()
+        transcript = self._kept.pop((session_id, model), None) or WireTranscript()
         try:
             yield transcript
         finally:

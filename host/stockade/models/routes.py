@@ -9,7 +9,7 @@ from stockade.base.errors import UsageError
 from stockade.base.settings import Settings
 from stockade.base.text import did_you_mean, one_line
 from stockade.models import catalogue
-from stockade.models.catalogue import Listing, Prices
+from stockade.models.catalogue import ModelListing, Prices
 from stockade.policy.model_providers import WELL_KNOWN
 
 
@@ -52,7 +52,7 @@ class Route:
     client: str
     # The API's address. It is empty when litellm makes the call, or when the user has yet to give one.
     base: str
-    listing: Listing
+    listing: ModelListing
 
     @property
     def at_home(self) -> bool:
@@ -79,9 +79,9 @@ def find_route(model: str, thinking: str = "default") -> Route:
         client, name = "responses", name.removeprefix("responses/")
     if not name:
         raise UsageError(f"{model} names no model. Write it as PROVIDER/NAME.")
-    listing = catalogue.find(f"{provider}/{name}") or catalogue.find(name) or Listing()
+    listing = catalogue.find(f"{provider}/{name}") or catalogue.find(name) or ModelListing()
     if client == "ollama":
-        listing = Listing()  # The same name can be any model, so only the server knows.
+        listing = ModelListing()  # The same name can be any model, so only the server knows.
     if listing.alias_of and listing.provider == provider and client != "litellm":
         name = listing.alias_of.removeprefix(f"{provider}/")
     moved = (os.environ.get(variable, "").strip() for variable in base_variables(provider))

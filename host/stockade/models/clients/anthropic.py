@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any
 
-from stockade.models.catalogue import Listing
+from stockade.models.catalogue import ModelListing
 from stockade.models.clients import discovery
 from stockade.models.clients.client import Client, Endings, counted
 from stockade.models.clients.fitting import Fitted
 from stockade.models.draft import Draft
-from stockade.models.history import Json, Transcript, encode
+from stockade.models.history import Json, WireTranscript, encode
 from stockade.models.rounds import PORTABLE_ID, AnsweredCall, Part, Round, Said, Thought
 from stockade_protocol import pb
 
@@ -41,7 +41,7 @@ class AnthropicClient(Client):
     def takes_schema(self, schema: Json) -> bool:
         return bool(self.route.listing.schemas) and _enforceable(schema)
 
-    async def ask_about_model(self) -> Listing:
+    async def ask_about_model(self) -> ModelListing:
         async def ask(path: str) -> Any:
             return await self.ask(f"/v1{path}")
 
@@ -58,7 +58,7 @@ class AnthropicClient(Client):
         messages = [{"role": "assistant", "content": said}, {"role": "user", "content": answered}]
         return [message for message in messages if message["content"]]
 
-    def conversation(self, call: Fitted, transcript: Transcript) -> list[bytes]:
+    def conversation(self, call: Fitted, transcript: WireTranscript) -> list[bytes]:
         """Marks the end of this request for caching, and that of the last, which a long turn would hide."""
         items = list(transcript.items)
         for position in transcript.request_ends:

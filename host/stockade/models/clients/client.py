@@ -16,13 +16,13 @@ from httpx_sse import EventSource
 from stockade.base.content import tool_calls
 from stockade.base.errors import UsageError
 from stockade.base.text import one_line
-from stockade.models.catalogue import Listing
+from stockade.models.catalogue import ModelListing
 from stockade.models.clients import discovery
 from stockade.models.clients.fitting import Fitted, fit_request
 from stockade.models.connections import Connections
 from stockade.models.draft import Draft
 from stockade.models.failures import CutShort, PartRefused, Reported, explain
-from stockade.models.history import Dialect, Json, Transcript, Transcripts, encode
+from stockade.models.history import Dialect, Json, WireTranscript, WireTranscripts, encode
 from stockade.models.interface import ModelError, Request, Watcher
 from stockade.models.retry import Transient
 from stockade.models.rounds import PORTABLE_ID, Round
@@ -79,7 +79,7 @@ class Client(ABC):
         """Fills the draft from an answer that was not streamed."""
         self.read_event(answer, draft)
 
-    def conversation(self, call: Fitted, transcript: Transcript) -> list[bytes]:
+    def conversation(self, call: Fitted, transcript: WireTranscript) -> list[bytes]:
         """The messages to send, each as JSON."""
         return transcript.items
 
@@ -95,7 +95,7 @@ class Client(ABC):
         return self.route.listing.schemas is not False
 
     def prepare(
-        self, request: Request, transcripts: Transcripts, reply: pb.Message, watcher: Watcher
+        self, request: Request, transcripts: WireTranscripts, reply: pb.Message, watcher: Watcher
     ) -> Callable[[], Awaitable[None]]:
         """Returns a function that makes one attempt at the request."""
         exchange = Exchange(
@@ -114,7 +114,9 @@ class Client(ABC):
 
         return attempt
 
-    async def receive(self, call: Fitted, transcript: Transcript, exchange: Exchange, draft: Draft) -> None:
+    async def receive(
+        self, call: Fitted, transcript: WireTranscript, exchange: Exchange, draft: Draft
+    ) -> None:
         """Sends the request, and reads the answer into the draft."""
         # The conversation is JSON already, so it is joined to the other fields as bytes.
         start = encode(self.fields(call) | {self.conversation_field: []})
@@ -141,7 +143,7 @@ class Client(ABC):
             url = self._url(self.path(True)).copy_with(userinfo=b"", query=None)
             await self._exchange(httpx.Request("HEAD", url))
 
-    async def ask_about_model(self) -> Listing:
+    async def ask_about_model(self) -> ModelListing:
         """What the server says of the model. Raises ModelError if it cannot answer yet."""
         return await discovery.ask_compatible_server(self.route.name, self.ask)
 
@@ -168,7 +170,7 @@ class Client(ABC):
                 raise ModelError(f"{self.route.model} cannot be reached.") from None
         return None
 
-    async def _fit(self, request: Request, transcript: Transcript, watcher: Watcher) -> Fitted:
+    async def _fit(self, request: Request, transcript: WireTranscript, watcher: Watcher) -> Fitted:
         route = self.route
         call = fit_request(request, route, self.takes_schema)
         bound_to = encode([call.system, call.tools]) if route.adaptive else b""
@@ -185,7 +187,7 @@ class Client(ABC):
         return call
 
     async def _attempt(
-        self, call: Fitted, transcript: Transcript, exchange: Exchange, reply: pb.Message
+        self, call: Fitted, transcript: WireTranscript, exchange: Exchange, reply: pb.Message
     ) -> None:
         for name in ("content", "usage", "stop_reason"):
             reply.ClearField(name)
@@ -202,7 +204,7 @@ class Client(ABC):
             # The cause is not chained, because it can hold the request with its key.
             raise explain(error, exchange, self.route.model, variable) from None
 
-    def _fill(self, reply: pb.Message, draft: Draft, transcript: Transcript) -> None:
+    def _fill(self, reply: pb.Message, draft: Draft, transcript: WireTranscript) -> None:
         finished = draft.ending in self.endings.complete
         reply.content.extend(draft.content(transcript.call_ids, transcript.digest, finished=finished))
         usage = self.usage(draft.usage)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from stockade.models.catalogue import Listing, Prices
+from stockade.models.catalogue import ModelListing, Prices
 
 # Where a list of models gives the window: vLLM, OpenRouter, Groq, Mistral and Anthropic, in that order.
 _WINDOW_FIELDS = (
@@ -15,7 +15,7 @@ _WINDOW_FIELDS = (
 )
 
 
-async def ask_compatible_server(name: str, ask: Callable[[str], Awaitable[Any]]) -> Listing:
+async def ask_compatible_server(name: str, ask: Callable[[str], Awaitable[Any]]) -> ModelListing:
     """`ask` gets a path below the API's address."""
     models = dig(await ask("/models"), "data")
     models = models if isinstance(models, list) else []
@@ -24,10 +24,10 @@ async def ask_compatible_server(name: str, ask: Callable[[str], Awaitable[Any]])
         properties = await ask("/../props")
         images = dig(properties, "modalities", "vision")
         window = tokens(dig(properties, "default_generation_settings", "n_ctx"))
-        return Listing(context_tokens=window, images=images if isinstance(images, bool) else None)
+        return ModelListing(context_tokens=window, images=images if isinstance(images, bool) else None)
     model = next((model for model in models if dig(model, "id") == name), None)
     inputs = dig(model, "architecture", "input_modalities")
-    return Listing(
+    return ModelListing(
         context_tokens=next(filter(None, (tokens(dig(model, field)) for field in _WINDOW_FIELDS)), 0),
         max_output_tokens=tokens(dig(model, "top_provider", "max_completion_tokens")),
         images="image" in inputs if isinstance(inputs, list) else None,

@@ -26,7 +26,7 @@ from stockade.models.clients.openai_chat import ChatClient, chat_usage
 from stockade.models.clients.openai_responses import ResponsesClient
 from stockade.models.connections import Connections
 from stockade.models.draft import Draft
-from stockade.models.history import Json, Transcript
+from stockade.models.history import Json, WireTranscript
 from stockade.models.rounds import Round
 from stockade.models.routes import Route, base_variables, key_variables
 from stockade.models.transport import Exchange
@@ -96,7 +96,9 @@ class LitellmClient(ChatClient):
         if signatures := delta.get("provider_specific_fields", {}).get("thought_signatures"):  # Gemini's.
             draft.data.setdefault("thought_signatures", []).extend(signatures)
 
-    async def receive(self, call: Fitted, transcript: Transcript, exchange: Exchange, draft: Draft) -> None:
+    async def receive(
+        self, call: Fitted, transcript: WireTranscript, exchange: Exchange, draft: Draft
+    ) -> None:
         http = _http_client(exchange)
 
         async def ask(client: object) -> Any:
@@ -132,7 +134,7 @@ class LitellmClient(ChatClient):
             if native and draft.ending == "stop":
                 draft.ending = str(native).lower()
 
-    def _arguments(self, call: Fitted, transcript: Transcript) -> Json:
+    def _arguments(self, call: Fitted, transcript: WireTranscript) -> Json:
         arguments = self.fields(call) | {
             "model": self.route.model,
             "messages": [json.loads(item) for item in self.conversation(call, transcript)],
@@ -174,7 +176,9 @@ class LitellmClient(ChatClient):
 class LitellmResponsesClient(ResponsesClient):
     """For the models that Azure, Bedrock and others serve through the Responses API."""
 
-    async def receive(self, call: Fitted, transcript: Transcript, exchange: Exchange, draft: Draft) -> None:
+    async def receive(
+        self, call: Fitted, transcript: WireTranscript, exchange: Exchange, draft: Draft
+    ) -> None:
         arguments = self.fields(call) | {
             "model": f"{self.route.provider}/{self.route.name.removeprefix('responses/')}",
             "input": [json.loads(item) for item in transcript.items],

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator
 
 import httpx
 
-from stockade.models.catalogue import Listing
+from stockade.models.catalogue import ModelListing
 from stockade.models.clients.client import Client, Endings, counted
 from stockade.models.clients.discovery import dig, tokens
 from stockade.models.clients.fitting import Fitted
 from stockade.models.draft import Draft
-from stockade.models.history import Json, Transcript, encode
+from stockade.models.history import Json, WireTranscript, encode
 from stockade.models.interface import ModelError
 from stockade.models.rounds import Part, Picture, Round
 from stockade_protocol import pb
@@ -36,7 +36,7 @@ class OllamaClient(Client):
     def path(self, stream: bool) -> str:
         return "/api/chat"
 
-    async def ask_about_model(self) -> Listing:
+    async def ask_about_model(self) -> ModelListing:
         shown = await self.ask("/api/show", {"model": self.route.name})
         if not isinstance(shown, dict):
             raise ModelError(f"Ollama does not have {self.route.name} yet.")
@@ -46,10 +46,10 @@ class OllamaClient(Client):
         chosen = re.search(r"^num_ctx\s+(\d{1,9})$", str(shown.get("parameters")), re.MULTILINE)
         window = min(int(chosen[1]) if chosen else _USUAL_WINDOW, trained or 2**31)
         if not isinstance(abilities := shown.get("capabilities"), list):
-            return Listing(context_tokens=window)
+            return ModelListing(context_tokens=window)
         thinks = "thinking" in abilities
         levels = ("low", "medium", "high") if _TAKES_LEVELS.search(self.route.name) else None
-        return Listing(
+        return ModelListing(
             context_tokens=window,
             images="vision" in abilities,
             reasoning=thinks,
@@ -74,7 +74,7 @@ class OllamaClient(Client):
             )
         return messages + [_prompt(parts) for parts in round_.prompts_with_images()]
 
-    def conversation(self, call: Fitted, transcript: Transcript) -> list[bytes]:
+    def conversation(self, call: Fitted, transcript: WireTranscript) -> list[bytes]:
         return [encode({"role": "system", "content": call.system})] * bool(call.system) + transcript.items
 
     def fields(self, call: Fitted) -> Json:

@@ -9,7 +9,7 @@ from stockade.models.clients.client import Client, Endings, counted
 from stockade.models.clients.fitting import Fitted
 from stockade.models.draft import Draft, DraftBlock
 from stockade.models.failures import Reported
-from stockade.models.history import Json, Transcript, encode
+from stockade.models.history import Json, WireTranscript, encode
 from stockade.models.rounds import AnsweredCall, Part, Round, is_object
 from stockade_protocol import pb
 
@@ -55,7 +55,7 @@ class ChatClient(Client):
             messages.append({"role": "assistant", "content": "I have the results."})
         return messages + [{"role": "user", "content": _content(parts)} for parts in prompts]
 
-    def conversation(self, call: Fitted, transcript: Transcript) -> list[bytes]:
+    def conversation(self, call: Fitted, transcript: WireTranscript) -> list[bytes]:
         system = [encode({"role": "system", "content": call.system})] if call.system else []
         items = system + transcript.items
         if self.route.claude and self.route.provider != "openai":

@@ -82,7 +82,8 @@ class ResponsesClient(Client):
             )
         elif kind in ("response.output_item.added", "response.output_item.done"):
             item = event["item"]
-            index = event.get("output_index", item.get("id") or f"fc_{item.get('call_id')}")
+            # llama.cpp numbers no items, and gives a call only its `call_id`.
+            index = event.get("output_index", item.get("id") or item.get("call_id"))
             _read_item(item, index, draft, done=kind.endswith("done"))
         elif kind == "response.reasoning_summary_part.added" and event.get("summary_index"):
             draft.add(_block(draft, "reasoning", event.get("output_index")), "\n\n")
