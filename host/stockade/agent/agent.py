@@ -9,6 +9,7 @@ from typing import get_args
 import anyio
 from google.protobuf.message import Message
 
+from stockade.agent.briefing import Briefing
 from stockade.agent.environment import Environment
 from stockade.agent.prompts import Prompt, PromptQueue
 from stockade.agent.run import Run
@@ -54,6 +55,7 @@ class Agent:
         self.env, self.session, self.parent = env, session, parent
         self.models: Model = models or (parent.models if parent else env.models)
         self.setup = Setup(self, profiles)
+        self.briefing = Briefing(session, env.secrets.scrub)
         self.children: list[Agent] = []
         self.queue = PromptQueue(session, self.give_back)
         self.current_run: Run | None = None
@@ -140,7 +142,7 @@ class Agent:
 
     async def context(self) -> Sequence[pb.Message]:
         """The conversation as the next model call sees it."""
-        messages = conversation.completed(self.session.messages)
+        messages = self.briefing.with_changes(conversation.completed(self.session.messages))
         for feature in self.env.features:
             messages = await feature.context(self, messages)
 

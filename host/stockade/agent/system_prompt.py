@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from stockade.agent.briefing import DATE
 from stockade.base.events import Notice
 from stockade.base.text import well_formed
 from stockade.base.tool import Tool
@@ -30,6 +31,8 @@ _GUIDED = "Before your first change, present a short plan and stop. Carry it out
 async def build(agent: "Agent", tools: Collection[Tool]) -> pb.SystemPromptInfo:
     env, behaviours = agent.env, agent.behaviours
     rules = await _rule_files(agent)
+    now = {DATE: str(datetime.date.today())} | {rule.path: rule.text.strip() for rule in rules}
+    opening = agent.briefing.opening(now)
     snippets = [
         f"- {tool.spec.name}: {tool.spec.prompt_snippet}" for tool in tools if tool.spec.prompt_snippet
     ]
@@ -41,10 +44,10 @@ async def build(agent: "Agent", tools: Collection[Tool]) -> pb.SystemPromptInfo:
         "\n".join(["Tools:", *snippets]) if snippets else "",
         "\n".join(["Guidelines:", *guidelines]) if guidelines else "",
         _GUIDED if guided else "",
-        *(f"Instructions from {rule.path}:\n\n{rule.text.strip()}" for rule in rules),
+        *(f"Instructions from {path}:\n\n{text}" for path, text in opening.items() if path != DATE),
         *[await feature.instructions(agent) for feature in env.features],
         *agent.setup.instructions,
-        f"Workspace: {env.workspace.root}\nDate: {datetime.date.today()}",
+        f"Workspace: {env.workspace.root}\nDate: {opening[DATE]}",
     ]
     text = await agent.template("system", well_formed("\n\n".join(filter(None, sections))))
     return pb.SystemPromptInfo(text=text, tool_names=[tool.spec.name for tool in tools], rule_files=rules)

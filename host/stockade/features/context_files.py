@@ -1,5 +1,6 @@
 """Files whose current contents go to the model with every call."""
 
+import hashlib
 import os
 import shlex
 from collections import defaultdict
@@ -24,6 +25,7 @@ from stockade.boundary.files.files import View
 from stockade.boundary.files.protection import within
 from stockade.boundary.launch.confinement import granted_paths
 from stockade.extensions.loaded import Loaded
+from stockade.sessions import conversation
 from stockade.sessions.database import Database
 from stockade.tools.listing import files_under, is_text, name_of
 from stockade.tools.patterns import Deadline
@@ -42,13 +44,6 @@ class _Held:
     extension: str
 
 
-@dataclass(frozen=True)
-class _Placed:
-    text: str
-    message: pb.Message
-    after: str  # a message's id; empty for the start
-
-
 class _Ungranted(Exception):
     """Paths are judged in a worker thread, and a refusal is recorded on the event loop."""
 
@@ -57,7 +52,7 @@ class ContextFiles(Feature):
     def __init__(self, env: Environment, extensions: Loaded, database: Database) -> None:
         self._env, self._extensions, self._database = env, extensions, database
         self._root = env.workspace.root
-        self._placed: WeakKeyDictionary[Agent, dict[str, _Placed]] = WeakKeyDictionary()
+        self._sent: WeakKeyDictionary[Agent, list[pb.Message]] = WeakKeyDictionary()
 
     def of(self, agent: Agent) -> list[pb.ContextFile]:
         return [pb.ContextFile(path=f.path, read_only=f.read_only) for f in self._held(agent.session.id)]
@@ -107,29 +102,19 @@ class ContextFiles(Feature):
         """A file stays where it first appeared until it changes, so the provider's cached prefix holds."""
         if not (held := self._held(agent.session.id)):
             return messages
-        ids = ["", *(message.id for message in messages)]
-        latest = ids[-2] if messages and messages[-1].role == pb.ROLE_USER else ids[-1]
-        before, placed = self._placed.get(agent, {}), {}
-        following = defaultdict(list)
+        ids, end = {"", *(message.id for message in messages)}, conversation.end_before_prompt(messages)
+        before, placed = agent.session.prefix_part("context files") or {}, {}
+        following, self._sent[agent] = defaultdict(list), []
         for path, text in (await self._texts(held)).items():
-            if path in before and before[path].text == text and before[path].after in ids:
-                placed[path] = before[path]
-            else:
-                message = pb.Message(
-                    role=pb.ROLE_USER, content=[text_block(text)], custom_type="context_file"
-                )
-                placed[path] = _Placed(text, message, latest)
-            following[placed[path].after].append(placed[path].message)
-        self._placed[agent] = placed
-        merged, waiting = [], following.pop("", [])
-        for message in messages:
-            # Nothing may come between a tool call and its results.
-            if waiting and message.role != pb.ROLE_TOOL:
-                merged += waiting
-                waiting = []
-            merged.append(message)
-            waiting += following.pop(message.id, [])
-        return merged + waiting
+            message = pb.Message(role=pb.ROLE_USER, content=[text_block(text)], custom_type="context_file")
+            digest = hashlib.sha256(message.SerializeToString()).hexdigest()
+            earlier, after = before.get(path, ("", end))
+            placed[path] = [digest, after if earlier == digest and after in ids else end]
+            following[placed[path][1]].append(message)
+            self._sent[agent].append(message)
+        if placed != before:
+            agent.session.keep_prefix_part("context files", placed)
+        return conversation.inserted(messages, following)
 
     def tools(self, agent: Agent) -> Sequence[Tool]:
         """`write` and `edit`, in place of the plain ones, refusing what is read-only."""
@@ -138,8 +123,7 @@ class ContextFiles(Feature):
             async def run(call: Call) -> T:
                 self._refuse_read_only(agent, call.input["path"])
                 if call.history is not None:
-                    placed = [each.message for each in self._placed.get(agent, {}).values()]
-                    call = replace(call, history=[*call.history, *placed])
+                    call = replace(call, history=[*call.history, *self._sent.get(agent, ())])
                 return await action(call)
 
             return run

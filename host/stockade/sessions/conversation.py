@@ -1,6 +1,6 @@
 """Reads the conversation off a branch of entries, and keeps it in a shape that models accept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from stockade.base.content import text_block, tool_calls
 from stockade_protocol import pb
@@ -54,6 +54,27 @@ def completed(messages: Sequence[pb.Message]) -> list[pb.Message]:
         message = result_for(call, pb.ToolResult(content=[text_block("This call has not ended yet.")]))
         whole.insert(_place_for(message, whole), message)
     return whole
+
+
+def end_before_prompt(messages: Sequence[pb.Message]) -> str:
+    """The id of the message after which to tell the model something new. It is empty for the start."""
+    stored = (message for message in reversed(messages) if message.id)
+    last = next(stored, pb.Message())
+    return next(stored, pb.Message()).id if last.role == pb.ROLE_USER else last.id
+
+
+def inserted(messages: Sequence[pb.Message], following: Mapping[str, list[pb.Message]]) -> list[pb.Message]:
+    """A copy with more messages, each after the message whose id it is listed under."""
+    merged, waiting = [], list(following.get("", ()))
+    for message in messages:
+        # Nothing may come between a tool call and its results.
+        if waiting and message.role != pb.ROLE_TOOL:
+            merged += waiting
+            waiting = []
+        merged.append(message)
+        if message.id and message.id in following:
+            waiting += following[message.id]
+    return merged + waiting
 
 
 def check(messages: Iterable[pb.Message]) -> None:

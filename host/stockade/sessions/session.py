@@ -4,6 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Iterable
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -122,6 +123,19 @@ class Session:
         """The stored queue, oldest first, by each prompt's id."""
         query = "SELECT id, body FROM queued_messages WHERE session_id = ? ORDER BY position"
         return {row["id"]: pb.Message.FromString(row["body"]) for row in self._database.query(query, self.id)}
+
+    def prefix_part(self, name: str) -> Any:
+        """What `keep_prefix_part` stored under this name, or None."""
+        rows = self._database.query(
+            "SELECT body FROM prefix_parts WHERE session_id = ? AND name = ?", self.id, name
+        )
+        return json.loads(rows[0]["body"]) if rows else None
+
+    def keep_prefix_part(self, name: str, value: object) -> None:
+        """Stores something that the model is sent beside the messages, and that must stay the same."""
+        self._database.query(
+            "INSERT OR REPLACE INTO prefix_parts VALUES (?, ?, ?)", self.id, name, json.dumps(value)
+        )
 
     def owned_by(self, source: str) -> list[pb.Entry]:
         """Those on the branch."""

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stockade.base.content import text_block, to_json
-from stockade.models.history import Dialect, Transcript
+from stockade.models.history import Dialect, WireTranscript
 from stockade_protocol import pb
 from support.model_calls import READ, ask, assistant, results, user
 from support.model_server import ModelServer
@@ -108,9 +108,9 @@ async def test_a_transcript_that_is_kept_up_to_date_equals_one_that_is_made_afre
     collect()
     dialect = Dialect("other/model", "chat", images=False, bound_to=bound_to)
     for script in scripts:
-        kept, history = Transcript(), []
+        kept, history = WireTranscript(), []
         for keep, added in script:
-            history, fresh = history[:keep] + added, Transcript()
+            history, fresh = history[:keep] + added, WireTranscript()
             await kept.update(history, dialect, convert)
             await fresh.update(history, dialect, convert)
             assert (kept.items, kept.digest, kept.call_ids) == (fresh.items, fresh.digest, fresh.call_ids)
@@ -126,7 +126,7 @@ async def test_a_turn_converts_only_what_is_new_even_if_a_hook_copied_the_histor
     def turn(number):
         return [reply := assistant(tool_call(f"call_{number}")), *results(reply)]
 
-    transcript, dialect = Transcript(), Dialect("m", "chat")
+    transcript, dialect = WireTranscript(), Dialect("m", "chat")
     history = [user("Go"), *(message for number in range(50) for message in turn(number))]
     await transcript.update(history, dialect, convert)
     converted.clear()
