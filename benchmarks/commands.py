@@ -1,21 +1,16 @@
-"""Whole commands, beside litellm alone, Pi and sandbox-runtime."""
+"""Whole commands, and the sandbox beside sandbox-runtime."""
 
 import itertools
-import json
 import os
-import subprocess
 import sys
-import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
 import anyio
 
 from rig import (
-    GUARD,
     INSTALLED_PEERS,
-    PEERS,
     STOCKADE,
     TOOL,
     Row,
@@ -23,12 +18,10 @@ from rig import (
     extensions,
     hosting,
     race,
+    run,
     scratch,
 )
-from support.model_server import ModelServer
-from support.model_server import call as tool_call
 
-TURNS = 30
 LAUNCHES = 5
 OPEN_HOST = """
 import anyio, os
@@ -38,73 +31,6 @@ async def main():
         print(len(host.agent.tools()), flush=True)
 anyio.run(main)
 """
-
-
-async def run(workspace: Path, *command: object, **env: str) -> None:
-    # Pi needs the newer Node that `make setup` fetches.
-    path = os.pathsep.join([str(Path(sys.prefix, "node22/bin")), os.environ["PATH"]])
-    env = {**os.environ, "PATH": path, **env}
-    done = await anyio.run_process(
-        list(map(str, command)), cwd=workspace, env=env, stdin=subprocess.DEVNULL, check=False
-    )
-    assert not done.returncode, done.stderr.decode()
-
-
-async def requests(workspace: Path, agent: str, turns: int, flags: Sequence[str] = ()) -> list[float]:
-    """The time of the launch, then of each request to a scripted model."""
-    times: list[float] = []
-
-    def reply(request: object) -> object:
-        times.append(time.perf_counter())
-        return tool_call("read", path="a.txt") if len(times) <= turns + 1 else "Done."
-
-    with ModelServer(default=reply) as server:
-        name, folder = server.model.partition("/")[2], workspace.with_name("pi")
-        provider = {
-            "baseUrl": server.env["OPENAI_API_BASE"],
-            "api": "openai-completions",
-            "apiKey": server.key,
-        }
-        folder.mkdir(exist_ok=True)
-        (folder / "models.json").write_text(
-            json.dumps({"providers": {"local": provider | {"models": [{"id": name}]}}})
-        )
-        command = {
-            "ours": [STOCKADE, "--model", server.model, *flags, "-p", "go"],
-            "litellm": [sys.executable, PEERS / "litellm_call.py", server.model],
-            "Pi": [INSTALLED_PEERS / "pi", "--offline", "--model", f"local/{name}", *flags, "-p", "go"],
-        }[agent]
-        times.append(time.perf_counter())
-        await run(workspace, *command, **server.env, PI_CODING_AGENT_DIR=str(folder), PI_OFFLINE="1")
-    return times
-
-
-async def turns() -> AsyncIterator[Row]:
-    samples: dict[str, list[float]] = {"ours": [], "litellm": [], "Pi": []}
-    with scratch() as workspace:
-        flags = {"ours": extensions(workspace, GUARD, 5), "litellm": [], "Pi": []}
-        for number in range(5):
-            file = workspace.with_name(f"pi{number}.ts")
-            file.write_text('export default (pi) => pi.on("tool_call", async () => undefined);')
-            flags["Pi"].append(str(file))
-        for _, (agent, taken) in itertools.product(range(3), samples.items()):
-            times = await requests(
-                workspace, agent, TURNS, [part for each in flags[agent] for part in ("-e", each)]
-            )
-            taken += [after - before for before, after in itertools.pairwise(times[3:])]
-    yield Row("A tool turn with five hooking extensions", samples["ours"], samples["litellm"], "litellm", 1.5)
-    yield Row("The same, beside Pi", samples["ours"], samples["Pi"], "Pi")
-
-
-async def first_request() -> AsyncIterator[Row]:
-    samples: dict[str, list[float]] = {"ours": [], "litellm": [], "Pi": []}
-    with scratch() as workspace:
-        for _, (agent, taken) in itertools.product(range(LAUNCHES + 1), samples.items()):
-            launched, first = await requests(workspace, agent, 0)
-            taken.append(first - launched)
-    ours, litellm, pi = (taken[1:] for taken in samples.values())
-    yield Row("`-p`, launch to first request", ours, litellm, "litellm", 1.1)
-    yield Row("The same, beside Pi", ours, pi, "Pi")
 
 
 async def bash() -> AsyncIterator[Row]:

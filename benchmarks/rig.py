@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -10,6 +11,8 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
+
+import anyio
 
 from stockade.base.content import text_of, to_json
 from stockade.boundary.calls.tool_call import ToolCall
@@ -74,6 +77,16 @@ def scratch() -> Iterator[Path]:
         env = {key: value for key, value in os.environ.items() if not key.endswith(("_API_KEY", "_TOKEN"))}
         with mock.patch.dict(os.environ, env | {"STOCKADE_HOME": str(folder / "home")}, clear=True):
             yield folder / "project"
+
+
+async def run(workspace: Path, *command: object, **env: str) -> None:
+    # Pi needs the newer Node that `make setup` fetches.
+    path = os.pathsep.join([str(Path(sys.prefix, "node22/bin")), os.environ["PATH"]])
+    env = {**os.environ, "PATH": path, **env}
+    done = await anyio.run_process(
+        list(map(str, command)), cwd=workspace, env=env, stdin=subprocess.DEVNULL, check=False
+    )
+    assert not done.returncode, done.stderr.decode()
 
 
 def extensions(workspace: Path, code: str, count: int = 1) -> list[str]:

@@ -8,13 +8,15 @@ import sys
 
 import anyio
 
+import beside_pi
 import calls
 import commands
 import growth
 
 BENCHMARKS = [
     *(calls.hooks, calls.tools, calls.launch, calls.idle),
-    *(commands.start_up, commands.bash, commands.turns, commands.first_request, growth.growth),
+    *(commands.start_up, commands.bash, growth.growth),
+    *(beside_pi.first_request, beside_pi.turns, beside_pi.long_session),
 ]
 # These have figures of their own, and no peer.
 INTERFACES = ["terminal", "web"]
