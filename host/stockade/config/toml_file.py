@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from stockade.base.errors import NewerFormat, StockadeError, UsageError, write_remedy
+from stockade.base.lazy import lazy_module
 from stockade.base.text import did_you_mean, one_line, pasting_fix
 from stockade.config.lock import locked
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
-    from tomlkit import TOMLDocument
+
+tomlkit = lazy_module("tomlkit")
 
 MAX_BYTES = 1 << 20
 _BOM = "\ufeff"
@@ -82,12 +84,8 @@ def validate(data: Mapping[str, Any], model: type[Model], where: str, context: o
         raise UsageError("\n".join(problems)) from None
 
 
-def edit(
-    path: Path, model: type[Model], change: Callable[["TOMLDocument"], None], lock: Path | None = None
-) -> Model:
+def edit(path: Path, model: type[Model], change: Callable[[Any], None], lock: Path | None = None) -> Model:
     """Applies a change under a lock, keeping comments and line ends. Only a valid result is written."""
-    import tomlkit
-
     try:
         with locked(lock or path.with_name(f".{path.name}.lock")):
             before = read_text(path)

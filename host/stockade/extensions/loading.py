@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import anyio
-from anyio.abc import TaskGroup
 
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import EventStream, Notice
 from stockade.base.questions import Asker
+from stockade.base.tasks import in_background
 from stockade.base.text import well_formed
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import GRANT_CHOICES, ask_grant, settle
@@ -87,6 +87,9 @@ class Loader:
             front_end=front_end,
             has_ui=asker.interactive,
         )
+        self._starting, self._started = anyio.CancelScope(), anyio.Event()
+        self._start_error: Exception | None = None
+        self._ended: list[anyio.Event] = []  # one for each extension, set when its supervision has ended
         self._scopes: list[Scope] = []
         self.packages: dict[str, OpenedPackage] = {}  # by source
         self._failed: dict[str, StockadeError] = {}
@@ -101,24 +104,35 @@ class Loader:
 
     @asynccontextmanager
     async def running(self, on_restart: Callable[[Extension], None]) -> AsyncIterator[None]:
-        """Runs the extensions for as long as the block lasts. Raises if a required one cannot start."""
-        async with anyio.create_task_group() as tasks:
-            self._tasks: TaskGroup = tasks
-            self._on_restart = on_restart
-            try:
+        """Starts the extensions in the background. Leaving the block ends those that `stop` has not."""
+        self._on_restart = on_restart
+        async with in_background(anyio.create_task_group()) as self._tasks:
+            self._tasks.start_soon(self._start_all)
+            yield
+
+    async def started(self) -> None:
+        """Waits for the start to end. Raises unless every extension that the run needs is ready."""
+        await self._started.wait()
+        if self._start_error:
+            raise self._start_error
+
+    async def stop(self) -> None:
+        """Gives each extension some time to clean up."""
+        self._starting.cancel()
+        self._grants.stop()
+        for extension in self._loaded.all:
+            extension.close()
+        with anyio.move_on_after(_STOP_SECONDS):
+            for ended in self._ended:
+                await ended.wait()
+
+    async def _start_all(self) -> None:
+        try:
+            with self._starting:
                 await self._start()
-                yield
-            except Exception as error:
-                # Raise it later, or the task group would kill the extensions before they clean up.
-                failure: Exception | None = error
-            else:
-                failure = None
-            self._grants.stop()
-            for extension in self._loaded.all:
-                extension.close()
-            tasks.cancel_scope.deadline = anyio.current_time() + _STOP_SECONDS
-        if failure:
-            raise failure
+        except Exception as error:
+            self._start_error = error
+        self._started.set()
 
     def resource_paths(self, kind: str) -> list[tuple[str, Path]]:
         """Where resources of this kind are: the project's, the user's, then each package's with its name."""
@@ -329,7 +343,13 @@ class Loader:
         extension = self._new_extension(source, grants, may_idle=may_idle)
         extension.on_want = lambda wanting: self.on_want(wanting)
         self._loaded.all.append(extension)
-        self._tasks.start_soon(extension.supervise, self._on_restart)
+        self._ended.append(ended := anyio.Event())
+
+        async def supervise() -> None:
+            await extension.supervise(self._on_restart)
+            ended.set()
+
+        self._tasks.start_soon(supervise)
         return extension
 
     def _configure(self, name: str, project: Scope) -> None:

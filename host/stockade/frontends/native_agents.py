@@ -5,11 +5,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.text import did_you_mean, one_line
+from stockade.frontends import one_shot
 from stockade.frontends.activity import notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.line_asker import LineAsker
@@ -18,6 +21,11 @@ from stockade.native import catalogue
 from stockade.native.adapter import Adapter, Detection, Start
 from stockade.native.policy import Request
 from stockade.native.run import NativeRun, under_team_policy
+
+if TYPE_CHECKING:
+    from stockade.frontends import terminal
+else:
+    terminal = lazy_module("stockade.frontends.terminal")
 
 
 @dataclass(frozen=True)
@@ -73,11 +81,7 @@ def run(options: Options, chain: AgentChain) -> int:
         return status
     # The host is opened afresh, because the front end that takes over owns its host.
     if sys.stdin.isatty() and sys.stdout.isatty():
-        from stockade.frontends import terminal
-
         return terminal.run(session=continued[0], extensions=options.extensions, grants=options.grants)
-    from stockade.frontends import one_shot
-
     return one_shot.run(
         replace(options, session=continued[0], continue_last=False, front_end="print"), "Carry on.", []
     )

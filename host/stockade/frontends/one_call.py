@@ -8,7 +8,7 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import Event
 from stockade.base.text import did_you_mean, inert, one_line
 from stockade.base.tool import Tool
-from stockade.boundary.calls.schema import Schema
+from stockade.boundary.calls.schema import schema_of
 from stockade.boundary.calls.tool_call import ToolCall
 from stockade.frontends.activity import notices
 from stockade.frontends.interrupts import Interrupts
@@ -36,7 +36,7 @@ async def _run(options: Options, tool_name: str, arguments: pb.Json) -> int:
         tool = _find(workbench, tool_name)
         name = tool.spec.name
         try:
-            Schema.of(tool.spec.input_schema.text).check(from_json(arguments))
+            schema_of(tool.spec.input_schema.text).check(from_json(arguments))
         except ValueError as error:
             raise UsageError(f"The arguments of {name} do not fit: {error}") from None
         call = pb.ToolCall(id="call", name=name, arguments=arguments.text)

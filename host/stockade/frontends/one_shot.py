@@ -8,7 +8,6 @@ from stockade.agent import usage
 from stockade.base.errors import UsageError
 from stockade.base.events import Event, RunResult
 from stockade.base.text import inert
-from stockade.features.commands import Commands
 from stockade.frontends.activity import activity, describe_usage, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.json_events import JsonEvents
@@ -50,7 +49,7 @@ async def _run(
             records.attach(workbench)
         interrupts.gently = workbench.interrupt
         # Scripts pass on other people's text, and `!` and built-in commands act with no approval.
-        _refuse_built_in(prompt, workbench.features.commands)
+        _refuse_built_in(prompt, workbench)
         await workbench.enter(prompt, images, attached=piped, literal=prompt.startswith("!"))
         # An extension may have queued more, and then the last answer is the one that counts.
         await workbench.agent.wait_idle(settled=True)
@@ -59,8 +58,8 @@ async def _run(
         return _report(workbench, own, as_json, interrupted=bool(interrupts.signal))
 
 
-def _refuse_built_in(prompt: str, commands: Commands) -> None:
-    built_in = {f"/{each.spec.name}" for each in commands.list() if each.kind == "builtin"}
+def _refuse_built_in(prompt: str, workbench: Workbench) -> None:
+    built_in = {f"/{each.spec.name}" for each in workbench.features.commands.list() if each.kind == "builtin"}
     if prompt.startswith("/") and (name := prompt.split()[0]) in built_in:
         raise UsageError(
             f"-p does not run built-in commands such as {name}. Type it in the terminal, or use "

@@ -4,9 +4,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
 
 from stockade.base.errors import StockadeError, leaves
 from stockade.base.events import EventStream, Listener, Notice
+from stockade.base.lazy import lazy_module
 from stockade.base.questions import Asker, Unattended
 from stockade.base.text import well_formed
 from stockade.boundary.secrets import Secrets
@@ -14,12 +18,17 @@ from stockade.config.paths import Paths
 from stockade.extensions.extension import Extension
 from stockade.extensions.loading import ProjectDeclined
 from stockade.features.cache_expiry import sweep_cache
-from stockade.host.assembly import assemble
+from stockade.host.groundwork import Groundwork, lay_groundwork
 from stockade.host.options import Options
 from stockade.host.shared import Host, open_host
 from stockade.host.workbench import Workbench
-from stockade.models import Model
+from stockade.models.interface import Model
 from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.host import assembly
+else:
+    assembly = lazy_module("stockade.host.assembly")
 
 
 @asynccontextmanager
@@ -58,14 +67,23 @@ async def open_workbench_on(
     """Starts the extensions and the lead session. Leaving the block ends all that the workbench started.
 
     `model` stands in for every model. `preload` gets the model's client ready before it is first needed.
-    `attach` is called before any extension starts.
+    `attach` is called before any extension's call is answered.
     """
     events = EventStream()
 
     async def build(options: Options) -> Workbench:
-        workbench = await assemble(host, options, asker, events, stack, model, preload)
+        ground = await lay_groundwork(host, options, asker, events, stack)
+        await stack.enter_async_context(ground.loader.running(partial(_greet_again, ground)))
+        # The import runs in a thread, so that the event loop is free to launch the extensions meanwhile.
+        assemble = await anyio.to_thread.run_sync(lambda: assembly.assemble)
+        workbench = await assemble(host, ground, stack, model)
+        # Extensions stop first, so that their clean-up can still use the rest of the workbench.
+        stack.push_async_callback(ground.loader.stop)
+        if preload and model is None:
+            workbench.env.tasks.start_soon(workbench.models.connect, workbench.agent.selection.model)
         attach(workbench)
-        await stack.enter_async_context(workbench.loader.running(partial(_greet_again, workbench)))
+        ground.complete(workbench)
+        await ground.loader.started()
         return workbench
 
     try:
@@ -111,7 +129,8 @@ async def _stop(workbench: Workbench) -> None:
     await workbench.agent.emit(pb.ProjectStopEvent(workspace=well_formed(str(workbench.env.workspace.root))))
 
 
-def _greet_again(workbench: Workbench, extension: Extension) -> None:
+def _greet_again(ground: Groundwork, extension: Extension) -> None:
     """Sends session_start to a restarted process, since that is the event on which it rebuilds its state."""
-    event = pb.SessionStartEvent(reason=extension.start_reason)
-    workbench.env.tasks.start_soon(workbench.extensions.emit_to, extension, event, workbench.agent.handle)
+    if workbench := ground.workbench:
+        event = pb.SessionStartEvent(reason=extension.start_reason)
+        workbench.env.tasks.start_soon(workbench.extensions.emit_to, extension, event, workbench.agent.handle)

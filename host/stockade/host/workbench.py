@@ -1,17 +1,22 @@
 """What a front end drives."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from stockade.agent.agent import Agent
-from stockade.agent.prompts import Prompt
-from stockade.boundary.launch.launcher import Launcher
-from stockade.boundary.launch.shell import Shell
-from stockade.features.commands import ShellResult
-from stockade.host.options import Options
-from stockade.host.shared import Host
-from stockade.services.caller import Parts
+from stockade.services.parts import Parts
 from stockade_protocol import pb
+
+if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
+    from stockade.agent.prompts import Prompt
+    from stockade.boundary.launch.launcher import Launcher
+    from stockade.boundary.launch.shell import Shell
+    from stockade.features.commands import ShellResult
+    from stockade.host.options import Options
+    from stockade.host.shared import Host
 
 
 @dataclass(frozen=True, kw_only=True)

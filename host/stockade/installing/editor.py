@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+from tomlkit.items import AoT
+
 from stockade.base.settings import Settings
 from stockade.boundary.consent.trust import Project, Trust, files_of
 from stockade.config import toml_file
@@ -70,9 +73,6 @@ class Editor:
             self._edit(change)
 
     def _change(self, spec: Spec, keys: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> None:
-        import tomlkit
-        from tomlkit.items import AoT
-
         def change(document: Any) -> None:
             if "packages" not in document:
                 document["packages"] = tomlkit.array().multiline(True)

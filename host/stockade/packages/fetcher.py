@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
 from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.lazy import lazy_module
 from stockade.boundary.code import snapshot
 from stockade.boundary.launch import Launch
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher
@@ -21,6 +23,11 @@ from stockade.packages.lockfile import Locked
 from stockade.packages.scope import Listed
 from stockade.packages.source import Source, copy_source, open_source, read_source
 from stockade.policy.spec import Spec
+
+if TYPE_CHECKING:
+    from stockade.packages import pinning
+else:
+    pinning = lazy_module("stockade.packages.pinning")
 
 
 class Fetcher:
@@ -83,9 +90,7 @@ class Fetcher:
 
     async def pin(self, source: Source) -> Source:
         """Settles each dependency on one version and its hashes."""
-        from stockade.packages.pinning import pin
-
-        source = source.pinned(await pin(source, self))
+        source = source.pinned(await pinning.pin(source, self))
         self.ceiling.check_source(source)
         return source
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -18,11 +18,17 @@ from pydantic import (
 )
 
 from stockade.base.errors import UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.settings import Filters
 from stockade.base.text import did_you_mean, one_line
 from stockade.config import toml_file
 from stockade.policy.applicant import CapabilityList
 from stockade.policy.capabilities import Grants
+
+if TYPE_CHECKING:
+    from packaging import requirements as pep508
+else:
+    pep508 = lazy_module("packaging.requirements")
 
 FILE_NAME = "stockade.toml"
 # Skills and prompts speak to the model.
@@ -278,13 +284,11 @@ def _is_file(path: Path) -> bool:
 
 
 def _check_requirement(text: str) -> None:
-    from packaging.requirements import InvalidRequirement, Requirement
-
     try:
         # An installer would take a name such as x.tar.gz for a local file.
-        requirement = Requirement(text)
+        requirement = pep508.Requirement(text)
         plain = not requirement.url and not re.search(r"\.(whl|zip|tar|t?gz|bz2|xz|zst)$", requirement.name)
-    except InvalidRequirement:
+    except pep508.InvalidRequirement:
         plain = False
     if not plain or not text.isprintable():
         raise ValueError(

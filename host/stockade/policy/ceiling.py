@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, get_args
+from typing import TYPE_CHECKING, Any, Protocol, get_args
 
 from stockade.base.errors import Refused
+from stockade.base.lazy import lazy_module
 from stockade.base.settings import Autonomy, RunnerName, Settings
 from stockade.base.text import one_line
 from stockade.policy import signatures
@@ -19,6 +20,16 @@ from stockade.policy.grants import decide
 from stockade.policy.source_patterns import matches
 from stockade.policy.spec import Spec
 from stockade.policy.team import Layer, NativeAgents
+
+if TYPE_CHECKING:
+    from packaging import requirements as pep508
+else:
+    pep508 = lazy_module("packaging.requirements")
+
+if TYPE_CHECKING:
+    from packaging import utils as pep503
+else:
+    pep503 = lazy_module("packaging.utils")
 
 _ASK = "Ask who maintains it."
 
@@ -246,13 +257,10 @@ def _dependencies(source: SourceCode) -> Iterator[Spec]:
 
 def _python_dependency(pin: str) -> Iterator[Spec]:
     """Reads a locked `name==version`. One that does not parse is refused later, by the installer."""
-    from packaging.requirements import InvalidRequirement, Requirement
-    from packaging.utils import canonicalize_name
-
-    with suppress(InvalidRequirement):
-        wanted = Requirement(pin)
+    with suppress(pep508.InvalidRequirement):
+        wanted = pep508.Requirement(pin)
         for version in [each.version for each in wanted.specifier] or [""]:
-            yield Spec("pypi", canonicalize_name(wanted.name), f"=={version}")
+            yield Spec("pypi", pep503.canonicalize_name(wanted.name), f"=={version}")
 
 
 def _as_path(capability: Capability, workspace: Path) -> Iterator[Capability]:

@@ -10,6 +10,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from stockade.base.lazy import lazy_module
+
+_ssh = lazy_module("stockade.policy.ssh_keys")
+
 FILE_NAME = "stockade.sig"
 NAMESPACE = "stockade"
 MAX_BYTES = 64 << 10
@@ -17,14 +21,6 @@ MAX_BYTES = 64 << 10
 _MAGIC = b"SSHSIG"
 _ARMOUR = re.compile(r"-----BEGIN SSH SIGNATURE-----([A-Za-z0-9+/=\s]*)-----END SSH SIGNATURE-----")
 _KEY_TYPES = ("ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521")
-# SHA-1 is left out on purpose.
-_DIGESTS = {
-    b"rsa-sha2-256": "SHA256",
-    b"rsa-sha2-512": "SHA512",
-    b"ecdsa-sha2-nistp256": "SHA256",
-    b"ecdsa-sha2-nistp384": "SHA384",
-    b"ecdsa-sha2-nistp521": "SHA512",
-}
 
 
 @dataclass(frozen=True)
@@ -36,13 +32,11 @@ class Signer:
     @classmethod
     def parse(cls, line: str) -> "Signer":
         """One line of a .pub file."""
-        from cryptography.hazmat.primitives.serialization import load_ssh_public_key
-
         try:
             kind, encoded, *comment = line.split()
             if kind not in _KEY_TYPES:
                 raise ValueError(kind)
-            key = load_ssh_public_key(f"{kind} {encoded}".encode())
+            key = _ssh.load_key(f"{kind} {encoded}".encode())
             blob = base64.b64decode(encoded)
         except ValueError:
             raise ValueError("give the line of an Ed25519, ECDSA or RSA .pub file.") from None
@@ -70,7 +64,7 @@ def problem(armoured: str, content: str, signers: Collection[Signer]) -> str | N
 def _problem(blob: bytes, message: bytes, signers: Collection[Signer]) -> str | None:
     if blob[:10] != _MAGIC + (1).to_bytes(4):
         raise ValueError("not version 1")
-    public, namespace, reserved, algorithm, signature = _strings(blob[10:])
+    public, namespace, reserved, algorithm, signature = _ssh.strings(blob[10:])
     signer = next((each for each in signers if each.blob == public), None)
     if not signer:
         return f"it is signed by {_fingerprint(public)}, which is not one of the team's keys"
@@ -80,38 +74,7 @@ def _problem(blob: bytes, message: bytes, signers: Collection[Signer]) -> str | 
         raise ValueError("unknown hash")
     parts = (namespace, reserved, algorithm, hashlib.new(algorithm.decode(), message).digest())
     signed = _MAGIC + b"".join(len(part).to_bytes(4) + part for part in parts)
-    return None if _verifies(signer.key, signature, signed) else "it has changed since it was signed"
-
-
-def _verifies(key: Any, signature: bytes, signed: bytes) -> bool:
-    from cryptography.exceptions import InvalidSignature
-    from cryptography.hazmat.primitives import hashes
-    from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
-
-    kind, value = _strings(signature)
-    try:
-        if isinstance(key, ed25519.Ed25519PublicKey) and kind == b"ssh-ed25519":
-            key.verify(value, signed)
-        elif isinstance(key, rsa.RSAPublicKey) and kind in _DIGESTS and kind.startswith(b"rsa"):
-            key.verify(value, signed, padding.PKCS1v15(), getattr(hashes, _DIGESTS[kind])())
-        elif isinstance(key, ec.EllipticCurvePublicKey) and kind == b"ecdsa-sha2-nistp%d" % key.key_size:
-            r, s = map(int.from_bytes, _strings(value))
-            key.verify(utils.encode_dss_signature(r, s), signed, ec.ECDSA(getattr(hashes, _DIGESTS[kind])()))
-        else:
-            raise ValueError("unknown signature type")
-    except InvalidSignature:
-        return False
-    return True
-
-
-def _strings(data: bytes) -> list[bytes]:
-    found, at = [], 0
-    while at < len(data):
-        start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
-        if at > len(data):
-            raise ValueError("cut short")
-        found.append(data[start:at])
-    return found
+    return None if _ssh.verifies(signer.key, signature, signed) else "it has changed since it was signed"
 
 
 def _fingerprint(blob: bytes) -> str:

@@ -3,10 +3,17 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stockade.base.errors import UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.text import one_line
 from stockade.policy.spec import Spec
+
+if TYPE_CHECKING:
+    from packaging import utils as pep503
+else:
+    pep503 = lazy_module("packaging.utils")
 
 # Stands in for a star while the pattern is read as a source, so that both are normalised alike.
 _STAR = "0star0"
@@ -61,9 +68,7 @@ class SourcePattern:
     def _has(self, ref: str) -> bool:
         wanted, version = self.ref.removeprefix("=="), ref.removeprefix("==")
         if self.ref.startswith("==") and "*" not in wanted:
-            from packaging.utils import canonicalize_version
-
-            return canonicalize_version(wanted) == canonicalize_version(version)
+            return pep503.canonicalize_version(wanted) == pep503.canonicalize_version(version)
         return not wanted or matches(wanted, version)
 
     def __str__(self) -> str:

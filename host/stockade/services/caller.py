@@ -9,46 +9,16 @@ from typing import Any, cast
 from google.protobuf.message import Message
 
 from stockade.agent.agent import STALE, Agent
-from stockade.agent.agents import Agents
 from stockade.agent.environment import Environment
 from stockade.base.errors import StockadeError
-from stockade.boundary.calls.gate import ContextCall
 from stockade.boundary.calls.link import Link, Pending
 from stockade.boundary.files.files import Files
 from stockade.boundary.launch.confinement import granted_paths
-from stockade.config.paths import Paths
 from stockade.extensions.extension import Extension
-from stockade.extensions.loaded import Loaded
-from stockade.extensions.loading import Loader
 from stockade.features.record import Features
-from stockade.models.builtin import Models
-from stockade.packages.scope import Scope
-from stockade.policy.ceiling import Ceiling
-from stockade.sessions.database import Database
+from stockade.services.parts import Parts
 
 Service = Callable[[Any, "Caller"], Awaitable[Message | None]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Parts:
-    """The parts of a workbench that the services work with."""
-
-    env: Environment
-    features: Features
-    agents: Agents
-    extensions: Loaded
-    loader: Loader
-    models: Models
-    database: Database
-    paths: Paths
-    ceiling: Ceiling
-    project: Scope | None  # the trusted snapshot of the project's .stockade folder
-
-    async def serve(self, extension: Extension, link: Link, call: ContextCall) -> Message | None:
-        """Answers a call that the gate has let through."""
-        return await service_for(call.name)(
-            call.request, Caller(self, extension, link, call.handle, call.invocation)
-        )
 
 
 @cache

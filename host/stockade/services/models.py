@@ -9,7 +9,7 @@ from stockade.agent.call_settings import check_settings
 from stockade.agent.watcher import EventWatcher
 from stockade.base.content import check_plain, from_json, parse_json, text_block, text_of, to_json, tool_calls
 from stockade.base.errors import StockadeError, UsageError
-from stockade.boundary.calls.schema import Schema
+from stockade.boundary.calls.schema import schema_of, vet_schema
 from stockade.models import Request, Watcher
 from stockade.policy import permitted_models as permitted
 from stockade.services.caller import Caller
@@ -46,7 +46,7 @@ async def generate(request: pb.GenerateRequest, caller: Caller) -> pb.Generation
         raise UsageError("Give a prompt or messages.")
     for spec in request.tools:
         try:
-            Schema.vet(from_json(spec.input_schema))
+            vet_schema(from_json(spec.input_schema))
         except ValueError as error:
             raise UsageError(f"The schema of the tool {spec.name} is invalid: {error}.") from None
     call = Request(request.model or agent.model(), request.system, messages, request.tools, request.settings)
@@ -98,7 +98,7 @@ async def _generate(caller: Caller, call: Request, schema: pb.Json, watcher: Wat
     if call.output_schema is not None:
         try:
             value = parse_json(_FENCE.sub(r"\1", text.strip()))
-            Schema(call.output_schema).check(value)
+            schema_of(schema.text).check(value)
         except ValueError as error:
             cut = " It was cut off; raise max_output_tokens." * (reply.stop_reason == pb.STOP_REASON_LENGTH)
             raise StockadeError(f"The model's answer does not fit the schema: {error}.{cut}") from None

@@ -118,7 +118,13 @@ def test_the_plugin_loads_none_of_the_host():
     code = "import sys, stockade.authoring.pytest_plugin; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     loaded = sorted(name for name in modules if name.startswith("stockade"))
-    assert loaded == ["stockade", "stockade.authoring", "stockade.authoring.pytest_plugin"]
+    assert loaded == [
+        "stockade",
+        "stockade.authoring",
+        "stockade.authoring.pytest_plugin",
+        "stockade.base",
+        "stockade.base.lazy",
+    ]
 
 
 def test_the_harness_outlives_a_bad_line_loads_no_litellm_and_ends_with_its_input(bench, sample):

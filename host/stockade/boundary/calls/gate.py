@@ -3,7 +3,6 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
@@ -18,7 +17,7 @@ from stockade.base.errors import CapabilityDenied, Refused, StockadeError, Usage
 from stockade.base.settings import LimitSettings
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.calls.link import Link, Pending
-from stockade.boundary.calls.methods import METHODS, Method
+from stockade.boundary.calls.methods import METHODS, ContextCall, Method
 from stockade.boundary.secrets import Secrets
 from stockade.policy import declarations
 from stockade.policy.capabilities import BASIC
@@ -41,16 +40,6 @@ class CallingExtension(Protocol):
     def require(self, capability: str) -> None: ...
     def blame(self, problem: str) -> None: ...
     def count_refusal(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class ContextCall:
-    """A call that has passed the gate."""
-
-    name: str  # such as settings.get
-    request: Message
-    handle: str  # names the session that the call is about
-    invocation: Pending | None  # the hook or tool call that it says it is made for, if that is still open
 
 
 @asynccontextmanager

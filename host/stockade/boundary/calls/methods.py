@@ -9,6 +9,7 @@ from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
+from stockade.boundary.calls.link import Pending
 from stockade.policy.declarations import option
 from stockade_protocol import pb
 
@@ -44,3 +45,13 @@ def _services() -> list[ServiceDescriptor]:
 
 
 METHODS = {method.path: method for service in _services() for method in map(Method, service.methods)}
+
+
+@dataclass(frozen=True)
+class ContextCall:
+    """A call that has passed the gate."""
+
+    name: str  # such as settings.get
+    request: Message
+    handle: str  # names the session that the call is about
+    invocation: Pending | None  # the hook or tool call that it says it is made for, if that is still open

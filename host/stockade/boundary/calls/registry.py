@@ -7,7 +7,7 @@ from typing import Any
 from stockade.base.content import from_json
 from stockade.base.text import did_you_mean
 from stockade.boundary.calls.offers import check_provider
-from stockade.boundary.calls.schema import Schema
+from stockade.boundary.calls.schema import vet_schema
 from stockade.boundary.calls.web_components import check_component
 from stockade.policy import declarations
 from stockade.policy.capabilities import Grants
@@ -103,7 +103,7 @@ def _check(registration: pb.Registration, kind: str) -> None:
             raise ValueError(f"{spec.event} names no tool, so it cannot be filtered by tool")
     if kind == "tool":
         try:
-            Schema.vet(from_json(spec.input_schema))
+            vet_schema(from_json(spec.input_schema))
         except ValueError as error:
             raise ValueError(f"the schema of the tool {spec.name} is invalid: {error}") from None
     if kind == "provider":

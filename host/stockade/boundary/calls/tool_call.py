@@ -24,7 +24,7 @@ from stockade.base.hooks import Outcome
 from stockade.base.text import did_you_mean, one_line
 from stockade.base.tool import Call, Preview, Tool, ToolError
 from stockade.boundary.calls.calling_agent import CallingAgent
-from stockade.boundary.calls.schema import Schema
+from stockade.boundary.calls.schema import schema_of
 from stockade.policy.approval import Verdict
 from stockade.policy.behaviour import tightened
 from stockade_protocol import pb
@@ -185,7 +185,7 @@ class ToolCall:
         value = from_json(arguments)
         if not isinstance(value, dict):
             raise ValueError("they must be a JSON object")
-        Schema.of(self._tools[self.name].spec.input_schema.text).check(value)
+        schema_of(self._tools[self.name].spec.input_schema.text).check(value)
         return value
 
     def _check_rewrite(self, outcome: Outcome[pb.ToolCallEvent]) -> None:

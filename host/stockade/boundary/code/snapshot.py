@@ -10,15 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from stockade.base.errors import UsageError
 from stockade.boundary.code import expiry, seal
+from stockade.boundary.files.credentials import Credentials
 from stockade.config.lock import locked
 from stockade.config.paths import Paths, private_folder
-
-if TYPE_CHECKING:
-    from stockade.boundary.files.credentials import Credentials
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 50_000
@@ -77,10 +74,7 @@ def keep(digest: str, paths: Paths) -> None:
 
 
 @cache
-def _credentials() -> "Credentials":
-    """Slow to import, and not needed to check a snapshot."""
-    from stockade.boundary.files.credentials import Credentials
-
+def _credentials() -> Credentials:
     return Credentials()
 
 

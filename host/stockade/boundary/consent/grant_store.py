@@ -6,10 +6,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from stockade.base.errors import UsageError
+from stockade.base.lazy import lazy_module
 from stockade.config import toml_file
 from stockade.config.paths import Paths
 from stockade.policy.applicant import Applicant, CapabilityList, parse_all
 from stockade.policy.capabilities import Capability, Grants
+
+tomlkit = lazy_module("tomlkit")
 
 VERSION = 1
 
@@ -145,8 +148,6 @@ class GrantStore:
 
 
 def _set_table(table: Any, key: str, wanted: Mapping[str, Any]) -> None:
-    import tomlkit
-
     if not wanted:
         table.pop(key, None)
     elif table.get(key) != wanted:

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from secrets import token_hex
+from typing import cast
 
 import anyio
 from anyio.abc import ByteStream
 
 from stockade.base.errors import Refused, UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.settings import Settings
 from stockade.base.tasks import in_background
 from stockade.boundary.audit.log import AuditLog
@@ -27,6 +29,8 @@ from stockade.boundary.network.trust import CA_VARIABLES, system_roots, user_roo
 from stockade.boundary.network.wire import Peer
 from stockade.boundary.secrets import Secrets
 from stockade.policy.proxy_failure import Failure
+
+_authority = lazy_module("stockade.boundary.network.authority")
 
 MAX_CONNECTIONS = 128
 _BACK_OFF_SECONDS = 0.01
@@ -123,9 +127,7 @@ def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
 
 
 def _issue(hosts: set[str], folder: Path) -> tuple[str, ssl.SSLContext]:
-    from stockade.boundary.network.authority import issue
-
-    return issue(sorted(hosts), folder)
+    return cast(tuple[str, ssl.SSLContext], _authority.issue(sorted(hosts), folder))
 
 
 class _Listeners:

@@ -1,5 +1,6 @@
 """A private folder for one proxy's socket."""
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -16,8 +17,6 @@ _LONGEST_PARENT = 60
 @contextmanager
 def socket_folder() -> Iterator[Path]:
     """Makes a folder that is locked while in use, and removes the unlocked ones that killed hosts left."""
-    import fcntl
-
     parent = Path(tempfile.gettempdir()).resolve()
     if len(os.fsencode(parent)) > _LONGEST_PARENT:
         parent = Path("/tmp").resolve()

@@ -5,9 +5,16 @@ import ssl
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stockade.base.errors import UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    import certifi
+else:
+    certifi = lazy_module("certifi")
 
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 CA_VARIABLES = (
@@ -35,8 +42,6 @@ def system_roots() -> str:
     paths = ssl.get_default_verify_paths()
     roots = _certificates(paths.openssl_cafile) or _certificates("/etc/ssl/certs/ca-certificates.crt")
     if not roots:
-        import certifi
-
         roots = _certificates(certifi.where())
     return _pem(roots)
 

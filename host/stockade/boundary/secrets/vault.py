@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -128,10 +129,8 @@ def _discard(name: str, entry: dict[Place, str]) -> None:
 
 @contextmanager
 def _keyring(purpose: str) -> Iterator[Any]:
-    import keyring.errors
-
     try:
-        yield keyring
+        yield import_module("keyring")  # which is slow to import, and often not needed
     except Exception as error:  # back ends raise their platforms' own errors
         raise StockadeError(
             f"The keyring would not {purpose} ({type(error).__name__}). "

@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, cast
 
 import anyio
 
@@ -12,6 +12,7 @@ from stockade.agent.agents import Agents
 from stockade.agent.environment import Command, Environment, Feature
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Notice
+from stockade.base.lazy import lazy_module
 from stockade.base.text import inert, one_line
 from stockade.base.tool import Tool
 from stockade.features.memory import keywords
@@ -21,11 +22,23 @@ from stockade.sessions.database import Database
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.features.memory.embedding import Embedder
+    from stockade.features.memory import model_files as _model_files
+else:
+    _model_files = lazy_module("stockade.features.memory.model_files")
+
+_embedding = lazy_module("stockade.features.memory.embedding")
+
 
 _EXTRA = ("numpy", "onnxruntime", "tokenizers")
 _DEFAULT_MATCHES = 5
 _MAX_QUERY_CHARACTERS = 4000
+
+
+class Embedder(Protocol):
+    """What `embedding.py` offers. That module needs the `memory` extra, so it is loaded by name."""
+
+    def embed(self, text: str) -> bytes: ...
+    def ranked(self, query: str, vectors: Sequence[bytes]) -> list[int]: ...
 
 
 class Memory(Feature):
@@ -86,7 +99,7 @@ class Memory(Feature):
             case _:
                 raise UsageError("Use /memory, or /memory forget ID.")
 
-    async def _by_meaning(self, embedder: "Embedder", query: str, memories: Sequence[pb.Memory]) -> list[int]:
+    async def _by_meaning(self, embedder: Embedder, query: str, memories: Sequence[pb.Memory]) -> list[int]:
         model = self._env.settings.memory.model
         vectors = self._store.vectors(model)
         for memory in memories:
@@ -95,7 +108,7 @@ class Memory(Feature):
                 self._store.save_vector(memory, model, vectors[memory.id])
         return await anyio.to_thread.run_sync(embedder.ranked, query, [vectors[each.id] for each in memories])
 
-    async def _model(self) -> "Embedder | None":
+    async def _model(self) -> Embedder | None:
         """The host owns the loading, so that a search that is cancelled does not waste the download."""
         if not self._loaded:
             self._loaded = anyio.Event()
@@ -104,16 +117,12 @@ class Memory(Feature):
         return self._embedder
 
     async def _load(self, loaded: anyio.Event) -> None:
-        from stockade.features.memory.model_files import model_files
-
-        def open_model() -> "Embedder":
-            from stockade.features.memory.embedding import Embedder
-
-            return Embedder(*files)
+        def open_model() -> Embedder:
+            return cast(Embedder, _embedding.OnnxEmbedder(*files))
 
         settings = self._env.settings
         try:
-            files = await model_files(
+            files = await _model_files.model_files(
                 settings.memory.model,
                 self._cache,
                 settings.network,

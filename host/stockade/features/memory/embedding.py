@@ -13,7 +13,7 @@ from stockade.base.text import one_line
 _MAX_TOKENS = 256
 
 
-class Embedder:
+class OnnxEmbedder:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -11,10 +12,16 @@ import anyio
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Feature
 from stockade.base.errors import Refused
+from stockade.base.lazy import lazy_module
 from stockade.boundary.files.files import FileError, Files, View
 from stockade.features.repo_map.ranking import Symbols, outline
 from stockade.tools.listing import files_under, name_of
 from stockade.tools.patterns import Deadline
+
+if TYPE_CHECKING:
+    from stockade.features.repo_map import parsing
+else:
+    parsing = lazy_module("stockade.features.repo_map.parsing")
 
 _DEFAULT_TOKENS = 2000
 _MAX_FILES = 20_000
@@ -47,18 +54,19 @@ class RepoMap(Feature):
         self._shown.pop(agent, None)
 
     def _survey(self, view: View) -> dict[str, Symbols]:
-        from stockade.features.repo_map.parsing import SUFFIXES, symbols_of
-
         root, found = view.files.root, {}
         with suppress(TimeoutError, Refused, FileError):
             paths = files_under(view, view.resolve(root), Deadline(_SECONDS))
-            for path in islice((path for path in paths if path.suffix in SUFFIXES), _MAX_FILES):
+            for path in islice((path for path in paths if path.suffix in parsing.SUFFIXES), _MAX_FILES):
                 with suppress(OSError, Refused), view.open_real(path) as file:
                     status = os.fstat(file.fileno())
                     stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
                     if status.st_size > _MAX_FILE_BYTES:
                         continue
                     if path not in self._parsed or self._parsed[path][0] != stamp:
-                        self._parsed[path] = stamp, symbols_of(file.read(_MAX_FILE_BYTES), path.suffix)
+                        self._parsed[path] = (
+                            stamp,
+                            parsing.symbols_of(file.read(_MAX_FILE_BYTES), path.suffix),
+                        )
                     found[name_of(path, root)] = self._parsed[path][1]
         return found

@@ -5,7 +5,7 @@ import importlib
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from textual import events
@@ -13,6 +13,7 @@ from textual.app import App, ComposeResult
 from textual.message import Message
 from textual.worker import WorkerFailed
 
+from stockade.base.lazy import lazy_module
 from stockade.base.text import one_line
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.controls import Controls
@@ -20,6 +21,11 @@ from stockade.frontends.terminal.desk import Desk
 from stockade.frontends.terminal.layout import ASKING, Layout
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.widgets import Field, LinesWidget
+
+if TYPE_CHECKING:
+    from stockade.frontends.terminal import hosting
+else:
+    hosting = lazy_module("stockade.frontends.terminal.hosting")
 
 _FRAME_SECONDS = 1 / 40
 _WHEEL_LINES = 3
@@ -115,9 +121,7 @@ class TerminalApp(App[None], inherit_bindings=False):
     async def _serve(self) -> None:
         try:
             await anyio.to_thread.run_sync(_import_the_rest)
-            from stockade.frontends.terminal.hosting import serve
-
-            await serve(self.desk, self._options)
+            await hosting.serve(self.desk, self._options)
         except Exception as error:
             self.failure = error
         self._emit(_RESTORE_TITLE)

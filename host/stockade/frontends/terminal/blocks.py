@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from textual.strip import Strip
 
 from stockade.base.content import text_of
+from stockade.base.lazy import lazy_module
 from stockade.base.text import inert, one_line
 from stockade.frontends.activity import gist
 from stockade.frontends.terminal.allowance import ALLOWANCE
@@ -27,7 +28,10 @@ from stockade.frontends.transcript import fields_of
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.frontends.terminal.markdown import Flow
+    from stockade.frontends.terminal import markdown
+else:
+    markdown = lazy_module("stockade.frontends.terminal.markdown")
+
 
 _FOLDED_OUTPUT, _FOLDED_DIFF, _FOLDED_TEXT, _FOLDED_REASONING = 4, 14, 20, 3
 _MAX_UNFOLDED = 2000
@@ -116,14 +120,11 @@ class ReplyBlock(Block):
     text: str = ""
     reasoning: str = ""
     streaming: bool = False
-    _flow: tuple[Canvas, "Flow"] | None = None
+    _flow: tuple[Canvas, "markdown.Flow"] | None = None
 
     def draw(self, view: Canvas) -> list[Strip]:
-        # Slow to import, and not needed for the first screen.
-        from stockade.frontends.terminal.markdown import Flow
-
         if not self._flow or self._flow[0] != view:
-            self._flow = (view, Flow(view.width - 3, view.look))
+            self._flow = (view, markdown.Flow(view.width - 3, view.look))
         thought, said = self._thought(view), self._flow[1].lines(self.text + "\n" * (not self.streaming))
         return indent([*thought, *([BLANK] if thought and said else []), *said], "  ")
 

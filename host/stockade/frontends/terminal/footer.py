@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING
 
 from textual.strip import Strip
 
+from stockade.base.lazy import lazy_module
 from stockade.frontends.terminal.lines import cut, line, spread
 from stockade.frontends.terminal.look import Look
 
 if TYPE_CHECKING:
     from stockade.host import Workbench
     from stockade.sessions.session import Session
+
+if TYPE_CHECKING:
+    from stockade.agent import usage
+else:
+    usage = lazy_module("stockade.agent.usage")
 
 
 @dataclass
@@ -58,8 +64,6 @@ class Facts:
         return spread(line("  ", (f"{place} · {name}" if name else place, look("muted"))), right, width)
 
     def _recount(self) -> None:
-        from stockade.agent import usage  # too slow for the first frame
-
         if session := self._session:
             spent, self._session = usage.spent(session), None
             self.tokens = usage.context_tokens(session)

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import tomlkit
+
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.questions import Asker, Choice, Question
 from stockade.base.text import did_you_mean, one_line
@@ -222,8 +224,6 @@ class Importer:
     async def _install(
         self, server: Server, spec: Spec, chosen: dict[Key, Capability], grants: Grants
     ) -> None:
-        import tomlkit
-
         folder, data = Path(spec.name), folder_for(self._paths, spec.id)
         fresh, stored = not folder.exists(), []
         try:

@@ -2,19 +2,24 @@
 
 import posixpath
 import re
+from typing import TYPE_CHECKING
 
 from stockade.base.errors import UsageError
+from stockade.base.lazy import lazy_module
 from stockade.config import toml_file
 from stockade.packages.formats.found import Found
 from stockade.packages.manifest import FILE_NAME, Manifest, read_folder
 from stockade.packages.resources import KINDS
 
+if TYPE_CHECKING:
+    from email import parser
+else:
+    parser = lazy_module("email.parser")
+
 
 def recognise(found: Found) -> Manifest | None:
     if not (described := sorted(found.code.glob("*.dist-info/METADATA"))):
         return None
-    from email.parser import HeaderParser
-
     files = sorted(found.code.glob(FILE_NAME)) or sorted(found.code.glob(f"*/{FILE_NAME}"))
     if len(files) != 1:
         raise UsageError(
@@ -23,7 +28,7 @@ def recognise(found: Found) -> Manifest | None:
         )
     inner = files[0].parent.relative_to(found.code).as_posix()
     own = read_folder(files[0].parent, f"{found.origin}/{inner}".removesuffix("/."))
-    metadata = HeaderParser().parsestr(described[0].read_text("utf-8", "replace"))
+    metadata = parser.HeaderParser().parsestr(described[0].read_text("utf-8", "replace"))
     keys = {key: getattr(own, key) for key in own.model_fields_set}
     keys["version"] = metadata.get("Version", own.version)
     keys["dependencies"] = (*own.dependencies, *_needed(metadata.get_all("Requires-Dist", [])))

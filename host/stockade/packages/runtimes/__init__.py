@@ -1,7 +1,9 @@
 """Turns a manifest into a launch, with one module for each runtime."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 from stockade.base.errors import UsageError
 from stockade.base.settings import Settings
@@ -9,18 +11,18 @@ from stockade.boundary.launch import Launch
 from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import Paths
 from stockade.packages.manifest import Manifest
-from stockade.packages.runtimes import aiderdesk, executable, mcp, node, pi, python
 from stockade.packages.runtimes.request import RuntimeRequest
 
 __all__ = ["prepare"]
 
-_RUNTIMES: dict[str, Callable[[RuntimeRequest], Awaitable[Launch]]] = {
-    "python": python.prepare,
-    "node": node.prepare,
-    "pi": pi.prepare,
-    "aiderdesk": aiderdesk.prepare,
-    "exec": executable.prepare,
-    "mcp": mcp.prepare,
+# Each module has a `prepare` function. Only those that are used get imported.
+_RUNTIMES = {
+    "python": "python",
+    "node": "node",
+    "pi": "pi",
+    "aiderdesk": "aiderdesk",
+    "exec": "executable",
+    "mcp": "mcp",
 }
 
 
@@ -42,4 +44,4 @@ async def prepare(
             f"It runs these: {', '.join(_RUNTIMES)}."
         )
     request = RuntimeRequest(manifest, code, runner, paths.cache / "runtimes", settings, progress)
-    return await _RUNTIMES[manifest.runtime](request)
+    return cast(Launch, await import_module(f"{__name__}.{_RUNTIMES[manifest.runtime]}").prepare(request))

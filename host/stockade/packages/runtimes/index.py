@@ -6,14 +6,20 @@ import subprocess
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import platformdirs
 
 from stockade.base.errors import StockadeError, UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.settings import NetworkSettings
 from stockade.packages.runtimes import installation
+
+if TYPE_CHECKING:
+    import uv
+else:
+    uv = lazy_module("uv")
 
 _PASSED = {
     *("HOME", "PATH", "TMPDIR", "NETRC", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "SYSTEMROOT", "TEMP"),
@@ -91,10 +97,8 @@ def pages(project: str, options: list[str], env: Mapping[str, str], environ: Map
 
 def _default_index() -> str:
     """The one that uv uses when nothing is configured. Blocks."""
-    from uv import find_uv_bin
-
     options = ("--no-config", "--offline", "--no-cache", "--no-header", "--emit-index-url")
-    command = [find_uv_bin(), "pip", "compile", *options, f"--python={installation.interpreter()}", "-"]
+    command = [uv.find_uv_bin(), "pip", "compile", *options, f"--python={installation.interpreter()}", "-"]
     said = subprocess.run(command, input="", capture_output=True, text=True, cwd="/", env={}, check=False)
     if not (found := re.search(r"^--index-url (\S+)", said.stdout, re.MULTILINE)):
         raise StockadeError("uv did not name its default package index. Name one in UV_DEFAULT_INDEX.")

@@ -6,8 +6,25 @@ import sys
 import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stockade.base.errors import StockadeError
+from stockade.base.lazy import lazy_module
+
+if TYPE_CHECKING:
+    from packaging import requirements as pep508
+else:
+    pep508 = lazy_module("packaging.requirements")
+
+if TYPE_CHECKING:
+    from packaging import utils as pep503
+else:
+    pep503 = lazy_module("packaging.utils")
+
+if TYPE_CHECKING:
+    from importlib import metadata
+else:
+    metadata = lazy_module("importlib.metadata")
 
 SDK_PACKAGES = ("stockade_sdk", "stockade_protocol")
 SDK_LIBRARIES = ("grpcio", "protobuf", "pydantic")
@@ -62,34 +79,25 @@ def installed() -> list[str]:
 
 def library_versions() -> dict[str, str]:
     """The libraries that the SDK imports, and theirs."""
-    from importlib import metadata
-
-    from packaging.requirements import Requirement
-    from packaging.utils import canonicalize_name
-
     versions: dict[str, str] = {}
     pending = list(SDK_LIBRARIES)
     while pending:
-        name = canonicalize_name(pending.pop())
+        name = pep503.canonicalize_name(pending.pop())
         if name not in versions:
             versions[name] = metadata.version(name)
-            needs = map(Requirement, metadata.requires(name) or ())
+            needs = map(pep508.Requirement, metadata.requires(name) or ())
             pending += [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
     return versions
 
 
 def library_ranges() -> list[str]:
     """The versions of its libraries that the SDK works with."""
-    from importlib import metadata
-
-    from packaging.requirements import Requirement
-
-    return [need for need in metadata.requires("stockade") or () if Requirement(need).name in SDK_LIBRARIES]
+    return [
+        need for need in metadata.requires("stockade") or () if pep508.Requirement(need).name in SDK_LIBRARIES
+    ]
 
 
 def library_files() -> dict[str, Path]:
-    from importlib import metadata
-
     files = {}
     for name in library_versions():
         listed = metadata.files(name)

@@ -7,14 +7,25 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
+from stockade.base.lazy import lazy_module
 from stockade.base.settings import NetworkSettings
 from stockade.boundary.launch import Platform
 from stockade.packages.runtimes import index, installation
+
+if TYPE_CHECKING:
+    from packaging import requirements as pep508
+else:
+    pep508 = lazy_module("packaging.requirements")
+
+if TYPE_CHECKING:
+    import uv
+else:
+    uv = lazy_module("uv")
 
 # PEP 508 allows these as names, but installers take them for files.
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)$", re.IGNORECASE)
@@ -39,10 +50,8 @@ def requirements(extension: str, dependencies: Iterable[str]) -> list[str]:
 
 
 def _requirement(extension: str, text: str) -> str:
-    from packaging.requirements import Requirement
-
     try:
-        parsed = Requirement(text)
+        parsed = pep508.Requirement(text)
     except (ValueError, SyntaxError):
         parsed = None
     if parsed is None or parsed.url or _ARCHIVE.search(parsed.name) or not _plain(parsed.specifier, parsed):
@@ -104,8 +113,6 @@ class WheelInstaller:
 
     async def _uv(self, lines: list[str], action: str, *arguments: str) -> str:
         """The lines are in list.txt. Gives what it wrote to out.txt."""
-        from uv import find_uv_bin
-
         options, env = index.configuration(os.environ, self.network)
         with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
             # A workspace root with settings of its own ends uv's search of the folders above.
@@ -114,7 +121,7 @@ class WheelInstaller:
             Path(scratch, "sdk.txt").write_text("\n".join(installation.library_ranges()))
             Path(scratch, "out.txt").touch()
             command = [
-                *(find_uv_bin(), "pip", action, "--quiet", "--color=never", "--only-binary=:all:"),
+                *(uv.find_uv_bin(), "pip", action, "--quiet", "--color=never", "--only-binary=:all:"),
                 *("--no-python-downloads", "--no-sources", f"--python={installation.interpreter()}"),
                 *options,
                 *arguments,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stockade.base.errors import Refused
-from stockade.boundary.calls.schema import Schema
+from stockade.boundary.calls.validator import Validator
 from stockade.policy.capabilities import Grants
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
@@ -253,8 +253,8 @@ def test_a_schema_can_neither_stall_the_host_nor_make_it_fetch():
         ({"$ref": "file:///schema.json"}, "broken"),
     ]:
         with pytest.raises(ValueError, match=reason):
-            Schema(schema).check({"a": "a" * 60 + "!"})
-    Schema({"properties": {"a": {"pattern": "^a+!$"}}}).check({"a": "aa!"})
+            Validator(schema).check({"a": "a" * 60 + "!"})
+    Validator({"properties": {"a": {"pattern": "^a+!$"}}}).check({"a": "aa!"})
 
 
 async def test_the_last_word_of_a_tools_progress_is_shown_and_still_scrubbed(bench, monkeypatch):

@@ -110,7 +110,7 @@ def export_command(records: Iterator[dict[str, Any]], endpoint: str | None) -> N
     endpoints = [telemetry.address(endpoint, "--endpoint")] if endpoint else telemetry.collectors(layers)
     if not endpoints:
         raise UsageError(f"There is no collector to send to. Give --endpoint, or set {telemetry.VARIABLE}.")
-    exporter, count = telemetry.Exporter(endpoints), 0
+    exporter, count = telemetry.open_exporter(endpoints), 0
     try:
         for count, record in enumerate(records, 1):
             exporter.record(record)

@@ -1,0 +1,171 @@
+"""The first part of a workbench: all that is needed to launch its extensions, and no more.
+
+Launching an extension takes about as long as importing the rest of the host, so the two run side by side.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import anyio
+from google.protobuf.message import Message
+
+from stockade.base.errors import UsageError
+from stockade.base.events import EventStream, Notice
+from stockade.base.lazy import lazy_module
+from stockade.base.questions import Answer, Asker, Question
+from stockade.base.settings import Settings
+from stockade.boundary.calls.link import Link
+from stockade.boundary.calls.methods import ContextCall
+from stockade.boundary.consent.trust import Trust
+from stockade.boundary.files import Workspace
+from stockade.boundary.launch.confinement import Confinement
+from stockade.boundary.launch.launcher import Launcher
+from stockade.extensions.extension import Extension
+from stockade.extensions.loaded import Loaded
+from stockade.extensions.loading import Loader
+from stockade.host.options import Options
+from stockade.host.shared import Host
+from stockade.host.workbench import Workbench
+from stockade.packages.scope import Scope
+from stockade.policy.model_providers import default_model
+from stockade.policy.project import tightened
+from stockade.sessions.session import Session
+from stockade.sessions.store import SessionStore
+
+_gate = lazy_module("stockade.boundary.calls.gate")
+
+
+@dataclass(kw_only=True)
+class Groundwork:
+    """A workbench's settings, workspace, first session and extensions, before it has an agent."""
+
+    options: Options
+    asker: Asker
+    events: EventStream
+    settings: Settings
+    project: Scope | None
+    launcher: Launcher
+    workspace: Workspace
+    variables: Mapping[str, str]  # those that the settings pass to `bash`
+    store: SessionStore
+    session: Session
+    forked_from: Session | None  # the session that was asked for, if it is open elsewhere
+    extensions: Loaded = field(default_factory=Loaded)
+    loader: Loader = field(init=False)
+    workbench: Workbench | None = None
+    _built: anyio.Event = field(default_factory=anyio.Event)
+
+    def complete(self, workbench: Workbench) -> None:
+        """Lets the extensions' context calls, which wait until now, be answered."""
+        self.workbench = workbench
+        self._built.set()
+
+    async def answer(self, extension: Extension, link: Link, call: ContextCall) -> Message | None:
+        while not self.workbench:
+            await self._built.wait()
+        return await self.workbench.serve(extension, link, call)
+
+
+async def lay_groundwork(
+    host: Host, options: Options, asker: Asker, events: EventStream, stack: AsyncExitStack
+) -> Groundwork:
+    """Starts no extension yet. Closing `stack` releases the session."""
+
+    def notify(text: str) -> None:
+        events.publish(Notice(text, "warning"))
+
+    def lead_id() -> str:
+        return ground.workbench.agent.session.id if ground.workbench else session.id
+
+    def listen(extension: Extension, link: Link, socket: Path) -> AbstractAsyncContextManager[None]:
+        answer = partial(ground.answer, extension, link)
+        gate = _gate.CallGate(extension, link, answer, settings.limits, host.audit, host.secrets)
+        return cast(AbstractAsyncContextManager[None], _gate.serve(gate, socket))
+
+    root = host.writable.resolve(options.workspace)
+    settings, project = await _settings(host, options, root, asker, notify)
+    workspace = Workspace(root, host.paths, settings, host.writable)
+    store = SessionStore(host.database, workspace.root)
+    wanted = _first_session(store, options, notify)
+    session = store.claim_or_fork(wanted)
+    stack.callback(session.release)
+    if not options.session:
+        stack.callback(store.forget_if_unused, session.id)
+    ground = Groundwork(
+        options=options,
+        asker=_NamingSession(asker, lead_id),
+        events=events,
+        settings=settings,
+        project=project,
+        # The copy shares the host's probes of the runners, and obeys this project's settings.
+        launcher=replace(host.launcher, settings=settings),
+        workspace=workspace,
+        variables=host.secrets.environment(settings.sandbox.env),
+        store=store,
+        session=session,
+        forked_from=None if session is wanted else wanted,
+    )
+    ground.loader = Loader(
+        ground.extensions,
+        paths=host.paths,
+        confinement=Confinement(ground.launcher, workspace, host.secrets, host.audit),
+        database=host.database,
+        events=events,
+        front_end=options.front_end,
+        asker=ground.asker,
+        serve=listen,
+        named=options.extensions,
+        flags=options.grants,
+        project=project,
+        only=options.only,
+    )
+    return ground
+
+
+async def _settings(
+    host: Host, options: Options, root: Path, asker: Asker, notify: Callable[[str], None]
+) -> tuple[Settings, Scope | None]:
+    """Applies the user's settings, a trusted project's, the command line's, and last the team's ceiling."""
+    settings = Scope.of_user(host.paths).settings
+    trusted = await Trust(root, host.paths).settle(
+        options.trust_project, settings.default_project_trust, asker, host.audit, notify
+    )
+    if project := Scope.of_project(trusted) if trusted else None:
+        settings, ignored = tightened(settings, project.settings, default_model(host.secrets.get) or "")
+        if ignored:
+            notify(f"A project can only tighten your settings, so these were ignored: {', '.join(ignored)}.")
+    settings = options.override(settings)
+    if overruled := host.ceiling.overruled(settings):
+        notify(f"The team's policy overrules {', '.join(overruled)}. See `stockade policy explain`.")
+    return host.ceiling.cap(settings), project
+
+
+def _first_session(store: SessionStore, options: Options, notify: Callable[[str], None]) -> Session:
+    if options.session and options.continue_last:
+        raise UsageError("Give --continue or --session, not both.")
+    if options.session:
+        return store.open(options.session)
+    if options.continue_last:
+        if latest := store.latest():
+            return latest
+        notify("This workspace has no session to continue, so this is a new one.")
+    return store.create()
+
+
+@dataclass(frozen=True)
+class _NamingSession:
+    """An asker that gives the lead session's id to each question that names no session of its own."""
+
+    asker: Asker
+    lead_id: Callable[[], str]
+
+    @property
+    def interactive(self) -> bool:
+        return self.asker.interactive
+
+    async def ask(self, question: Question) -> Answer | None:
+        return await self.asker.ask(replace(question, session_id=question.session_id or self.lead_id()))
