@@ -80,7 +80,10 @@ async def open_workbench_on(
         # Extensions stop first, so that their clean-up can still use the rest of the workbench.
         stack.push_async_callback(ground.loader.stop)
         if preload and model is None:
-            workbench.env.tasks.start_soon(workbench.models.connect, workbench.agent.selection.model)
+            workbench.models.preload(chosen := workbench.agent.selection.model)
+            # Only -p is sure to make a request. Other front ends contact no provider until the user does.
+            if options.front_end in ("print", "json"):
+                workbench.env.tasks.start_soon(workbench.models.connect, chosen)
         attach(workbench)
         ground.complete(workbench)
         await ground.loader.started()
