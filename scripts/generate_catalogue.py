@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from stockade.models import catalogue, loading
@@ -84,12 +85,10 @@ def rows(listed: dict[str, dict[str, Any]]) -> Iterator[str]:
 
 
 def text() -> str:
-    loading.start("litellm").result()
-    import litellm
-    from litellm.llms.openai_like.json_loader import JSONProviderRegistry
-
+    litellm = loading.start("litellm").result().litellm  # Loaded so, it uses its bundled list.
+    registry = import_module("litellm.llms.openai_like.json_loader").JSONProviderRegistry
     providers = {getattr(each, "value", each) for each in litellm.provider_list}
-    providers |= set(litellm.openai_compatible_providers) | set(JSONProviderRegistry.list_providers())
+    providers |= set(litellm.openai_compatible_providers) | set(registry.list_providers())
     # Some models are known by a first part that is no provider's, such as meta-llama/.
     others = {name.partition("/")[0].lower() for name in litellm.model_cost if "/" in name} - providers
     head = [

@@ -1,4 +1,4 @@
-"""The installed command, through litellm, in a real repository."""
+"""The installed command, through each client, in a real repository."""
 
 import json
 import re
@@ -94,7 +94,7 @@ def fixing_steps():
 
 @pytest.mark.parametrize(
     ("wire", "extra"),
-    [("openai", []), ("anthropic", []), ("openai", ["--runner=landlock", "--accept-unprotected-workspace"])],
+    [*((wire, []) for wire in ("openai", "responses", "anthropic", "gemini")), ("openai", ["--runner=landlock", "--accept-unprotected-workspace"])],
 )
 def test_the_readme_command_fixes_a_failing_test(bench, repository, monkeypatch, wire, extra):
     [line] = re.findall(r'^stockade -e \./ext .*"fix the failing test"$', README.read_text(), re.MULTILINE)

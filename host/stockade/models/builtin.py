@@ -78,8 +78,8 @@ class Models:
 
     async def available(self) -> list[pb.ModelInfo]:
         """Extensions' models, and those that are listed or in the settings, if the team allows them."""
-        names = await anyio.to_thread.run_sync(self._names_on_offer)
-        built_in = (with_settings(route, self._settings).listing.describe(route.model) for route in names)
+        routes = await anyio.to_thread.run_sync(self._routes_on_offer)
+        built_in = (with_settings(route, self._settings).listing.describe(route.model) for route in routes)
         listed = [*(self.provided.available() if self.provided else ()), *built_in]
         return [info for info in listed if not self._ceiling.forbids_model(info.id)]
 
@@ -112,7 +112,7 @@ class Models:
                 f"{one_line(request.model)}. Choose a model that starts with: {', '.join(_CHECKABLE)}."
             )
         client = await self._client(route)
-        levels = levels_for(pb.ModelInfo(), route.provider, route.name, self._settings)
+        levels = levels_for(pb.ModelInfo(), route.provider, route.settings_name, self._settings)
         request = replace(request, settings=settings, stream=streams(levels, request.stream))
         return client.prepare(request, self._transcripts, reply, watcher)
 
@@ -143,19 +143,16 @@ class Models:
         client: Client = (await loading.finish(route.client)).CLIENT(route, self._connections, key, token)
         return client
 
-    def _names_on_offer(self) -> list[Route]:
-        found = {}
+    def _routes_on_offer(self) -> list[Route]:
+        names = set()
         for provider in catalogue.providers():
             if any(map(self._key, key_variables(provider))):
                 for model, listing in catalogue.models_of(provider):
-                    name = model.removeprefix(f"{provider}/")
-                    if listing.tools and not listing.alias_of and not name.startswith("ft:"):
-                        found[model] = Route(model, provider, name, "", "", listing)
-            for name in (
-                self._settings.providers[provider].models if provider in self._settings.providers else ()
-            ):
-                found[f"{provider}/{name}"] = find_route(f"{provider}/{name}")
-        return [found[model] for model in sorted(found)]
+                    if listing.tools and not listing.alias_of and "/ft:" not in model:
+                        names.add(model)
+            if table := self._settings.providers.get(provider):
+                names.update(f"{provider}/{name}" for name in table.models if name)
+        return [find_route(model) for model in sorted(names)]
 
 
 def _can_be_asked(route: Route) -> bool:

@@ -32,7 +32,8 @@ _REFUSED: dict[Withheld, re.Pattern[str]] = {
     ),
     "images": re.compile(
         r"image(s| inputs?|_url)? (is|are) (not|only) supported|(not support|that support) (image|vision)"
-        r"|could not process image|(invalid|unsupported) image|not a multimodal model|variant .image_url",
+        r"|could not process image|(invalid|unsupported) image|not a multimodal model|variant .image_url"
+        r"|too many images|too much media|image count",
         re.IGNORECASE,
     ),
 }

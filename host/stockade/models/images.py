@@ -1,4 +1,4 @@
-"""Makes an image one that every provider takes. Only `history` imports this, when it first meets an image."""
+"""Makes an image one that every provider takes. Only `rounds` imports this, when it first meets an image."""
 
 import io
 import warnings
@@ -14,14 +14,14 @@ _READABLE = ("PNG", "JPEG", "GIF", "WEBP")
 # Gemini refuses GIF, and xAI and llama.cpp refuse WebP.
 _ACCEPTED_EVERYWHERE = {"PNG": "image/png", "JPEG": "image/jpeg"}
 
+# Pillow would print its doubts about large or odd files over the terminal.
+warnings.filterwarnings("ignore", module=r"PIL\b")
+
 
 def fit(data: bytes) -> tuple[str, bytes]:
     """The MIME type and bytes to send. An image that fits already is unchanged. Raises ValueError."""
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(data), formats=_READABLE) as image,
-        ):
+        with Image.open(io.BytesIO(data), formats=_READABLE) as image:
             small = max(image.size) <= LONGEST_SIDE and len(data) <= MOST_BYTES
             if small and image.format in _ACCEPTED_EVERYWHERE:
                 # Either call raises for a damaged file. Checking a PNG is quicker than decoding it.

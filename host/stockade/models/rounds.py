@@ -5,6 +5,7 @@ A round is one reply of the model, the results of its calls, and all that the us
 
 import base64
 import hashlib
+import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -168,7 +169,9 @@ class RoundMaker:
 
 def is_object(arguments: str) -> bool:
     try:
-        return isinstance(parse_json(arguments), dict)
+        value = parse_json(arguments)
+        json.dumps(value, allow_nan=False)  # A number such as 1e999 would be written again as Infinity.
+        return isinstance(value, dict)
     except ValueError:
         return False
 

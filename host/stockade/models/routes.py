@@ -61,6 +61,11 @@ class Route:
         return self.base.split("/")[:3] == home.split("/")[:3]
 
     @property
+    def settings_name(self) -> str:
+        """The model's key under `providers.PROVIDER.models` in the settings."""
+        return self.model.removeprefix(f"{self.provider}/")
+
+    @property
     def claude(self) -> bool:
         return "claude" in self.name.lower()
 
@@ -80,8 +85,8 @@ def find_route(model: str, thinking: str = "default") -> Route:
     if not name:
         raise UsageError(f"{model} names no model. Write it as PROVIDER/NAME.")
     listing = catalogue.find(f"{provider}/{name}") or catalogue.find(name) or ModelListing()
-    if client == "ollama":
-        listing = ModelListing()  # The same name can be any model, so only the server knows.
+    if provider in DIRECT and provider not in (*WELL_KNOWN, "litellm_proxy"):
+        listing = ModelListing()  # On the user's own server, only the server knows the model's limits.
     if listing.alias_of and listing.provider == provider and client != "litellm":
         name = listing.alias_of.removeprefix(f"{provider}/")
     moved = (os.environ.get(variable, "").strip() for variable in base_variables(provider))
@@ -93,7 +98,7 @@ def find_route(model: str, thinking: str = "default") -> Route:
 def with_settings(route: Route, settings: Settings) -> Route:
     """Lets what the user has set for the provider or the model overrule the listing."""
     listing = route.listing
-    for table in settings.for_model(route.provider, route.model.removeprefix(f"{route.provider}/")):
+    for table in settings.for_model(route.provider, route.settings_name):
         given = {name: value for name, value in table if value is not None}
         limits = {"context_tokens", "max_output_tokens", "images", "reasoning"} & given.keys()
         listing = replace(listing, **{name: given[name] for name in limits})

@@ -150,3 +150,13 @@ async def test_ollama_is_sent_tools_and_the_window_that_compaction_counts_on(sho
         ["read"],
         "Be brief.",
     )
+
+
+async def test_a_model_whose_server_tells_its_window_is_compacted_before_it_overflows(bench):
+    full = Reply("One.", usage={"input": 7000, "output": 10})
+    with bench.model(full, "A summary.", "Two.", name="mine") as server:
+        server.facts = {"/v1/models": {"data": [{"id": "mine", "max_model_len": 8000}]}}
+        async with bench.host() as host:
+            await host.agent.run("Long " * 3000)
+            assert (await host.agent.run("Again")).text == "Two."
+    assert "A summary." in server.requests[2].text

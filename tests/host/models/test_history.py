@@ -16,7 +16,7 @@ calls = st.builds(
     pb.ToolCall,
     id=ids,
     name=st.sampled_from(["read", "", "no such tool"]),
-    arguments=st.sampled_from(["", "{}", '{"path": "a"}', '{"pa', "[1]", '{"n": NaN}']),
+    arguments=st.sampled_from(["", "{}", '{"path": "a"}', '{"pa', "[1]", '{"n": NaN}', '{"n": 1e999}']),
 )
 texts = st.sampled_from(["", " \n", "Words"]).map(text_block)
 images = st.builds(
@@ -61,6 +61,7 @@ async def test_any_history_makes_a_request_that_the_provider_accepts(wire):
         for history, tools in histories:
             await ask(server, *history, tools=tools)
     assert len(server.requests) == len(histories)
+    assert not any("Infinity" in request.text for request in server.requests)
 
 
 async def sent(*history):

@@ -30,7 +30,7 @@ unprotected = click.option(
     is_flag=True,
     help="Go ahead on a runner that cannot protect credentials and git hooks inside the workspace.",
 )
-model = click.option("--model", metavar="PROVIDER/NAME", help="The model, by litellm's name for it.")
+model = click.option("--model", metavar="PROVIDER/NAME", help="The model, such as openai/gpt-6.2-sol.")
 autonomy = click.option(
     "--autonomy",
     type=click.Choice(["manual", "guided", "autonomous"]),
