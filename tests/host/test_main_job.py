@@ -94,7 +94,10 @@ def fixing_steps():
 
 @pytest.mark.parametrize(
     ("wire", "extra"),
-    [*((wire, []) for wire in ("openai", "responses", "anthropic", "gemini")), ("openai", ["--runner=landlock", "--accept-unprotected-workspace"])],
+    [
+        *((wire, []) for wire in ("openai", "responses", "anthropic", "gemini")),
+        ("openai", ["--runner=landlock", "--accept-unprotected-workspace"]),
+    ],
 )
 def test_the_readme_command_fixes_a_failing_test(bench, repository, monkeypatch, wire, extra):
     [line] = re.findall(r'^stockade -e \./ext .*"fix the failing test"$', README.read_text(), re.MULTILINE)

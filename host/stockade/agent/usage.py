@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 _BYTES_PER_TOKEN = 4
 _TOKENS_PER_IMAGE = 1200
+# For each session, the number of entries that have been counted and their sum. Entries are only ever added.
+_spent: WeakKeyDictionary[Session, tuple[int, pb.Usage]] = WeakKeyDictionary()
 
 
 def total(usages: Iterable[pb.Usage]) -> pb.Usage:
@@ -27,8 +31,11 @@ def total(usages: Iterable[pb.Usage]) -> pb.Usage:
 
 
 def spent(session: Session) -> pb.Usage:
-    """Adds up what the session has used, on every branch."""
-    return cost_of(session.entries.values())
+    """What the session has cost, on every branch. Front ends ask after each message, so the sum is kept."""
+    counted, before = _spent.get(session, (0, pb.Usage()))
+    newer = cost_of(islice(reversed(session.entries.values()), len(session.entries) - counted))
+    _spent[session] = (len(session.entries), total([before, newer]))
+    return total([before, newer])
 
 
 def cost_of(entries: Iterable[pb.Entry]) -> pb.Usage:
