@@ -24,7 +24,7 @@ Price = Annotated[float, Field(ge=0, lt=0.01, description="US dollars a token, s
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     def with_key_from(self, other: Self, key: str) -> Self:
         """A copy that has the other's value under one dotted key."""

@@ -82,8 +82,10 @@ class _Author:
     async def _choose(self, question: Question) -> Answer:
         numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
         choices = numbered | {each.id: each for each in question.choices}
-        while not (choice := choices.get((await self._read(f"Choose 1-{len(numbered)}: ")).strip())):
-            pass
+        while not (choice := choices.get((line := await self._read(f"Choose 1-{len(numbered)}: ")).strip())):
+            if line.strip() and not line.strip().isdigit():
+                self._typed.send_nowait(line)
+                _say("stockade: That is not one of the choices, so it waits until you have answered.")
         return Answer(choice.id, await self._read("> ") if choice.takes_text else "")
 
     async def _read(self, prompt: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import anyio
@@ -45,6 +46,7 @@ class Models:
         self._transcripts = WireTranscripts()
         # What servers have said about models that the catalogue lacks, by address and name.
         self._told: dict[tuple[str, str], ModelListing] = {}
+        self._with_settings = lru_cache(64)(partial(with_settings, settings=settings))
         self.provided: Provided | None = None
         self.retries = Retries()
 
@@ -125,7 +127,7 @@ class Models:
                 with suppress(StockadeError):  # A server that is not up yet is asked again next time.
                     self._told[where] = await (await self._client(route)).ask_about_model()
             route = replace(route, listing=self._told.get(where, route.listing))
-        return with_settings(route, self._settings)
+        return self._with_settings(route)
 
     async def _client(self, route: Route) -> "Client":
         variables = key_variables(route.provider)

@@ -108,10 +108,11 @@ def test_grants_outlast_edits_and_a_broken_save_but_not_the_run_and_a_new_one_is
         assert [line[:8] for line in screen.until("Choose 1-4").splitlines() if " | " in line][-1:] == [
             "  | bus:"
         ]
+        screen.type("/reload")  # which is no answer, and must not be lost
+        screen.until("it waits until you have answered")
         screen.type("no")
         screen.until("cannot start without bus")
         screen.until("Not running")
-        screen.type("/reload")
         screen.until("Choose 1-4")
         screen.type("run")
         screen.until("is running")

@@ -9,7 +9,7 @@ from stockade.boundary.files.exposure import Exposure
 from stockade.config.paths import Paths
 
 # stockade sets these for its own libraries. Keys and addresses under the same prefixes are the user's.
-_OURS = ("LITELLM_", "GRPC_ENABLE_FORK_SUPPORT", "GRPC_VERBOSITY", "TIKTOKEN_CACHE_DIR")
+_OURS = ("LITELLM_", "GRPC_ENABLE_FORK_SUPPORT", "GRPC_VERBOSITY", "TIKTOKEN_CACHE_DIR", "PYDANTIC_DISABLE")
 _THEIRS = ("_KEY", "_API_BASE", "_URL")
 _users_path: dict[str, str] = {}  # what `narrow_path` made of it -> the user's own
 

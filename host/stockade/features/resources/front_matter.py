@@ -6,10 +6,11 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from stockade.base.errors import UsageError
-from stockade.base.text import one_line, well_formed
+from stockade.base.lazy import lazy_module
+from stockade.base.text import one_line
+
+_yaml = lazy_module("stockade.features.resources.plain_yaml")
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*$", re.MULTILINE)
@@ -22,25 +23,6 @@ _PROSE_KEYS = {"description", "argument-hint", "label", "system_prompt"}
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
-class _Loader(yaml.BaseLoader):
-    """Every value stays the text that was typed, so that `no` and `1.10` mean what they say."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        # Aliases can make a small file huge.
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.MarkedYAMLError(problem="a value starts with *", problem_mark=self.get_mark())
-        return super().compose_node(parent, index)
-
-    def construct_scalar(self, node: Any) -> str:
-        return well_formed(str(super().construct_scalar(node)))
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
-        return mapping
-
-
 def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
     """The keys, if there are any, and the body."""
     if not (opening := _OPENING.match(text)):
@@ -49,16 +31,7 @@ def split(text: str, path: Path) -> tuple[dict[str, Any], str]:
         raise UsageError(f"{path}: the front matter never ends. Close it with a line of ---.")
     if len(head := text[opening.end() : closing.start()]) > _MAX_CHARACTERS:
         raise UsageError(f"{path}: the front matter is over {_MAX_CHARACTERS:,} characters. Shorten it.")
-    try:
-        keys = yaml.load(_ENTRY.sub(_quote_prose, head), _Loader) or {}
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + opening[0].count(chr(10)) + 1}" if mark else ""
-        problem = one_line(str(getattr(error, "problem", error)))
-        raise UsageError(
-            f"{path}{line}: the front matter is not valid YAML ({problem}). "
-            "Use plain spaces, and put quotes round a value that holds a colon or starts with punctuation."
-        ) from None
+    keys = _yaml.load(_ENTRY.sub(_quote_prose, head), path, first_line=opening[0].count("\n") + 1)
     if not isinstance(keys, dict):
         raise UsageError(f"{path}: the front matter must be lines of `key: value`.")
     return keys, text[closing.end() :].strip()

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import anyio
@@ -227,16 +228,8 @@ class Client(ABC):
         raise ModelError(f"{said} Reword the request, or choose another model.")
 
     def _url(self, path: str) -> httpx.URL:
-        """A gateway's address may have a query, which is kept. It may also end with the path already."""
         try:
-            base = httpx.URL(self.route.base)
-            path, _, query = path.partition("?")
-            root = base.raw_path.decode().partition("?")[0].rstrip("/").removesuffix(path)
-            if path.startswith("/../"):
-                root, path = root.rpartition("/")[0], path[3:]
-            elif path.startswith("/v1/"):
-                root = root.removesuffix("/v1/messages").removesuffix("/v1")
-            return base.copy_with(path=root + path).copy_merge_params(query)
+            return _joined(self.route.base, path)
         except httpx.InvalidURL:
             variables = " or ".join(base_variables(self.route.provider))
             raise UsageError(f"{variables} is not an address. Write it as https://HOST/PATH.") from None
@@ -249,6 +242,19 @@ class Client(ABC):
             login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
             headers["authorization"], url = f"Basic {login}", url.copy_with(userinfo=b"")
         return httpx.Request(method, url, headers=headers, content=body)
+
+
+@lru_cache(64)  # because httpx is slow to parse an address, and each turn needs the same one
+def _joined(base: str, path: str) -> httpx.URL:
+    """A gateway's address may have a query, which is kept. It may also end with the path already."""
+    url = httpx.URL(base)
+    path, _, query = path.partition("?")
+    root = url.raw_path.decode().partition("?")[0].rstrip("/").removesuffix(path)
+    if path.startswith("/../"):
+        root, path = root.rpartition("/")[0], path[3:]
+    elif path.startswith("/v1/"):
+        root = root.removesuffix("/v1/messages").removesuffix("/v1")
+    return url.copy_with(path=root + path).copy_merge_params(query)
 
 
 def _checked(answer: Any) -> Json:
