@@ -125,7 +125,7 @@ def _scan(
     def skipped(path: Path) -> bool:
         return not whole and bool(
             _CLUTTER.fullmatch(path.name)
-            or _credentials().match(str(path))
+            or _credentials().match_usual(str(path))
             or path in own
             or (path.name == "node_modules" and not bundles)
             or os.path.exists(path / "pyvenv.cfg")

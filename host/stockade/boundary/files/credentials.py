@@ -1,12 +1,14 @@
-"""Which files hold credentials. Names match in any folder and any letter case."""
+"""Tells which files hold credentials, by name and by content. Names match in any folder and letter case."""
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from pathlib import Path
 
-from stockade.boundary.files.descriptors import peek
+from stockade.policy import credential_files
+from stockade.policy.credential_files import DRAFT_END, PUBLIC_END, SHELL_FILES, NameSays
 
 # Files and folders, by the end of their path. Most live in a home folder, but not always this user's.
 _PLACES = """
@@ -27,102 +29,79 @@ _PLACES = """
     .mysql_history .sqlite_history .rediscli_history .local/share/fish/fish_history .local/share/atuin
 """.split()  # noqa: SIM905
 
-# Only files: a folder named .env is a virtual environment.
-_FILES = """
-    .env .env.* .env-* .env_* *.env .envrc .envrc.* .dev.vars id_rsa* id_dsa* id_ecdsa* id_ed25519*
-    *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.tfstate *.tfstate.backup
-""".split()  # noqa: SIM905
-_PUBLIC_END = r"(?:[._-](?:example|sample|template|dist|defaults|schema)(?:\.\w+)?|\.pub)"
-_PUBLIC = re.compile(f".*{_PUBLIC_END}", re.I | re.S)
-# What editors and tools add to a file's name for its backup, or for its next version while they write it.
-_DRAFT_END = r"(?:~|#|\.sw[a-p]|\.(?:bak|orig|old|new|save|lock|tmp|vsctmp)(?:[.\d][^/]*)?|___jb_\w+)"
-
 _VARIABLES = """
     AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC
     GNUPGHOME GH_CONFIG_DIR CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR HISTFILE XAUTHORITY
 """.split()  # noqa: SIM905
 
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-")
-# A password or token in a URL, or as the value of a key whose name says so. `$NAME` only refers to one.
-_SECRET = re.compile(
-    r"://[^/\s:@]{0,256}:[^/\s@$]{1,4096}@|authorization:"
-    r"|https?://(gh[pousr]_|glpat-|[^/\s:@]{20})[^/\s:@]{0,4096}@(?!dev\.azure\.com)"
-    r"""|(_auth|token|secret|password|[_-]key|apikey)["']?[ \t]{0,16}[=:][ \t]{0,16}["']?[^\s"'$]""",
-    re.I,
-)
-_NOT_A_SETTING = re.compile(r"^[^=#;\s][^=\n]*$", re.M)
-
-
-def holds_secret(text: str) -> bool:
-    return _SECRET.search(text) is not None
-
-
-def _holds_key(text: str) -> bool:
-    return _PRIVATE_KEY.search(text) is not None
-
-
-def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns)), re.I)
-
-
-# Files that tools need, and that only sometimes hold a secret: their content decides.
-_SHELL_FILES = ".bashrc .bash_profile .profile .zshrc .zshenv .zprofile".split()  # noqa: SIM905
-_SUSPECTS: list[tuple[list[str], Callable[[str], bool]]] = [
-    (["*.pem"], lambda text: _holds_key(text) or "-----BEGIN " not in text),
-    ([".npmrc", "npmrc"], lambda text: holds_secret(text) or _NOT_A_SETTING.search(text) is not None),
-    (["*key", "*_rsa", "*_ed25519", "*.asc", "*key.json", "*key.txt", "keys.txt"], _holds_key),
-    (["*credentials.json", "service?account*.json", "*adminsdk*.json"], _holds_key),
-    ([".yarnrc", ".yarnrc.yml", "pip.conf", ".condarc", "gradle.properties", "auth.json"], holds_secret),
-    ([*_SHELL_FILES, "config.fish", ".aider.conf.yml", ".mcp.json"], holds_secret),
-]
+# Settings files are small. A larger file is data, unless its name says otherwise.
+_LARGEST_UNNAMED = 256 << 10
+_MOST_READ = 1 << 20
 
 
 class Credentials:
-    """The built-in rules, and the user's own patterns for names."""
+    """The built-in rules for credential files, and the user's own patterns for names."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
-        names = list(names)
-        self._own = names
-        self._names = _any_of(names) if names else None
+        self._own = list(names)
+        self._own_names = re.compile("|".join(map(translate, self._own)), re.I) if self._own else None
         self._places = tuple(f"/{place.lower()}" for place in _PLACES)
-        self._files = _any_of(_FILES)
-        self._suspects = [(_any_of(patterns), judge) for patterns, judge in _SUSPECTS]
-        every = [*names, *_FILES, *(place.rpartition("/")[2] for place in _PLACES)]
-        every += [pattern for patterns, _ in _SUSPECTS for pattern in patterns]
-        # This sieve sees every name in the workspace, so plain names and endings skip the regex.
-        self._exact = {p.lower() for p in every if _is_plain(p)}
-        self._endings = tuple(p[1:].lower() for p in every if p[0] == "*" and _is_plain(p[1:]))
-        self._rest = _any_of(p for p in every if not _is_plain(p.removeprefix("*")))
+        self._place_names = {place.rpartition("/")[2] for place in self._places}
 
     def may_match(self, name: str) -> bool:
-        name = name.lower()
-        return name in self._exact or name.endswith(self._endings) or self._rest.match(name) is not None
+        """A quick sieve that reads nothing. `match` is false for every name that fails it."""
+        return (
+            credential_files.name_says(name) is not NameSays.NOTHING
+            or credential_files.original_name(name.lower()) in self._place_names
+            or bool(self._own_names and self._own_names.match(name))
+        )
+
+    def by_name(self, path: str) -> bool:
+        """Whether a file at this path is a credential whatever it holds."""
+        return self._is_listed(path) or credential_files.name_says(os.path.basename(path)) is NameSays.SECRET
 
     def match(self, path: str) -> bool:
         """Whether this file or folder is itself a credential. Folders above it are not judged."""
-        name = os.path.basename(path)
-        if not self.may_match(name):
-            return False
-        if path.lower().endswith(self._places) or (self._names and self._names.match(name)):
+        if self._is_listed(path):
             return True
-        if _PUBLIC.fullmatch(name) or os.path.isdir(path):
+        folder, _, name = path.rpartition("/")
+        says = credential_files.name_says(name)
+        if says is NameSays.DATA and credential_files.is_secrets_folder(os.path.basename(folder)):
+            says = NameSays.SUSPECT
+        if says is NameSays.NOTHING:
             return False
-        if self._files.match(name):
+        if says is NameSays.SECRET:
+            return not os.path.isdir(path)  # A folder named .env is a virtual environment.
+        try:
+            content = _read(path, _MOST_READ if says >= NameSays.SUSPECT else _LARGEST_UNNAMED)
+        except PermissionError:
+            # A command could make the file readable, so a suspect one is hidden unread.
+            return says >= NameSays.SUSPECT
+        except (OSError, ValueError):
+            return says is NameSays.LIKELY and not os.path.isdir(path)
+        return content is not None and credential_files.is_credential(name, says, content)
+
+    def match_usual(self, path: str) -> bool:
+        """Like `match`, but only for the names under which credentials are usually saved."""
+        usual = credential_files.is_usual_name(os.path.basename(path))
+        return self.match(path) if usual else self._is_listed(path)
+
+    def _is_listed(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        if self._own_names and self._own_names.match(name):
             return True
-        judges = [judge for pattern, judge in self._suspects if pattern.match(name)]
-        if not judges or not os.path.isfile(path):
-            return False
-        text = peek(Path(path), 1 << 20)
-        return text is None or any(judge(text) for judge in judges)
+        original = credential_files.original_name(name.lower())
+        listed = original in self._place_names
+        return listed and (path[: -len(name)].lower() + original).endswith(self._places)
 
     def patterns(self) -> tuple[str, ...]:
         """For `Launch.hidden_names`. Content can change under an open file, so the name alone decides."""
         places = "|".join([*map(re.escape, _PLACES), *map(glob_pattern, self._own)])
-        files = "|".join(map(glob_pattern, [*_FILES, *(each for names, _ in _SUSPECTS for each in names)]))
+        files = "|".join(map(glob_pattern, credential_files.USUAL_NAMES))
         return (
             rf"/(?:{places})(?:/|\Z)",
-            rf"/(?![^/]*{_PUBLIC_END}\Z)(?:{files})\Z",
-            rf"/[.#]?(?:{places}|{files}){_DRAFT_END}\Z",
+            rf"/(?![^/]*{PUBLIC_END}\Z)(?:{files})\Z",
+            rf"/[.#]?(?:{places}|{files}){DRAFT_END}\Z",
         )
 
     def of_user(self) -> Iterator[Path]:
@@ -139,7 +118,7 @@ class Credentials:
             for prefix, variable in moved.items():
                 if place.startswith(prefix) and os.path.isabs(folder := os.environ.get(variable, "")):
                     yield Path(folder, place.removeprefix(prefix))
-        for name in (*_SHELL_FILES, ".env", ".npmrc", ".yarnrc.yml", ".condarc", ".config/pip/pip.conf"):
+        for name in (*SHELL_FILES, ".env", ".npmrc", ".yarnrc.yml", ".condarc", ".config/pip/pip.conf"):
             if self.match(str(home / name)):
                 yield home / name
         for variable in _VARIABLES:
@@ -159,5 +138,13 @@ def glob_pattern(glob: str) -> str:
     return "".join(map(piece, re.findall(r"\*\*/?|\[!?.[^]]*\]|.", glob, re.S)))
 
 
-def _is_plain(pattern: str) -> bool:
-    return not set(pattern) & set("*?[")
+def _read(path: str, limit: int) -> bytes | None:
+    """The start of a regular file. A device or a FIFO gives None, and is never opened."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode) or (status.st_size > limit and limit < _MOST_READ):
+        return None
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        return os.read(descriptor, min(status.st_size, limit))
+    finally:
+        os.close(descriptor)

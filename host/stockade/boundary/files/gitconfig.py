@@ -1,51 +1,16 @@
-"""Reads git's configuration without running git, which would obey it."""
+"""Finds and reads git's config files without running git, which would obey them."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from stockade.boundary.files.descriptors import peek, real
+from stockade.policy.git_syntax import parse
 
-_SECTION = re.compile(r'\[([\w.-]*+)(?:[ \t\r]++"((?:[^"\\\n]|\\.)*+)")?\]')
-_ENTRY = re.compile(
-    r'([A-Za-z][\w-]*+)[ \t]*+(?:=((?>(?:[^"\\\n#;]|\\[\s\S]|"(?:[^"\\\n]|\\[\s\S])*+")*)))?',
-)
-_BETWEEN = re.compile(r"(?:\s++|[#;].*+)*+")
-_PIECE = re.compile(r"\\[\s\S]|[\s\S]")
-_ESCAPES = {"\\n": "\n", "\\t": "\t", "\\b": "\b", "\\\n": ""}
 _INCLUDE = re.compile(r"include\.path|includeif\.(.*)\.path")
 _MAX_DEPTH = 10  # git's own limit on nested includes
-
-
-def parse(text: str) -> Iterator[tuple[str, str]]:
-    """Each `section.subsection.key` and its value. Stops at a syntax error, as git does."""
-    text, section, at = text.replace("\r\n", "\n"), "", 0
-    while between := _BETWEEN.match(text, at):
-        if found := _SECTION.match(text, between.end()):
-            section = found[1].lower()
-            if found[2] is not None:
-                section += "." + re.sub(r"\\(.)", r"\1", found[2])
-        elif found := _ENTRY.match(text, between.end()):
-            yield f"{section}.{found[1].lower()}", _unquote(found[2] or "")
-        else:
-            return
-        at = found.end()
-
-
-def _unquote(raw: str) -> str:
-    value: list[str] = []
-    spaces, quoted = "", False
-    for piece in _PIECE.findall(raw):
-        if piece in " \t\r" and not quoted:
-            spaces += piece if value else ""
-            continue
-        quoted ^= piece == '"'
-        if text := spaces + ("" if piece == '"' else _ESCAPES.get(piece, piece[-1])):
-            value.append(text)
-        spaces = ""
-    return "".join(value)
 
 
 def locate(value: str, base: Path) -> Path:

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from stockade.boundary.files import gitconfig
-from stockade.boundary.files.credentials import Credentials, glob_pattern, holds_secret
+from stockade.boundary.files.credentials import Credentials, glob_pattern
 from stockade.boundary.files.descriptors import real
 from stockade.boundary.files.git import Repository
 from stockade.boundary.files.protection import (
@@ -27,6 +27,7 @@ from stockade.boundary.files.protection import (
 )
 from stockade.boundary.files.scan import Listing, Scanner
 from stockade.config.paths import Paths, bundled
+from stockade.policy import git_config
 
 MAX_FOLDERS = 200_000
 _MARKERS = {".git", PROJECT_FOLDER, "head", "commondir", "site-packages"}
@@ -159,7 +160,7 @@ class Surveyor:
             files |= config.files
             frozen.update(repository.trusted(config))
         frozen.update(files)
-        return {file for file, text in files.items() if holds_secret(text)}
+        return {file for file, text in files.items() if git_config.tokens(text)}
 
     def _users_hidden(self) -> Iterator[Path]:
         for pattern in self._patterns:

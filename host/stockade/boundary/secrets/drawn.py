@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from stockade.boundary.secrets.recognise import credentials_in, is_trivial
 from stockade.boundary.secrets.scrubber import REDACTED, Scrubber
+from stockade.policy.secret_text import credentials_in, is_trivial
 
 _SHORTEST_PIECE = 8
 # Everything but white space and the characters that draw boxes.

@@ -6,8 +6,8 @@ A doubtful value counts as a key, because that mistake costs a question and the 
 import os
 import re
 
-from stockade.boundary.secrets.recognise import url_passwords
 from stockade.policy.provider_keys import is_provider_key
+from stockade.policy.secret_text import url_passwords
 
 _WORDS = r"key|token|secret|passw|passphrase|credential|authorization|cookie|signature"
 _NAME = re.compile(rf"{_WORDS}|(?<![a-z])(pat|jwt|auth|pwd|pass|dsn)(?![a-z])", re.IGNORECASE)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from google.protobuf.message import Message
 
 from stockade.base.errors import Refused, StockadeError
-from stockade.boundary.secrets.recognise import credentials_in, is_trivial
 from stockade.boundary.secrets.scrubber import REDACTED, Scrubber, ScrubStream
 from stockade.boundary.secrets.vault import Place, Vault
 from stockade.config.paths import Paths
 from stockade.policy.provider_keys import PROVIDERS, is_provider_key
+from stockade.policy.secret_text import credentials_in, is_trivial
 
 if TYPE_CHECKING:
     from stockade.policy.capabilities import Grants

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stockade.boundary.files.git import preferences
-from stockade.boundary.files.gitconfig import parse
+from stockade.policy.git_syntax import parse
 from support.tools import git, put, repository
 
 HEADERS = st.sampled_from(["[core]\n", "[Core] ", '[a "B \\"c"]\r\n', "[a.B]\n", "; note\n[x]\n"])

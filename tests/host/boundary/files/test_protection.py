@@ -82,9 +82,9 @@ async def test_credential_files_are_hidden_and_their_lookalikes_are_not(root):
 
 
 async def test_settings_hide_names_paths_and_globs(root):
-    names = ["a/x.secret", "private/notes", "conf/deep/prod.yml"]
+    names = ["a/x.ledger", "private/notes", "conf/deep/prod.yml"]
     put(root, dict.fromkeys([*names, "conf/deep/dev.yml"], DECOY))
-    workspace = open_workspace(root, sandbox={"hidden": ["*.secret", "./private/", "conf/**/prod.*"]})
+    workspace = open_workspace(root, sandbox={"hidden": ["*.ledger", "./private/", "conf/**/prod.*"]})
     assert all([await is_hidden(workspace, name) for name in names])
     assert not await is_hidden(workspace, "conf/deep/dev.yml")
     assert not any([await is_hidden(open_workspace(root), name) for name in names])

@@ -24,8 +24,8 @@ def command() -> None:
 @click.pass_context
 def set_(context: click.Context, name: str) -> None:
     """Store a secret. Type its value at the prompt, or pipe it in."""
-    from stockade.boundary.secrets.recognise import is_trivial
     from stockade.boundary.secrets.vault import MAX_BYTES, check_name
+    from stockade.policy.secret_text import is_trivial
 
     if context.args or "=" in name:
         raise UsageError(

@@ -1,4 +1,4 @@
-"""Tells which environment variables hold credentials, and which values are too plain to look for."""
+"""Tells which variables hold credentials, and whether a single value looks like a secret."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,6 +23,30 @@ _STAND_INS = re.compile(
     r"|(?:dummy|fake|test|your)(?:[-_]api)?[-_]key(?:[-_]here)?|change[-_]me)",
     re.IGNORECASE,
 )
+_PIECES = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
+_LETTERS_AND_DIGITS = re.compile(r"[A-Za-z0-9]{12,}")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+def is_random(value: str) -> bool:
+    """Whether some part of the value looks generated.
+
+    Words and numbers make long pieces of one kind of character, and generated text makes short ones.
+    """
+    for run in _LETTERS_AND_DIGITS.findall(value):
+        pieces = _PIECES.findall(run)
+        if len(pieces) >= 5 and len(run) / len(pieces) < (4.5 if run.isupper() else 3.2):
+            return True
+    return _UUID.search(value) is not None
+
+
+def names_credential(name: str) -> bool:
+    """Whether a variable's name says that its value is a credential."""
+    return is_provider_key(name) or bool(_CREDENTIAL.search(name) and not _PUBLIC.search(name))
+
+
+def is_path(value: str) -> bool:
+    return _PATH.match(value) is not None
 
 
 def is_trivial(value: str) -> bool:
@@ -34,8 +58,7 @@ def is_trivial(value: str) -> bool:
 
 def credentials_in(environ: Mapping[str, str]) -> Iterator[str]:
     for name, value in environ.items():
-        named = is_provider_key(name) or (_CREDENTIAL.search(name) and not _PUBLIC.search(name))
-        if named and not _PATH.match(value):
+        if names_credential(name) and not is_path(value):
             yield value.strip()
         yield from url_passwords(value)
 
