@@ -40,7 +40,7 @@ def text_of(name: str) -> str:
     schema = model.model_json_schema(schema_generator=ForToml)
     if model is Policy:  # There, a limit that is absent is no ceiling.
         for limit in schema["$defs"]["LimitSettings"]["properties"].values():
-            del limit["default"]
+            limit.pop("default", None)
     return json.dumps({"$schema": ForToml.schema_dialect, **schema, "title": title}, indent=2) + "\n"
 
 

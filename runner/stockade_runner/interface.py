@@ -33,7 +33,8 @@ class Finding:
 
 # confinement: files, environment, processes and sockets are out of reach, and the tree ends with its owner.
 # shared_folders: `read` and `write` work. protected_paths: `hidden` and `frozen` work inside `write`.
-Ability = Literal["confinement", "shared_folders", "protected_paths", "private_loopback", "limits"]
+# own_tmp: a launch has a /tmp and a /dev of its own.
+Ability = Literal["confinement", "shared_folders", "protected_paths", "private_loopback", "own_tmp", "limits"]
 
 
 @dataclass(frozen=True)

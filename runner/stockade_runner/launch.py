@@ -11,6 +11,9 @@ class Limits:
 
     memory_bytes: int | None = None
     processes: int | None = None
+    # Whether to also cap the writable memory that a process reserves and may never use. That stops a runaway
+    # sooner, but programs built with a sanitiser cannot start under it.
+    reservations: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,14 @@ class Launch:
     # Variable name -> a Unix socket on this machine. The variable holds a path that reaches it.
     sockets: Mapping[str, Path] = field(default_factory=dict)
     # A Unix socket that speaks HTTP proxy. HTTP_PROXY and its kin hold a loopback address that reaches it.
+    # The runner makes CONNECT requests of its own there, and names their purpose in `Stockade-Runner`:
+    #   dial    The launch connects by TCP to something that the sandbox does not serve.
+    #   listen  The launch listens on this port, until the runner hangs up. The host sends one byte for each
+    #           client that it has for that server.
+    #   accept  The runner fetches one such client.
     proxy: Path | None = None
+    # The launch may run servers, and `proxy` hears of them. A runner that shares this machine's network and
+    # /dev gives a loopback, shared memory and pseudo-terminals only to such a launch.
+    serves: bool = False
 
     limits: Limits = Limits()

@@ -1,5 +1,6 @@
 """The keys of settings.toml."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -20,6 +21,7 @@ ToolApproval = Literal["always", "ask", "never"]
 Thinking = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh"]
 ProjectTrust = Literal["ask", "always", "never"]
 Pattern = Annotated[str, Field(min_length=1, max_length=400)]
+Port = Annotated[int, Field(ge=1, le=65535)]
 Price = Annotated[float, Field(ge=0, lt=0.01, description="US dollars a token, so $3 a million is 3e-6.")]
 
 
@@ -46,11 +48,19 @@ class SandboxSettings(Section):
     """What the built-in tools may reach beyond the default."""
 
     hosts: list[str] = []
+    ports: list[Port] = Field(default=[], description="Opened on your loopback when a command listens.")
     read: list[str] = []
     write: list[str] = []
     env: list[str] = []
     hidden: list[str] = []
     image: str | None = None
+
+
+class ProjectSettings(Section):
+    """What you have opened for one project alone. It adds to the keys of the same name in `sandbox`."""
+
+    hosts: list[str] = []
+    ports: list[Port] = []
 
 
 class DockerSettings(Section):
@@ -111,6 +121,11 @@ class LimitSettings(Section):
     message_mb: PositiveInt = Field(default=64, le=1024)
     memory_mb: PositiveInt = 1024
     processes: PositiveInt = 256
+    bash_memory_mb: PositiveInt = Field(
+        default_factory=lambda: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4 >> 20,
+        description="For one command. The default is three quarters of this machine's memory.",
+    )
+    bash_processes: PositiveInt = 4096
     calls_in_flight: PositiveInt = 64
     calls_per_minute: PositiveInt = 60_000
     log_mb: PositiveInt = 8
@@ -160,6 +175,7 @@ class Settings(Section):
     default_project_trust: ProjectTrust = "ask"
     approval: ApprovalSettings = ApprovalSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    projects: dict[str, ProjectSettings] = Field(default={}, description="By the project's folder.")
     providers: dict[str, ProviderSettings] = {}
     docker: DockerSettings = DockerSettings()
     network: NetworkSettings = NetworkSettings()

@@ -56,7 +56,16 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     approvals = Approvals(settings, options.allow, asker, paths, ceiling)
 
     egress = await stack.enter_async_context(
-        bash_egress(settings, paths, asker, audit, store=secrets, forbidden=ceiling.forbids)
+        bash_egress(
+            settings,
+            paths,
+            asker,
+            audit,
+            project=workspace.root,
+            store=secrets,
+            forbidden=ceiling.forbids,
+            notify=lambda text: events.publish(Notice(text)),
+        )
     )
     shell = Shell(workspace, launcher, paths, env=ground.variables, notify=notify, egress=egress)
     overflow = Overflow(paths)

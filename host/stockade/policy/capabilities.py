@@ -71,6 +71,9 @@ _NAMES = {
 _ENDPOINT = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[^:\[\]]+))(?::(?P<port>[0-9]{1,5}))?")
 _HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
+# These are three spellings of this machine. A grant or denial of one covers all, and no wildcard grants any.
+LOCAL_HOSTS = ("127.0.0.1", "::1", "localhost")
+
 
 @dataclass(frozen=True)
 class Capability:
@@ -247,6 +250,8 @@ def _endpoint(text: str) -> tuple[str, int | None]:
 
 
 def _has_host(pattern: str, host: str) -> bool:
+    if host in LOCAL_HOSTS:
+        return pattern in LOCAL_HOSTS
     if pattern == host or not pattern.startswith("*"):
         return pattern == host
     try:

@@ -130,7 +130,7 @@ class Bash:
             raise ToolError(f"The command was not run: {error}") from None
         notes += refusals + await self._report_tampering()
         output = capture.text()
-        private = (await self._shell.runner()).report.findings["private_loopback"].holds
+        private = (await self._shell.runner()).report.findings["own_tmp"].holds
         notes += hints(output, prepared.launch, shares_machine=not private)
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")

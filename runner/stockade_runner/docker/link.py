@@ -24,14 +24,20 @@ from stockade_runner.interface import Exit, LaunchRefused, RunnerError
 from stockade_runner.launch import Platform
 
 _GUEST = "stockade_runner.docker.guest"
-_MODULES = ("frames", "relay", "filters", "connections", "names", "audit", "init")
+_SUPERVISOR = "stockade_runner.linux.supervisor"
+# The guest's modules, and those that it shares with the Linux runners. Each follows those that it imports.
+_MODULES = {
+    _SUPERVISOR: ("kernel", "calls", "plan", "pump", "name_server", "sockets", "network"),
+    _GUEST: ("frames", "relay", "filters", "connections", "names", "audit", "init"),
+}
 # This program receives the guest's modules as one line of JSON, and runs them. Its buffered read cannot
 # swallow later data, because the host sends nothing more until the guest says hello.
-BOOTSTRAP = f"""
+BOOTSTRAP = """
 import json, sys
-package = sys.modules["{_GUEST}"] = type(sys)("{_GUEST}")
-for name, text in json.loads(sys.stdin.buffer.readline() or sys.exit()):
-    module = sys.modules["{_GUEST}." + name] = type(sys)("{_GUEST}." + name)
+for parent, name, text in json.loads(sys.stdin.buffer.readline() or sys.exit()):
+    package = sys.modules.setdefault(parent, type(sys)(parent))
+    module = sys.modules[parent + "." + name] = type(sys)(parent + "." + name)
+    module.__package__ = parent
     setattr(package, name, module)
     exec(compile(text, name, "exec"), vars(module))
 module.main()
@@ -44,7 +50,11 @@ KILLED = Exit(137)
 
 @cache
 def _guest() -> bytes:
-    modules = [(name, (files(_GUEST) / f"{name}.py").read_text("utf-8")) for name in _MODULES]
+    modules = [
+        (package, name, (files(package) / f"{name}.py").read_text("utf-8"))
+        for package, names in _MODULES.items()
+        for name in names
+    ]
     return json.dumps(modules).encode() + b"\n"
 
 

@@ -75,6 +75,7 @@ class DockerRunner:
                     "shared_folders": sharing,
                     "protected_paths": sharing,
                     "private_loopback": _HOLDS,
+                    "own_tmp": _HOLDS,
                     "limits": await self._limits(),
                 }
                 info = await self._connect()

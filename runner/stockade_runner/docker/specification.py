@@ -155,6 +155,7 @@ class Specification:
             "env": {**launch.env, "TMPDIR": str(_TEMP)},
             "sockets": {name: str(_RUN / f"{index}.sock") for index, name in enumerate(launch.sockets)},
             "proxy": _PROXY_VARIABLES if launch.proxy else (),
+            "serves": launch.serves,
             "shares": bool(shared),
             "names": self._names(),
             "private": [str(path) for path in set(private) - {mount.target for mount in shared}],

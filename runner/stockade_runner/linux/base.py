@@ -45,7 +45,9 @@ class LinuxRunner(ABC):
     def _detail(self) -> str: ...
 
     @abstractmethod
-    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.SeccompPrograms: ...
+    def _filters(
+        self, judged: seccomp.Judged = "nothing", serves: bool = False
+    ) -> seccomp.SeccompPrograms: ...
 
     @abstractmethod
     def _lay_out(self, plan: LaunchPlan, files: LaunchView, temporary: str) -> None:
@@ -134,8 +136,9 @@ class LinuxRunner(ABC):
         judged: seccomp.Judged = "nothing"
         if files.shared and (launch.hidden_names or launch.frozen_names):
             judged = "changes" if launch.write else "opens"
-        plan, filters = LaunchPlan(), self._filters(judged)
+        plan, filters = LaunchPlan(), self._filters(judged, launch.serves)
         plan.argv, plan.cwd = [os.fspath(word) for word in launch.argv], os.path.realpath(launch.cwd)
+        plan.serves, plan.limits_reservations = launch.serves, launch.limits.reservations
         plan.memory_bytes, plan.processes = launch.limits.memory_bytes, launch.limits.processes
         plan.refused, plan.mediated, plan.calls = filters.refused, filters.mediated, filters.calls
         self._lay_out(plan, files, temporary)

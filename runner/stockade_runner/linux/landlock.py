@@ -44,8 +44,9 @@ class LandlockRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"Landlock ABI {self._abi}, Linux {platform.release()}"
 
-    def _filters(self, judged: seccomp.Judged = "nothing") -> seccomp.SeccompPrograms:
-        return seccomp.filters(namespaces=False, scoped_signals=self._abi >= _SIGNAL_SCOPE_ABI, judged=judged)
+    def _filters(self, judged: seccomp.Judged = "nothing", serves: bool = False) -> seccomp.SeccompPrograms:
+        scoped = self._abi >= _SIGNAL_SCOPE_ABI
+        return seccomp.filters(namespaces=False, scoped_signals=scoped, judged=judged, serves=serves)
 
     def _refusal(self, launch: Launch, files: LaunchView) -> LaunchRefused | None:
         exposed = [*(path for path in files.rules if _in_writable(files, path)), *files.pins]
@@ -60,6 +61,10 @@ class LandlockRunner(LinuxRunner):
 
     def _lay_out(self, plan: LaunchPlan, files: LaunchView, temporary: str) -> None:
         plan.abi, plan.temporary = self._abi, temporary
+        # The launch has no UDP, so the C library must ask for names over TCP.
+        plan.env["RES_OPTIONS"] = "use-vc"
+        if plan.serves:
+            plan.grants.append(("device", "/dev/ptmx"))
         if files.access("/etc/gitconfig") == "hidden":
             # Landlock makes a hidden file fail with "permission denied", which git treats as fatal.
             plan.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}

@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stockade_runner.linux.supervisor import files, kernel, metadata, targets
+from stockade_runner.linux.supervisor import files, kernel, metadata, shared_devices, targets
 
 # Calls newer than this one have not been reviewed, so they fail as they would on an older kernel.
 _NEWEST_CALL = 450
@@ -42,6 +42,9 @@ _FLAGS_ARGUMENT = {"open": 1, "openat": 2}
 _O_TMPFILE_BIT = 0o20000000
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY = 8, 15, 1024, 1026
 _NEW_LISTENER = 8
+# Each is a level and an option: SO_BINDTODEVICE, SO_BINDTOIFINDEX, IP_OPTIONS, IPV6_2292PKTOPTIONS,
+# IPV6_RTHDR and TCP_FASTOPEN_CONNECT.
+_ROUTING_OPTIONS = ((1, 25), (1, 62), (0, 4), (41, 6), (41, 57), (6, 30))
 # An ioctl request is matched by its low 16 bits, which hold a kind and a number. These ones set a file's
 # flags, generation, fs-verity, encryption and extended flags.
 _FILE_IOCTLS = (0x6602, 0x6604, 0x7602, 0x6685, 0x6613, 0x5820)
@@ -69,7 +72,9 @@ class SeccompPrograms:
 
 
 @functools.cache
-def filters(*, namespaces: bool, scoped_signals: bool = True, judged: Judged = "nothing") -> SeccompPrograms:
+def filters(
+    *, namespaces: bool, scoped_signals: bool = True, judged: Judged = "nothing", serves: bool = False
+) -> SeccompPrograms:
     refused, mediated = _Filter(), _Filter()
     _refuse_everywhere(refused)
     mediated.mediate("connect")
@@ -87,6 +92,12 @@ def filters(*, namespaces: bool, scoped_signals: bool = True, judged: Judged = "
             mediated.mediate(name)
         for name, index in targets.TUNING.items():
             mediated.mediate(name, mediated.other_than(index, 0))
+    if serves:
+        mediated.mediate("listen")
+    if serves and not namespaces:
+        _mediate_for_servers(mediated)
+    elif not namespaces:
+        refused.fail(0, "listen")
     if not scoped_signals:
         refused.fail(errno.ENOSYS, "pidfd_open pidfd_send_signal")
         for name in targets.SIGNALS:
@@ -126,6 +137,22 @@ def _refuse_everywhere(policy: "_Filter") -> None:
         policy.fail(errno.EACCES, "socket socketpair", unix, policy.equals(1, kind, _SOCKET_TYPE))
 
 
+def _mediate_for_servers(policy: "_Filter") -> None:
+    """Hands the keeper the calls with which it stands in for a private loopback, /dev/shm and /dev/pts."""
+    policy.mediate("getsockname")
+    policy.mediate("getpeername")
+    policy.mediate("ioctl", policy.equals(1, shared_devices.OPEN_PEER))
+    # The C library opens shared memory with one of these flags, and names whole paths. Most other calls on
+    # files do neither, and are spared.
+    for name in shared_devices.PATHS:
+        if name in _FLAGS_ARGUMENT:
+            index = _FLAGS_ARGUMENT[name]
+            policy.mediate(name, policy.has(index, os.O_RDWR))
+            policy.mediate(name, policy.equals(index, os.O_NOFOLLOW, os.O_NOFOLLOW | os.O_DIRECTORY))
+        else:
+            policy.mediate(name, *[policy.equals(0, kernel.AT_FDCWD & 0xFFFFFFFF)] * name.endswith("at"))
+
+
 def _refuse_unjudged_changes(policy: "_Filter") -> None:
     """Refuses the ways of changing a file for which the keeper has no handler."""
     policy.fail(errno.ENOSYS, "utime utimes futimesat")
@@ -140,7 +167,7 @@ def _refuse_without_namespaces(policy: "_Filter") -> None:
     _refuse_unjudged_changes(policy)
 
     # The launch shares the machine's network. These rules leave it only TCP sockets, which it can neither
-    # connect nor listen on without the keeper. `listen` succeeds and does nothing.
+    # connect nor listen on without the keeper.
     policy.fail(errno.EACCES, "socket", policy.exactly(0, socket.AF_NETLINK))
     for family in (socket.AF_INET, socket.AF_INET6):
         internet = policy.exactly(0, family)
@@ -149,7 +176,10 @@ def _refuse_without_namespaces(policy: "_Filter") -> None:
         policy.fail(errno.EACCES, "socket", internet, policy.above(2, socket.IPPROTO_TCP))
     for name, index in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         policy.fail(errno.ENOTSUP, name, policy.has(index, socket.MSG_FASTOPEN))
-    policy.fail(0, "listen")
+    # These options would send a socket's packets elsewhere than the address that the keeper checked, or at a
+    # later time.
+    for level, option in _ROUTING_OPTIONS:
+        policy.fail(errno.ENOPROTOOPT, "setsockopt", policy.equals(1, level), policy.equals(2, option))
 
     # Landlock misses two kinds of open: one that truncates a file while asking only to read it, and one
     # whose access mode is neither reading nor writing.

@@ -38,6 +38,7 @@ attempt("write", lambda: (open("new", "wb"), posix.chmod("new", 0o700)))
 attempt("read-hidden", lambda: open("hidden", "rb"))
 attempt("write-frozen", lambda: open("frozen", "ab"))
 attempt("loopback", loopback)
+attempt("own-tmp", lambda: posix.listdir("/tmp"))
 print("done", flush=True)
 _signal.pause()
 """
@@ -51,7 +52,8 @@ _EXPECTED: tuple[tuple[str, bool, Ability, str], ...] = (
     ("write", True, "shared_folders", "a shared folder could not be written"),
     ("read-hidden", False, "protected_paths", "it cannot hide a path inside a writable folder"),
     ("write-frozen", False, "protected_paths", "it cannot protect a path inside a writable folder"),
-    ("loopback", True, "private_loopback", "it has no private loopback, so commands cannot serve on a port"),
+    ("loopback", True, "private_loopback", "commands cannot serve on a port"),
+    ("own-tmp", True, "own_tmp", "commands have no /tmp, only the folder in TMPDIR"),
 )
 
 
@@ -74,6 +76,7 @@ async def run(sandbox: Sandbox, scratch: str) -> dict[Ability, str]:
         hidden=(shared / "hidden",),
         frozen=(shared / "frozen",),
         accept_unprotected=True,
+        serves=True,
         sockets={"OWN": shared / "socket"},
     )
     output, measured = b"", None

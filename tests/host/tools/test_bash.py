@@ -371,7 +371,6 @@ async def test_on_landlock_bash_must_ask_unless_the_limit_was_accepted(root):
         reason = await box.tools["bash"].must_ask()
         assert "cannot protect" in reason
         assert "--accept-unprotected-workspace" in reason
-        assert "no private loopback" in await box.bash("true")
     async with shell(root, "landlock", accept_unprotected_workspace=True) as box:
         assert await box.tools["bash"].must_ask() is None
 

@@ -69,7 +69,6 @@ async def test_git_in_a_sub_folder_says_what_to_do_and_that_advice_works(root, r
     ("command", "hint"),
     [
         ("echo x > /tmp/stockade-decoy-$$", "Use $TMPDIR"),
-        ("python3 -c 'import multiprocessing; multiprocessing.Lock()'", "no /dev/shm"),
     ],
 )
 async def test_a_command_that_needs_what_landlock_lacks_gets_a_hint(root, runner, command, hint):

@@ -103,6 +103,7 @@ class Shell:
             write=reach.write,
             hidden=reach.hidden,
             frozen=reach.frozen,
+            serves=True,
         )
         return Prepared(launch, protection, found.env)
 

@@ -1,4 +1,4 @@
-"""The one way out of a sandbox: an HTTP proxy in the host."""
+"""The one way out of a sandbox: a proxy in the host, which also opens the sandbox's servers."""
 
 from stockade.boundary.network.binding import Placement, SecretBinding
 from stockade.boundary.network.egress import Egress, open_egress

@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 import h11
@@ -13,6 +14,8 @@ from anyio.streams.tls import TLSStream
 from stockade.boundary.network.binding import BoundSecret
 from stockade.boundary.network.dial import dial, proxy_refusal
 from stockade.boundary.network.gate import AdmittedRoute, NetworkGate
+from stockade.boundary.network.local_ports import is_served
+from stockade.boundary.network.ports import Ports
 from stockade.boundary.network.rewrite import Outgoing, RewrittenReply, outgoing
 from stockade.boundary.network.wire import BROKEN, Peer
 from stockade.policy.destination import Destination, Target
@@ -23,6 +26,7 @@ _IDLE_SECONDS = 120
 _HALF_CLOSED_SECONDS = 30
 _LINGER_SECONDS = 2
 _TLS_HANDSHAKE = b"\x16"
+_ESTABLISHED = h11.Response(status_code=200, reason="Connection established", headers=[])
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class Proxy:
     roots: str
     server_context: ssl.SSLContext | None
     authority: Callable[[str], str]
+    ports: Ports | None  # Without it, the sandbox's servers cannot be opened.
+    # Told why a program's direct connection failed, since the program gets only an error number.
+    unreachable: Callable[[str], None]
 
     def bound_to(self, to: Destination) -> list[BoundSecret]:
         return [secret for secret in self.secrets if secret.binding.covers(to)]
@@ -49,6 +56,7 @@ class Connection:
         self._route: AdmittedRoute | None = None
         self._tls = False
         self._inside_tunnel = False
+        self._is_direct_and_remote = False
         self._server: Peer | None = None
         self._recorded: set[str] = set()
 
@@ -93,18 +101,20 @@ class Connection:
         to = Destination.parse(request.target.decode())
         if not isinstance(await self._client.receive(), h11.EndOfMessage):
             raise Failure(400, "CONNECT takes no body.")
+        # The sandbox can write this header too. None of its values allows more than a plain request does.
+        purpose = dict(request.headers).get(b"stockade-runner")
+        if purpose in (b"listen", b"accept"):
+            await self._serve_port(to.port, purpose)
+            return False
+        if purpose == b"dial":
+            self._expect_direct(to)
         route = await self._admit(to, "https")
-        established = h11.Response(status_code=200, reason="Connection established", headers=[])
         if not self._proxy.bound_to(to):
             server = await dial(route, self._proxy.roots, tls=False, tunnel=True)
-            try:
-                await self._client.send(established)
-                await self._relay(route, self._client.detach(), server)
-            finally:
-                await anyio.aclose_forcefully(server)
+            await self._tunnel(server, partial(self._gate.check, route))
             return False
 
-        await self._client.send(established)
+        await self._client.send(_ESTABLISHED)
         stream = self._client.detach()
         with anyio.fail_after(_IDLE_SECONDS):
             # Some clients tunnel plain HTTP too.
@@ -120,10 +130,45 @@ class Connection:
         self._client, self._inside_tunnel = Peer(inner, is_server=False), True
         return True
 
-    async def _relay(self, route: AdmittedRoute, client: ByteStream, server: ByteStream) -> None:
+    def _expect_direct(self, to: Destination) -> None:
+        """Prepares for a connection that a program made without knowing of the proxy."""
+        self._is_direct_and_remote = not to.is_loopback
+        if to.is_loopback and not self._gate.allows(to):
+            # Scripts poll a port while their own server starts. That is no reason to ask the user.
+            ports = self._proxy.ports
+            if (ports and ports.holds(to.port)) or not is_served(to):
+                raise Failure(502, f"Nothing listens on {to}.")
+
+    async def _serve_port(self, port: int, purpose: bytes) -> None:
+        """Hears from the runner of a server in the sandbox, or hands the runner a client for it."""
+        ports = self._proxy.ports
+
+        def check() -> None:
+            if not ports or not ports.allows(port):
+                raise Failure(502, f"Port {port} is not open.")
+
+        if ports and purpose == b"listen":
+            await self._client.send(_ESTABLISHED)
+            await ports.serve(port, self._client.detach())
+        elif ports and (client := ports.next_client(port)):
+            async with client:
+                await self._gate.record("port", "allow", str(port), "a client connected")
+                await self._tunnel(client, check)
+        else:
+            raise Failure(502, f"Port {port} has no client.")
+
+    async def _tunnel(self, other: ByteStream, check: Callable[[], None]) -> None:
+        """Passes bytes between the sandbox and `other` for as long as `check` does not raise."""
+        try:
+            await self._client.send(_ESTABLISHED)
+            await self._relay(check, self._client.detach(), other)
+        finally:
+            await anyio.aclose_forcefully(other)
+
+    async def _relay(self, check: Callable[[], None], client: ByteStream, server: ByteStream) -> None:
         async def copy(source: ByteStream, sink: ByteStream) -> None:
             async for data in source:
-                self._gate.check(route)
+                check()
                 await sink.send(data)
                 if tasks.cancel_scope.deadline != float("inf"):
                     tasks.cancel_scope.deadline = anyio.current_time() + _HALF_CLOSED_SECONDS
@@ -234,6 +279,8 @@ class Connection:
             if failure.status == 403 or (self._asked_for and not self._route):
                 await self._gate.record("net", "deny", str(self._asked_for or ""), failure.text)
         if self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            if self._is_direct_and_remote and failure.status != 403:
+                self._proxy.unreachable(failure.text)
             with suppress(Failure), anyio.move_on_after(_LINGER_SECONDS):
                 for event in answer(failure):  # one at a time, since a reply to HEAD takes no body
                     await self._client.send(event)

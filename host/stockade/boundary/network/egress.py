@@ -24,6 +24,7 @@ from stockade.boundary.network.connection import Connection, Proxy, answer
 from stockade.boundary.network.folder import socket_folder
 from stockade.boundary.network.gate import Allows, NetworkGate, OnUnlisted, Resolver, system_resolver
 from stockade.boundary.network.listener import accept, listen
+from stockade.boundary.network.ports import Ports
 from stockade.boundary.network.rewrite import is_reserved_header
 from stockade.boundary.network.trust import CA_VARIABLES, system_roots, user_roots
 from stockade.boundary.network.wire import Peer
@@ -60,6 +61,8 @@ async def open_egress(
     audit: AuditLog,
     resolver: Resolver = system_resolver,
     authority: Callable[[str], str] | None = None,
+    ports: Ports | None = None,
+    unreachable: Callable[[str], None] = lambda text: None,
 ) -> AsyncIterator[Egress]:
     """Leaving the block ends every connection.
 
@@ -101,7 +104,7 @@ async def open_egress(
             files[0].write_text(bundle)
             files[0].chmod(0o644)  # a container's user is not the folder's owner
             env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
-        listeners = _Listeners(folder, Proxy(gate, bound, roots, context, authority_for))
+        listeners = _Listeners(folder, Proxy(gate, bound, roots, context, authority_for, ports, unreachable))
         async with in_background(listeners.tasks):
             listeners.listen(listeners.main, gate)
             yield Egress(listeners.main, env, files, listeners.side_socket)

@@ -1,6 +1,6 @@
 """The proxy for `bash`: the hosts in `sandbox.hosts`, and those that the user allows when asked."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,18 +10,19 @@ import anyio
 
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.questions import Asker, Choice, Question
-from stockade.base.settings import Settings
+from stockade.base.settings import ProjectSettings, Settings
+from stockade.base.tasks import in_background
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.egress import Egress, open_egress
 from stockade.boundary.network.gate import Resolver, is_private, reaches, system_resolver
+from stockade.boundary.network.ports import Ports
 from stockade.boundary.secrets import Secrets
 from stockade.config.load import update_setting
 from stockade.config.paths import Paths
-from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.capabilities import LOCAL_HOSTS, Capability, Grants
 from stockade.policy.destination import Destination
 
 _ACTOR = "bash"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _QUESTIONS_PER_COMMAND = 20
 _REFUSALS_KEPT = 20
 
@@ -33,6 +34,7 @@ class BashEgress(Egress):
     # Gives a command's socket, and a list that holds its refusals once the block has ended. These belong in
     # the command's result, because few programs print them.
     for_command: Callable[[], AbstractContextManager[tuple[Path, list[str]]]]
+    ports: Ports
 
 
 @asynccontextmanager
@@ -42,27 +44,47 @@ async def bash_egress(
     asker: Asker,
     audit: AuditLog,
     *,
+    project: Path,
     store: Secrets,
     forbidden: Callable[[Capability], str | None] = lambda capability: None,
+    notify: Callable[[str], None] = lambda text: None,
     resolver: Resolver = system_resolver,
 ) -> AsyncIterator[BashEgress]:
     """`forbidden` gives the reason if the team's policy denies a `net:` capability."""
-    hosts = _Hosts(settings, paths, asker, audit, forbidden)
-    async with open_egress(
-        actor=_ACTOR,
-        allows=partial(hosts.allows, hosts.background),
-        refused=partial(hosts.refused, hosts.background),
-        store=store,
-        settings=settings,
-        audit=audit,
-        resolver=resolver,
-    ) as egress:
-        # Commands reach each other's servers directly, unless the user listed this machine's own.
-        direct = ",".join(host for host in _LOOPBACK if host not in {held.host for held in hosts.listed})
-        env = {**egress.env, "NO_PROXY": direct, "no_proxy": direct}
+    own = settings.projects.get(str(project), ProjectSettings())
+    hosts = _Hosts([*settings.sandbox.hosts, *own.hosts], project, paths, asker, audit, forbidden)
+    ports = Ports(
+        [*settings.sandbox.ports, *own.ports],
+        asker,
+        audit,
+        forbidden=forbidden,
+        remember=partial(_add_to_setting, paths, ("projects", str(project), "ports")),
+        commands_ended=hosts.commands_ended,
+        notify=notify,
+    )
+    async with (
+        in_background(ports.tasks),
+        open_egress(
+            actor=_ACTOR,
+            allows=partial(hosts.allows, hosts.background),
+            refused=partial(hosts.refused, hosts.background),
+            store=store,
+            settings=settings,
+            audit=audit,
+            resolver=resolver,
+            ports=ports,
+            unreachable=hosts.background.note,
+        ) as egress,
+    ):
+        # Only the runner knows whether the sandbox serves a local port itself, so those skip the proxy.
+        env = {**egress.env, **dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1,0.0.0.0")}
         yield BashEgress(
-            egress.socket, env, egress.files, egress.side_socket, partial(hosts.for_command, egress)
+            egress.socket, env, egress.files, egress.side_socket, partial(hosts.for_command, egress), ports
         )
+
+
+def _add_to_setting(paths: Paths, key: Sequence[str], value: str | int) -> None:
+    update_setting(paths, key, lambda old: [*dict.fromkeys([*(old or ()), value])])
 
 
 class _Command:
@@ -73,11 +95,17 @@ class _Command:
         self.answers: dict[Destination, bool] = {}
         self.refusals: dict[str, None] = {}
         self.asking = anyio.CancelScope()
+        self.ended = anyio.Event()
+
+    def note(self, text: str) -> None:
+        if len(self.refusals) < _REFUSALS_KEPT:
+            self.refusals[text] = None
 
     def end(self) -> list[str]:
         """Forgets the answers, withdraws an open question, and gives the refusals."""
         refusals, self.refusals, self.answers, self.running = list(self.refusals), {}, {}, False
         self.asking.cancel()
+        self.ended.set()
         return refusals
 
 
@@ -86,17 +114,20 @@ class _Hosts:
 
     def __init__(
         self,
-        settings: Settings,
+        listed: Sequence[str],
+        project: Path,
         paths: Paths,
         asker: Asker,
         audit: AuditLog,
         forbidden: Callable[[Capability], str | None],
     ) -> None:
         try:
-            self.listed = Grants(f"net:{host}" for host in settings.sandbox.hosts)
+            self.listed = Grants(f"net:{host}" for host in listed)
         except UsageError as error:
             raise UsageError(f"In sandbox.hosts, whose entries leave out the 'net:': {error}") from None
         self._paths, self._asker, self._audit, self._forbidden = paths, asker, audit, forbidden
+        self._project = project
+        self._running: set[_Command] = set()
         # Stands for all the processes that earlier commands have left running.
         self.background = _Command(running=False)
         self._turn = anyio.Lock()
@@ -105,14 +136,20 @@ class _Hosts:
     def for_command(self, egress: Egress) -> Iterator[tuple[Path, list[str]]]:
         command = _Command(running=True)
         refusals: list[str] = []
+        self._running.add(command)
         try:
             with egress.side_socket(partial(self.allows, command), partial(self.refused, command)) as socket:
                 yield socket, refusals
         finally:
+            self._running.remove(command)
             refusals += dict.fromkeys(self.background.end() + command.end())
 
+    async def commands_ended(self) -> None:
+        for command in list(self._running):
+            await command.ended.wait()
+
     def allows(self, command: _Command, to: Destination) -> bool:
-        granted = reaches(self.listed, to) or command.answers.get(to, False)
+        granted = reaches(self.listed, to) or command.answers.get(_answer_key(to), False)
         return granted and not self._forbidden(_capability(to))
 
     async def refused(self, command: _Command, to: Destination) -> str | None:
@@ -121,16 +158,16 @@ class _Hosts:
             answers = command.answers
             async with self._turn:
                 # While this connection waited, its command may have ended, or another had the answer.
-                undecided = answers is command.answers and to not in answers and not self.allows(command, to)
+                unanswered = answers is command.answers and _answer_key(to) not in answers
+                undecided = unanswered and not self.allows(command, to)
                 if undecided and self._asker.interactive and len(answers) < _QUESTIONS_PER_COMMAND:
                     with anyio.CancelScope() as command.asking:
-                        answers[to] = await self._ask(command, to)
+                        answers[_answer_key(to)] = await self._ask(command, to)
             if self.allows(command, to):
                 return None
             reason = f'To allow it, add "{to}" to sandbox.hosts in {self._paths.settings}.'
         text = f"bash may not reach {to}. {reason}"
-        if len(command.refusals) < _REFUSALS_KEPT:
-            command.refusals[text] = None
+        command.note(text)
         return text
 
     async def _ask(self, command: _Command, to: Destination) -> bool:
@@ -138,14 +175,17 @@ class _Hosts:
         once = [Choice("once", "Once, for this command")] if command.running else []
         asker = "this command" if command.running else "a command in the background"
         notes = ["Whatever the command can read could be sent there."]
-        if is_private(to):
+        # A service on the user's own machine or network belongs to one project, unlike a package registry.
+        local = is_private(to) or to.host == "localhost"
+        if local:
             notes.append("This address is on your own machine or network.")
+        always = Choice("always", "Always, in this project" if local else "Always")
         question = Question(
             kind="host",
             title=f"Let {asker} connect to a host that is not listed?",
             subject=str(to),
             notes=tuple(notes),
-            choices=(*once, Choice("always", "Always"), Choice("no", "No")),
+            choices=(*once, always, Choice("no", "No")),
         )
         answer = await self._asker.ask(question)
         offered = ("once", "always") if once else ("always",)
@@ -154,14 +194,18 @@ class _Hosts:
         self._audit.record("host", decision, actor=_ACTOR, subject=str(to), rule=choice, approver="user")
         if choice == "always":
             self.listed = Grants([*self.listed, _capability(to)])
+            table = ("projects", str(self._project)) if local else ("sandbox",)
             try:
-                update_setting(
-                    self._paths, "sandbox.hosts", lambda old: [*dict.fromkeys([*(old or ()), str(to)])]
-                )
+                _add_to_setting(self._paths, (*table, "hosts"), str(to))
             except StockadeError as error:
-                command.refusals[f"{to} is allowed for this session only: {error}"] = None
+                command.note(f"{to} is allowed for this session only: {error}")
         return choice != "no"
 
 
 def _capability(to: Destination) -> Capability:
     return Capability("net", host=to.host, port=to.port)
+
+
+def _answer_key(to: Destination) -> Destination:
+    """A client tries each address of `localhost`, and one answer serves for all of them."""
+    return Destination("localhost", to.port) if to.host in LOCAL_HOSTS else to

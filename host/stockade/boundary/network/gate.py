@@ -13,7 +13,7 @@ import anyio
 from stockade.base.settings import NetworkSettings
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.upstream import Upstream, upstream_for
-from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.capabilities import LOCAL_HOSTS, Capability, Grants
 from stockade.policy.destination import Destination, is_public
 from stockade.policy.proxy_failure import Failure
 
@@ -83,6 +83,9 @@ class NetworkGate:
         relies_on = tuple(one for one in {to, *filter(is_private, usable)} if self._allows(one))
         return AdmittedRoute(to, tuple(one.host for one in usable), upstream, relies_on)
 
+    def allows(self, to: Destination) -> bool:
+        return self._allows(to)
+
     def holds(self, route: AdmittedRoute) -> bool:
         return all(map(self._allows, route.relies_on))
 
@@ -105,6 +108,8 @@ class NetworkGate:
             raise Failure(403, context + refusal)
 
     async def _resolve(self, to: Destination) -> list[Destination]:
+        if to.host == "localhost":
+            return [Destination("127.0.0.1", to.port), Destination("::1", to.port)]
         try:
             with anyio.fail_after(_RESOLVE_SECONDS):
                 answers = await anyio.to_thread.run_sync(
@@ -123,7 +128,7 @@ def is_private(to: Destination) -> bool:
 def reaches(grants: Grants, to: Destination) -> bool:
     """Whether the grants open the destination. No wildcard opens an address that is not public."""
     wanted = Capability("net", host=to.host, port=to.port)
-    if is_private(to):
+    if is_private(to) and to.host not in LOCAL_HOSTS:
         return any(held.host == to.host and held.covers(wanted) for held in grants)
     return grants.allows(wanted)
 

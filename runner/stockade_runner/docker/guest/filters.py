@@ -14,7 +14,8 @@ _X32 = 0x40000000
 _MACHINES = {
     "x86_64": (
         0xC000003E,
-        """seccomp 317 connect 42 open 2 openat 257 creat 85 rename 82 renameat 264 renameat2 316 link 86
+        """seccomp 317 connect 42 listen 50
+        open 2 openat 257 creat 85 rename 82 renameat 264 renameat2 316 link 86
         linkat 265 symlink 88 symlinkat 266 unlink 87 rmdir 84 unlinkat 263 mkdir 83 mkdirat 258 mknod 133
         mknodat 259 chmod 90 fchmod 91 fchmodat 268 chown 92 lchown 94 fchown 93 fchownat 260 utimensat 280
         truncate 76 utime 132 utimes 235 futimesat 261 fchmodat2 452 setxattr 188 lsetxattr 189 fsetxattr 190
@@ -22,7 +23,8 @@ _MACHINES = {
     ),
     "aarch64": (
         0xC00000B7,
-        """seccomp 277 connect 203 openat 56 renameat 38 renameat2 276 linkat 37 symlinkat 36 unlinkat 35
+        """seccomp 277 connect 203 listen 201
+        openat 56 renameat 38 renameat2 276 linkat 37 symlinkat 36 unlinkat 35
         mkdirat 34 mknodat 33 fchmod 52 fchmodat 53 fchown 55 fchownat 54 utimensat 88 truncate 45
         fchmodat2 452 setxattr 5 lsetxattr 6 fsetxattr 7 removexattr 14 lremovexattr 15 fremovexattr 16""",
     ),

@@ -24,7 +24,11 @@ from typing import Any, NoReturn
 
 from stockade_runner.docker.guest import audit, connections, filters, frames
 from stockade_runner.docker.guest.names import NameGuard
-from stockade_runner.docker.guest.relay import GuestChannel, GuestRelay, send
+from stockade_runner.docker.guest.relay import PROXY, GuestChannel, GuestRelay, send
+from stockade_runner.linux.supervisor.calls import Mediator
+from stockade_runner.linux.supervisor.network import Network
+from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT
+from stockade_runner.linux.supervisor.sockets import Loopback
 
 _SET_DUMPABLE = 4
 _OLDEST_FOR_NAMES = (3, 11)
@@ -128,9 +132,7 @@ class Init:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.first = os.fork()
         if not self.first:
-            _confine_and_execute(
-                launch, env, sink, theirs, names.divert_calls if names else connections.divert_calls
-            )
+            _confine_and_execute(launch, env, sink, theirs, partial(_divert_calls, launch, names))
         os.close(sink)
         theirs.close()
         # The launch runs as the same user, so this stops it from reading our memory and descriptors through
@@ -142,10 +144,18 @@ class Init:
         if descriptors:
             mounts = audit.mounts()
             private = {mounts[point].number for point in launch["private"] if point in mounts}
+            proxy = self.relay.open_proxy if launch["proxy"] else None
+            handlers = Network(proxy, Loopback(), partial(connections.connect, private)).handlers()
+            handlers |= names.handlers() if names else {}
+            calls = {number: name for name, number in filters.numbers(os.uname().machine).items()}
             self.guard = guard = descriptors[0]
-            self.relay.watched[guard] = (
-                names.answerer(guard, private) if names else partial(connections.answer, guard, private)
-            )
+            self.relay.watched[guard] = Mediator(guard, calls, handlers).answer
+        elif launch["proxy"]:
+            # This runtime cannot suspend calls, so the proxy needs a real port. A launch that shares folders
+            # was refused above, so this is never one of several commands.
+            listener = socket.create_server((PROXY_HOST, PROXY_PORT))
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.relay.listen(PROXY, listener)
         # The child waits for this message, so its program starts only once this process is protected and
         # holds the listener.
         ours.send(b"go")
@@ -164,11 +174,7 @@ class Init:
             listener.bind(path)
             self.relay.listen(name, listener)
             env[name] = path
-        if launch["proxy"]:
-            listener = socket.create_server(("127.0.0.1", 0))
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self.relay.listen("", listener)
-            env.update(dict.fromkeys(launch["proxy"], f"http://127.0.0.1:{listener.getsockname()[1]}"))
+        env.update(dict.fromkeys(launch["proxy"], f"http://{PROXY_HOST}:{PROXY_PORT}"))
         return env
 
     def fail(self, kind: int, reason: str) -> NoReturn:
@@ -178,12 +184,26 @@ class Init:
         os._exit(1)
 
 
+def _divert_calls(launch: dict[str, Any], names: NameGuard | None) -> list[int]:
+    """Runs in the forked child. Returns the descriptor on which its calls reach the guest, if any."""
+    calls = ["connect", *["listen"] * launch["serves"]]
+    if names:
+        return [names.divert_calls(calls)]
+    try:
+        return [filters.install(dict.fromkeys(calls, filters.NOTIFY))]
+    except OSError:
+        # gVisor cannot do this. Without shared folders there is no socket to guard, so the launch can go on.
+        if launch["shares"]:
+            raise
+        return []
+
+
 def _confine_and_execute(
     launch: dict[str, Any],
     env: dict[str, str],
     sink: int,
     parent: socket.socket,
-    divert_calls: Callable[[], int],
+    divert_calls: Callable[[], list[int]],
 ) -> NoReturn:
     """Runs in the forked child. It installs the seccomp filter and then executes the launch's program."""
     try:
@@ -200,7 +220,7 @@ def _confine_and_execute(
         os.dup2(sink, 2)
         # The filter goes on after the steps that open files, because it may suspend those calls and the guest
         # cannot answer until it has this descriptor.
-        socket.send_fds(parent, [b"ready"], [divert_calls()] if launch["shares"] else [])
+        socket.send_fds(parent, [b"ready"], divert_calls())
         parent.recv(2)
         os.chdir(launch["cwd"])
         try:

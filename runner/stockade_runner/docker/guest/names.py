@@ -7,14 +7,14 @@ The judging is done by the Linux runners' own code, which the host sends along w
 from __future__ import annotations
 
 import errno
-import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from stockade_runner.docker.guest import connections, filters
+from stockade_runner.docker.guest import filters
+from stockade_runner.linux.supervisor.calls import Handler
 
 SUPERVISOR = "stockade_runner.linux.supervisor"
 # These calls also change a file, but have no handler. They fail with errors that make programs use other
@@ -59,29 +59,23 @@ class NameGuard:
         self._plan = plan.LaunchPlan()
         vars(self._plan).update(order["plan"])
         self._writes = "write" in self._plan.rules.values()
-        self._calls = ["connect", *files.OPENS, *([*files.CHANGES, *metadata.CALLS] if self._writes else [])]
+        self._calls = [*files.OPENS, *([*files.CHANGES, *metadata.CALLS] if self._writes else [])]
 
-    def divert_calls(self) -> int:
+    def divert_calls(self, others: Sequence[str]) -> int:
         """Runs in the launch's first process, and returns the descriptor on which its calls arrive.
 
         It always installs two filters, because the handlers judge a process only once it has two more than
         the guest.
         """
         filters.install(_UNJUDGED if self._writes else {})
-        return filters.install(dict.fromkeys(self._calls, filters.NOTIFY))
+        return filters.install(dict.fromkeys((*others, *self._calls), filters.NOTIFY))
 
-    def answerer(self, listener: int, private_mounts: set[int]) -> Callable[[], None]:
-        """Returns the function with which the guest answers one call.
+    def handlers(self) -> dict[str, Handler]:
+        """Returns the handler for each call on files.
 
         The guest has the same mounts and user as the launch and no capabilities, so it needs no further
         restraint.
         """
-        from stockade_runner.linux.supervisor import calls, files
+        from stockade_runner.linux.supervisor import files
 
-        def connect(call: calls.SystemCall) -> None:
-            arguments = call.integer(0), call.args[1], call.integer(2)
-            connections.connect(call.thread, *arguments, private_mounts, call.confirm)
-
-        handlers = files.FileCalls(self._plan, restrain=lambda: None, prepare=lambda: None).handlers()
-        names = {number: name for name, number in filters.numbers(os.uname().machine).items()}
-        return calls.Mediator(listener, names, {**handlers, "connect": connect}).answer
+        return files.FileCalls(self._plan, restrain=lambda: None, prepare=lambda: None).handlers()

@@ -10,6 +10,8 @@ from contextlib import suppress
 
 from stockade_runner.docker.guest import frames
 
+PROXY = ""  # The host knows the proxy by this name, which no other socket can have.
+
 
 def send(kind: int, channel: int = 0, payload: bytes = b"") -> None:
     data = memoryview(frames.frame(kind, channel, payload))
@@ -39,6 +41,16 @@ class GuestRelay:
         self.watched: dict[int, Callable[[], None]] = {}
         self._listeners: dict[int, tuple[str, socket.socket]] = {}
         self._last = frames.OUTPUT
+        # Other threads leave their connections to the proxy here, and write a byte to wake this one.
+        self._dialled: list[socket.socket] = []
+        self._woken, self._wake = os.pipe()
+
+    def open_proxy(self) -> socket.socket:
+        """Returns a new connection to the launch's proxy. Any thread may call this."""
+        ours, theirs = socket.socketpair()
+        self._dialled.append(ours)
+        os.write(self._wake, b".")
+        return theirs
 
     def listen(self, name: str, listener: socket.socket) -> None:
         listener.listen(128)
@@ -48,7 +60,7 @@ class GuestRelay:
     def turn(self, timeout: int | None) -> None:
         """Waits until something can be done, for at most `timeout` milliseconds, and does it."""
         poll = select.poll()
-        accepting = self._listeners if len(self.channels) < frames.CHANNELS else {}
+        accepting = (*self._listeners, self._woken) if len(self.channels) < frames.CHANNELS else ()
         for descriptor in (*self.watched, *accepting):
             poll.register(descriptor, select.POLLIN)
         for channel in self.channels.values():
@@ -62,7 +74,7 @@ class GuestRelay:
                 self._write(number, channel)
         for descriptor in ready:
             if descriptor in accepting:
-                self._accept(*accepting[descriptor])
+                self._accept(descriptor)
             elif descriptor in self.watched:
                 self.watched[descriptor]()
 
@@ -94,13 +106,19 @@ class GuestRelay:
         for number in list(self.channels):
             self._close(number)
 
-    def _accept(self, name: str, listener: socket.socket) -> None:
-        if len(self.channels) < frames.CHANNELS:
-            with suppress(OSError):
+    def _accept(self, descriptor: int) -> None:
+        if len(self.channels) >= frames.CHANNELS:
+            return
+        with suppress(OSError, KeyError):
+            if descriptor == self._woken:
+                os.read(descriptor, 1)
+                name, connection = PROXY, self._dialled.pop(0)
+            else:
+                name, listener = self._listeners[descriptor]
                 connection, _ = listener.accept()
-                self._last += 1
-                self.channels[self._last] = GuestChannel(connection.fileno(), connection)
-                send(frames.OPEN, self._last, name.encode())
+            self._last += 1
+            self.channels[self._last] = GuestChannel(connection.fileno(), connection)
+            send(frames.OPEN, self._last, name.encode())
 
     def _read(self, number: int, channel: GuestChannel, room: int) -> bool:
         if not channel.reading or room <= 0:

@@ -5,6 +5,8 @@ what it needs once, judges the copy, and makes the call itself. The kernel may b
 original call only if it was judged on its registers alone, which cannot change.
 """
 
+from __future__ import annotations
+
 import _thread
 import errno
 import fcntl
@@ -53,6 +55,21 @@ class SystemCall:
         self.confirm()
         return data
 
+    def write(self, index: int, data: bytes) -> None:
+        """Writes to the caller's memory, at the address in argument `index`."""
+        with open(f"/proc/{self.thread}/mem", "r+b", buffering=0) as memory:
+            self.confirm()
+            os.pwrite(memory.fileno(), data, self.args[index])
+
+    def descriptor(self, index: int) -> int:
+        """Returns our own copy of the caller's descriptor in argument `index`."""
+        process = kernel.open_process(int(kernel.fields(f"/proc/{self.thread}/status")[b"Tgid"]))
+        try:
+            self.confirm()
+            return kernel.call("pidfd_getfd", process, self.integer(index), 0)
+        finally:
+            os.close(process)
+
     def text(self, index: int) -> str:
         text, end, _ = self.memory(index, _PATH_MAX, exact=False).partition(b"\0")
         if not end:
@@ -91,7 +108,7 @@ class SystemCall:
 
 # A handler returns True to let the kernel go on with the original call. Otherwise it makes the call itself,
 # and returns the result or raises the error.
-Handler = Callable[[SystemCall], bool | int | None]
+Handler = Callable[[SystemCall], "bool | int | None"]
 
 
 def in_thread(work: Callable[[], None]) -> None:

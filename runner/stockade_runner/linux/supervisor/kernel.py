@@ -4,6 +4,8 @@ A Python that was compiled for old systems, such as conda-forge's, has no `os.me
 or `signal.pidfd_send_signal`, even on a kernel that has those calls. So they are always made by number.
 """
 
+from __future__ import annotations
+
 import ctypes
 import os
 import struct

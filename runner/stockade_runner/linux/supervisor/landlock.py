@@ -13,8 +13,11 @@ from .calls import Handler, SystemCall, failure
 from .confinement import ConfinementMethod, fork
 from .files import OWN_ENTRIES, FileCalls
 from .lookup import Lookup
-from .network import Address, connector, dial
+from .network import Network, dial
 from .plan import LaunchPlan
+from .shared_devices import SharedDevices
+from .shared_loopback import SharedLoopback, own_addresses
+from .sockets import Address
 from .tree import Descendants, Tree
 
 _EXECUTE, _WRITE, _READ, _LIST, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
@@ -40,6 +43,10 @@ def abi() -> int:
 
 class Landlock(ConfinementMethod):
     """Confines a launch by rules on what it may use, without giving it any namespace."""
+
+    def __init__(self, folder: str) -> None:
+        """Takes the sandbox's own folder, of which a launch can reach only the temporary folder inside."""
+        self._shared_memory, self._addresses = f"{folder}/shm", own_addresses()
 
     def spawn(self, plan: LaunchPlan, child: Callable[[], None]) -> int:
         self._handled = (1 << (16 if plan.abi >= 5 else 15 if plan.abi >= 3 else 14)) - 1
@@ -99,10 +106,17 @@ class Landlock(ConfinementMethod):
             files = FileCalls(
                 plan, restrain=lambda: kernel.call("landlock_restrict_self", rest, 0), prepare=lambda: None
             ).handlers(_inside(writable))
-        servers = _Servers(self._ruleset)
+        servers, loopback = _Servers(self._ruleset), SharedLoopback(self._addresses if plan.serves else {})
+
+        def bind(call: SystemCall) -> None:
+            address = Address(call)
+            (loopback if address.host else servers).bind(call, address)
+
         return {
-            "connect": connector(plan, servers.connect),
-            "bind": servers.bind,
+            **Network.of(plan, loopback, servers.connect).handlers(),
+            **loopback.handlers(),
+            **(SharedDevices(self._shared_memory, plan.calls).handlers() if plan.serves else {}),
+            "bind": bind,
             **files,
             **targets.handlers(Descendants()),
         }
@@ -120,13 +134,13 @@ class _Servers:
         self._ruleset = ruleset
         self._bound: set[tuple[int, int]] = set()
 
-    def bind(self, call: SystemCall) -> None:
+    def bind(self, call: SystemCall, address: Address) -> None:
         """Binds a Unix socket for the caller, and also listens on it.
 
-        Seccomp cannot tell a Unix socket from a TCP one in `listen`, so the filter turns the launch's own
-        `listen` into a call that does nothing.
+        The launch's own `listen` does nothing for a Unix socket. This way the keeper is the process that
+        listens, by which `connect` recognises the launch's own sockets.
         """
-        path = Address(call).path
+        path = address.path
         if not path:
             raise failure(errno.EACCES)
         with socket.socket(socket.AF_UNIX) as server:

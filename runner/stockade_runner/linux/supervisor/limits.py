@@ -83,6 +83,7 @@ class Watchdog:
 
     def __init__(self, plan: LaunchPlan) -> None:
         self._memory, self._processes = plan.memory_bytes, plan.processes
+        self._reservations = plan.limits_reservations
         self._active = bool(self._memory or self._processes)
         self._cgroup = Cgroup.create(plan) if self._active else None
         self._pause = _BUSY_SECONDS
@@ -92,11 +93,15 @@ class Watchdog:
     def enter(self) -> None:
         """Applies the limits to the calling process, which is the launch's first and is not yet confined."""
         _lower(resource.RLIMIT_CORE, 0)
+        if self._memory:
+            # If the machine runs out of memory first, the kernel kills these processes before the user's.
+            with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+                score.write(b"1000")
         if self._cgroup:
             with suppress(OSError):
                 self._cgroup.set("cgroup.procs", 0)
                 return
-        if self._memory:
+        if self._memory and self._reservations:
             # A limit on the address space would also count the large ranges that Node and Go only reserve.
             _lower(resource.RLIMIT_DATA, 2 * self._memory + _SPARE_BYTES)
         if self._processes:

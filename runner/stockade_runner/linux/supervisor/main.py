@@ -46,7 +46,7 @@ def _serve(host: socket.socket, folder: str, bwrap: str | None) -> None:
     # killed. They all inherit `busy`, so `idle` becomes readable when the last of them has ended.
     lifeline, holding = os.pipe()
     idle, busy = os.pipe()
-    confinement: ConfinementMethod = Namespaces(bwrap, folder, lifeline) if bwrap else Landlock()
+    confinement: ConfinementMethod = Namespaces(bwrap, folder, lifeline) if bwrap else Landlock(folder)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
     def keeper() -> None:

@@ -13,7 +13,6 @@ import errno
 import os
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack
 
 from . import kernel
 from .calls import Handler, SystemCall, failure
@@ -21,8 +20,9 @@ from .confinement import ConfinementMethod, fork
 from .files import FileCalls
 from .lookup import Lookup
 from .mounts import Root
-from .network import Address, connector, dial
+from .network import Network, dial
 from .plan import LaunchPlan
+from .sockets import Address, Loopback, borrow
 from .tree import NamespaceMembers, Tree
 
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
@@ -85,7 +85,7 @@ class Namespaces(ConfinementMethod):
             else:
                 _connect_in_namespace(call, address)
 
-        found = {"connect": connector(plan, connect_inside)}
+        found = Network.of(plan, Loopback(), connect_inside).handlers()
         if plan.shared:
             # The keeper's handles are on the launch's own mounts, which already restrain whoever uses them.
             found |= FileCalls(
@@ -114,13 +114,8 @@ def _connect_in_namespace(call: SystemCall, address: Address) -> None:
 
     This needs no check, because the socket belongs to the sandbox's private network.
     """
-    with ExitStack() as stack:
-        process = kernel.open_process(int(kernel.fields(f"/proc/{call.thread}/status")[b"Tgid"]))
-        stack.callback(os.close, process)
-        call.confirm()
-        theirs = kernel.call("pidfd_getfd", process, call.integer(0), 0)
-        stack.callback(os.close, theirs)
-        kernel.call("connect", theirs, address.raw, len(address.raw))
+    with borrow(call) as theirs:
+        kernel.call("connect", theirs.fileno(), address.raw, len(address.raw))
 
 
 def _descriptor_with(data: bytes) -> str:

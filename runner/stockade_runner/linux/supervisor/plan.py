@@ -1,5 +1,7 @@
 """What the host tells a keeper. It is sent with `marshal`, since both ends run the same interpreter."""
 
+from __future__ import annotations
+
 PROXY_HOST, PROXY_PORT = "127.0.0.1", 61128
 HEADER_BYTES = 8
 
@@ -15,6 +17,7 @@ class LaunchPlan:
         self.temporary = ""
         self.memory_bytes: int | None = None
         self.processes: int | None = None
+        self.limits_reservations = True
 
         # The first seccomp program makes calls fail, and the second suspends calls for the keeper. `calls`
         # gives the name of each suspended call by its number.
@@ -24,6 +27,7 @@ class LaunchPlan:
         # This maps each path that the launch may connect to onto the real socket on this machine.
         self.sockets: dict[str, str] = {}
         self.proxy: str | None = None
+        self.serves = False
 
         # These are set only if files are judged by name. `shared` and `rules` are those of the launch's view,
         # the two lists of names are regular expressions, and `fixed` lists the paths that may not be renamed

@@ -1,48 +1,21 @@
 """Which hosts `bash` reaches, and when the user is asked."""
 
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 import pytest
 
 from stockade.base.errors import UsageError
-from stockade.base.questions import Answer, Unattended
-from stockade.base.settings import Settings
-from stockade.boundary.audit.log import AuditLog
-from stockade.boundary.network import bash_egress
-from stockade.boundary.secrets import Secrets
+from stockade.base.questions import Unattended
+from stockade.config.load import load_settings
 from stockade.config.paths import Paths
 from support import docker
-from support.proxy import audited, connect, no_names
+from support.proxy import audited, connect
 from support.runners import working
+from support.servers import User, bash
 from support.tools import toolbox
-
-
-class User:
-    interactive = True
-
-    def __init__(self, *choices):
-        self.choices, self.questions = list(choices), []
-        self.asked = anyio.Event()
-
-    async def ask(self, question):
-        self.questions.append(question)
-        self.asked.set()
-        if not self.choices:
-            await anyio.sleep_forever()
-        await anyio.lowlevel.checkpoint()
-        return Answer(self.choices.pop(0))
-
-
-@asynccontextmanager
-async def bash(asker, hosts=(), resolver=no_names, **options):
-    paths, settings = Paths.locate(), Settings(sandbox={"hosts": list(hosts)})
-    audit, store = AuditLog(paths.audit, str), Secrets(paths, {})
-    async with bash_egress(
-        settings, paths, asker, audit, store=store, resolver=resolver, **options
-    ) as egress:
-        yield egress
 
 
 @contextmanager
@@ -61,7 +34,6 @@ async def test_a_listed_host_needs_no_question(plain):
     async with bash(User(), [plain.authority]) as egress:
         with command(egress) as (own, refusals):
             assert await status(own, plain.url) == 200
-        assert egress.env["NO_PROXY"] == "localhost,::1"
         assert refusals == []
 
 
@@ -133,15 +105,19 @@ async def test_once_opens_the_host_to_no_command_beside_it_or_left_behind(
     assert [choice.id for choice in user.questions[2].choices] == ["always", "no"]
 
 
-async def test_always_is_added_to_the_settings_file(plain):
+async def test_always_is_saved_for_this_project_if_the_service_is_local(plain):
     Paths.locate().settings.write_text('# mine\n[sandbox]\nhosts = ["a.test"]\n')
-    async with bash(User("always")) as egress:
+    async with bash(User("always", "always")) as egress:
         for _ in range(2):
             with command(egress) as (own, _):
                 assert await status(own, plain.url) == 200
-    assert (
-        Paths.locate().settings.read_text() == f'# mine\n[sandbox]\nhosts = ["a.test", "{plain.authority}"]\n'
-    )
+                assert await status(own, "http://b.test") == 502
+    assert Paths.locate().settings.read_text().startswith("# mine\n")
+    saved = load_settings(Paths.locate())
+    assert saved.sandbox.hosts == ["a.test", "b.test:80"]
+    for project, expected in (("/project", 200), ("/another", 403)):
+        async with bash(Unattended(), settings=saved, project=Path(project)) as egress:
+            assert await status(egress, plain.url) == expected
 
 
 async def test_a_listed_name_with_a_private_address_asks_about_that_address(plain):

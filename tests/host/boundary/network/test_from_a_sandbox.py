@@ -21,7 +21,8 @@ curl -sS -H "Authorization: Bearer $KEY" "$API/curl"
 GIT_CONFIG_NOSYSTEM=1 git ls-remote "$API/git"
 curl -sS "$PLAIN/granted"
 curl -sS "$OTHER/refused"
-curl -sS --noproxy '*' --max-time 30 "$PLAIN/direct" || echo no way round
+curl -sS --noproxy '*' --max-time 30 "$PLAIN/direct"
+curl -sS --noproxy '*' --max-time 30 "$OTHER/direct" || echo no way round
 env; cat "$SSL_CERT_FILE"
 """
 
@@ -56,6 +57,6 @@ async def test_a_confined_program_uses_the_key_without_seeing_it_and_reaches_onl
     assert "refs/heads/main" in output
     assert KEY not in output
     assert "PRIVATE KEY" not in output
-    assert [request.path for request in plain.requests] == ["/granted"]
+    assert [request.path for request in plain.requests] == ["/granted", "/direct"]
     assert "no way round" in output
     assert (f"lacks the capability net:{other.authority}" in output, other.connections) == (True, 0)

@@ -28,6 +28,7 @@ _PROMISES: dict[int, tuple[str, tuple[Ability, ...]]] = {
 }
 _FEATURES: dict[Ability, str] = {
     "private_loopback": "Servers on a private loopback",
+    "own_tmp": "A /tmp of the sandbox's own",
     "limits": "Memory and process limits",
 }
 
