@@ -12,11 +12,13 @@ import beside_pi
 import calls
 import commands
 import growth
+import searching
 
 BENCHMARKS = [
     *(calls.hooks, calls.tools, calls.launch, calls.idle),
     *(commands.start_up, commands.bash, growth.growth),
     *(beside_pi.first_request, beside_pi.turns, beside_pi.long_session),
+    searching.grep,
 ]
 # These have figures of their own, and no peer.
 INTERFACES = ["terminal", "web"]

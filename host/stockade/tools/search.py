@@ -1,24 +1,30 @@
-"""The grep, find and ls tools. They run no outside program, since the workspace could choose it."""
+"""The grep, find and ls tools. They run no program that the workspace could choose."""
+
+from __future__ import annotations
 
 import os
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import regex
 from pydantic import BaseModel, Field
 
 from stockade.base.errors import Refused
 from stockade.base.tool import Call, Tool, ToolError
-from stockade.boundary.files.files import MAX_FILE_BYTES, Entry, Files, View
+from stockade.boundary.files.files import MAX_FILE_BYTES, Files, View
 from stockade.boundary.files.spelling import as_typed
+from stockade.tools import ripgrep
 from stockade.tools.native import PathArgument, declare
-from stockade.tools.patterns import Deadline, compile_search, file_filter
+from stockade.tools.patterns import Deadline, compile_search, file_filter, sieve_for
 from stockade.tools.read import is_binary
-from stockade.tools.walk import walk
+from stockade.tools.walk import FolderStamps, by_name, folders, walk
+
+if TYPE_CHECKING:
+    import regex
 
 A = TypeVar("A")
 SEARCH_SECONDS = 30.0
@@ -27,6 +33,7 @@ _MAX_CHARACTERS = 8 << 20
 _LINE_CHARACTERS = 500
 _NAMES_SHOWN = 10
 _NO_MATCHES = "No matches."
+_LINK = "a link (give it as path to search it)"
 
 
 class GrepArguments(BaseModel):
@@ -109,11 +116,11 @@ def _collect(results: Iterator[str], limit: int, nothing: str) -> str:
     return ("\n".join(shown) or nothing) + note
 
 
-def _name(view: View, path: Path) -> str:
+def _name(view: View, path: Path | str) -> str:
     return str(path).removeprefix(f"{view.files.root}/")
 
 
-def _below(top: Path, path: Path) -> str:
+def _below(top: Path, path: Path | str) -> str:
     return str(path).removeprefix(str(top)).lstrip("/")
 
 
@@ -124,8 +131,8 @@ class _Omissions:
         self._view = view
         self.names: defaultdict[str, list[str]] = defaultdict(list)
 
-    def add(self, entry: Entry, reason: str) -> None:
-        self.names[reason].append(_name(self._view, entry.path) + "/" * (entry.kind == "folder"))
+    def add(self, path: str, reason: str) -> None:
+        self.names[reason].append(_name(self._view, path))
 
     def note(self) -> str:
         lines = []
@@ -140,45 +147,54 @@ def _grep(view: View, arguments: GrepArguments) -> str:
     top, deadline = view.resolve(arguments.path), Deadline(SEARCH_SECONDS)
     wanted, omitted = file_filter(as_typed(arguments.glob or "*"), deadline), _Omissions(view)
 
-    def is_wanted(entry: Entry) -> bool:
-        return bool(wanted.verdict(as_typed(_below(top, entry.path))))
+    def is_wanted(path: str) -> bool:
+        return bool(wanted.verdict(as_typed(_below(top, path))))
 
-    def skip(entry: Entry, reason: str) -> None:
-        if is_wanted(entry) or (entry.kind != "file" and os.path.isdir(entry.path)):
-            omitted.add(entry, reason)
-
-    def contents() -> Iterator[tuple[Entry, bytes]]:
+    def contents() -> Generator[tuple[str, bytes]]:
         if not top.is_dir():
-            yield Entry(top, "file", False), view.read(arguments.path)
+            yield str(top), view.read(arguments.path)
             return
-        for entry in walk(view, top, deadline, skip):
-            if entry.kind == "link":
-                skip(entry, "a link (give it as path to search it)")
-            elif entry.kind == "file" and is_wanted(entry):
-                try:
-                    with view.open_real(entry.path) as file:
-                        data = file.read(8192)
-                        data += b"" if is_binary(data) else file.read(MAX_FILE_BYTES)
-                except (OSError, Refused) as error:
-                    omitted.add(entry, "protected" if isinstance(error, Refused) else "unreadable")
-                else:
-                    yield entry, data
+        stamps = FolderStamps()
+        listed = folders(view, top, wanted, stamps, deadline)
+        with closing(ripgrep.candidates(view, top, listed, stamps, sieve_for(pattern), deadline)) as sieved:
+            for folder, names in sieved:
+                for name, reason in folder.omitted:
+                    if is_wanted(path := os.path.join(folder.path, name)) or os.path.isdir(path):
+                        omitted.add(path, _LINK if reason == "link" else reason)
+                for name in sorted(names, key=by_name):
+                    # A file that became a secret after the survey is passed over in silence. To name it would
+                    # tell that it got through the sieve.
+                    path = os.path.join(folder.path, name)
+                    if is_wanted(path) and not view.protection.hides_entry(path):
+                        yield from _content(view, path, omitted)
 
-    def matches() -> Iterator[str]:
-        for entry, data in contents():
+    def matches(files: Iterator[tuple[str, bytes]]) -> Iterator[str]:
+        for path, data in files:
             if reason := _why_unsearchable(data):
-                omitted.add(entry, reason)
+                omitted.add(path, reason)
                 continue
             if not arguments.pattern.isascii() and data.decode(errors="ignore").encode() != data:
-                omitted.add(entry, "not UTF-8 (only ASCII can match)")
-            yield from _matches(_name(view, entry.path), data, pattern, arguments.context, deadline)
+                omitted.add(path, "not UTF-8 (only ASCII can match)")
+            yield from _matches(_name(view, path), data, pattern, arguments.context, deadline)
 
-    found = _collect(matches(), arguments.limit, _NO_MATCHES)
+    with closing(contents()) as files:
+        found = _collect(matches(files), arguments.limit, _NO_MATCHES)
     if found != _NO_MATCHES:
         # The tool's description gives these two, and nearly every project has them.
         omitted.names.pop("binary", None)
         omitted.names.pop("ignored by git", None)
     return found + omitted.note()
+
+
+def _content(view: View, path: str, omitted: _Omissions) -> Iterator[tuple[str, bytes]]:
+    try:
+        with view.open_real(Path(path)) as file:
+            data = file.read(8192)
+            data += b"" if is_binary(data) else file.read(MAX_FILE_BYTES)
+    except (OSError, Refused) as error:
+        omitted.add(path, "protected" if isinstance(error, Refused) else "unreadable")
+    else:
+        yield path, data
 
 
 def _why_unsearchable(data: bytes) -> str | None:

@@ -1,38 +1,36 @@
 """Walks the files that are worth searching: not hidden, and not ignored by git."""
 
 import os
-from collections.abc import Callable, Iterator
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from stockade.base.errors import Refused
 from stockade.boundary.files import FileError
+from stockade.boundary.files.descriptors import open_folder
 from stockade.boundary.files.files import Entry, View
 from stockade.boundary.files.git import Repository
+from stockade.boundary.files.protection import within
 from stockade.tools.patterns import Deadline, Globs
 
 _MAX_RULE_BYTES = 1 << 20
+# A file's times come from a clock that moves in steps of up to this length.
+_TICK_NS = 12_000_000
 
 # Each file of rules, outermost first, with the folder that its paths start from.
 Rules = tuple[tuple[str, Globs], ...]
-Omission = Literal["protected", "ignored by git", "unreadable"]
+Omission = Literal["protected", "ignored by git", "unreadable", "link"]
 
 
-def walk(
-    view: View, top: Path, deadline: Deadline, skip: Callable[[Entry, Omission], None] = lambda *_: None
-) -> Iterator[Entry]:
-    """Depth first, by name, following no link. `top` itself is searched even if it is ignored.
-
-    `skip` is told of each entry that is left out or cannot be listed, and why.
-    """
-    rules: Rules = ()
-    outermost = next((repository.top for repository in Repository.around(top)), None) or view.files.root
-    for folder in reversed(top.parents):
-        if folder.is_relative_to(outermost):
-            rules = _with_rules_of(folder, rules, view, deadline)
-    if any(_ignored(f"{folder}/", rules) for folder in (top, *top.parents)):
-        rules = ()
-    stack = [(iter(view.entries(top)), _with_rules_of(top, rules, view, deadline))]
+def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
+    """Depth first, by name, following no link. `top` itself is searched even if it is ignored."""
+    stack = [
+        (iter(view.entries(top)), _with_rules_of(top, _rules_above(top, view, deadline), view, deadline))
+    ]
     while stack:
         deadline.left()
         entries, rules = stack[-1]
@@ -40,19 +38,135 @@ def walk(
             stack.pop()
             continue
         is_folder = entry.kind == "folder"
-        if entry.path.name == ".git":
-            continue
-        if entry.hidden or _ignored(str(entry.path) + "/" * is_folder, rules):
-            skip(entry, "protected" if entry.hidden else "ignored by git")
+        if entry.path.name == ".git" or entry.hidden or _ignored(str(entry.path) + "/" * is_folder, rules):
             continue
         yield entry
         if is_folder:
-            try:
+            with suppress(FileError):
                 inner = view.entries(entry.path)
-            except FileError:
-                skip(entry, "unreadable")
-                continue
-            stack.append((iter(inner), _with_rules_of(entry.path, rules, view, deadline)))
+                stack.append((iter(inner), _with_rules_of(entry.path, rules, view, deadline)))
+
+
+@dataclass
+class Folder:
+    """The regular files to search in one folder, and what was left out. A folder's name ends in a slash."""
+
+    path: str
+    files: list[str]
+    whole: bool  # whether `files` holds every regular file in it
+    omitted: list[tuple[str, Omission]]
+
+
+class FolderStamps:
+    """Remembers when folders last changed, to tell later whether anything in them was renamed or replaced."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, tuple[int, int] | None] = {}
+
+    def note(self, path: str, status: os.stat_result) -> None:
+        # A second change within the same step of the clock would leave the same time, so let that step pass.
+        age = time.time_ns() - status.st_ctime_ns
+        if 0 <= age < _TICK_NS:
+            time.sleep((_TICK_NS - age) / 1e9)
+        in_whole_seconds = status.st_ctime_ns % 1_000_000_000 == 0 and age < 2_000_000_000
+        self._stamps[path] = None if in_whole_seconds else (status.st_ino, status.st_ctime_ns)
+
+    def unchanged(self, paths: Iterable[str]) -> set[str]:
+        """Those folders that are as they were noted, as is every noted folder above them."""
+        verdicts: dict[str, bool] = {}
+
+        def is_unchanged(path: str) -> bool:
+            if path in self._stamps and path not in verdicts:
+                verdicts[path] = False
+                with suppress(OSError, RecursionError):
+                    status, above = os.lstat(path), os.path.dirname(path)
+                    same = (status.st_ino, status.st_ctime_ns) == self._stamps[path]
+                    verdicts[path] = same and (above == path or is_unchanged(above))
+            return verdicts.get(path, True)
+
+        return set(filter(is_unchanged, paths))
+
+
+def folders(
+    view: View, top: Path, wanted: Globs, stamps: FolderStamps, deadline: Deadline
+) -> Iterator[Folder]:
+    """Covers what `walk` does, a folder at a time, and does almost no work for each file.
+
+    It leaves out only the files that the survey found hidden, so judge a file again before reading it.
+    """
+    hidden: dict[str, set[str]] = defaultdict(set)
+    for path in view.protection.hidden:
+        hidden[str(path.parent)].add(path.name)
+    for above in top.parents:
+        if within(above, (*view.files.readable, *view.files.writable)):
+            stamps.note(str(above), os.lstat(above))
+    pending = [(str(top), _rules_above(top, view, deadline))]
+    while pending:
+        deadline.left()
+        place, rules = pending.pop()
+        try:
+            files, others = _list(place, stamps)
+        except OSError:
+            parent, name = os.path.split(place)
+            yield Folder(parent, [], False, [(f"{name}/", "unreadable")])
+            continue
+        if ".gitignore" in files or ".git" in files or ".git/" in others:
+            rules = _with_rules_of(Path(place), rules, view, deadline)
+        inside = os.path.join(place, "")
+        left_out: dict[str, Omission] = {
+            name: "ignored by git"
+            for _, globs in rules
+            for name in globs.possible(files)
+            if _ignored(inside + name, rules)
+        }
+        if place in hidden:
+            left_out |= dict.fromkeys(hidden[place].intersection(files), "protected")
+        kept = [name for name in files if name not in left_out] if left_out else files
+        kept = wanted.possible(kept) if "".join(kept).isascii() else kept
+        kept = [name for name in kept if name != ".git"] if ".git" in kept else kept
+        for name in sorted(others.keys() - {".git", ".git/"}, key=by_name, reverse=True):
+            entry = inside + name.rstrip("/")
+            if entry in ("/proc", "/sys", "/dev") or view.protection.hides_entry(entry):
+                left_out[name] = "protected"
+            elif _ignored(inside + name, rules):
+                left_out[name] = "ignored by git"
+            elif name.endswith("/"):
+                pending.append((entry, rules))
+            elif others[name]:
+                left_out[name] = "link"
+        omitted = sorted(left_out.items(), key=lambda item: by_name(item[0]))
+        yield Folder(place, kept, len(kept) == len(files), omitted)
+
+
+def by_name(name: str) -> tuple[str, str]:
+    return name.rstrip("/").casefold(), name
+
+
+def _list(place: str, stamps: FolderStamps) -> tuple[list[str], dict[str, bool]]:
+    """The names of the regular files, and for each other entry whether it is a link."""
+    with open_folder(Path(place)) as handle:
+        listable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle)
+    try:
+        stamps.note(place, os.fstat(listable))
+        files, others = [], {}
+        with os.scandir(listable) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False):
+                    files.append(entry.name)
+                else:
+                    others[entry.name + "/" * entry.is_dir(follow_symlinks=False)] = entry.is_symlink()
+        return files, others
+    finally:
+        os.close(listable)
+
+
+def _rules_above(top: Path, view: View, deadline: Deadline) -> Rules:
+    rules: Rules = ()
+    outermost = next((repository.top for repository in Repository.around(top)), None) or view.files.root
+    for folder in reversed(top.parents):
+        if folder.is_relative_to(outermost):
+            rules = _with_rules_of(folder, rules, view, deadline)
+    return () if any(_ignored(f"{folder}/", rules) for folder in (top, *top.parents)) else rules
 
 
 def _with_rules_of(folder: Path, rules: Rules, view: View, deadline: Deadline) -> Rules:
