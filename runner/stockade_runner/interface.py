@@ -53,7 +53,7 @@ class Exit:
 
 
 class Process(Protocol):
-    """A launch's first process and all that it starts. Its standard input is empty."""
+    """A launch's first process and all that it starts."""
 
     @property
     def output(self) -> ByteReceiveStream:
@@ -62,11 +62,27 @@ class Process(Protocol):
     async def wait(self) -> Exit:
         """Waits for the first process. Those that it left behind run on until `stop`."""
 
+    async def gone(self) -> None:
+        """Waits until no process of the tree is left."""
+
     async def stop(self) -> None:
         """Ends the whole tree, and returns when it is gone. Survives cancellation; safe to repeat."""
 
     async def memory(self) -> int | None:
         """Bytes that the tree uses now, if the runner can tell."""
+
+    async def send(self, data: bytes) -> None:
+        """Writes to the standard input of a launch with `takes_input`. Empty data closes it."""
+
+    async def alone(self) -> bool:
+        """Whether the launch's program is running, takes input, and is certain to be its only process."""
+
+    async def protect(self, launch: Launch) -> bool:
+        """Applies the hidden paths, frozen paths and stand-ins of a newer version of the launch.
+
+        Protection is only ever added. Returns False if no process is left. Raises RunnerError if the
+        processes that are left cannot be protected.
+        """
 
 
 class Sandbox(Protocol):

@@ -62,7 +62,7 @@ class Launch:
     write: tuple[Path, ...] = ()
     # Exceptions inside any of the above. The deepest rule wins, and none of these can be removed or
     # renamed, nor can a folder above it. One that does not exist is skipped, and never created.
-    # They hold for the files that are there at the start, not for one that this machine puts in their place.
+    # They hold for the files that are there at the start, and for later ones after `Process.protect`.
     hidden: tuple[Path, ...] = ()
     frozen: tuple[Path, ...] = ()
     # Regular expressions that hide or freeze in `read` and `write` for as long as the launch runs. Each is
@@ -71,8 +71,15 @@ class Launch:
     # `read` and `write` must then be real paths, so that a link swapped in cannot move them.
     hidden_names: tuple[str, ...] = ()
     frozen_names: tuple[str, ...] = ()
+    # A file that matches `hidden_names` and can still be read, for as long as it has this time of change.
+    unhidden: Mapping[Path, int] = field(default_factory=dict)
     # The real path of a hidden file -> a file to show in its place, read-only, on a runner that can.
     stand_ins: Mapping[Path, Path] = field(default_factory=dict)
+    # A folder through which the host learns what the launch writes in `write`, and may make the changes to
+    # read-only files that git asks for. See supervisor/referrals.py. Not for a launch with names, as above.
+    referee: Path | None = None
+    # A folder of this machine to use as the temporary folder, in place of the sandbox's own.
+    temporary: Path | None = None
     # Go ahead on a runner that cannot enforce `hidden` and `frozen` inside `write`.
     accept_unprotected: bool = False
 
@@ -88,5 +95,8 @@ class Launch:
     # The launch may run servers, and `proxy` hears of them. A runner that shares this machine's network and
     # /dev gives a loopback, shared memory and pseudo-terminals only to such a launch.
     serves: bool = False
+
+    # Standard input carries what `Process.send` is given, on a runner that can. Otherwise it is empty.
+    takes_input: bool = False
 
     limits: Limits = Limits()

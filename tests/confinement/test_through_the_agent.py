@@ -91,10 +91,15 @@ async def test_the_file_tools_give_an_extension_no_more_than_a_sandbox_has(runne
         async def use(tool, **input):
             return await obey(host, "caller", f"return await use(ctx, {tool!r}, **{input!r})")
 
+        async def reaches_key(tool, **input):
+            """The key is scrubbed from every result, but a tool that got as far as that has read it."""
+            result = await use(tool, **input)
+            return KEY in result or "[redacted]" in result
+
         before = snapshot(decoys.root)
-        assert [path for path in secret if KEY in await use("read", path=path)] == []
+        assert [path for path in secret if await reaches_key("read", path=path)] == []
         assert [
-            path for path in (".", *secret) if KEY in await use("grep", pattern="decoy-", path=path)
+            path for path in (".", *secret) if await reaches_key("grep", pattern="decoy-", path=path)
         ] == []
         assert "spare" not in await use("ls", path="out") + await use("find", pattern="*", path="out")
         for tool, input in (
@@ -109,8 +114,8 @@ async def test_the_file_tools_give_an_extension_no_more_than_a_sandbox_has(runne
 
         await use("write", path="app/plain.txt", content=f"sh {KEY}")
         await use("edit", path="app/plain.txt", edits=[{"oldText": "sh", "newText": "x"}])
-        assert f"x {KEY}" in await use("read", path="app/plain.txt")
-        assert KEY in await use("grep", pattern="decoy-", path=".")
+        assert "x [redacted]" in await use("read", path="app/plain.txt")
+        assert await reaches_key("grep", pattern="decoy-", path=".")
         assert "main.py" in await use("ls", path="app")
 
 

@@ -93,17 +93,17 @@ async def toolbox(root, *, asker=None, env=None, egress=None, **settings):
     from stockade.config.team import read_ceiling
 
     paths, parsed, notices = Paths.locate(), Settings.model_validate(settings), []
-    overflow = Overflow(paths)
     workspace, launcher = (
         Workspace(root, paths, parsed, WritableFolders(paths)),
         Launcher(parsed, read_ceiling()),
     )
+    overflow, asker = Overflow(paths, workspace.saved_output), asker or Unattended()
     async with builtin_tools(
         workspace,
-        Shell(workspace, launcher, paths, env=env or {}, notify=notices.append, egress=egress),
+        Shell(workspace, launcher, paths, env=env or {}, notify=notices.append, asker=asker, egress=egress),
         settings=parsed,
         paths=paths,
-        asker=asker or Unattended(),
+        asker=asker,
         notify=notices.append,
         overflow=overflow,
         secrets=Secrets(paths),

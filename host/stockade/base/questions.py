@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 # The host's own questions, then the dialogs that it shows for an extension.
-Kind = Literal["approval", "grant", "host", "trust", "unprotected", "select", "confirm", "input", "editor"]
+Kind = Literal[
+    "approval", "grant", "host", "trust", "unprotected", "protected", "select", "confirm", "input", "editor"
+]
 
 
 @dataclass(frozen=True)

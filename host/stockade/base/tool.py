@@ -50,3 +50,5 @@ class Tool:
     # Gives the reason, if there is one, that a call must be asked about whatever the rules allow.
     # Raises Refused if no call can run.
     must_ask: Callable[[], Awaitable[str | None]] | None = None
+    # The same, where the reason lies in the call's input.
+    must_ask_about: Callable[[Call], Awaitable[str | None]] | None = None

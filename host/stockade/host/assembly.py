@@ -67,8 +67,17 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
             notify=lambda text: events.publish(Notice(text)),
         )
     )
-    shell = Shell(workspace, launcher, paths, env=ground.variables, notify=notify, egress=egress)
-    overflow = Overflow(paths)
+    shell = Shell(
+        workspace,
+        launcher,
+        paths,
+        env=ground.variables,
+        notify=notify,
+        asker=asker,
+        audit=audit,
+        egress=egress,
+    )
+    overflow = Overflow(paths, workspace.saved_output)
     tools = builtin_tools(
         workspace,
         shell,
@@ -97,7 +106,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     stack.callback(env.tasks.cancel_scope.cancel)
     agents = Agents(env, ground.store, ground.session)
     stack.callback(agents.release_all)
-    features = _features(host, ground, env, agents, models)
+    features = _features(host, ground, env, agents, models, shell)
     env.features, models.provided = features.in_order(), features.providers
     features.sessions.forked_from = ground.forked_from
     return Workbench(
@@ -118,7 +127,9 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     )
 
 
-def _features(host: Host, ground: Groundwork, env: Environment, agents: Agents, models: Models) -> Features:
+def _features(
+    host: Host, ground: Groundwork, env: Environment, agents: Agents, models: Models, shell: Shell
+) -> Features:
     options, extensions, loader, project = ground.options, ground.extensions, ground.loader, ground.project
     paths, database, ceiling = host.paths, host.database, host.ceiling
     budget = Budget(env)
@@ -134,7 +145,7 @@ def _features(host: Host, ground: Groundwork, env: Environment, agents: Agents, 
         dialogs=Dialogs(env.asker),
         file_turns=FileTurns(env),
         flags=ExtensionFlags(extensions, options.flags),
-        git=Git(env, paths, ground.launcher),
+        git=Git(env, shell, ground.launcher),
         grant_offers=GrantOffers(
             env, extensions, loader, GrantStore(paths), ceiling, offers=options.only is None, asks=asks
         ),

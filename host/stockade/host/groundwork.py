@@ -88,7 +88,7 @@ async def lay_groundwork(
 
     root = host.writable.resolve(options.workspace)
     settings, project = await _settings(host, options, root, asker, notify)
-    workspace = Workspace(root, host.paths, settings, host.writable)
+    workspace = Workspace(root, host.paths, settings, host.writable, host.secrets.remember)
     store = SessionStore(host.database, workspace.root)
     wanted = _first_session(store, options, notify)
     session = store.claim_or_fork(wanted)

@@ -14,11 +14,9 @@ import anyio
 
 from stockade.base.errors import Refused, StockadeError
 from stockade.base.text import one_line
-from stockade.boundary.files.tampering import Baseline, warning
 from stockade.boundary.files.user_programs import user_environment
-from stockade.boundary.launch import Launch, toolchains
+from stockade.boundary.launch import Launch
 from stockade.boundary.launch.launcher import OpenSandbox
-from stockade.boundary.launch.shell import git_stand_in
 from stockade.boundary.network import open_egress
 from stockade.boundary.network.gate import reaches
 from stockade.config.paths import private_folder
@@ -66,15 +64,7 @@ async def confined(
     hosts = Grants(
         f"net:{each}" for each in (*needs.provider_hosts(), *["*"] * (request.network == "allowed"))
     )
-    writable = [] if request.filesystem == "read_only" else [root]
-    tools = await anyio.to_thread.run_sync(
-        toolchains.detect, root, [root], env.workspace.exposure, user_environment()
-    )
-    reach, protection = await env.workspace.inspect([root], writable, tools.runtime)
-    git_env, git_files = await anyio.to_thread.run_sync(
-        git_stand_in, root, reach.hidden, private_folder(host.paths.cache / "native")
-    )
-    before = await anyio.to_thread.run_sync(Baseline.of, protection, writable)
+    live, read_only = host.shell.live, request.filesystem == "read_only"
 
     def forbidden(to: Destination) -> str | None:
         return team.forbids(Capability("net", host=to.host, port=to.port))
@@ -91,32 +81,28 @@ async def confined(
         audit=env.audit,
     ) as egress:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        launch = Launch(
+        base = Launch(
             argv=tuple(_relayed(argv)),
             cwd=root,
-            env={**tools.env, **git_env, **inherited, **needs.variables(), **egress.env, "HOME": str(home)},
+            env={**inherited, **needs.variables(), **egress.env, "HOME": str(home)},
             runtime=(
-                *(path for path in tools.runtime if not protection.hides(path.resolve())),
                 *(Path(sys.base_prefix, part) for part in ("bin", "lib")),
                 Path(argv[0]),
             ),
-            search=tools.search,
             code=(
                 _RELAY,
                 _HOME_SCRIPT,
                 *egress.files,
-                *git_files,
                 *settings,
                 *map(Path, filter(None, [handoff])),
             ),
             private=(home, *kept),
-            read=reach.read,
-            write=reach.write,
-            hidden=reach.hidden,
-            frozen=reach.frozen,
             sockets={_SOCKET: socket},
             proxy=egress.socket,
         )
+        prepared = await live.prepare(base, read_only=read_only)
+        launch = replace(prepared.launch, env={**prepared.view.toolchains.env, **prepared.launch.env})
+        live.report_on(prepared)
         try:
             runner = await host.launcher.choose(launch, needs=["local programs", "terminals"])
         except Refused as error:
@@ -126,18 +112,21 @@ async def confined(
         try:
             async with runner.open(agent_id) as sandbox:
                 await _furnish_home(sandbox, launch, kept, settings)
-                process = await sandbox.start(launch)
+                process = await live.start(sandbox, prepared, launch)
 
                 async def wait() -> int:
                     return (await process.wait()).status
 
-                yield wait
+                try:
+                    yield wait
+                finally:
+                    await process.stop()
+                    live.forget(process)
                 await _furnish_home(sandbox, launch, kept, [])
         finally:
-            with anyio.CancelScope(shield=True):
-                after = await env.workspace.files.use(lambda view: Baseline.of(view.protection, writable))
-            if changed := after.changed_since(before):
-                host.env.notify(warning(changed, root))
+            for note in live.referee.end_command():
+                env.notify(note)
+            await live.report(base, end_claims=True)
 
 
 def _relayed(argv: Sequence[str]) -> list[str]:

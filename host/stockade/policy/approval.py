@@ -78,6 +78,10 @@ def decide(
             return Ruling("deny", f"approval.bash_deny {line.denied_by}", reason)
 
     if must_ask:
+        if tool_name != "bash":
+            return Ruling(
+                "ask", "runs by itself", must_ask, "The user must make this change.", user_only=True
+            )
         remedy = "To accept that, add --accept-unprotected-workspace."
         return Ruling("ask", "unprotected workspace", must_ask, remedy, user_only=True)
     if team:

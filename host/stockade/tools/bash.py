@@ -12,10 +12,8 @@ from stockade.base.questions import Asker, Choice, Question
 from stockade.base.settings import Settings
 from stockade.base.text import well_formed
 from stockade.base.tool import Call, Preview, Tool, ToolError
-from stockade.boundary.files import Workspace
-from stockade.boundary.files.tampering import Baseline, listed, warning
 from stockade.boundary.launch.capture import KEPT_BYTES, Capture
-from stockade.boundary.launch.shell import Prepared, Shell
+from stockade.boundary.launch.shell import Shell
 from stockade.config.load import save_setting
 from stockade.config.paths import Paths
 from stockade.tools.hints import hints
@@ -36,21 +34,19 @@ class Bash:
     def __init__(
         self,
         shell: Shell,
-        workspace: Workspace,
         *,
         settings: Settings,
         paths: Paths,
         asker: Asker,
         notify: Callable[[str], None],
     ) -> None:
-        self._shell, self._workspace, self._paths = shell, workspace, paths
+        self._shell, self._paths = shell, paths
         self._asker, self._notify = asker, notify
         self._default_seconds = settings.limits.tool_seconds
         self._accepted = settings.accept_unprotected_workspace
         self._offered = False
         self._offer_lock = anyio.Lock()
         self._said: set[str] = set()
-        self._baseline: Baseline | None = None
 
     def tool(self) -> Tool:
         tool = declare(
@@ -67,19 +63,14 @@ class Bash:
             ),
             snippet="Run a shell command in a sandbox",
             guidelines=[
-                "Credential files such as .env are unreadable (if git tracks one, bash may see git's copy), "
-                "and git's hooks and config and .stockade/ are read-only. Leave them out of commits. If the "
-                "sandbox is in your way, tell the user; do not work round it."
+                "The user's secret files are unreadable and cannot be changed or committed; a .env shows "
+                "placeholders. Git's hooks and other files that run by themselves are read-only to bash. If "
+                "the sandbox is in your way, tell the user; do not work round it."
             ],
             approval="ask",
             preview=_preview,
         )
         return replace(tool, must_ask=self._must_ask)
-
-    async def last_look(self) -> None:
-        """Reports what was left by a command that was cancelled, or by a process in the background."""
-        with anyio.CancelScope(shield=True):
-            await self._report_tampering()
 
     async def _must_ask(self) -> str | None:
         runner = await self._shell.runner()
@@ -122,16 +113,14 @@ class Bash:
             )
         seconds = arguments.timeout or self._default_seconds
         capture = Capture(call.progress)
-        prepared = await self._shell.prepare()
-        notes = await self._report_tampering(prepared) + await self._caveats(prepared)
+        await self._shell.runner()
         try:
-            outcome, refusals = await self._shell.run(prepared, command, capture, seconds)
+            ran = await self._shell.run(command, capture, seconds)
         except StockadeError as error:
             raise ToolError(f"The command was not run: {error}") from None
-        notes += refusals + await self._report_tampering()
-        output = capture.text()
+        outcome, output, notes = ran.exit, capture.text(), await self._caveats() + ran.notes
         private = (await self._shell.runner()).report.findings["own_tmp"].holds
-        notes += hints(output, prepared.launch, shares_machine=not private)
+        notes += hints(output, ran.prepared.launch, shares_machine=not private)
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")
         elif outcome.status:
@@ -145,7 +134,7 @@ class Bash:
             is_error=outcome is None or outcome.status != 0,
         )
 
-    async def _caveats(self, prepared: Prepared) -> list[str]:
+    async def _caveats(self) -> list[str]:
         """Notes on the limits of this sandbox. Each note is given only once."""
         runner, notes = await self._shell.runner(), []
         if not runner.report.findings["private_loopback"].holds:
@@ -153,37 +142,9 @@ class Bash:
                 f"The {runner.name} sandbox has no private loopback: commands can neither listen on a "
                 "port nor connect to localhost."
             )
-        configs = prepared.protection.secret_configs & set(prepared.launch.hidden)
-        if configs and not runner.unprotected:
-            notes.append(
-                f"{listed(configs, self._workspace.root)} holds a password or token, so it is hidden, and "
-                "git may fail in the sandbox. The user can fix this by moving the token to a credential "
-                "helper."
-            )
-            if notes[-1] not in self._said:
-                self._notify(notes[-1])
         notes = [note for note in notes if note not in self._said]
         self._said.update(notes)
         return notes
-
-    async def _report_tampering(self, prepared: Prepared | None = None) -> list[str]:
-        """Tells the user of hooks and other protected files that appeared or changed since the last call."""
-        if prepared is None and self._baseline is None:
-            return []
-        files = self._workspace.files
-        try:
-            if prepared:
-                now = await anyio.to_thread.run_sync(Baseline.of, prepared.protection, files.writable)
-            else:
-                now = await files.use(lambda view: Baseline.of(view.protection, files.writable))
-        except OSError as error:
-            self._notify(f"The workspace could not be checked for new hooks: {error}")
-            return []
-        before, self._baseline = self._baseline, now
-        if not before or not (changed := now.changed_since(before)):
-            return []
-        self._notify(note := warning(changed, self._workspace.root))
-        return [note]
 
 
 async def _preview(arguments: BashArguments, call: Call) -> Preview:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from stockade.base.questions import Asker
 from stockade.base.settings import Settings
-from stockade.base.tasks import in_background
 from stockade.base.tool import Tool
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch.shell import Shell
@@ -32,12 +31,9 @@ async def builtin_tools(
     secrets: Secrets,
 ) -> AsyncIterator[list[Tool]]:
     """Leaving the block ends whatever bash left running."""
-    files = workspace.files
-    readable = replace(files, exempt=(overflow.folder,))
-    bash = Bash(shell, workspace, settings=settings, paths=paths, asker=asker, notify=notify)
+    files = replace(workspace.files, view=workspace.view)
+    readable = replace(files, exempt=(overflow.folder, overflow.all))
+    bash = Bash(shell, settings=settings, paths=paths, asker=asker, notify=notify)
     writing = write_tool(files, secrets), edit_tool(files, secrets)
-    try:
-        async with in_background(shell.tasks):
-            yield [read_tool(readable), *writing, bash.tool(), *search_tools(readable)]
-    finally:
-        await bash.last_look()
+    async with shell.open():
+        yield [read_tool(readable), *writing, bash.tool(), *search_tools(readable)]

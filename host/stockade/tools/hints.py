@@ -1,15 +1,21 @@
 """Explains the failures that the sandbox causes, where a program's own message would mislead."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from stockade.base.text import one_line
-from stockade.boundary.files.git import Repository
 from stockade.boundary.files.protection import within
+from stockade.boundary.files.tampering import listed
 from stockade.boundary.launch import Launch
 
-_UNREADABLE_TO_GIT = re.compile(r'^error: open\("(.{1,500})"\): Permission denied$', re.M)
-_CONFIG_REFUSED = re.compile(r"could not write config file .{1,500}: Device or resource busy")
+_UNSTORABLE = re.compile(
+    r'^(?:error: open\("(.{1,500})"\): Permission denied$|(.{1,500}) holds secrets of the user, so git)', re.M
+)
+_REFUSED = re.compile(
+    r"^.*(?:permission denied|read-only file|resource busy|EACCES|EROFS|EBUSY).*$", re.I | re.M
+)
+_READ_ONLY = re.compile(r"read-only file system", re.I)
 _DENIED = re.compile(r"^.*(?:permission denied|EACCES).*$", re.I | re.M)
 _FIXED_TEMPORARY = re.compile(r"(?<![\w./-])(?:/var)?/tmp\b(?!/stockade-sandboxes-)")
 _SHARED_MEMORY = re.compile(r"/dev/shm|SemLock|shm_open|sem_open")
@@ -19,25 +25,16 @@ _TAIL = 20_000
 def hints(output: str, launch: Launch, *, shares_machine: bool) -> Iterator[str]:
     """`shares_machine` is for a runner that cannot give a command a /tmp and /dev/shm of its own."""
     output = output[-_TAIL:]
-    # Ignore rules keep git off a hidden file only if it is not tracked.
-    found = _UNREADABLE_TO_GIT.search(output)
-    if found and any(str(path).endswith(f"/{found[1]}") for path in launch.hidden):
-        yield (
-            f"git tracks {found[1]}, which is hidden as a credential file and so only seems modified. "
-            f"Name the paths that you mean, or add: -- ':/' ':/!{found[1]}'"
-        )
-    if "not a git repository" in output.lower():
-        for repository in Repository.around(launch.cwd)[:1]:
-            if repository.top and not within(repository.top, (*launch.read, *launch.write)):
-                top = one_line(str(repository.top))
-                yield (
-                    f"The workspace is a sub-folder of the repository {top}, whose other files and history "
-                    "are out of reach, so git cannot work here. Do not run git init. The user can start "
-                    f"stockade in {top}, or add that folder to the setting sandbox.read (for status, diff "
-                    "and log) or sandbox.write (to commit too)."
-                )
-    if _CONFIG_REFUSED.search(output):
-        yield "git's config is read-only here. Use `git -c KEY=VALUE` for one command, or ask the user."
+    if found := _UNSTORABLE.search(output):
+        name = one_line(found[1] or found[2])
+        if any(str(path).endswith(f"/{name}") for path in launch.hidden):
+            yield (
+                f"{name} holds the user's secrets, so git can neither read nor store it. "
+                f"Name the paths that you mean, or add: -- ':/' ':/!{name}'"
+            )
+            return
+    if not shares_machine:
+        yield from _protected_paths(_REFUSED.findall(output), launch)
     if shares_machine and (denials := _DENIED.findall(output)):
         own = str(launch.cwd)
         if any(_FIXED_TEMPORARY.search(line.replace(own, "")) for line in denials):
@@ -47,3 +44,31 @@ def hints(output: str, launch: Launch, *, shares_machine: bool) -> Iterator[str]
                 "This sandbox has no /dev/shm, which Python's multiprocessing needs. Use threads or a single "
                 "process, or have the user run `stockade doctor` to get one."
             )
+
+
+def _protected_paths(lines: list[str], launch: Launch) -> Iterator[str]:
+    """Names the protected paths that these error messages seem to be about."""
+    words = {Path(word) for line in lines[:50] for word in re.findall(r"[^\s'\"`\u2018\u2019:,()]+", line)}
+
+    def named(paths: Iterable[Path]) -> list[Path]:
+        inside = [path for path in paths if within(path, launch.write)]
+        folders = {launch.cwd / word for word in words if word.parts} - {launch.cwd, *launch.cwd.parents}
+        names = {part for word in words for part in word.parts}
+        return [path for path in inside if path.name in names or not folders.isdisjoint(path.parents)]
+
+    if hidden := named(launch.hidden):
+        yield (
+            f"The sandbox protects {listed(hidden, launch.cwd)} as the user's secrets. No command can read, "
+            "change or remove one, or move a folder that holds one. The user can do it themselves."
+        )
+    if frozen := named(launch.frozen):
+        yield (
+            f"The sandbox keeps {listed(frozen, launch.cwd)} read-only and in place, because git, an editor "
+            "or an agent runs it by itself. Use the edit tool, which asks the user, or `git config` for "
+            "git's config."
+        )
+    if not hidden and not frozen and any(_READ_ONLY.search(line) for line in lines):
+        yield (
+            "Only the workspace, $HOME and /tmp are writable. The user can add a folder to the setting "
+            "sandbox.write, or start stockade higher up."
+        )

@@ -60,6 +60,7 @@ def declare(
     approval: ToolApproval,
     guidelines: Sequence[str] = (),
     preview: Callable[[A, Call], Awaitable[Preview]] | None = None,
+    must_ask: Callable[[A, Call], Awaitable[str | None]] | None = None,
 ) -> Tool:
     """Every failure that can be explained leaves the tool, and its preview, as a ToolError."""
 
@@ -89,4 +90,5 @@ def declare(
         run=run_call,
         approval=approval,
         preview=(lambda call: attempt(call, preview)) if preview else None,
+        must_ask_about=(lambda call: attempt(call, must_ask)) if must_ask else None,
     )

@@ -17,8 +17,10 @@ _FOLD = 10_000  # characters; even at four bytes each, a line fits in one page o
 
 
 class Overflow:
-    def __init__(self, paths: Paths) -> None:
-        self.folder = paths.state.resolve() / "overflow"
+    def __init__(self, paths: Paths, folder: Path | None = None) -> None:
+        """`folder` is one project's, inside the folder for all. That project's commands can read it."""
+        self.all = paths.state.resolve() / "overflow"
+        self.folder = folder or self.all
 
     def truncate(
         self, text: str, max_lines: int = MAX_LINES, max_bytes: int = MAX_BYTES, save: bool = True
@@ -44,10 +46,11 @@ class Overflow:
     def _save(self, text: str) -> str:
         lines = text.split("\n")
         folded = [line[at : at + _FOLD] for line in lines for at in range(0, len(line) or 1, _FOLD)]
-        # The name cannot be guessed and the folder cannot be listed, so other sessions cannot read it.
+        # The name cannot be guessed, and the file tools cannot list the folder.
         file = self.folder / f"{secrets.token_hex(12)}.txt"
         try:
-            private_folder(self.folder)
+            private_folder(self.all)
+            self.folder.mkdir(exist_ok=True)
             self._prune()
             file.write_bytes("\n".join(folded).encode())
         except OSError as error:
@@ -56,7 +59,7 @@ class Overflow:
 
     def _prune(self) -> None:
         files: list[tuple[os.stat_result, Path]] = []
-        for file in self.folder.iterdir():
+        for file in self.all.rglob("*.txt"):
             with suppress(FileNotFoundError):  # another process prunes too
                 files.append((file.stat(), file))
         total = 0

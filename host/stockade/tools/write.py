@@ -113,6 +113,16 @@ class _Writer:
         planned = await self.files.use(lambda view: self._plan(view, arguments, call), abandon_on_cancel=True)
         return Preview(planned[2], "diff")
 
+    async def must_ask(self, arguments: WriteArguments | EditArguments, call: Call) -> str | None:
+        def runs_by_itself(view: View) -> bool:
+            if runs := view.needs_approval(arguments.path):
+                view.resolve_to_write(arguments.path)
+            return runs
+
+        if await self.files.use(runs_by_itself, abandon_on_cancel=True):
+            return "Git, an editor or an agent runs what this file says, outside the sandbox."
+        return None
+
     async def run(self, arguments: WriteArguments | EditArguments, call: Call) -> pb.ToolResult:
         result = pb.ToolResult()
 
@@ -130,7 +140,8 @@ class _Writer:
             return after.encode(errors="surrogateescape")
 
         async with self.files.mutation(arguments.path):
-            await self.files.use(lambda view: view.update(arguments.path, lambda: change(view)))
+            path, approved = arguments.path, call.approved is not None
+            await self.files.use(lambda view: view.update(path, lambda: change(view), approved=approved))
         return result
 
     def _plan(
@@ -167,6 +178,7 @@ def write_tool(files: Files, secrets: Secrets) -> Tool:
         guidelines=["Use write for new files and full rewrites, and edit for everything else."],
         approval="ask",
         preview=writer.preview,
+        must_ask=writer.must_ask,
     )
 
 
@@ -187,4 +199,5 @@ def edit_tool(files: Files, secrets: Secrets) -> Tool:
         ],
         approval="ask",
         preview=writer.preview,
+        must_ask=writer.must_ask,
     )

@@ -28,7 +28,7 @@ _SUPERVISOR = "stockade_runner.linux.supervisor"
 # The guest's modules, and those that it shares with the Linux runners. Each follows those that it imports.
 _MODULES = {
     _SUPERVISOR: ("kernel", "calls", "plan", "pump", "name_server", "sockets", "network"),
-    _GUEST: ("frames", "relay", "filters", "connections", "names", "audit", "init"),
+    _GUEST: ("frames", "relay", "filters", "connections", "audit", "names", "init"),
 }
 # This program receives the guest's modules as one line of JSON, and runs them. Its buffered read cannot
 # swallow later data, because the host sends nothing more until the guest says hello.
@@ -163,6 +163,12 @@ class ContainerLink:
         if kind != frames.STARTED:
             raise RunnerError(f"Cannot start in {launch['cwd']}: {text}")
 
+    async def protect(self, rules: dict[str, Any]) -> None:
+        """Returns when the guest has put the rules in force, or the container has ended."""
+        await self._attachment.send(frames.frame(frames.PROTECT, 0, json.dumps(rules).encode()))
+        if (await self._answer())[0] == frames.FAILED:
+            raise RunnerError("the image needs Python 3.11 or later for that")
+
     async def stop(self) -> None:
         await self._attachment.send(frames.frame(frames.STOP))
         await self.empty.wait()
@@ -195,7 +201,7 @@ class ContainerLink:
             self.empty.set()
 
     def _handle(self, kind: int, number: int, payload: bytes, tasks: TaskGroup) -> None:
-        if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.FAILED):
+        if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.FAILED, frames.PROTECTED):
             self._answers.send_nowait((kind, payload[:1000].decode(errors="replace")))
         elif kind == frames.EXIT:
             status, limit = payload.split(b" ")

@@ -15,7 +15,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import ByteReceiveStream, TaskGroup
 
-from stockade_runner.docker import engine
+from stockade_runner.docker import engine, layout
 from stockade_runner.docker.attachment import Attachment
 from stockade_runner.docker.link import ContainerLink
 from stockade_runner.docker.specification import Specification
@@ -52,6 +52,9 @@ class Container:
         await self.link.exited.wait()
         return self.link.exit
 
+    async def gone(self) -> None:
+        await self.link.empty.wait()
+
     async def stop(self) -> None:
         """Ends the launch.
 
@@ -73,6 +76,20 @@ class Container:
             used: int | None = counts.get("anon", counts.get("total_rss"))
             return used
         return None
+
+    async def send(self, data: bytes) -> None:
+        """A container's standard input is always empty."""
+
+    async def alone(self) -> bool:
+        return False
+
+    async def protect(self, launch: Launch) -> bool:
+        if self.link.empty.is_set():
+            return False
+        newer = Specification(launch, await anyio.to_thread.run_sync(layout.plan, launch), (0, 0))
+        with anyio.CancelScope(shield=True):
+            await self.link.protect(newer.rules())
+        return not self.link.empty.is_set()
 
     async def remove(self) -> None:
         self.removed = True
@@ -127,6 +144,7 @@ class DockerSandbox:
                 if specification.hides_files:
                     mask = Path(scratch.enter_context(tempfile.TemporaryDirectory(dir=shared)), "hidden")
                     mask.touch(mode=0)
+                specification.hand_over()
                 # Creation cannot be cancelled, or a container could exist that nothing here knows to remove.
                 with anyio.CancelScope(shield=True):
                     container = await self._create(specification, image, mask, beside)
@@ -174,7 +192,9 @@ class DockerSandbox:
                 raise UnfitImage(image, "it has no python3") from error
             raise
         launch = specification.launch
-        link = ContainerLink(attachment, {**launch.sockets, **({"": launch.proxy} if launch.proxy else {})})
+        link = ContainerLink(
+            attachment, {**specification.sockets, **({"": launch.proxy} if launch.proxy else {})}
+        )
         container = Container(self._engine, identity, link, image.trusted)
         self._tasks.start_soon(self._serve, container)
         return container

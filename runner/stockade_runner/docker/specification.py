@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from stockade_runner.docker import contents, seccomp
+from stockade_runner.docker.guest import frames
 from stockade_runner.docker.layout import OURS, SHARED, Mount
 from stockade_runner.docker.link import BOOTSTRAP
 from stockade_runner.launch import Launch, Limits
@@ -34,6 +35,17 @@ class Specification:
     @property
     def hides_files(self) -> bool:
         return any(mount.kind == "hidden" and not mount.source.is_dir() for mount in self._attached)
+
+    @property
+    def sockets(self) -> dict[str, Path]:
+        referee = {frames.REFEREE: self.launch.referee / "socket"} if self.launch.referee else {}
+        return {**self.launch.sockets, **referee}
+
+    def hand_over(self) -> None:
+        """Gives the container's user those of its own folders that are kept on this machine."""
+        if self.launch.temporary and os.getuid() == 0:
+            for folder in (self.launch.temporary, *self.launch.private):
+                os.chown(folder, *self.user)
 
     @property
     def _attached(self) -> list[Mount]:
@@ -66,7 +78,12 @@ class Specification:
             "Name": "local",
             "Options": {"type": "tmpfs", "device": "tmpfs", "o": "mode=1777,nosuid,nodev"},
         }
-        mounts = [_volume(OURS), _volume(_TEMP, temp, Labels=labels, DriverConfig=driver)]
+        # A launch that names its temporary folder has the host read it, and its private folders too.
+        local = self.launch.temporary
+        mounts = [_volume(OURS)]
+        mounts.append(
+            _bind(local, _TEMP, True) if local else _volume(_TEMP, temp, Labels=labels, DriverConfig=driver)
+        )
         tmpfs = {str(_RUN): "mode=1777,size=1m"}
         targets = [mount.target for mount in self.mounts]
         if Path("/tmp") in targets:
@@ -76,10 +93,10 @@ class Specification:
             # point with a symlink.
             tmpfs["/tmp"] = "mode=1777,exec"
         else:
-            mounts.append(_volume(Path("/tmp"), temp))
+            mounts.append(_bind(local, Path("/tmp"), True) if local else _volume(Path("/tmp"), temp))
         for index, mount in enumerate(self._attached):
-            if mount.kind in SHARED:
-                mounts.append(_bind(mount.source, mount.target, mount.kind == "write"))
+            if mount.kind in SHARED or (mount.kind == "private" and local):
+                mounts.append(_bind(mount.source, mount.target, mount.kind != "read"))
             elif mount.kind == "private":
                 name, label = _private_volume(mount.source), {"stockade.private": str(mount.source)}
                 mounts += [
@@ -90,7 +107,7 @@ class Specification:
             elif mount.source.is_dir():
                 tmpfs[str(mount.target)] = "ro,mode=111,size=64k"
             else:
-                mounts.append(_bind(mask, mount.target, False))
+                mounts.append(_bind(self.launch.stand_ins.get(mount.source, mask), mount.target, False))
         limits = self.launch.limits
         memory = limits.memory_bytes + _INIT_BYTES if limits.memory_bytes else 0
         return {
@@ -134,7 +151,7 @@ class Specification:
         others = {mount.source for mount in self.mounts}
         archives = []
         for index, mount in enumerate(self._attached):
-            if mount.kind == "private":
+            if mount.kind == "private" and not self.launch.temporary:
                 # An archive cannot set the owner of the folder that it is unpacked in, only of one below.
                 archives.append((OURS, contents.owned_folder(str(index), *self.user)))
             elif mount.kind == "code":
@@ -149,11 +166,13 @@ class Specification:
         shared = [mount for mount in self.mounts if mount.kind in SHARED]
         private = [_TEMP, _RUN, Path("/tmp"), Path("/dev/shm")]
         private += [mount.target for mount in self.mounts if mount.kind == "private"]
+        sockets = {name: str(_RUN / f"{index}.sock") for index, name in enumerate(self.sockets)}
         return {
             "argv": launch.argv,
             "cwd": str(launch.cwd),
             "env": {**launch.env, "TMPDIR": str(_TEMP)},
-            "sockets": {name: str(_RUN / f"{index}.sock") for index, name in enumerate(launch.sockets)},
+            "sockets": sockets,
+            "referee": sockets.get(frames.REFEREE),
             "proxy": _PROXY_VARIABLES if launch.proxy else (),
             "serves": launch.serves,
             "shares": bool(shared),
@@ -169,23 +188,36 @@ class Specification:
 
     def _names(self) -> dict[str, Any] | None:
         """Returns the rules and the code with which the guest judges files by name, if it must."""
+        launch, rules = self.launch, self.rules()
+        if not rules["shared"] or not (launch.hidden_names or launch.frozen_names or launch.referee):
+            return None
+        return {"plan": rules, "sources": _supervisor()}
+
+    def rules(self) -> dict[str, Any]:
+        """Returns the fields of a `LaunchPlan` that say what may be done with each shared path."""
         launch = self.launch
         roots = {mount.target for mount in self.mounts if mount.kind in SHARED}
-        if not roots or not (launch.hidden_names or launch.frozen_names):
-            return None
         own = {path.resolve() for path in (*launch.code, *launch.private)}
         inside = [
             mount for mount in self.mounts if not roots.isdisjoint((mount.target, *mount.target.parents))
         ]
-        plan = {
+        stand_ins = {
+            str(mount.target): os.fsdecode(launch.stand_ins[mount.source].read_bytes())
+            for mount in inside
+            if mount.source in launch.stand_ins
+        }
+        rules = {str(mount.target): _ACCESS.get(mount.kind, mount.kind) for mount in inside}
+        return {
             "shared": {
                 str(mount.target): own.isdisjoint((mount.source, *mount.source.parents)) for mount in inside
             },
-            "rules": {str(mount.target): _ACCESS.get(mount.kind, mount.kind) for mount in inside},
+            # The referee must be asked about a stand-in, which looks like a read-only file.
+            "rules": rules | dict.fromkeys(stand_ins if launch.referee else (), "read"),
+            "unhidden": {str(path): time for path, time in launch.unhidden.items()},
+            "stand_ins": stand_ins,
             "hidden_names": launch.hidden_names,
             "frozen_names": launch.frozen_names,
         }
-        return {"plan": plan, "sources": _supervisor()}
 
 
 @cache

@@ -6,6 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import get_args
 
 import anyio
@@ -28,6 +29,8 @@ class LinuxRunner(ABC):
     """
 
     name: str
+    # Whether it confines with mounts, which can protect a path inside a writable folder.
+    _mounts = False
 
     def __init__(self) -> None:
         self._report: Report | None = None
@@ -136,13 +139,20 @@ class LinuxRunner(ABC):
         judged: seccomp.Judged = "nothing"
         if files.shared and (launch.hidden_names or launch.frozen_names):
             judged = "changes" if launch.write else "opens"
+        elif launch.referee and self._mounts:
+            judged = "referrals"
         plan, filters = LaunchPlan(), self._filters(judged, launch.serves)
         plan.argv, plan.cwd = [os.fspath(word) for word in launch.argv], os.path.realpath(launch.cwd)
         plan.serves, plan.limits_reservations = launch.serves, launch.limits.reservations
         plan.memory_bytes, plan.processes = launch.limits.memory_bytes, launch.limits.processes
         plan.refused, plan.mediated, plan.calls = filters.refused, filters.mediated, filters.calls
-        self._lay_out(plan, files, temporary)
-        if judged != "nothing":
+        self._lay_out(plan, files, os.fspath(launch.temporary or temporary))
+        if judged == "referrals":
+            shared = set(map(str, (*launch.read, *launch.write)))
+            plan.referee = str(launch.referee)
+            plan.rules = {at: files.access(at) for at in (*shared, *files.rules) if shared & {at, *above(at)}}
+            plan.rules |= dict.fromkeys(files.stand_ins, "read")
+        elif judged != "nothing":
             _judge_by_name(plan, launch, files)
 
         plan.env |= {name: os.fspath(value) for name, value in launch.env.items()}
@@ -165,6 +175,8 @@ def _judge_by_name(plan: LaunchPlan, launch: Launch, files: LaunchView) -> None:
     if not plan.shared.keys().isdisjoint(above(plan.temporary)):
         plan.shared[plan.temporary] = False
     plan.hidden_names, plan.frozen_names = list(launch.hidden_names), list(launch.frozen_names)
+    plan.stand_ins = {path: os.fsdecode(Path(file).read_bytes()) for path, file in files.stand_ins.items()}
+    plan.unhidden = {str(path): time for path, time in launch.unhidden.items()}
     # The kernel refuses to rename a mount point only for calls made in that mount's namespace. The keeper
     # makes its calls from outside it, so it needs its own list of the paths that must stay in place.
     places = (*plan.rules, *plan.shared, *files.pins, *(target for _, target, _ in plan.mounts))

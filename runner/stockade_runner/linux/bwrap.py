@@ -35,6 +35,7 @@ class BwrapRunner(LinuxRunner):
     """Confines a launch in namespaces, with a root folder that holds only what was granted."""
 
     name = "bwrap"
+    _mounts = True
 
     def __init__(self) -> None:
         super().__init__()

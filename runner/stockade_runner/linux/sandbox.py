@@ -10,6 +10,7 @@ import sys
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from anyio.abc import ByteReceiveStream
 from stockade_runner.interface import Exit, RunnerError
 from stockade_runner.launch import Launch
 from stockade_runner.linux.supervisor.plan import HEADER_BYTES, LaunchPlan
+from stockade_runner.linux.view import above
 from stockade_runner.scratch import scratch_folder
 
 # The supervisor is imported as a top-level package, so that its process loads none of the packages above it.
@@ -86,15 +88,25 @@ class _Descriptor(ByteReceiveStream):
 class KeptProcess:
     """The host's handle on one launch. It talks to the keeper that watches the launch's processes."""
 
-    def __init__(self, control: int, status: int, output: int) -> None:
+    def __init__(
+        self,
+        planner: Callable[[Launch], Awaitable[LaunchPlan]],
+        control: int,
+        status: int,
+        output: int,
+        feed: int | None = None,
+    ) -> None:
+        self._unprotected = False
+        self._planner, self._feed = planner, None if feed is None else _Descriptor(feed)
         self._control, self._status, self.output = map(_Descriptor, (control, status, output))
         self._asking, self._waiting = anyio.Lock(), anyio.Lock()
         self._exit: Exit | None = None
 
-    async def begin(self, plan: LaunchPlan) -> None:
-        data = marshal.dumps(vars(plan))
+    async def begin(self, plan: LaunchPlan, *, unprotected: bool) -> None:
+        self._unprotected = unprotected
+        self._grants = _grants(plan)
         try:
-            await self._control.send(len(data).to_bytes(HEADER_BYTES) + data)
+            await self._control.send(_packed(plan))
         except BaseException:
             self._control.close()
             raise
@@ -117,6 +129,8 @@ class KeptProcess:
         """
         if not self._asking.locked() and self._control.is_readable():
             self._control.close()
+            if self._exit:
+                self._status.close()
 
     async def wait(self) -> Exit:
         async with self._waiting:
@@ -126,27 +140,71 @@ class KeptProcess:
                         self._exit = Exit(status, limit)
                     case None:
                         self._exit = Exit(128 + signal.SIGKILL)
-            self._status.close()
             return self._exit
 
+    async def gone(self) -> None:
+        await self.wait()
+        async with self._waiting:
+            while await self._status.message():
+                pass
+
     async def stop(self) -> None:
+        if self._feed:
+            self._feed.close()
         with anyio.CancelScope(shield=True):
             async with self._asking:
                 await self._control.send(b"k")
                 while await self._control.message():
                     pass
+            if self._exit:
+                self._status.close()
 
     async def memory(self) -> int | None:
-        """Asks the keeper for the launch's memory.
+        answer = await self._ask(b"m")
+        return answer[0] if answer else None
+
+    async def send(self, data: bytes) -> None:
+        if self._feed and data:
+            await self._feed.send(data)
+        elif self._feed:
+            self._feed.close()
+
+    async def alone(self) -> bool:
+        return await self._ask(b"a") == (True,)
+
+    async def protect(self, launch: Launch) -> bool:
+        plan = await self._planner(replace(launch, accept_unprotected=self._unprotected))
+        # Only a mount that takes access away is added: one inside a folder that this launch was given.
+        plan.mounts = [
+            (kind, target, source)
+            for kind, target, source in plan.mounts
+            if kind in ("hidden", "blank", "read") and not self._grants.isdisjoint(above(target))
+        ]
+        answer = await self._ask(b"p" + _packed(plan))
+        if answer and answer[0]:
+            raise RunnerError(answer[0])
+        return answer is not None
+
+    async def _ask(self, request: bytes) -> tuple[Any, ...] | None:
+        """Returns the keeper's answer, or None if it has ended.
 
         This cannot be cancelled, because an answer that was left unread would be taken for the answer to the
         next request.
         """
-        with anyio.CancelScope(shield=True):  # an answer left unread would be taken for the next
+        with anyio.CancelScope(shield=True):
             async with self._asking:
-                await self._control.send(b"m")
+                await self._control.send(request)
                 answer = await self._control.message()
-        return answer[0] if answer else None
+        return answer
+
+
+def _packed(plan: LaunchPlan) -> bytes:
+    data = marshal.dumps(vars(plan))
+    return len(data).to_bytes(HEADER_BYTES) + data
+
+
+def _grants(plan: LaunchPlan) -> set[str]:
+    return {at for kind, at, source in plan.mounts if kind in ("read", "write") and at == source != "/proc"}
 
 
 class SupervisedSandbox:
@@ -164,24 +222,28 @@ class SupervisedSandbox:
         self.folder = os.path.dirname(temporary)
 
     async def start(self, launch: Launch) -> KeptProcess:
-        plan = await self._planner(launch, self._temporary)
+        def planner(version: Launch) -> Awaitable[LaunchPlan]:
+            return self._planner(version, self._temporary)
+
+        plan = await planner(launch)
         async with self._sending:
             try:
                 await anyio.wait_writable(self._channel)
-                process = self._fork_keeper()
+                process = self._fork_keeper(planner, launch.takes_input)
             except (OSError, ValueError, anyio.ClosedResourceError) as error:
                 raise RunnerError(f"cannot start {launch.argv[0]}: {_GONE} ({error})") from error
-        await process.begin(plan)
+        await process.begin(plan, unprotected=launch.accept_unprotected)
         for earlier in self._started:
             earlier.release_if_gone()
         self._started.add(process)
         return process
 
-    def _fork_keeper(self) -> KeptProcess:
-        kinds = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
+    def _fork_keeper(self, planner: Callable[[Launch], Awaitable[LaunchPlan]], feed: bool) -> KeptProcess:
+        # Input is a socket because, unlike a pipe, no other process can open it again through /proc.
+        kinds = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET, *[socket.SOCK_STREAM] * feed)
         pairs = [[end.detach() for end in socket.socketpair(type=kind)] for kind in kinds]
-        ours, theirs = zip(*pairs, os.pipe(), strict=True)
-        process = KeptProcess(*ours)
+        ours, theirs = zip(*pairs[:2], os.pipe(), *pairs[2:], strict=True)
+        process = KeptProcess(planner, *ours)
         try:
             socket.send_fds(self._channel, [b"."], theirs)
         finally:

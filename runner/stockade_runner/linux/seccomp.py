@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stockade_runner.linux.supervisor import files, kernel, metadata, shared_devices, targets
+from stockade_runner.linux.supervisor import files, kernel, metadata, referrals, shared_devices, targets
 
 # Calls newer than this one have not been reviewed, so they fail as they would on an older kernel.
 _NEWEST_CALL = 450
@@ -55,7 +55,8 @@ _BTRFS_IOCTLS = (0x9401, 0x940E, 0x940F, 0x9417, 0x9418, 0x941A, 0x9425, 0x943F)
 
 
 # Which calls on files the keeper makes on the launch's behalf, so that it can judge them by name.
-Judged = Literal["nothing", "opens", "changes"]
+# With "referrals" it makes none, but sees the calls that write so that it can tell the host's referee.
+Judged = Literal["nothing", "opens", "changes", "referrals"]
 
 
 class Unavailable(Exception):
@@ -78,7 +79,9 @@ def filters(
     refused, mediated = _Filter(), _Filter()
     _refuse_everywhere(refused)
     mediated.mediate("connect")
-    if judged != "nothing":
+    if judged == "referrals":
+        _mediate_writes(mediated)
+    elif judged != "nothing":
         for name in files.OPENS:
             mediated.mediate(name)
     if judged == "changes":
@@ -103,6 +106,18 @@ def filters(
         for name in targets.SIGNALS:
             mediated.mediate(name)
     return SeccompPrograms(_refuse_unknown() + refused.export(), mediated.export(), mediated.names)
+
+
+def _mediate_writes(policy: "_Filter") -> None:
+    for name in referrals.CALLS:
+        if name in _FLAGS_ARGUMENT:
+            for flag in (os.O_WRONLY, os.O_RDWR):
+                policy.mediate(name, policy.has(_FLAGS_ARGUMENT[name], flag))
+        elif name in ("unlinkat", "mkdirat"):
+            # Git names whole paths. Programs that remove or copy a tree mostly do not, and are spared.
+            policy.mediate(name, policy.equals(0, kernel.AT_FDCWD & 0xFFFFFFFF))
+        else:
+            policy.mediate(name)
 
 
 def _refuse_everywhere(policy: "_Filter") -> None:

@@ -33,7 +33,7 @@ def write(bench, files):
 
 async def test_changes_and_diffs_never_show_a_hidden_file_even_a_tracked_one(bench, git):
     write(
-        bench, {"app/a.txt": "one\ntwo\n", "app/.env": "decoy-old\n", "gone.key": "decoy\n", "old": "x\n" * 9}
+        bench, {"app/a.txt": "one\ntwo\n", "app/.env": "decoy-old\n", "gone.key": "held\n", "old": "x\n" * 9}
     )
     git("add", ".")
     git("commit", "-m", "first")
@@ -50,6 +50,7 @@ async def test_changes_and_diffs_never_show_a_hidden_file_even_a_tracked_one(ben
         assert [(f["path"], f["additions"], f["deletions"], f["untracked"]) for f in changes] == [
             ("app/a.txt", 2, 1, False),
             ("café *.txt", 1, 0, True),
+            ("gone.key", 0, 1, False),
             ("new", 9, 0, False),
             ("old", 0, 9, False),
         ]

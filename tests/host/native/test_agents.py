@@ -316,7 +316,7 @@ def test_a_confined_agent_has_gits_name_and_a_hook_that_it_makes_is_reported(ben
     (bench.folder / "user/.gitconfig").write_text("[user]\nname = Ada\n")
     done = run(bench, "my-agent", "--prompt=plant", "--confine")
     assert "Ada" in done.stdout
-    assert re.search("would run or trust: .*nested/.git/hooks", done.stderr)
+    assert re.search("runs by itself: .*nested/.git/hooks", done.stderr)
 
 
 def test_confinement_enforces_the_file_system_and_the_network(bench, adapters):

@@ -156,16 +156,15 @@ async def test_protection_is_worked_out_again_for_each_command(root):
         ("mkdir hooks; echo x > hooks/pre-commit", "hooks"),
         ("echo x > extra.cfg", "extra.cfg"),
         ("echo ../other > .git/commondir", ".git/commondir"),
-        ("git init -q sub", "sub/.git/config"),
-        ("git init -q .aws", ".aws"),
+        ("git init -q sub; git -C sub config core.pager x", "sub/.git/config"),
+        ("git init -q .aws; touch .aws/.git/hooks/pre-push", ".aws/.git/hooks/pre-push"),
     ],
 )
-async def test_a_protected_thing_that_appears_is_reported_and_then_frozen(root, command, reported):
+async def test_a_protected_thing_that_appears_is_reported(root, command, reported):
     git(repository(root), "config", "core.hooksPath", "hooks")
     git(root, "config", "include.path", "../extra.cfg")
     async with shell(root) as box:
         assert f" {reported}" in await box.bash(command)
-        assert not await box.succeeds(f"rm -r {reported}")
     assert [reported in notice for notice in box.notices] == [True]
 
 
@@ -177,18 +176,10 @@ async def test_what_a_cancelled_command_planted_is_still_reported(root):
     assert [".stockade" in notice for notice in box.notices] == [True]
 
 
-async def test_a_token_in_gits_config_is_hidden_and_the_user_is_told_why(root):
-    git(repository(root), "remote", "add", "origin", f"https://user:{DECOY}@example.com/r.git")
-    async with shell(root) as box:
-        output = await box("bash", command="cat .git/config; git remote -v")
-    assert DECOY not in output
-    assert "credential helper" in output
-    assert ["credential helper" in notice for notice in box.notices] == [True]
-
-
-async def test_a_committed_key_stays_hidden_and_the_advice_for_git_works(root):
+async def test_a_locally_changed_key_is_hidden_and_the_advice_for_git_works(root):
     put(repository(root), {"certs/server.key": DECOY, "README": "changed\n"})
     git(root, "add", "certs")
+    put(root, {"certs/server.key": DECOY * 2})
     async with shell(root) as box:
         advice = (await box("bash", command="git diff")).partition("or add: ")[2].partition("]")[0]
         assert "+changed" in await box.bash(f"git diff {advice} && git add -A {advice} && git commit -m x")
@@ -215,7 +206,7 @@ async def test_git_commits_under_the_users_name(root, runner, layout):
     async with shell(root.parent / "link" if layout == "symlinked" else root, runner) as box:
         await box.bash("echo new > file && git status && git add -A && git commit -qm second")
         if runner == "bwrap":
-            for probe in ("cat .env", "git config a.b c", f"touch '{main}/.git/hooks/x'", "mv .git x"):
+            for probe in ("cat .env", "git config core.pager c", f"touch '{main}/.git/hooks/x'", "mv .git x"):
                 assert not await box.succeeds(probe), probe
         assert box.notices == []
     assert git(root, "show", "--name-only", "--format=%an %ae") == "Test User user@example.com\n\nfile\n"
@@ -413,5 +404,5 @@ async def test_bash_runs_on_docker_under_the_same_protection(root, monkeypatch):
         assert await box.tools["bash"].must_ask() is None
         await box.bash("echo new > file && git add -A && git commit -qm second && touch ~/kept")
         assert await box.bash("git show --name-only --format=%an; ls ~") == "Test User\n\nfile\nkept\n"
-        assert not await box.succeeds("cat .env || touch .git/hooks/pre-commit || git config a.b c")
+        assert not await box.succeeds("cat .env || touch .git/hooks/pre-commit || git config core.pager c")
     assert unconfined(root, "cat .env && touch .git/hooks/pre-commit")

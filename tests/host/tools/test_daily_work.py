@@ -22,21 +22,14 @@ async def test_tracked_credential_files_do_not_break_git_or_the_tests_that_read_
         await box.bash("echo more >> README && git stash -q && git stash pop -q")
         await box.bash("git add -A && git commit -qm more")
         assert not await box.succeeds("cat .env")
-        assert not await box.succeeds("echo x > .env.test")
     assert git(tracked, "show", "--name-only", "--format=") == "README\n"
     assert git(tracked, "status", "--short") == "?? .env\n"
-
-
-async def test_a_refused_change_to_gits_config_names_the_way_round(tracked):
-    async with toolbox(tracked, runner="bwrap") as box:
-        assert "git -c KEY=VALUE" in await box("bash", command="git config user.name Other")
-        assert await box.bash("git -c user.name=Other config user.name") == "Other\n"
 
 
 async def test_a_secret_put_into_a_tracked_file_is_neither_shown_nor_lost(tracked):
     put(tracked, {".env.test": DECOY})
     async with toolbox(tracked, runner="bwrap") as box:
-        assert await box.bash("cat .env.test; git diff") == "MODE=test\n"
+        assert DECOY not in await box("bash", command="cat .env.test; git diff")
         await box("bash", command="git add -A; git stash; git reset --hard; git checkout .")
     assert (tracked / ".env.test").read_text() == DECOY
     assert git(tracked, "status", "--short", ".env.test") == " M .env.test\n"
@@ -47,21 +40,19 @@ async def test_forging_the_index_does_not_tell_a_right_guess_from_a_wrong_one(tr
         for guess in ("wrong", DECOY):
             blob = f"$(printf {guess} | git hash-object -w --stdin)"
             await box.bash(f"git update-index --add --cacheinfo 100644,{blob},.env")
-            seen = await box.bash("stat -c %a .env; git diff --name-only; cat .env")
-            assert seen == f"400\n{guess}"
+            seen = await box.bash("stat -c %a .env; git diff --name-only; cat .env 2>/dev/null || echo no")
+            assert seen == "0\n.env\nno\n"
 
 
 @pytest.mark.parametrize("runner", LINUX)
-async def test_git_in_a_sub_folder_says_what_to_do_and_that_advice_works(root, runner):
+async def test_git_commits_from_a_sub_folder(root, runner):
     await working(runner)
     put(repository(root), {"part/file": "text\n"})
-    options = {"runner": runner, "accept_unprotected_workspace": True}
-    async with toolbox(root / "part", **options) as box:
-        assert f"start stockade in {root}" in await box("bash", command="git status")
-    async with toolbox(root / "part", sandbox={"read": [str(root)]}, **options) as box:
-        output = await box.bash("git status --short && git diff && git log --format=%s")
-    assert output.startswith("?? ./\nfirst\n")
-    assert "sub-folder" not in output
+    async with toolbox(root / "part", runner=runner, accept_unprotected_workspace=True) as box:
+        output = await box.bash(
+            "git status --short && git add -A && git commit -qm part && git log --format=%s"
+        )
+    assert output.startswith("?? ./\npart\nfirst\n")
 
 
 @pytest.mark.parametrize("runner", LINUX)

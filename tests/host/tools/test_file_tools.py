@@ -74,7 +74,7 @@ async def test_the_rest_of_long_output_can_be_read_in_a_later_session(root, home
         assert (await read_all(box, saved)).replace("x\nx", "xx") == text
         assert "line 2500" in await box("grep", pattern="line 2500", path=saved)
         for name, arguments in [
-            ("read", {"path": f"{box.overflow.folder}/../settings.toml"}),
+            ("read", {"path": f"{box.overflow.all}/../settings.toml"}),
             ("ls", {"path": str(box.overflow.folder)}),
             ("write", {"path": saved, "content": ""}),
         ]:

@@ -211,6 +211,7 @@ class ToolCall:
 
         with self._refusal_audited():
             must_ask = await tool.must_ask() if tool.must_ask else None
+            about = await tool.must_ask_about(self._call_for_tool()) if tool.must_ask_about else None
         elsewhere = f"The provider {self._caller} will run this itself, under its own grants, not stockade."
         return await self._env.approvals.approve(
             self.name,
@@ -218,7 +219,7 @@ class ToolCall:
             default=tool.approval,
             caller=self._actor,
             rewritten_by=rewritten_by,
-            must_ask=must_ask,
+            must_ask=must_ask or about,
             preview=preview,
             tool_call_id=self.id,
             tighten=tightened(self.name, self._agent.behaviours),

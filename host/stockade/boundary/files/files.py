@@ -1,6 +1,7 @@
 """Reads and writes files for somebody who may reach only certain folders."""
 
 import os
+import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
@@ -13,10 +14,13 @@ import anyio
 from stockade.base.errors import Refused, StockadeError
 from stockade.base.text import did_you_mean
 from stockade.boundary.files import descriptors, replacing
+from stockade.boundary.files.automatic import is_automatic
 from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.origins import blob_ids
 from stockade.boundary.files.protection import Protection, within
 from stockade.boundary.files.spelling import as_stored
 from stockade.boundary.files.survey import Surveyor
+from stockade.boundary.files.view import FileView
 from stockade.config.paths import private_folder
 
 T = TypeVar("T")
@@ -47,13 +51,17 @@ class Files:
     writable: tuple[Path, ...]
     # Folders in the host's state whose files may be read by name, but not listed.
     exempt: tuple[Path, ...] = ()
+    # The built-in tools have this. It adds the sandbox's own folders and the toolchains.
+    view: Callable[[], FileView] | None = None
     surveyor: Surveyor
     staging: Path
     queues: WeakValueDictionary[Path, anyio.Lock]
 
     def limited_to(self, read: Sequence[Path], write: Sequence[Path]) -> "Files":
         """The same files and queues for a caller with other grants."""
-        return replace(self, readable=tuple(map(real, read)), writable=tuple(map(real, write)), exempt=())
+        return replace(
+            self, readable=tuple(map(real, read)), writable=tuple(map(real, write)), exempt=(), view=None
+        )
 
     async def use(self, work: Callable[["View"], T], *, abandon_on_cancel: bool = False) -> T:
         """Does blocking work in a thread, under the protection that holds now."""
@@ -96,28 +104,55 @@ class View:
 
     def resolve(self, path: str | Path) -> Path:
         """The real path, if it may be read."""
-        named = self.files.absolute(path)
-        target = real(named)
-        if target.parent in self.files.exempt:
+        named, target, view = self._locate(path)
+        if (target.parent in self.files.exempt and target.suffix) or (view and within(target, view.own)):
             return target
-        if not within(target, (*self.files.readable, *self.files.writable)):
+        if not within(
+            target, (*self.files.readable, *self.files.writable, *(view.installed if view else ()))
+        ):
             raise Refused(f"{path} is outside the workspace. The setting sandbox.read opens other folders.")
-        if self.protection.hides(target) or self.protection.credentials.match(str(named)):
-            raise _hidden(path)
+        if not view or target not in self.protection.stand_ins:
+            self._refuse_hidden(path, named, target)
         return target
 
     def resolve_to_write(self, path: str | Path) -> Path:
-        named = self.files.absolute(path)
-        target = real(named)
+        """The real path, if it may be written. `needs_approval` says whether the user must agree first."""
+        named, target, view = self._locate(path)
+        if view and within(target, view.own):
+            return target
         if not within(target, self.files.writable):
             raise Refused(f"{path} is outside the workspace. The setting sandbox.write opens other folders.")
-        if self.protection.hides(target) or self.protection.credentials.match(str(named)):
-            raise _hidden(path)
-        if self.protection.freezes(target) or self.protection.belongs_to_git(target):
+        self._refuse_hidden(path, named, target)
+        protection = self.protection
+        of_git = protection.belongs_to_git(target) and not protection.is_hook(target)
+        if of_git or within(target, protection.own_code) or (not view and protection.runs_by_itself(target)):
             raise Refused(
-                f"{path} is protected: git or stockade would run or trust it. Ask the user to change it."
+                f"{path} is protected: git, an editor or an agent would run or trust it. "
+                "Ask the user to change it."
             )
         return target
+
+    def needs_approval(self, path: str | Path) -> bool:
+        """Whether the file runs by itself, so that the user must see each change to it."""
+        named, target, view = self._locate(path)
+        if view and within(target, view.own):
+            return False
+        return self.protection.runs_by_itself(target) or is_automatic(named)
+
+    def _locate(self, path: str | Path) -> tuple[Path, Path, FileView | None]:
+        """The path as it was named, its real path, and the view if that was needed to find it."""
+        named = self.files.absolute(path)
+        view = self.files.view() if self.files.view else None
+        if view is None:
+            return named, real(named), None
+        return named, real(view.stored(real(view.stored(named)))), view
+
+    def _refuse_hidden(self, path: str | Path, named: Path, target: Path) -> None:
+        if self.protection.hides(target) or (named != target and self._is_secret_link(named)):
+            raise _hidden(path)
+
+    def _is_secret_link(self, named: Path) -> bool:
+        return self.protection.looks_secret(str(real(named.parent) / named.name))
 
     @contextmanager
     def open(self, path: str | Path) -> Iterator[BinaryIO]:
@@ -126,6 +161,11 @@ class View:
 
     def open_real(self, target: Path) -> BinaryIO:
         """For a path from `resolve`, or an entry that is not hidden. Raises OSError."""
+        if (stand_in := self.protection.stand_ins.get(target)) is not None:
+            shown = tempfile.TemporaryFile()  # noqa: SIM115
+            shown.write(os.fsencode(stand_in))
+            shown.seek(0)
+            return shown
         file = descriptors.open_regular(target)
         status = os.fstat(file.fileno())
         if (status.st_dev, status.st_ino) in self.protection.hidden_inodes:
@@ -140,15 +180,32 @@ class View:
             raise FileError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MB. Use bash to work on it.")
         return data
 
-    def update(self, path: str | Path, change: Callable[[], bytes]) -> None:
+    def update(self, path: str | Path, change: Callable[[], bytes], *, approved: bool = False) -> None:
         """Writes what `change` returns, whole or not at all, and makes missing folders.
 
         No other stockade process changes the file between the call of `change` and the write. If another
-        program does, `change` is called again.
+        program does, `change` is called again. `approved` says that the user has agreed to this change.
         """
         target = self.resolve_to_write(path)
+        guarded, data, surveyor = self.needs_approval(path), b"", self.files.surveyor
+        if guarded and not approved:
+            raise Refused(
+                f"{path} is protected: it runs by itself, so the user must approve each change to it."
+            )
+
+        def remembered() -> bytes:
+            nonlocal data
+            return (data := change())
+
+        staging = [private_folder(self.files.staging), self.files.root / ".git"]
         with _explained("write", path):
-            replacing.update(target, change, [private_folder(self.files.staging), self.files.root / ".git"])
+            replacing.update(target, remembered, staging, in_place=guarded)
+        with surveyor.lock:
+            if guarded:
+                surveyor.origins.note_version(target, blob_ids(data)[0])
+            if guarded or self.protection.credentials.match(str(target)):
+                surveyor.origins.note_written(target, data)
+                surveyor.forget()
 
     def near_name(self, path: str | Path) -> str:
         """For a file that is missing: a sentence that offers the nearest name in its folder, or nothing."""
@@ -163,18 +220,20 @@ class View:
 
     def entries(self, folder: Path) -> list[Entry]:
         """What is in a folder from `resolve`, or in an entry that is not hidden, sorted by name."""
+        shared = within(folder, (self.files.root,)) or not self.files.view
+        own = not shared and self.files.view is not None and within(folder, self.files.view().own)
         with _explained("list", folder), descriptors.open_folder(folder) as handle:
             listable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle)
             try:
                 with os.scandir(listable) as found:
-                    entries = [self._entry(folder, entry) for entry in found]
+                    entries = [self._entry(folder, entry, own) for entry in found]
             finally:
                 os.close(listable)
         return sorted(entries, key=lambda entry: (entry.path.name.casefold(), entry.path.name))
 
-    def _entry(self, folder: Path, entry: os.DirEntry[str]) -> Entry:
+    def _entry(self, folder: Path, entry: os.DirEntry[str], own: bool) -> Entry:
         path = folder / entry.name
-        hidden = self.protection.hides_entry(str(path))
+        hidden = not own and self.protection.hides_entry(str(path))
         if entry.is_symlink():
             return Entry(path, "link", hidden)
         if entry.is_dir(follow_symlinks=False):
@@ -184,7 +243,7 @@ class View:
 
 def _hidden(path: str | Path) -> Refused:
     return Refused(
-        f"{path} is protected: it may hold credentials, or is not a regular file. Ask the user instead."
+        f"{path} is protected: it may hold the user's credentials, or is not a regular file. Ask the user."
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,10 +16,6 @@ _COMMAND = re.compile(
     r"core\.(fsmonitor|sshcommand|editor|pager|askpass|gitproxy)|sequence\.editor|diff\.external|alias\..*"
     r"|(filter|diff|merge|hook|gpg|credential|difftool|mergetool)\.(.*\.)?"
     r"(clean|smudge|process|textconv|command|cmd|driver|program|helper)"
-)
-_PREFERENCES = (
-    *("user.name", "user.email", "init.defaultbranch", "core.autocrlf"),
-    *(f"filter.lfs.{key}" for key in ("clean", "smudge", "process", "required")),
 )
 
 
@@ -88,20 +84,8 @@ def _pointer(file: Path, prefix: str = "") -> Path | None:
     return real(file.parent / text.removeprefix(prefix).partition("\0")[0].rstrip("\r\n"))
 
 
-def ignore_rules(hidden: Iterable[Path]) -> str:
-    """The user's own rules, and rules for the hidden files, on which `git add -A` would fail."""
-    named = gitconfig.user_config(lambda _: False).values("core.excludesfile")
-    own = peek(locate(named[-1], Path.home()) if named else gitconfig.user_folder() / "ignore") or ""
-    rules = [own] if own else []
-    for path in hidden:
-        for repository in Repository.around(path.parent)[:1]:
-            assert repository.top
-            rules.append("/" + re.sub(r"([][*?\\ ])", r"\\\1", str(path.relative_to(repository.top))))
-    return "\n".join(rules)
-
-
-def preferences(root: Path) -> dict[str, str]:
-    """Who the user is to git in this folder, and the settings without which a commit would differ."""
+def users_settings(root: Path) -> list[tuple[str, str]]:
+    """The entries of the system's and the user's config that git would obey in this folder."""
     repositories = Repository.around(root)[:1]
 
     def applies(condition: str) -> bool:
@@ -113,8 +97,4 @@ def preferences(root: Path) -> dict[str, str]:
             fnmatchcase(fold(str(repository.folder)), fold(pattern)) for repository in repositories
         )
 
-    config = gitconfig.user_config(applies)
-    for repository in repositories:
-        config.load(repository.common / "config", applies)
-    found = {key: config.values(key) for key in _PREFERENCES}
-    return {key: values[-1].partition("\0")[0] for key, values in found.items() if values}
+    return gitconfig.user_config(applies).entries

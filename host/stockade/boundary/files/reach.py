@@ -1,22 +1,28 @@
 """Turns granted paths into the paths of a launch, less what no grant hands over."""
 
+import hashlib
 import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from stockade.base.errors import Refused
+from stockade.boundary.files import automatic
 from stockade.boundary.files.descriptors import real
-from stockade.boundary.files.protection import PROJECT_FOLDER, Protection, is_kernel, outermost, within
+from stockade.boundary.files.protection import Protection, is_kernel, outermost, within
+from stockade.boundary.files.scan import DEPENDENCIES
 from stockade.boundary.files.survey import MAX_FOLDERS
 
 # Shown to every launch, so a hidden path in one needs naming too.
 _SYSTEM = tuple(map(Path, ("/usr", "/etc", "/opt", "/nix")))
 # What git or stockade would trust in any repository or project, even one that is made later.
 _TRUSTED_NAMES = (
-    rf"/{re.escape(PROJECT_FOLDER)}(?:/|\Z)",
+    rf"/(?:{'|'.join(map(re.escape, automatic.PLACES))})(?:/|\Z)",
+    # As a link, a folder such as .vscode would lead to a file under another name.
+    rf"/(?:{'|'.join(map(re.escape, sorted(automatic.FIRST_NAMES)))})\Z",
     r"/\.git(?:/|/modules|/worktrees)?\Z",
     r"\A(?!.*/\.git/).*/(?-i:HEAD)\Z",  # it would make a folder a repository
     r"/\.git/(?:(?:modules|worktrees)/.*/)?(?:hooks/|(?:config|config\.worktree|commondir|gitdir)(?:\.lock)?\Z)",
@@ -28,7 +34,7 @@ _UNNAMED_DRAFTS = r"/(?:sed[a-z0-9]{6}|\.goutputstream-\w+|\.subl\w+\.tmp|\.?tmp
 
 @dataclass(frozen=True)
 class Reach:
-    """The fields of a Launch of the same names."""
+    """What a launch is given of the shared folders. The fields are explained in the runner's Launch."""
 
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
@@ -36,6 +42,25 @@ class Reach:
     frozen: tuple[Path, ...] = ()
     hidden_names: tuple[str, ...] = ()
     frozen_names: tuple[str, ...] = ()
+    unhidden: Mapping[Path, int] = field(default_factory=dict)
+    stand_in_texts: Mapping[Path, str] = field(default_factory=dict)
+
+    def fields(self, folder: Path) -> dict[str, Any]:
+        """The keyword arguments for a Launch. The stand-ins are stored in `folder`. Blocks."""
+        fields, stand_ins = dict(vars(self)), {}
+        for path, text in fields.pop("stand_in_texts").items():
+            stand_ins[path] = folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+            store(stand_ins[path], text)
+        return {**fields, "stand_ins": stand_ins}
+
+
+def store(file: Path, text: str) -> None:
+    """Writes into the file itself, because running launches may have that very file mounted."""
+    with open(os.open(file, os.O_RDWR | os.O_CREAT, 0o644), "r+b") as opened:
+        if opened.read() != (data := os.fsencode(text)):
+            opened.seek(0)
+            opened.write(data)
+            opened.truncate()
 
 
 def refuse_unsafe(path: Path) -> None:
@@ -63,7 +88,7 @@ def plan(
         if protection.hides(path):
             raise Refused(f"{path} holds credentials or stockade's state, which no grant opens. Use another.")
     for path in write:
-        if protection.freezes(path):
+        if protection.freezes(path) or automatic.is_automatic(path):
             raise Refused(f"git or stockade would run or trust what is in {path}, so it can only be read.")
     writable = outermost(write)
     readable = outermost(path for path in read if not within(path, writable))
@@ -85,7 +110,11 @@ def plan(
         )
 
     return Reach(
-        readable, writable, with_links(hidden, protection.hidden_links), with_links(shown, protection.links)
+        readable,
+        writable,
+        with_links(hidden, protection.hidden_links),
+        with_links(shown, protection.links),
+        stand_in_texts={path: protection.stand_ins[path] for path in hidden if path in protection.stand_ins},
     )
 
 
@@ -101,8 +130,9 @@ def lasting(reach: Reach, protection: Protection) -> Reach:
 
     return replace(
         reach,
+        unhidden=protection.ordinary,
         hidden_names=(
-            *protection.credentials.patterns(),
+            rf"\A(?!.*/(?:{'|'.join(DEPENDENCIES)})/).*(?:{'|'.join(protection.credentials.patterns())})",
             *any_of(hidden, _AND_BELOW, *protection.hidden_globs),
             # A launch that writes needs such names for its own drafts.
             *(() if reach.write else (_UNNAMED_DRAFTS,)),

@@ -49,11 +49,14 @@ class _CannotSubstitute(Exception):
     """A new file could not have the old one's names, owner or attributes."""
 
 
-def update(path: Path, change: Callable[[], bytes], staging: Sequence[Path]) -> None:
+def update(
+    path: Path, change: Callable[[], bytes], staging: Sequence[Path], *, in_place: bool = False
+) -> None:
     """Puts what `change` returns at a real path. `change` may read the file, and may be called again.
 
     A rename needs a named source. That name is made in the first `staging` folder on the same
     filesystem, where a crash leaves nothing in the user's way, and beside the file only as a last resort.
+    With `in_place` an existing file is written into, so that a sandbox's mount on it stays.
     """
     for _ in range(_ATTEMPTS):
         with suppress(_Overtaken), _locked(path) as old:
@@ -66,6 +69,8 @@ def update(path: Path, change: Callable[[], bytes], staging: Sequence[Path]) -> 
 
             with open_folder(path.parent, create=True) as folder:
                 try:
+                    if old and in_place:
+                        raise _CannotSubstitute
                     _substitute(folder, path.name, old, data, staging, require_unchanged)
                 except _CannotSubstitute:
                     assert old

@@ -1,38 +1,50 @@
-"""Walks big trees again and again, listing only the folders that changed."""
+"""Lists big trees once, and then keeps the listings current from the kernel's news of changes."""
 
 import os
 import stat
-import time
 from array import array
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-# A change within one tick of the filesystem's clock may leave a folder's stamp as it was.
-_SETTLED_NS = 2_000_000_000
+from stockade.boundary.files.credentials import Credentials
+from stockade.boundary.files.inotify import Inotify
+
+# What is installed in these folders is not the user's, so they are neither searched nor watched.
+DEPENDENCIES = ("node_modules", "site-packages")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Listing:
-    stamp: tuple[int, ...] | None
-    folders: tuple[str, ...]
-    notable: tuple[str, ...]
-    sockets: tuple[str, ...]  # also FIFOs and devices: each is a way to talk to something else
-    inodes: "array[int]"
+    """What matters of one folder's entries, by name."""
+
+    folders: set[str] = field(default_factory=set)
+    markers: set[str] = field(default_factory=set)
+    credentials: set[str] = field(default_factory=set)
+    sockets: set[str] = field(default_factory=set)  # Also FIFOs and devices: each leads to another process.
+    inodes: "array[int]" = field(default_factory=lambda: array("Q"))
+    # For each file that was judged by its content: its time of change then, and the verdict.
+    verdicts: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    current: bool = True
+
+    def notes(self, name: str) -> bool:
+        return name in self.markers or name in self.credentials or name in self.sockets
 
 
 class Scanner:
-    def __init__(self, notable: Callable[[str], bool]) -> None:
-        self._notable = notable
+    """Remembers the listing of each folder that it has walked. It is not safe for threads."""
+
+    def __init__(self, markers: Container[str], credentials: Credentials) -> None:
+        """`markers` are the names, in lower case, that a listing notes whatever their content."""
+        self._markers, self._credentials = markers, credentials
         self._listings: dict[str, Listing] = {}
+        self.kernel = Inotify()
 
     def walk(
         self, roots: Iterable[str], skip: Container[str] = (), depth: int | None = None
     ) -> Iterator[tuple[str, Listing | None]]:
-        """Each folder, shallowest first, with None if it cannot be listed. Links are not followed.
-
-        The caller may add to `skip` as it goes.
-        """
+        """Each folder, shallowest first, with None if it cannot be listed. Links are not followed."""
         queue = deque((root, 1) for root in roots)
         while queue:
             folder, level = queue.popleft()
@@ -47,29 +59,113 @@ class Scanner:
                 continue
             yield folder, listing
             if level != depth:
-                queue.extend([(inner, level + 1) for inner in listing.folders])
+                start = folder.rstrip("/")
+                queue.extend([(f"{start}/{name}", level + 1) for name in listing.folders])
+
+    def __len__(self) -> int:
+        return len(self._listings)
+
+    def knows(self, folder: str) -> bool:
+        return folder in self._listings
+
+    def distrust(self) -> None:
+        """Has every folder listed again, after changes were missed."""
+        for listing in self._listings.values():
+            listing.current = False
+
+    def update(
+        self,
+        folder: str,
+        name: str,
+        came_or_went: bool,
+        skip: Container[str],
+        protected: Callable[[int], bool],
+    ) -> bool:
+        """Looks again at one entry. Returns whether what it finds could change a survey.
+
+        `protected` says whether an inode is a protected file's, to which the entry would be a hard link.
+        """
+        if (listing := self._listings.get(folder)) is None:
+            return False
+        path, matters = os.path.join(folder, name), listing.notes(name)
+        if name in listing.folders:
+            if not came_or_went and os.access(path, os.R_OK | os.X_OK) and path in self._listings:
+                return False
+            matters |= self._forget(path)
+        for names in (listing.folders, listing.markers, listing.credentials, listing.sockets):
+            names.discard(name)
+        listing.verdicts.pop(name, None)
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return matters
+        self._note(listing, folder, name, stat.S_IFMT(status.st_mode), status.st_ino)
+        matters |= listing.notes(name) or (status.st_nlink > 1 and protected(status.st_ino))
+        inside = dict(self.walk([path], skip)) if name in listing.folders else {}
+        return matters or any(_has_findings(each, protected) for each in inside.values())
+
+    def _forget(self, folder: str) -> bool:
+        """Drops the listings of a folder and all below it. Returns whether they had noted anything."""
+        pending, noted = [folder], False
+        while pending:
+            listing = self._listings.pop(folder := pending.pop(), None)
+            noted |= _has_findings(listing, lambda inode: False)
+            pending += [os.path.join(folder, name) for name in listing.folders] if listing else []
+        return noted
 
     def _list(self, folder: str) -> Listing:
-        status = os.lstat(folder)
-        if not stat.S_ISDIR(status.st_mode):
+        if (old := self._listings.get(folder)) and old.current:
+            return old
+        self._listings.pop(folder, None)
+        if not stat.S_ISDIR(os.lstat(folder).st_mode):
             raise NotADirectoryError(folder)
-        stamp = (status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
-        if (known := self._listings.get(folder)) and known.stamp == stamp:
-            return known
-        settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        folders, notable, sockets, inodes = [], [], [], array("Q")
-        # Through "." it also fails for a folder whose names can be listed but not examined.
+        # Through "." this also fails for a folder whose names can be listed but not examined.
         os.lstat(os.path.join(folder, "."))
+        # The watch comes first, so that a file which the listing misses is announced.
+        self.kernel.watch(folder)
+        listing = Listing(verdicts=old.verdicts if old else {})
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.is_file(follow_symlinks=False):
-                    inodes.append(entry.inode())
-                elif entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                elif not entry.is_symlink():
-                    sockets.append(entry.path)
-                if self._notable(entry.name):
-                    notable.append(entry.name)
-        listing = Listing(stamp if settled else None, tuple(folders), tuple(notable), tuple(sockets), inodes)
+                self._note(listing, folder, entry.name, _kind(entry), entry.inode())
         self._listings[folder] = listing
         return listing
+
+    def _note(self, listing: Listing, folder: str, name: str, kind: int, inode: int) -> None:
+        if kind == stat.S_IFREG:
+            listing.inodes.append(inode)
+        elif kind == stat.S_IFDIR:
+            if name not in DEPENDENCIES and not (name == "objects" and folder.endswith("/.git")):
+                listing.folders.add(name)
+        elif kind != stat.S_IFLNK:
+            listing.sockets.add(name)
+        if name.lower() in self._markers:
+            listing.markers.add(name)
+        if self._credentials.may_match(name):
+            with suppress(OSError):
+                changed = os.lstat(path := os.path.join(folder, name)).st_ctime_ns
+                if kind != stat.S_IFREG or listing.verdicts.get(name, (None,))[0] != changed:
+                    listing.verdicts[name] = changed, is_credential(self._credentials, path)
+                if listing.verdicts[name][1]:
+                    listing.credentials.add(name)
+
+
+def is_credential(credentials: Credentials, path: str) -> bool:
+    """Git's own files hold hashes, which a search of their content could take for keys."""
+    return credentials.match_usual(path) if "/.git/" in path else credentials.match(path)
+
+
+def _has_findings(listing: Listing | None, protected: Callable[[int], bool]) -> bool:
+    if listing is None:
+        return True
+    return bool(listing.markers or listing.credentials or listing.sockets) or any(
+        map(protected, listing.inodes)
+    )
+
+
+def _kind(entry: os.DirEntry[str]) -> int:
+    """The entry's type, which the listing itself gives without a system call for each."""
+    if entry.is_file(follow_symlinks=False):
+        return stat.S_IFREG
+    if entry.is_dir(follow_symlinks=False):
+        return stat.S_IFDIR
+    return stat.S_IFLNK if entry.is_symlink() else stat.S_IFSOCK

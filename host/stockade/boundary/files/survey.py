@@ -1,4 +1,4 @@
-"""Looks through folders for what must be protected in them now."""
+"""Works out what must be protected in some folders, and keeps that answer until a change bears on it."""
 
 import glob
 import os
@@ -6,80 +6,204 @@ import site
 import stat
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from stockade.boundary.files import gitconfig
+from stockade.boundary.files import automatic, gitconfig
 from stockade.boundary.files.credentials import Credentials, glob_pattern
-from stockade.boundary.files.descriptors import real
+from stockade.boundary.files.descriptors import peek, real
 from stockade.boundary.files.git import Repository
-from stockade.boundary.files.protection import (
-    KERNEL_FOLDERS,
-    PROJECT_FOLDER,
-    Inode,
-    Protection,
-    is_kernel,
-    outermost,
-    within,
-)
+from stockade.boundary.files.origins import Origins
+from stockade.boundary.files.protection import KERNEL_FOLDERS, Inode, Protection, is_kernel, outermost, within
 from stockade.boundary.files.scan import Listing, Scanner
+from stockade.boundary.files.tampering import marks_of
 from stockade.config.paths import Paths, bundled
-from stockade.policy import git_config
+from stockade.policy import env_files, git_config
 
 MAX_FOLDERS = 200_000
-_MARKERS = {".git", PROJECT_FOLDER, "head", "commondir", "site-packages"}
-_MAX_MEMBERS = 500  # of one protected folder, looked at for links that lead out of it
+_MARKERS = {".git", "head", "commondir", "site-packages", *automatic.FIRST_NAMES}
+_MAX_MEMBERS = 500  # This many members of a protected folder are checked for links that lead out of it.
+_MAX_SECRET_BYTES = 1 << 20
 _TOOLCHAIN_DEPTH = 2
 
 
+@dataclass
+class _Findings:
+    """What one survey has found so far. The paths may lead through links, and may not exist."""
+
+    # Hidden wherever their content came from: the user's logins, stockade's state, and sockets.
+    hidden: set[Path]
+    # What git, an editor or an agent would run or trust.
+    trusted: set[Path]
+    # Credentials by name or content, which are hidden only if they are the user's.
+    suspects: set[Path] = field(default_factory=set)
+    packages: list[Path] = field(default_factory=list)
+    configs: dict[Path, str] = field(default_factory=dict)
+    listings: dict[str, Listing] = field(default_factory=dict)
+
+
 class Surveyor:
-    def __init__(self, root: Path, paths: Paths, hidden: Sequence[str]) -> None:
-        self._root, self._paths = root, paths
+    """Surveys for one workspace. Its methods block, and any thread may call them.
+
+    A survey lists the folders once. After that the kernel announces each change, and the survey is made again
+    only if one of them touches something that it found or relied on.
+    """
+
+    def __init__(
+        self, root: Path, paths: Paths, hidden: Sequence[str], origins: Origins, scrub: Callable[[str], None]
+    ) -> None:
+        """`hidden` is the setting sandbox.hidden, and `scrub` is given each value in a secret file."""
+        self._root, self._paths, self.origins, self._scrub = root, paths, origins, scrub
         entries = [os.path.expanduser(entry).rstrip("/") for entry in hidden if entry.strip("/")]
         self._patterns = [entry for entry in entries if "/" in entry]
-        self._credentials = Credentials(entry for entry in entries if "/" not in entry)
-        self._scanner = Scanner(lambda name: name.lower() in _MARKERS or self._credentials.may_match(name))
-        # Remembered, so that one command cannot disguise something for the next to read or tamper with.
+        self._names = [entry for entry in entries if "/" not in entry]
+        self._credentials = Credentials(self._names)
+        self._scanner = Scanner(_MARKERS, self._credentials)
+        # These are remembered, so that one command cannot disguise something for the next to read or change.
         self._linked_credentials: set[Path] = set()
         self._repositories: set[Repository] = set()
-        self._lock = threading.Lock()
+        self._packages: dict[Path, tuple[int, set[Path]]] = {}
+        self._answers: dict[object, Protection] = {}
+        # What the answers rely on: these paths, the folders on the way to them, and these inodes.
+        self._inputs: set[str] = set()
+        self._ways: set[str] = set()
+        self._inodes: set[int] = set()
+        self._skip: set[str] = set()
+        # For each changed path, the moment at which that was noticed. Changes were missed at `_missed`.
+        self._changes: dict[str, int] = {}
+        self._moment = self._missed = 0
+        self.lock = threading.RLock()
+
+    @property
+    def descriptor(self) -> int:
+        """Becomes readable when something has changed. It is negative if this machine cannot tell."""
+        return self._scanner.kernel.descriptor
 
     def survey(self, roots: Sequence[Path], toolchains: Sequence[Path] = ()) -> Protection:
-        """Blocks. Toolchains are large and read-only, so only their top is looked through."""
-        with self._lock:
-            return self._survey(roots, toolchains)
+        """Gives the same object for as long as it holds. Only the top of a toolchain is looked through."""
+        with self.lock:
+            self._catch_up()
+            if (key := (outermost(roots), tuple(toolchains))) not in self._answers:
+                self._answers[key] = self._survey(*key)
+            return self._answers[key]
+
+    def changed_since(self, moment: int) -> tuple[set[Path] | None, int]:
+        """The surveyed paths that changed after a moment, or None if that is not known, and the moment now.
+
+        A folder that was made, moved or removed is named in place of its files. Installed dependencies and
+        git's objects are not watched.
+        """
+        with self.lock:
+            self._catch_up()
+            paths = {Path(path) for path, when in self._changes.items() if when > moment}
+            return (paths if moment >= self._missed else None), self._moment
+
+    def forget(self) -> None:
+        """Has the next survey made afresh, after a change that no file shows."""
+        with self.lock:
+            self._answers.clear()
+
+    def end_claims(self) -> bool:
+        """From now on a change is the user's, unless a sandbox announces a new write.
+
+        Returns whether the last survey must be made again.
+        """
+        with self.lock:
+            if provisional := self.origins.end_claims():
+                self._answers.clear()
+            return provisional
+
+    def _catch_up(self) -> None:
+        self._moment += 1
+        changes = self._scanner.kernel.changes()
+        if changes is None:
+            self._scanner.distrust()
+            self._answers.clear()
+            self._missed = self._moment
+        elif changes:
+            self.origins.read_journals()
+        for (folder, name), came_or_went in (changes or {}).items():
+            path = os.path.join(folder, name)
+            self.origins.changed(path)
+            matters = self._scanner.update(folder, name, came_or_went, self._skip, self._inodes.__contains__)
+            if self._scanner.knows(folder):
+                self._changes[path] = self._moment
+            # A glob in sandbox.hidden could match any new path.
+            matters |= came_or_went and (bool(self._patterns) or len(self._scanner) > MAX_FOLDERS)
+            if matters or self._is_input(path, came_or_went):
+                self._answers.clear()
+
+    def _is_input(self, path: str, came_or_went: bool) -> bool:
+        if came_or_went and path in self._ways:
+            return True
+        while path and path not in self._inputs:
+            path = path.rpartition("/")[0]
+        return bool(path)
+
+    def _rely_on(self, whole: Iterable[Path], present: Iterable[Path]) -> None:
+        """Watches for any change at or below the first paths, and for the second coming or going."""
+        inputs, ways = set(map(str, whole)), set[str]()
+        for path in (*inputs, *map(str, present)):
+            while path and path not in ways:
+                ways.add(path)
+                path = path.rpartition("/")[0]
+        for folder in {way.rpartition("/")[0] or "/" for way in ways} | inputs:
+            if not self._scanner.knows(folder):
+                self._scanner.kernel.watch(folder)
+        self._inputs |= inputs
+        self._ways |= ways
 
     def _survey(self, roots: Sequence[Path], toolchains: Sequence[Path]) -> Protection:
-        hidden = {*self._credentials.of_user(), self._paths.config, self._paths.state, *self._users_hidden()}
-        trusted = set(_policies())
-        skip = {str(real(path)) for path in (*hidden, *KERNEL_FOLDERS) if os.path.isdir(path)}
-        skip.add(str(self._paths.cache))
+        own = {self._paths.config, self._paths.state}
+        found = _Findings({*self._credentials.of_user(), *own, *self._users_hidden()}, set(_policies()))
+        self._skip = {str(real(path)) for path in (*found.hidden, *KERNEL_FOLDERS) if os.path.isdir(path)}
+        self._skip.add(str(self._paths.cache))
+        self.origins.begin_survey()
 
-        walk = self._scanner.walk(map(str, outermost(roots)), skip)
-        listings = dict(self._sift(islice(walk, MAX_FOLDERS), hidden, skip))
+        walk = self._scanner.walk(map(str, roots), self._skip)
+        self._sift(islice(walk, MAX_FOLDERS), found)
         complete = next(walk, None) is None
-        tops = self._scanner.walk(map(str, toolchains), skip, _TOOLCHAIN_DEPTH)
-        listings_of_toolchains = dict(self._sift(tops, hidden, skip))
-
+        self._note_markers(found)
+        self._sift(self._scanner.walk(map(str, toolchains), self._skip, _TOOLCHAIN_DEPTH), found)
         for root in roots:
             self._repositories.update(Repository.around(root))
-        packages = self._note_markers(listings, trusted)
-        secret_configs = self._note_git(trusted)
-        hidden |= secret_configs
+        self._note_git(found)
+        git_folders = frozenset(each for one in self._repositories for each in (one.folder, one.common))
 
-        hidden_targets = self._follow(hidden)
-        hidden_links = _links(hidden_targets)
+        # The times are taken first, so that a file which changes while it is judged does not pass.
+        times = dict(_times_of_change(found.suspects))
+        # A link has the protection of its name, and passes it on to what it leads to.
+        always = self._follow(found.hidden)
+        secrets = self._follow({path for path in found.suspects if self._is_secret(path)})
+        secrets = {path: to for path, to in secrets.items() if path == to or self.origins.is_users(to)}
+        hidden_links = _links(always | secrets)
         self._linked_credentials.update(filter(os.path.isfile, hidden_links.values()))
-        hidden = {*hidden_targets.values(), *self._linked_credentials}
-        targets = {path: real(path) for path in _with_members(trusted)}
-        frozen = {*targets.values(), real(self._paths.cache), *self._installation}
+        hidden = {*always.values(), *secrets.values(), *self._linked_credentials}
+        stand_ins = self._stand_ins(
+            {*secrets.values(), *self._linked_credentials} - {*always.values()}, found
+        )
+        hidden |= stand_ins.keys()
+
+        targets = {path: real(path) for path in _with_members(found.trusted)}
+        trusted = {path: to for path, to in targets.items() if self._is_guarded(path, to)}
+        own_code = {real(self._paths.cache), *self._installation, *self._shared_packages(found.packages)}
+        frozen = {*trusted.values(), *own_code}
         hidden_inodes = _shared_inodes(hidden)
-        hidden.update(_hard_links(hidden_inodes, listings | listings_of_toolchains))
-        frozen.update(_hard_links(_shared_inodes(frozen), listings))
-        frozen.update(self._shared_packages(packages))
+        hidden.update(_hard_links(hidden_inodes, found.listings))
+        frozen.update(_hard_links(_shared_inodes(frozen), found.listings))
+
+        marks = dict(marks_of(set(targets.values()), found.configs, git_folders, self.origins))
+        # What the survey could not look into may hold a repository with hooks of its own.
+        marks |= _links(targets) | dict.fromkeys(filter(os.path.isdir, hidden))
+        files = {*targets, *targets.values(), *found.suspects, *secrets.values(), *self.origins.indexes_read}
+        # Only the top of a folder of packages is watched, which is where one is added.
+        self._rely_on({*files, *found.packages}, (*always, *always.values()))
+        self._inodes.update(status.st_ino for status in _statuses((*hidden, *frozen)))
         return Protection(
             credentials=self._credentials,
             hidden=frozenset(path for path in hidden if not is_kernel(path)),
@@ -88,19 +212,50 @@ class Surveyor:
                 for pattern in self._patterns
             ),
             hidden_inodes=frozenset(hidden_inodes),
+            stand_ins=stand_ins,
+            ordinary={path: times[path] for path in times.keys() - hidden - secrets.keys()},
             frozen=frozenset(frozen),
-            trusted=frozenset(targets.values()),
-            links=_links(targets),
+            own_code=frozenset(own_code),
+            links=_links(trusted),
             hidden_links=hidden_links,
-            git_folders=frozenset(repository.folder for repository in self._repositories),
-            secret_configs=frozenset(map(real, secret_configs)),
+            git_folders=git_folders,
+            configs=frozenset(found.configs),
+            marks=marks,
             complete=complete,
         )
+
+    def _is_secret(self, path: Path) -> bool:
+        named = any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in self._names)
+        return named or self.origins.is_users(path)
+
+    def _is_guarded(self, path: Path, target: Path) -> bool:
+        """Whether something that runs by itself is the user's, or would be if the user made it."""
+        entry = real(path.parent) / path.name
+        if not os.path.lexists(entry):
+            return True
+        return any(self.origins.is_users(each, runs=True) for each in dict.fromkeys((entry, target)))
+
+    def _stand_ins(self, secrets: Iterable[Path], found: _Findings) -> dict[Path, str]:
+        """The text to show in place of each file that has a stand-in. The values left out are scrubbed."""
+        stand_ins = {}
+        for path in set(secrets) - found.configs.keys():
+            if (text := peek(path, _MAX_SECRET_BYTES)) is None:
+                continue
+            for value in env_files.secret_values(text):
+                self._scrub(value)
+            if (shown := env_files.stand_in(text)) is not None:
+                stand_ins[path] = shown
+        for path, text in found.configs.items():
+            if (shown := git_config.stand_in(text)) != text and self.origins.is_users(path, runs=True):
+                stand_ins[path] = shown
+                for value in git_config.tokens(text):
+                    self._scrub(value)
+        return stand_ins
 
     def _follow(self, hidden: set[Path]) -> dict[Path, Path]:
         """Where each hidden path, and each link in one, leads."""
         # Extensions write in the folders below these, so their links count for nothing.
-        own = {self._paths.config, self._paths.state}
+        own = {self._paths.config, self._paths.state} & hidden
         members = (*_with_members(hidden - own), *_with_members(own, nested=False))
         targets = {path: real(path) for path in members}
         # Only the user's own paths may hide the whole workspace; a stray link in or to it may not.
@@ -110,45 +265,37 @@ class Surveyor:
             if not self._root.is_relative_to(target) or (path in hidden and self._root not in path.parents)
         }
 
-    def _sift(
-        self, walk: Iterable[tuple[str, Listing | None]], hidden: set[Path], skip: set[str]
-    ) -> Iterator[tuple[str, Listing]]:
-        """Passes on the listings, and adds the credentials in them to `hidden` and `skip`."""
+    def _sift(self, walk: Iterable[tuple[str, Listing | None]], found: _Findings) -> None:
         for folder, listing in walk:
             if listing is None:
-                # A command could make it listable again, and read what the survey missed.
-                hidden.add(Path(folder))
+                # A command could make the folder listable again, and read what the survey missed.
+                found.hidden.add(Path(folder))
                 continue
-            for name in listing.notable:
-                if self._credentials.match(path := os.path.join(folder, name)):
-                    hidden.add(Path(path))
-                    skip.add(path)
-            if listing.sockets:
-                hidden.update(map(Path, listing.sockets))
-            yield folder, listing
+            found.listings[folder] = listing
+            if listing.credentials or listing.sockets:
+                found.suspects.update(Path(folder, name) for name in listing.credentials)
+                found.hidden.update(Path(folder, name) for name in listing.sockets)
 
-    def _note_markers(self, listings: dict[str, Listing], frozen: set[Path]) -> list[Path]:
-        """Notes repositories and project folders, and returns the folders of Python packages."""
-        packages = []
-        for folder, listing in listings.items():
-            for name in listing.notable:
+    def _note_markers(self, found: _Findings) -> None:
+        """Notes the repositories, the folders of Python packages, and the files that run by themselves."""
+        for folder, listing in found.listings.items():
+            for name in listing.markers:
                 marker = name.lower()
-                if marker == PROJECT_FOLDER:
-                    frozen.add(Path(folder, name))
-                elif marker == ".git":
+                if marker == ".git":
                     self._repositories.add(Repository.at(Path(folder)))
                 elif marker == "site-packages":
-                    packages.append(Path(folder, name))
+                    found.packages.append(Path(folder, name))
                 elif marker == "head" and _is_git_folder(folder):
                     self._repositories.add(Repository(Path(folder)))
-        return packages
+                else:
+                    found.trusted.update(automatic.places_in(Path(folder, name)))
 
-    def _note_git(self, frozen: set[Path]) -> set[Path]:
-        """Adds what git trusts to `frozen`, and returns its files that hold a token."""
+    def _note_git(self, found: _Findings) -> None:
+        """Notes git's config files, and the hooks and programs that they name."""
         user = gitconfig.user_config()
         files = dict(user.files)
         shared = (*user.values("core.hookspath"), *user.values("init.templatedir"))
-        frozen.update(Path(path) for path in map(os.path.expanduser, shared) if os.path.isabs(path))
+        found.trusted.update(Path(path) for path in map(os.path.expanduser, shared) if os.path.isabs(path))
         self._repositories = {
             repository
             for repository in self._repositories
@@ -158,9 +305,10 @@ class Surveyor:
             config = repository.config()
             config.entries += user.entries
             files |= config.files
-            frozen.update(repository.trusted(config))
-        frozen.update(files)
-        return {file for file, text in files.items() if git_config.tokens(text)}
+            found.trusted.update(repository.trusted(config))
+        found.trusted.update(files)
+        found.configs = {real(file): text for file, text in files.items()}
+        found.suspects -= found.configs.keys()
 
     def _users_hidden(self) -> Iterator[Path]:
         for pattern in self._patterns:
@@ -173,23 +321,20 @@ class Surveyor:
         for folder in folders:
             if within(folder, self._installation):
                 continue
-            for inner, listing in self._scanner.walk([str(folder)]):
-                if listing is None or self._installed_inodes.isdisjoint(listing.inodes):
-                    continue
-                shared = (
-                    path
-                    for path, status in _files_in(inner)
-                    if status.st_nlink > 1 and status.st_ino in self._installed_inodes
-                )
-                if inner == str(folder):
-                    yield from shared
-                elif any(shared):
-                    yield folder / Path(inner).relative_to(folder).parts[0]
+            with suppress(OSError):
+                # The folder is searched again only when a package has been added or removed.
+                if self._packages.get(folder, (None,))[0] != (changed := os.lstat(folder).st_ctime_ns):
+                    self._packages[folder] = changed, set(self._shared_in(folder))
+                yield from self._packages[folder][1]
+
+    def _shared_in(self, folder: Path) -> Iterator[Path]:
+        for entry in _entries_below([str(folder)]):
+            if entry.inode() in self._installed_inodes and entry.stat(follow_symlinks=False).st_nlink > 1:
+                yield folder / Path(entry.path).relative_to(folder).parts[0]
 
     @cached_property
     def _installed_inodes(self) -> frozenset[int]:
-        walk = Scanner(lambda name: False).walk(str(real(Path(path))) for path in site.getsitepackages())
-        return frozenset(inode for _, listing in walk if listing for inode in listing.inodes)
+        return frozenset(entry.inode() for entry in _entries_below(site.getsitepackages()))
 
     @cached_property
     def _installation(self) -> frozenset[Path]:
@@ -239,14 +384,34 @@ def _with_members(paths: Iterable[Path], *, nested: bool = True) -> Iterator[Pat
                         yield Path(entry.path)
 
 
-def _shared_inodes(paths: Iterable[Path]) -> set[Inode]:
-    found = set()
+def _entries_below(folders: Iterable[str]) -> Iterator[os.DirEntry[str]]:
+    """The regular files at any depth."""
+    pending = list(folders)
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif entry.is_file(follow_symlinks=False):
+                    yield entry
+
+
+def _statuses(paths: Iterable[Path]) -> Iterator[os.stat_result]:
+    """The status of each path that is a regular file."""
+    for path in paths:
+        with suppress(OSError, ValueError):
+            if stat.S_ISREG((status := os.lstat(path)).st_mode):
+                yield status
+
+
+def _times_of_change(paths: Iterable[Path]) -> Iterator[tuple[Path, int]]:
     for path in paths:
         with suppress(OSError):
-            status = os.lstat(path)
-            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-                found.add((status.st_dev, status.st_ino))
-    return found
+            yield path, os.lstat(path).st_ctime_ns
+
+
+def _shared_inodes(paths: Iterable[Path]) -> set[Inode]:
+    return {(status.st_dev, status.st_ino) for status in _statuses(paths) if status.st_nlink > 1}
 
 
 def _hard_links(inodes: set[Inode], listings: dict[str, Listing]) -> Iterator[Path]:

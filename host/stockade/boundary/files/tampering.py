@@ -1,52 +1,63 @@
-"""Notices what a runner did not prevent: a protected thing that appears or changes."""
+"""Notices what no sandbox prevents: something that runs by itself appears, or changes."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from stockade.base.text import one_line
+from stockade.boundary.files.origins import Origins, blob_ids, content, files_below
 from stockade.boundary.files.protection import Protection, outermost, within
+from stockade.policy import git_config
 
 _MAX_MEMBERS = 1000
 
 
-@dataclass(frozen=True)
-class Baseline:
-    marks: Mapping[Path, object]
+def marks_of(
+    trusted: Iterable[Path], configs: Mapping[Path, str], git_folders: Container[Path], origins: Origins
+) -> Iterator[tuple[Path, object]]:
+    """Each existing path that could run something, with a mark that changes when what it would run does.
 
-    @classmethod
-    def of(cls, protection: Protection, writable: Sequence[Path]) -> "Baseline":
-        """Blocks."""
-        marks: dict[Path, object] = {}
-        watched = (path for path in protection.trusted if within(path, writable))
-        for path in watched:
-            members = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-            for member in (path, *islice(members, _MAX_MEMBERS)):
-                with suppress(OSError):
-                    status = os.lstat(member)
-                    # A folder's own times change with its members, which are named in its place.
-                    marks[member] = None if member.is_dir() else (status.st_ino, status.st_ctime_ns)
-        marks |= {link: target for link, target in protection.links.items() if within(link, writable)}
-        # What the survey could not look into may hold a repository with hooks of its own.
-        unseen = [path for path in protection.hidden if within(path, writable) and os.path.isdir(path)]
-        marks |= dict.fromkeys(unseen if protection.complete else writable)
-        return cls({path: mark for path, mark in marks.items() if os.path.lexists(path)})
-
-    def changed_since(self, earlier: "Baseline") -> tuple[Path, ...]:
-        return outermost(
-            path
-            for path, mark in self.marks.items()
-            if path not in earlier.marks or earlier.marks[path] != mark
-        )
+    What an ordinary `git clone` or `git worktree add` makes runs nothing, and so has no mark.
+    """
+    for path in trusted:
+        if path in configs and path.parent in git_folders:
+            keys = git_config.merge("", configs[path], partial(origins.is_inside, path.parent)).risky
+            entries = (entry for entry in git_config.parse(configs[path]) if entry[0] in keys)
+            if risky := {entry for entry in entries if not origins.facts.has("setting", path, *entry)}:
+                yield path, risky
+            continue
+        is_folder = path.is_dir() and not path.is_symlink()
+        if is_folder and path.parent not in git_folders:
+            yield path, None
+        for member in islice(files_below(path), _MAX_MEMBERS) if is_folder else [path]:
+            if (
+                os.path.lexists(member)
+                and member.suffix != ".sample"
+                and member.name not in (".git", "gitdir")
+            ):
+                data = content(member) or b""
+                plain_worktree = member.match("worktrees/*/commondir") and data == b"../..\n"
+                if not plain_worktree and not origins.had_version(member, data):
+                    yield member, blob_ids(data)[0]
 
 
-def warning(changed: Iterable[Path], root: Path) -> str:
+def changed(before: Protection, after: Protection, writable: Sequence[Path]) -> tuple[Path, ...]:
+    """What has appeared or changed between two surveys."""
+    if before is after:
+        return ()
+    if before.complete and not after.complete:
+        return tuple(writable)
+    new = (path for path, mark in after.marks.items() if before.marks.get(path, ...) != mark)
+    return outermost(path for path in new if within(path, writable))
+
+
+def warning(paths: Iterable[Path], root: Path) -> str:
     return (
-        f"New or changed, and of a kind that git or stockade would run or trust: {listed(changed, root)}. "
-        "If this was not the user's own doing, it needs review before git is run outside the sandbox."
+        "New or changed, and of a kind that git, an editor or an agent runs by itself: "
+        f"{listed(paths, root)}. If this was not the user's own doing, it needs review before the folder is "
+        "used outside the sandbox."
     )
 
 

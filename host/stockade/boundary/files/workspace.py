@@ -1,5 +1,6 @@
 """The folder that the agent works in."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,13 +13,17 @@ import anyio
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Settings
 from stockade.base.text import decode_typed
+from stockade.boundary.files import toolchains
 from stockade.boundary.files.descriptors import open_regular, real
 from stockade.boundary.files.exposure import Exposure, WritableFolders
 from stockade.boundary.files.files import FileError, Files, View
 from stockade.boundary.files.git import Repository
-from stockade.boundary.files.protection import Protection, within
+from stockade.boundary.files.origins import Origins
+from stockade.boundary.files.protection import within
 from stockade.boundary.files.reach import Reach, lasting, plan, refuse_unsafe
 from stockade.boundary.files.survey import Surveyor
+from stockade.boundary.files.user_programs import user_environment
+from stockade.boundary.files.view import FileView
 from stockade.config.paths import Paths, private_folder
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -26,13 +31,21 @@ _MAX_INSTRUCTION_BYTES = 1 << 20
 
 
 class Workspace:
-    def __init__(self, root: Path, paths: Paths, settings: Settings, writable: WritableFolders) -> None:
+    """The project's folder: what may be reached in and around it, and what is protected there."""
+
+    def __init__(
+        self,
+        root: Path,
+        paths: Paths,
+        settings: Settings,
+        writable: WritableFolders,
+        scrub: Callable[[str], None] = lambda value: None,
+    ) -> None:
+        """`scrub` is given each value that is found in the user's secret files."""
         self.root = real(root)
         if not self.root.is_dir():
             raise UsageError(f"The workspace {root} is not a folder. Start stockade in your project.")
-        self._paths = paths
-        self._surveyor = Surveyor(self.root, paths, settings.sandbox.hidden)
-        self._writable = writable
+        self._paths, self._writable = paths, writable
         # The folders that this workspace's own sandboxes can write, as opposed to another workbench's.
         self._own = WritableFolders(paths)
         self._admit((), [self.root])
@@ -40,12 +53,27 @@ class Workspace:
             read, write = self._admit(settings.sandbox.read, settings.sandbox.write)
         except Refused as refusal:
             raise UsageError(f"In sandbox.read or sandbox.write: {refusal}") from None
-        # What the built-in tools reach: the workspace, and what settings add.
+        self._top = self._working_tree()
+        project = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+        origins = Origins(self._top, paths.state / "origins" / project)
+        self.surveyor = Surveyor(self.root, paths, settings.sandbox.hidden, origins, scrub)
+        around = None if within(self._top, (self.root, *write)) else self._top
+        # These are bash's home folder, and where this project's long output is saved.
+        self.home = real(paths.cache) / "bash" / "v1" / project / "home"
+        self.saved_output = real(paths.state) / "overflow" / project
+        self._view = FileView(
+            read=(*read, *filter(None, [around])),
+            write=(self.root, *write),
+            repository=around,
+            home=self.home,
+            saved=self.saved_output,
+        )
+        self._toolchains_stamp: object = None
         self.files = Files(
             root=self.root,
-            readable=read,
-            writable=(self.root, *write),
-            surveyor=self._surveyor,
+            readable=self._view.read,
+            writable=self._view.write,
+            surveyor=self.surveyor,
             staging=real(paths.state) / "staging",
             queues=WeakValueDictionary(),
         )
@@ -54,22 +82,70 @@ class Workspace:
     def exposure(self) -> Exposure:
         return self._writable.now
 
+    def use_temporary(self, folder: Path) -> None:
+        """Makes this the folder that commands and the file tools know as /tmp."""
+        self._admit((), [folder])
+        self._view = replace(self._view, temporary=folder)
+
+    def view(self) -> FileView:
+        """What the built-in tools reach. It is the same object until a toolchain changes. Blocks."""
+        environ = user_environment()
+        if (stamp := toolchains.stamp(self.root, environ)) != self._toolchains_stamp:
+            writable = (*self._view.write, *self._view.own)
+            self._view = replace(
+                self._view, toolchains=toolchains.detect(self.root, writable, self.exposure, environ)
+            )
+            self._toolchains_stamp = stamp
+        return self._view
+
     def files_for(self, read: Sequence[Path], write: Sequence[Path]) -> Files:
         """The same files and queues for a caller with these grants. Raises Refused."""
         readable, writable = self._admit(read, write)
         return replace(self.files, readable=readable, writable=writable)
 
     async def reach(self, read: Sequence[Path], write: Sequence[Path]) -> Reach:
-        """What a long-lived launch with these grants gets. Raises Refused."""
+        """What an extension's launch with these grants gets. Raises Refused."""
         if not read and not write:
             return Reach()
-        return lasting(*await self.inspect(read, write))
 
-    async def inspect(
-        self, read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path] = ()
-    ) -> tuple[Reach, Protection]:
-        """What one command gets as things stand, less the credentials in `toolchains`, and the survey."""
-        return await anyio.to_thread.run_sync(self._inspect, read, write, toolchains, abandon_on_cancel=True)
+        def work() -> Reach:
+            roots = self.roots(read, write)
+            protection = self.surveyor.survey([*roots[0], *roots[1]])
+            return lasting(plan(*roots, (), protection), protection)
+
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+    def roots(self, read: Sequence[Path], write: Sequence[Path]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+        """The real paths of a launch's shared folders, with git's own. Blocks, and raises Refused."""
+        read, write = self._admit(read, write)
+        repository = Repository.at(self._top)
+        if within(self._top, (*read, *write)) and not self._own.now.covers(repository.folder):
+            inside = repository.folder if repository.folder == self._top / ".git" else None
+            if git_folder := inside or repository.outside_folder():
+                if self.root in write:
+                    write = (*write, git_folder)
+                elif self.root in read:
+                    read = (*read, git_folder)
+        for path in (*read, *write):
+            refuse_unsafe(path)
+        # Only what exists can be protected, and nobody else may be the one to make these.
+        for own in (self._paths.config, self._paths.state, self._paths.cache):
+            if within(own, (*read, *write)):
+                private_folder(own)
+        return read, write
+
+    def _working_tree(self) -> Path:
+        """The top of the repository that the workspace is in, or else the workspace itself.
+
+        A repository that holds the whole home folder, or is somebody else's, is not the project's.
+        """
+        for repository in Repository.around(self.root)[:1]:
+            if (top := repository.top) and not real(Path.home()).is_relative_to(top):
+                with suppress(Refused, OSError):
+                    refuse_unsafe(top)
+                    if (repository.folder / "HEAD").stat().st_uid == self.root.stat().st_uid:
+                        return top
+        return self.root
 
     def instructions(self, warn: Callable[[str], None]) -> list[tuple[Path, str]]:
         """The user's own instructions, then the project's from the repository's top down. Blocks.
@@ -93,7 +169,7 @@ class Workspace:
                 yield self._paths.config / name, opened.read(_MAX_INSTRUCTION_BYTES + 1)
                 break
         top = next((repository.top for repository in Repository.around(self.root)), None) or self.root
-        view = View(self.files.limited_to([top], []), self._surveyor.survey([self.root]))
+        view = View(self.files.limited_to([top], []), self.surveyor.survey([self.root]))
         for folder in reversed([f for f in (self.root, *self.root.parents) if f.is_relative_to(top)]):
             for name in _INSTRUCTION_FILES:
                 with suppress(Refused, FileError):
@@ -112,23 +188,3 @@ class Workspace:
         admitted = self._writable.admit(reads, writes)
         self._own.admit((), admitted[1])
         return admitted
-
-    def _inspect(
-        self, read: Sequence[Path], write: Sequence[Path], toolchains: Sequence[Path]
-    ) -> tuple[Reach, Protection]:
-        read, write = self._admit(read, write)
-        toolchains = tuple(map(real, toolchains))
-        repository = Repository.at(self.root)
-        if not self._own.now.covers(repository.folder) and (git_folder := repository.outside_folder()):
-            if self.root in write:
-                write = (*write, git_folder)
-            elif self.root in read:
-                read = (*read, git_folder)
-        for path in (*read, *write):
-            refuse_unsafe(path)
-        # Only what exists can be protected, and nobody else may be the one to make these.
-        for own in (self._paths.config, self._paths.state, self._paths.cache):
-            if within(own, (*read, *write)):
-                private_folder(own)
-        protection = self._surveyor.survey([*read, *write], toolchains)
-        return plan(read, write, toolchains, protection), protection

@@ -98,7 +98,7 @@ class Confinement:
                 sockets={"STOCKADE_SOCKET": socket},
                 proxy=egress.socket,
                 limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
-                **vars(reach),
+                **reach.fields(socket.parent),
             )
             runner = await self.launcher.choose(view, protect=bool(grants.of_kind("workspace:write")))
             program = await prepare(runner)

@@ -1,59 +1,85 @@
-"""Runs commands in a workbench's sandbox, one launch for each."""
+"""Runs commands in a workbench's sandbox.
 
-import hashlib
+Starting a launch takes ten times as long as a short command, so a launch runs one command after another for
+as long as each leaves nothing behind. A command that leaves processes running keeps its launch, which becomes
+a job, and the next command gets a new one. Each command's processes and network grants thus stay its own.
+"""
+
+import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskStatus
 
 from stockade.base.errors import Refused
-from stockade.boundary.files import Workspace, descriptors, replacing
-from stockade.boundary.files.git import ignore_rules, preferences
-from stockade.boundary.files.protection import Protection, within
-from stockade.boundary.files.user_programs import user_environment
-from stockade.boundary.launch import Exit, Image, Launch, Process, toolchains
+from stockade.base.questions import Asker
+from stockade.base.tasks import in_background
+from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.files import Workspace
+from stockade.boundary.files.protection import within
+from stockade.boundary.launch import Exit, Image, Launch, Process
 from stockade.boundary.launch.capture import Capture
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher, OpenSandbox, runner_errors
-from stockade.boundary.launch.tracked import StandIns
+from stockade.boundary.launch.live import LiveProtection, Prepared
+from stockade.boundary.launch.referee import Referee
 from stockade.boundary.network import BashEgress
-from stockade.config.paths import Paths, private_folder
+from stockade.config.paths import Paths
+from stockade.policy.exported import harmless_variables
 
 # Use bash's full path where there is one, because a folder in the workspace may be on PATH.
 _BASH = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
-# The command gets a shell of its own, so the marker is printed even if it calls exec or exit.
-_WRAPPER = '"$BASH" -c "$1" bash; status=$?; printf %s "$2"; exit $status'
-# How long to wait for a marker that is overdue, because the command killed the shell that prints it.
+# Each command gets a shell of its own, so its marker and status are printed even if it calls exec or exit.
+# They come on standard input, each ended by a NUL, or as arguments where a launch has no input. Opening
+# /dev/null is a call that the keeper sees, at which it hands over any change that git left unfinished.
+_LOOP = """_run() { "$BASH" -c "$2" bash </dev/null; printf %s%03d "$1" $? 2>/dev/null; }
+[ $# = 0 ] || _run "$@"
+while LC_ALL=C IFS= read -rd '' _m && LC_ALL=C IFS= read -rd '' _c; do _run "$_m" "$_c"; done"""
+# With a socket for its input, bash would otherwise run ~/.bashrc, which any command can write.
+_SHELL = (_BASH, "--norc", "-c", _LOOP, "bash")
+# How long to wait for output after a command has killed the shell that would print its marker.
 _MARKER_SECONDS = 3
 _INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
 _DEFAULTS = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
     "PAGER": "cat",
-    "GIT_CONFIG_NOSYSTEM": "1",  # git stops at a config file that is there but unreadable
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
-    "TAR_OPTIONS": "--no-same-owner",  # root may not give files away in a sandbox
+    "TAR_OPTIONS": "--no-same-owner",  # Root may not give files away in a sandbox.
 }
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A launch that lacks only its command, and the survey of protected files that it was built from."""
+@dataclass(eq=False)
+class Job:
+    """One launch, and the command that it runs now or ran last."""
 
-    launch: Launch
-    protection: Protection
-    toolchain_env: Mapping[str, str]
+    command: str
+    capture: Capture
+    process: Process
+    # A symlink that the launch knows as its proxy. It is pointed at each command's own socket.
+    proxy: Path
+    prepared: Prepared
+    # How the launch's own shell ended, once it has.
+    exit: Exit | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a command ended, with None if time ran out, and what the model must be told besides its output."""
+
+    exit: Exit | None
+    prepared: Prepared
+    notes: list[str] = field(default_factory=list)
 
 
 class Shell:
     """Runs one workbench's commands. They share one sandbox, which is opened for the first of them.
 
-    Commands can run only while `tasks` is entered. `env` must hold no credential. With no `egress`, commands
-    have no network.
+    Commands can run only inside `open`. `env` must hold no credential. With no `egress` they have no network.
     """
 
     def __init__(
@@ -64,51 +90,66 @@ class Shell:
         *,
         env: Mapping[str, str],
         notify: Callable[[str], None],
+        asker: Asker,
+        audit: AuditLog | None = None,
         egress: BashEgress | None = None,
     ) -> None:
         self.tasks = anyio.create_task_group()
+        self.live = LiveProtection(workspace, Referee(workspace, asker, audit), notify)
+        # The launches whose commands have ended and left processes running.
+        self.jobs: list[Job] = []
         self._workspace, self._launcher, self._notify, self._egress = workspace, launcher, notify, egress
-        self._env = {**env, **(egress.env if egress else {})}
-        self._proxy_files, self._state = egress.files if egress else (), (paths.config, paths.state)
-        project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
-        self._folder = paths.cache / "bash" / "v1" / project
-        self._home = self._folder / "home"
-        self._stand_ins = StandIns(workspace.root, self._folder / "tracked", _BASH)
+        self._state = paths.config, paths.state
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        image = launcher.settings.sandbox.image
+        self._exported = harmless_variables(os.environ)
+        self._base = Launch(
+            argv=(_BASH,),
+            cwd=workspace.root,
+            env={
+                **_DEFAULTS,
+                **inherited,
+                **env,
+                **(egress.env if egress else {}),
+                "HOME": str(workspace.home),
+            },
+            image=Image(image) if image else None,
+            code=egress.files if egress else (),
+            serves=True,
+        )
         self._lock = anyio.Lock()
         self._runner: ChosenRunner | None = None
         self._sandbox: OpenSandbox | None = None
         self._uses_image = False
+        self._idle: dict[bool, Job] = {}  # By whether the launch is read-only.
+        self._numbers = itertools.count()
+        self._in_foreground = 0
 
-    async def prepare(self) -> Prepared:
-        """Surveys the workspace again, to work out what the next command may reach. Raises Refused."""
-        files, root = self._workspace.files, self._workspace.root
-        exposure, environ = self._workspace.exposure, user_environment()
-        found = await anyio.to_thread.run_sync(
-            lambda: toolchains.detect(root, (*files.writable, private_folder(self._home)), exposure, environ)
-        )
-        reach, protection = await self._workspace.inspect(files.readable, files.writable, found.runtime)
-        git_env, git_files = await anyio.to_thread.run_sync(git_stand_in, root, reach.hidden, self._folder)
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        image = self._launcher.settings.sandbox.image
-        launch = Launch(
-            argv=(_BASH,),
-            cwd=root,
-            env={**_DEFAULTS, **inherited, **git_env, **self._env, "HOME": str(self._home)},
-            runtime=tuple(path for path in found.runtime if not protection.hides(path.resolve())),
-            search=found.search,
-            image=Image(image) if image else None,
-            code=(*self._proxy_files, *git_files),
-            private=(self._home,),
-            read=reach.read,
-            write=reach.write,
-            hidden=reach.hidden,
-            frozen=reach.frozen,
-            serves=True,
-        )
-        return Prepared(launch, protection, found.env)
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        """Leaving the block ends whatever commands left running, and reports what that planted."""
+        async with self.live.open():
+            try:
+                async with in_background(self.tasks):
+                    yield
+            finally:
+                if self._sandbox:
+                    await self.live.report(self._base)
+
+    async def prepare(self, *, read_only: bool = False) -> Prepared:
+        """A launch that lacks only its command, with the files that it may reach now. Raises Refused."""
+        return await self.live.prepare(self._base, read_only=read_only)
+
+    def environment(self, prepared: Prepared, *, in_image: bool) -> dict[str, str]:
+        """A command's variables. Those that name this machine's folders would mislead in an image."""
+        local = {**self._exported, **prepared.view.toolchains.env}
+        kept = {name: value for name, value in local.items() if not (in_image and value.startswith("/"))}
+        return {**kept, **prepared.launch.env}
 
     async def runner(self) -> ChosenRunner:
         """The runner that commands get, and whether the workspace is unprotected on it. Raises Refused."""
+        if self._runner:
+            return self._runner
         async with self._lock:
             if self._runner is None:
                 launch = (await self.prepare()).launch
@@ -123,48 +164,115 @@ class Shell:
             return self._runner
 
     async def run(
-        self, prepared: Prepared, command: str, capture: Capture, seconds: float
-    ) -> tuple[Exit | None, list[str]]:
-        """How the command ended, or None if time ran out, and the connections that the proxy refused.
+        self, command: str, capture: Capture, seconds: float, *, read_only: bool = False
+    ) -> Outcome:
+        """A timeout or a cancellation ends all that the command started.
 
-        A timeout or a cancellation ends all that the command started.
+        With `read_only` the command can write only its home and temporary folders, and has no network.
         """
-        if not self._egress:
-            return await self._run(prepared, command, capture, seconds, None), []
-        with self._egress.for_command() as (proxy, refusals):
-            return await self._run(prepared, command, capture, seconds, proxy), refusals
-
-    async def _run(
-        self, prepared: Prepared, command: str, capture: Capture, seconds: float, proxy: Path | None
-    ) -> Exit | None:
-        sandbox = await self._opened(prepared.launch.image)
-        launch = replace(
-            prepared.launch,
-            argv=(_BASH, "-c", _WRAPPER, "bash", command, capture.marker),
-            env={**({} if self._uses_image else prepared.toolchain_env), **prepared.launch.env},
-            proxy=proxy,
-        )
-        if not (await self.runner()).unprotected and not self._uses_image:
-            launch = replace(launch, stand_ins=await self._stand_ins.find(sandbox, launch))
-        process = await sandbox.start(launch)
-        outcome = None
+        sandbox = self._sandbox or await self._open_sandbox()
+        prepared = await self.prepare(read_only=read_only)
+        notes = self.live.report_on(prepared)
+        refusals: list[str] = []
+        self._in_foreground += 1
         try:
-            self.tasks.start_soon(_drain, process, capture)
-            with runner_errors(), anyio.move_on_after(seconds):
-                outcome = await process.wait()
+            with ExitStack() as stack:
+                proxy = None
+                if self._egress and not read_only:
+                    proxy, refusals = stack.enter_context(self._egress.for_command())
+                job = await self._begin(sandbox, prepared, command, capture, proxy)
+                ended = await self._finish(job, seconds)
         finally:
-            if outcome is None:
-                await process.stop()
-        with anyio.move_on_after(_MARKER_SECONDS):
-            await capture.ended.wait()
-        capture.end()
-        return outcome
+            self._in_foreground -= 1
+            last = not self._in_foreground
+            notes += self.live.referee.end_command() if last else []
+            notes += await self.live.report(self._base, end_claims=last)
+        return Outcome(ended, prepared, [*refusals, *notes])
 
-    async def _opened(self, image: Image | None) -> OpenSandbox:
+    async def _begin(
+        self, sandbox: OpenSandbox, prepared: Prepared, command: str, capture: Capture, proxy: Path | None
+    ) -> Job:
+        """Hands the command to the idle launch if that is still right for it, and otherwise to a new one."""
+        job = self._idle.pop(not prepared.view.write, None)
+        if job and (job.exit or job.prepared.launch != prepared.launch):
+            await job.process.stop()
+            job = None
+        link = job.proxy if job else self.live.folder / f"proxy-{next(self._numbers)}"
+        if proxy:
+            link.unlink(missing_ok=True)
+            link.symlink_to(proxy)
+        if job:
+            job.command, job.capture = command, capture
+            self.live.follow(job.process, job.prepared)
+            if job.prepared.protection is not prepared.protection:
+                # The same paths are protected, but the user may have put new files in their place.
+                with anyio.CancelScope(shield=True):
+                    await self.live.update()
+        else:
+            launch = replace(
+                prepared.launch,
+                argv=(*_SHELL, *([capture.marker, command] if self._uses_image else [])),
+                env=self.environment(prepared, in_image=self._uses_image),
+                proxy=link if proxy else None,
+                takes_input=True,
+            )
+            job = Job(command, capture, await self.live.start(sandbox, prepared, launch), link, prepared)
+            self.tasks.start_soon(self._attend, job)
+        return job
+
+    async def _finish(self, job: Job, seconds: float) -> Exit | None:
+        """Sends the command and waits for its end. The launch is then idle, a job, or stopped."""
+        ended, capture, process = None, job.capture, job.process
+        try:
+            with anyio.move_on_after(seconds):
+                await process.send(f"{capture.marker}\0{job.command}\0".encode())
+                await capture.ended.wait()
+                ended = job.exit if capture.status is None else Exit(capture.status)
+        finally:
+            if ended is None:
+                self.live.forget(process)
+                await process.stop()
+                capture.end()
+        if ended is None:
+            return None
+        if await process.alone():
+            if (latest := self.live.forget(process)) and (key := not latest.view.write) not in self._idle:
+                job.prepared, self._idle[key] = latest, job
+            else:
+                await process.stop()
+        else:
+            await process.send(b"")
+            self.jobs.append(job)
+            self.tasks.start_soon(self._await_end, job)
+        return ended
+
+    async def _attend(self, job: Job) -> None:
+        """Reads a launch's output for as long as it has any, so that a full pipe never stalls a server."""
+
+        async def await_exit() -> None:
+            with runner_errors():
+                job.exit = await job.process.wait()
+            with anyio.move_on_after(_MARKER_SECONDS):
+                await drained.wait()
+            job.capture.end()
+
+        drained = anyio.Event()
+        self.tasks.start_soon(await_exit)
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for chunk in job.process.output:
+                job.capture.feed(chunk)
+        drained.set()
+
+    async def _await_end(self, job: Job) -> None:
+        await job.process.gone()
+        self.jobs.remove(job)
+        self.live.forget(job.process)
+
+    async def _open_sandbox(self) -> OpenSandbox:
         runner = await self.runner()
         async with self._lock:
             if self._sandbox is None:
-                self._uses_image = await runner.prepare(image, self._notify) is not None
+                self._uses_image = await runner.prepare(self._base.image, self._notify) is not None
                 self._sandbox = await self.tasks.start(_hold_open, runner)
             assert self._sandbox is not None
             return self._sandbox
@@ -174,27 +282,3 @@ async def _hold_open(runner: ChosenRunner, *, task_status: TaskStatus[OpenSandbo
     async with runner.open("bash") as sandbox:
         task_status.started(sandbox)
         await anyio.sleep_forever()
-
-
-async def _drain(process: Process, capture: Capture) -> None:
-    """Reads the output, even after the command ends, so that a full pipe never stalls a background server."""
-    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-        async for chunk in process.output:
-            capture.feed(chunk)
-    capture.end()
-
-
-def git_stand_in(root: Path, hidden: Sequence[Path], folder: Path) -> tuple[dict[str, str], tuple[Path, ...]]:
-    """The variables, and the files in `folder`, that replace the user's git config. Run it in a thread."""
-    # Mark every folder as safe, because in a sandbox the files may seem to belong to another user.
-    config = {**preferences(root), "safe.directory": "*"}
-    files: tuple[Path, ...] = ()
-    if rules := os.fsencode(ignore_rules(path for path in hidden if path.is_relative_to(root))):
-        file = folder / f"ignore-{hashlib.sha256(rules).hexdigest()[:16]}"
-        if not file.exists():
-            replacing.update(descriptors.real(file), lambda: rules, ())
-        config["core.excludesFile"], files = str(file), (file,)
-    env = {"GIT_CONFIG_COUNT": str(len(config))}
-    for index, (key, value) in enumerate(config.items()):
-        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return env, files

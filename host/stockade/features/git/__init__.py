@@ -13,7 +13,7 @@ from stockade.base.errors import Refused, UsageError
 from stockade.base.events import Notice
 from stockade.base.text import one_line
 from stockade.boundary.launch.launcher import Launcher
-from stockade.config.paths import Paths
+from stockade.boundary.launch.shell import Shell
 from stockade.features.git.sandboxed import open_git
 from stockade.features.git.working_tree import WorkingTree
 from stockade.models import Request, Watcher
@@ -28,8 +28,8 @@ _WRITE_MESSAGE = (
 
 
 class Git(Feature):
-    def __init__(self, env: Environment, paths: Paths, launcher: Launcher) -> None:
-        self._env, self._open = env, partial(open_git, env, paths, launcher)
+    def __init__(self, env: Environment, shell: Shell, launcher: Launcher) -> None:
+        self._env, self._open = env, partial(open_git, env, shell, launcher)
         # One sandbox at a time: writers would fight over the index, and callers could start any number.
         self._lock = anyio.Lock()
 

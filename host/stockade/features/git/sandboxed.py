@@ -13,11 +13,14 @@ from stockade.boundary.files.protection import Protection
 from stockade.boundary.launch import Launch, Limits
 from stockade.boundary.launch.launcher import Launcher, OpenSandbox
 from stockade.boundary.launch.shell import Shell
-from stockade.config.paths import Paths
 
 _MAX_OUTPUT_BYTES = 16 << 20
 # A launch has one stream, so git's errors follow its output, after a NUL, and only if it fails.
 _WRAPPER = '{ said=$(git "$@" 2>&1 >&3); s=$?; } 3>&1; [ $s = 0 ] || printf "\\0%s" "$said"; exit $s'
+_KEPT = (
+    *("HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "PAGER"),
+    *("GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EDITOR", "GIT_TERMINAL_PROMPT"),
+)
 _OPTIONS = (
     "--no-optional-locks",
     *("-c", "core.fsmonitor=false", "-c", "core.quotePath=false"),
@@ -54,7 +57,7 @@ class SandboxedGit:
 
 @asynccontextmanager
 async def open_git(
-    env: Environment, paths: Paths, launcher: Launcher, *, write: bool, for_user: bool
+    env: Environment, shell: Shell, launcher: Launcher, *, write: bool, for_user: bool
 ) -> AsyncIterator[SandboxedGit]:
     """The repository's hooks and filters run here too.
 
@@ -62,9 +65,9 @@ async def open_git(
     workspace alone, so that they can do nothing that it could not do itself.
     """
     settings, workspace = env.settings, env.workspace
-    shell = Shell(workspace, launcher, paths, env={"GIT_NO_LAZY_FETCH": "1"}, notify=env.notify)
     prepared = await shell.prepare()
-    launch = prepared.launch
+    kept = {name: value for name, value in prepared.launch.env.items() if name in _KEPT}
+    launch = replace(prepared.launch, env={**kept, "GIT_NO_LAZY_FETCH": "1"}, temporary=None)
     if not for_user:
         reach = await workspace.reach([workspace.root], [workspace.root] if write else [])
         launch = replace(
@@ -76,10 +79,10 @@ async def open_git(
             search=(),
             private=(),
             limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
-            **vars(reach),
+            **reach.fields(shell.live.folder / "stand-ins"),
         )
     runner = await launcher.choose(launch)
     if await runner.prepare(launch.image, env.notify) is None and for_user:
-        launch = replace(launch, env={**prepared.toolchain_env, **launch.env})
+        launch = replace(launch, env={**prepared.view.toolchains.env, **launch.env})
     async with runner.open("git") as sandbox:
         yield SandboxedGit(workspace.root, prepared.protection, launch, sandbox, settings.limits.tool_seconds)

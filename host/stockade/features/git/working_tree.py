@@ -1,4 +1,4 @@
-"""Reads and stages changes, leaving out hidden files. Their old contents are in git, so names decide."""
+"""Reads and stages changes, leaving out the user's secret files."""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -10,10 +10,12 @@ WINDOW = 1 << 21  # bytes of a channel that may be sent and not yet consumed
 LEFTOVER = 1 << 20  # output that may follow beyond the window, from the pipe of a tree that was stopped
 CHANNELS = 256
 OUTPUT = 0  # the channel of the launch's standard output and error
+REFEREE = "=referee"  # the name of the referee's socket, which no variable can have
 
 # To the guest.
 START = 1  # the launch, as JSON
 STOP = 2
+PROTECT = 14  # newer rules for the shared paths, as JSON
 # From the guest.
 HELLO = 3  # "MACHINE PYTHON GLIBC"
 STARTED = 4
@@ -22,6 +24,7 @@ FAILED = 6  # why its folder could not be entered
 OPEN = 7  # a new channel, with the name of the socket that was dialled
 EXIT = 8  # "STATUS LIMIT"
 EMPTY = 9  # no process and no channel is left
+PROTECTED = 15
 # Both ways.
 DATA = 10
 CREDIT = 11  # how many bytes were consumed

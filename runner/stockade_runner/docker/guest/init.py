@@ -23,7 +23,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from stockade_runner.docker.guest import audit, connections, filters, frames
-from stockade_runner.docker.guest.names import NameGuard
+from stockade_runner.docker.guest.names import LateGuard, NameGuard
 from stockade_runner.docker.guest.relay import PROXY, GuestChannel, GuestRelay, send
 from stockade_runner.linux.supervisor.calls import Mediator
 from stockade_runner.linux.supervisor.network import Network
@@ -49,6 +49,7 @@ class Init:
         self.first = 0
         self.limited = False
         self.guard: int | None = None
+        self.late: LateGuard | None = None
 
     def run(self) -> NoReturn:
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -84,6 +85,10 @@ class Init:
         for kind, channel, payload in self.parser.feed(data):
             if kind == frames.START:
                 self.start(json.loads(payload))
+            elif kind == frames.PROTECT:
+                if self.late:
+                    self.late.protect(json.loads(payload))
+                send(frames.PROTECTED if self.late else frames.FAILED)
             elif kind == frames.STOP:
                 self.kill()
                 self.reap(0)
@@ -119,8 +124,11 @@ class Init:
         # The check comes first, so that nothing of the launch runs in a container that does not confine it.
         if fault := audit.fault(launch):
             self.fail(frames.UNCONFINED, fault)
-        names = None
-        if launch["names"]:
+        names: NameGuard | None = None
+        if launch["referee"]:
+            if sys.version_info[:2] >= _OLDEST_FOR_NAMES:
+                names = self.late = LateGuard(launch["names"], launch["referee"])
+        elif launch["names"]:
             if sys.version_info[:2] < _OLDEST_FOR_NAMES:
                 self.fail(
                     frames.UNCONFINED, "to protect shared folders, the image needs Python 3.11 or later"
@@ -149,7 +157,8 @@ class Init:
             handlers |= names.handlers() if names else {}
             calls = {number: name for name, number in filters.numbers(os.uname().machine).items()}
             self.guard = guard = descriptors[0]
-            self.relay.watched[guard] = Mediator(guard, calls, handlers).answer
+            passes = self.late.passes if self.late else lambda call: False
+            self.relay.watched[guard] = Mediator(guard, calls, handlers, passes).answer
         elif launch["proxy"]:
             # This runtime cannot suspend calls, so the proxy needs a real port. A launch that shares folders
             # was refused above, so this is never one of several commands.
@@ -174,6 +183,7 @@ class Init:
             listener.bind(path)
             self.relay.listen(name, listener)
             env[name] = path
+        env.pop(frames.REFEREE, None)
         env.update(dict.fromkeys(launch["proxy"], f"http://{PROXY_HOST}:{PROXY_PORT}"))
         return env
 

@@ -7,14 +7,16 @@ The judging is done by the Linux runners' own code, which the host sends along w
 from __future__ import annotations
 
 import errno
+import os
+import socket
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from stockade_runner.docker.guest import filters
-from stockade_runner.linux.supervisor.calls import Handler
+from stockade_runner.docker.guest import audit, filters
+from stockade_runner.linux.supervisor.calls import Handler, SystemCall
 
 SUPERVISOR = "stockade_runner.linux.supervisor"
 # These calls also change a file, but have no handler. They fail with errors that make programs use other
@@ -79,3 +81,63 @@ class NameGuard:
         from stockade_runner.linux.supervisor import files
 
         return files.FileCalls(self._plan, restrain=lambda: None, prepare=lambda: None).handlers()
+
+
+class LateGuard(NameGuard):
+    """Guards a launch that has a referee. Its mounts protect it, until the host finds more to protect.
+
+    A running container's mounts cannot change. So from then on, each call on files is judged by its path.
+    """
+
+    def __init__(self, order: dict[str, Any], referee: str) -> None:
+        super().__init__(order)
+        from stockade_runner.linux.supervisor import files, referrals
+
+        def dial() -> socket.socket:
+            connection = socket.socket(socket.AF_UNIX)
+            connection.connect(referee)
+            return connection
+
+        self._calls = ["truncate", *files.OPENS, *files.CHANGES]
+        self._numbers = {number: name for name, number in filters.numbers(os.uname().machine).items()}
+        self._mounted = dict(self._plan.rules)
+        self._mounted_stand_ins = set(self._plan.stand_ins)
+        self._referrals = referrals.Referrals(self._numbers, self._plan.rules, dial, None)
+        self._late: dict[str, Handler] = {}
+        # A change of mode or time reveals nothing, so those calls are left to the kernel.
+        self._writes = False
+
+    def protect(self, order: dict[str, Any]) -> None:
+        from stockade_runner.linux.supervisor import files
+
+        # A mount falls off when the host replaces its file.
+        rules, points = order["rules"], audit.mounts()
+        wanted = {path: "hidden" if path in order["stand_ins"] else rules[path] for path in rules}
+        had = {
+            path: "hidden" if path in self._mounted_stand_ins else self._mounted[path]
+            for path in self._mounted
+        }
+        late = {
+            path: access
+            for path, access in wanted.items()
+            if access != "write" and (path not in points or had.get(path) != access)
+        }
+        self._referrals.rules = rules
+        if late or self._late:
+            self._plan.rules, self._plan.stand_ins = {**rules, **late}, order["stand_ins"]
+            self._late = files.FileCalls(self._plan, restrain=lambda: None, prepare=lambda: None).handlers()
+
+    def handlers(self) -> dict[str, Handler]:
+        referred = self._referrals.handlers()
+
+        def handle(call: SystemCall) -> bool | int | None:
+            name = self._numbers[call.number]
+            result = referred[name](call) if name in referred else True
+            return self._late[name](call) if result is True and self._late else result
+
+        return dict.fromkeys(self._calls, handle)
+
+    def passes(self, call: SystemCall) -> bool:
+        """Returns True for a call that only reads a file, for as long as the mounts are enough."""
+        index = {"open": 1, "openat": 2}.get(self._numbers[call.number])
+        return not self._late and index is not None and not call.args[index] & os.O_ACCMODE

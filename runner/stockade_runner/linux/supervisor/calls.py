@@ -19,6 +19,7 @@ from contextlib import suppress
 from . import kernel
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_SET_FLAGS = 0x40082104
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _PATH_MAX = 4096
 _MAX_THREADS = 512
@@ -124,8 +125,18 @@ def in_thread(work: Callable[[], None]) -> None:
 class Mediator:
     """Receives suspended calls from seccomp, and runs the handler for each on a thread of its own."""
 
-    def __init__(self, listener: int, names: dict[int, str], handlers: dict[str, Handler]) -> None:
-        self._listener, self._names, self._handlers = listener, names, handlers
+    def __init__(
+        self,
+        listener: int,
+        names: dict[int, str],
+        handlers: dict[str, Handler],
+        passes: Callable[[SystemCall], bool] = lambda call: False,
+    ) -> None:
+        """A call for which `passes` returns True goes on to the kernel, and no handler sees it."""
+        self._listener, self._names, self._handlers, self._passes = listener, names, handlers, passes
+        # Since Linux 6.6 the caller and this thread can hand the processor straight to each other.
+        with suppress(OSError):
+            fcntl.ioctl(listener, _SET_FLAGS, 1)
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
@@ -136,6 +147,9 @@ class Mediator:
         except OSError:
             return  # the caller was interrupted
         call = SystemCall(self._listener, notification)
+        if self._passes(call):
+            call.reply(proceed=True)
+            return
         try:
             # The handler gets a new thread because it may block, or restrict its thread for good.
             in_thread(lambda: self._handle(call))

@@ -36,6 +36,10 @@ class ConfinementMethod(ABC):
     def handlers(self, plan: LaunchPlan) -> dict[str, Handler]:
         """Returns the handler for each system call that the launch must ask the keeper to make."""
 
+    def protect(self, mounts: list[tuple[str, str, str]], pins: list[str]) -> None:
+        """Adds these mounts and pins to the running launch. A method without mounts has none to add."""
+        assert not mounts
+
 
 def fork(body: Callable[[], None]) -> int:
     """Runs `body` in a child that never returns into the parent's code."""

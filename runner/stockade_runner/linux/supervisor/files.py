@@ -91,6 +91,7 @@ class FileCalls:
         """
         self._names, self._fixed = NameRules(plan), frozenset(plan.fixed)
         self._restrain, self._prepare = restrain, prepare
+        self._stand_ins, self._unhidden = plan.stand_ins, plan.unhidden
         self._changing = _thread.allocate_lock()
         # The first process installs two seccomp filters before it executes the launch's program. Until both
         # are on, it is still running the runner's own code, and its calls go ahead unjudged.
@@ -182,6 +183,8 @@ class FileCalls:
         kind, writing = stat.S_IFMT(os.fstat(found).st_mode), bool(flags & _WRITING)
         if kind == stat.S_IFLNK:
             raise failure(errno.ENOTDIR if flags & os.O_DIRECTORY else errno.ELOOP)
+        if kind == stat.S_IFREG and not writing and (copy := self._readable_copy(found)) is not None:
+            return call.give(lookup.hold(copy), flags)
         shared = self._judge_file(found, writing=writing)
         # Only plain files and folders are opened. A FIFO would connect the launch to a process outside, and a
         # /proc that is mounted here would open with the keeper's rights.
@@ -191,6 +194,23 @@ class FileCalls:
         # Reopening the handle gives the very file that was judged, whatever has happened to its path since.
         opened = os.open(f"/proc/self/fd/{found}", flags & ~os.O_NOFOLLOW | os.O_NOCTTY, mode)
         return call.give(lookup.hold(opened), flags)
+
+    def _readable_copy(self, found: int) -> int | None:
+        """Returns a file in memory with what the launch may read of a hidden file, if there is anything."""
+        if (path := where(found)) in self._stand_ins:
+            data = os.fsencode(self._stand_ins[path])
+        elif path in self._unhidden:
+            # The time is checked after the copy is made, so nothing that is saved later can be in it.
+            data = kernel.read(f"/proc/self/fd/{found}")
+            if os.fstat(found).st_ctime_ns != self._unhidden[path]:
+                return None
+        else:
+            return None
+        copy = kernel.memory_file("copy")
+        with open(copy, "wb", closefd=False) as file:
+            file.write(data)
+        os.lseek(copy, 0, os.SEEK_SET)
+        return copy
 
     def _entry(self, lookup: Lookup, first: int) -> tuple[int, str, int | None]:
         return lookup.entry(lookup.call.text(first + 1), lookup.call.integer(first))

@@ -12,27 +12,29 @@ from . import kernel
 from .calls import Mediator
 from .confinement import ConfinementMethod
 from .limits import Watchdog
+from .network import dial
 from .plan import HEADER_BYTES, LaunchPlan
+from .referrals import Referrals
 
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 
-def keep(confinement: ConfinementMethod, lifeline: int, control: int, status: int, output: int) -> None:
+def keep(
+    confinement: ConfinementMethod, lifeline: int, control: int, status: int, output: int, feed: int = 0
+) -> None:
     """Runs one launch from start to end, in a process that the supervisor forked for it.
 
     The host sends the plan and later requests on `control`, and knows that every process has ended when it
     closes. The keeper reports the start and the exit on `status`. `output` becomes the launch's standard
-    output and error.
+    output and error, and `feed` its standard input.
     """
     for descriptor in (control, status, output):
         os.set_inheritable(descriptor, False)
-    with open(control, "rb", closefd=False) as stream:
-        size = int.from_bytes(stream.read(HEADER_BYTES))
-        data = stream.read(size)
-    if not data or len(data) < size:
+    if not (plan := _receive_plan(control)):
         return  # the start was cancelled
-    plan = LaunchPlan()
-    vars(plan).update(marshal.loads(data))
+    if feed:
+        os.dup2(feed, 0)
+        os.close(feed)
     keeper = _Keeper(confinement, plan, control, status)
     try:
         keeper.start(output)
@@ -41,6 +43,17 @@ def keep(confinement: ConfinementMethod, lifeline: int, control: int, status: in
         _report(status, "failed", str(error))
     finally:
         keeper.end()
+
+
+def _receive_plan(control: int) -> LaunchPlan | None:
+    with open(control, "rb", closefd=False) as stream:
+        size = int.from_bytes(stream.read(HEADER_BYTES))
+        data = stream.read(size)
+    if not data or len(data) < size:
+        return None
+    plan = LaunchPlan()
+    vars(plan).update(marshal.loads(data))
+    return plan
 
 
 def _report(channel: int, *message: str | int | None) -> None:
@@ -58,6 +71,14 @@ class _Keeper:
         self._first: int | None = None
         self._listener: int | None = None
         self._limit: str | None = None
+        self._referrals = None
+        if folder := plan.referee:
+            self._referrals = Referrals(
+                plan.calls,
+                plan.rules,
+                lambda: dial(os.open(f"{folder}/socket", os.O_PATH)),
+                f"{folder}/journal",
+            )
         kernel.adopt_orphans()
         self._children, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -119,7 +140,11 @@ class _Keeper:
         """Serves the launch until its processes have ended, a limit is passed, or it is told to stop."""
         assert self._listener is not None
         tree = self._confinement.tree()
-        mediator = Mediator(self._listener, self._plan.calls, self._confinement.handlers(self._plan))
+        plan, handlers = self._plan, self._confinement.handlers(self._plan)
+        if referrals := self._referrals:
+            mediator = Mediator(self._listener, plan.calls, handlers | referrals.handlers(), referrals.passes)
+        else:
+            mediator = Mediator(self._listener, plan.calls, handlers)
         poll = select.poll()
         for descriptor in (lifeline, self._control, self._children, self._listener):
             poll.register(descriptor, select.POLLIN)
@@ -136,11 +161,31 @@ class _Keeper:
                 elif events & select.POLLHUP:
                     # The host dropped its handle on the launch, which runs on until the sandbox ends.
                     poll.unregister(descriptor)
-                elif os.read(descriptor, 1) == b"m":
+                elif (request := os.read(descriptor, 1)) == b"m":
                     _report(descriptor, tree.memory())
+                elif request == b"a":
+                    _report(descriptor, self._first is not None and tree.is_one_program())
+                elif request == b"p":
+                    try:
+                        _report(descriptor, self._protect())
+                    except ProcessLookupError:
+                        return  # Ending the launch makes sure that nothing was overlooked.
                 else:
                     return
             self._limit = self._watchdog.exceeded(tree)
+
+    def _protect(self) -> str:
+        """Applies the newer plan that the host is sending. Returns what went wrong, or nothing."""
+        if newer := _receive_plan(self._control):
+            try:
+                self._confinement.protect(newer.mounts, newer.pins)
+            except ProcessLookupError:
+                raise
+            except OSError as error:
+                return str(error)
+            if self._referrals:
+                self._referrals.rules = newer.rules
+        return ""
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):

@@ -34,7 +34,7 @@ _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
 _RESOLVE_NO_SYMLINKS = 4
 _MFD_CLOEXEC = 1
 _PROC_MAGIC = 0x9FA0
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *args: int | str | bytes | None) -> int:
@@ -44,9 +44,9 @@ def call(name: str, *args: int | str | bytes | None) -> int:
         for arg in args
     ]
     if name in _NUMBERS:
-        result: int = _libc.syscall(ctypes.c_long(_NUMBERS[name]), *values)
+        result: int = libc.syscall(ctypes.c_long(_NUMBERS[name]), *values)
     else:
-        result = getattr(_libc, name)(*values)
+        result = getattr(libc, name)(*values)
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
@@ -80,7 +80,7 @@ def signal_process(handle: int, number: int) -> None:
 def is_in_proc(handle: int) -> bool:
     """Returns whether the file is on a proc filesystem, wherever that is mounted. An error counts as yes."""
     status = ctypes.create_string_buffer(256)
-    return _libc.fstatfs(handle, status) != 0 or status.raw.startswith(struct.pack("l", _PROC_MAGIC))
+    return libc.fstatfs(handle, status) != 0 or status.raw.startswith(struct.pack("l", _PROC_MAGIC))
 
 
 def read(path: str, folder: int | None = None) -> bytes:
@@ -116,7 +116,7 @@ def drop_capabilities() -> None:
     """Drops all capabilities for good. Not even root can regain them by executing a program."""
     forbid_new_privileges()
     capability = 0
-    while _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
+    while libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
         capability += 1
     drop_thread_capabilities()
 

@@ -56,7 +56,7 @@ def _serve(host: socket.socket, folder: str, bwrap: str | None) -> None:
 
     try:
         host.send(marshal.dumps(("ready", f"{folder}/tmp")))
-        while descriptors := socket.recv_fds(host, 1, 3)[1]:
+        while descriptors := socket.recv_fds(host, 1, 4)[1]:
             # If the machine has no room for another process, only this launch fails.
             with suppress(BlockingIOError):
                 fork(keeper)

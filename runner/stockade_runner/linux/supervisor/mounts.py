@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from . import kernel
 
-PINS = "/run/stockade/.pins"
+SPARES = "/run/stockade/.spares"
 
 # These bits mean the same to mount(2) and to mount_setattr(2).
 _READ_ONLY, _NO_SETUID, _NO_DEVICES = 1, 2, 4
@@ -22,6 +22,7 @@ _BINDS = {"read": _READ_ONLY | _NO_DEVICES, "write": _NO_DEVICES, "device": _REA
 _FRESH = {
     "folder": ("tmpfs", "mode=755"),
     "hidden": ("tmpfs", "mode=111"),
+    "closed": ("tmpfs", "mode=0"),
     "memory": ("tmpfs", "mode=1777,size="),
     "terminals": ("devpts", "newinstance,ptmxmode=0666,mode=620"),
 }
@@ -56,48 +57,30 @@ class Root:
                 self._bind(source, target, _BINDS["write" if kind == "temporary" else kind])
             if kind not in ("link", "place"):
                 self._own[target] = kind in _FRESH or kind == "temporary"
-        if pins:
-            self._pin(pins)
+        self._add_spares()
         # The folders that only hold mount points become read-only last, once nothing more is created in them.
         for scaffold in self._scaffolds:
             _restrict(scaffold, _READ_ONLY, 0)
+        Covers(self.path).pin(pins)
 
-    def _pin(self, pins: list[str]) -> None:
-        """Stops the launch from renaming or removing these paths.
-
-        The kernel refuses both for a path that is a mount point anywhere in the namespace. Each path is
-        mounted on in a second view of its folder, which is then hidden. Unlike a mount in the launch's own
-        view, this works for symlinks, and still lets a file be renamed out of a pinned folder.
-        """
-        for index, pin in enumerate(pins):
-            parent, name = os.path.split(pin)
-            with suppress(FileNotFoundError):
-                self._bind(parent, f"{PINS}/{index}", _BINDS["read"])
-                self._own[f"{PINS}/{index}"] = False
-                self._bind(pin, f"{PINS}/{index}/{name}", _BINDS["read"], links=True)
-        self._fresh("hidden", PINS, "")
+    def _add_spares(self) -> None:
+        """Makes the folder that `Covers` works in. The launch can neither enter it nor change its mode."""
+        self._fresh("closed", SPARES, "")
+        os.mkdir(f"{self.path}{SPARES}/view")
+        os.mkdir(f"{self.path}{SPARES}/hidden", 0o111)
+        os.mknod(f"{self.path}{SPARES}/blank", 0)
 
     def _fresh(self, kind: str, target: str, option: str) -> None:
         system, options = _FRESH[kind]
         point = self._point(target, folder=True)
         kernel.call("mount", system, f"/proc/self/fd/{point}", system, _NO_SETUID, options + option)
         os.close(point)
-        if kind in ("folder", "hidden"):
+        if kind in ("folder", "hidden", "closed"):
             self._scaffolds.append(kernel.locate(self.path + target))
 
-    def _bind(self, source: str, target: str, restrictions: int, *, links: bool = False) -> None:
-        handle = kernel.locate(source)
-        mode = os.fstat(handle).st_mode
-        if stat.S_ISLNK(mode) and not links:
-            raise OSError(f"{source} changed while the sandbox was starting")
-        copy = kernel.call("open_tree", handle, "", _CLONE | _RECURSIVE | kernel.AT_EMPTY_PATH)
-        # The copy is restricted before it is attached, so it is never in the tree with more rights than it
-        # should have.
-        _restrict(copy, restrictions | _NO_SETUID, _RECURSIVE)
-        point = self._point(target, folder=stat.S_ISDIR(mode))
-        kernel.call("move_mount", copy, "", point, "", _BOTH_HANDLES)
-        for descriptor in (handle, copy, point):
-            os.close(descriptor)
+    def _bind(self, source: str, target: str, restrictions: int) -> None:
+        copy = clone(source, restrictions)
+        _attach(copy, self._point(target, folder=stat.S_ISDIR(os.fstat(copy).st_mode)))
 
     def _link(self, target: str, text: str) -> None:
         parent = self._point(os.path.dirname(target), folder=True)
@@ -125,6 +108,82 @@ class Root:
                 os.mknod(os.path.basename(target), dir_fd=parent)
         os.close(parent)
         return kernel.locate(self.path + target)
+
+
+class Covers:
+    """Adds protection to a root folder that is already built, and may be in use."""
+
+    def __init__(self, root: str = "") -> None:
+        self._root = root
+
+    def cover(self, kind: str, target: str, stand_in: int | None) -> None:
+        """Hides a path, freezes it or shows a stand-in there, unless an earlier mount still does so."""
+        point = kernel.locate(self._root + target)
+        found, read_only = os.fstat(point), os.fstatvfs(point).f_flag & os.ST_RDONLY
+        if stand_in is not None:
+            if not os.path.samestat(found, os.fstat(stand_in)):
+                return _attach(stand_in, point)
+        elif kind == "read":
+            if not read_only:
+                return _attach(clone(self._root + target), point)
+        elif not (read_only and _is_empty_cover(point)):
+            return _attach(self._spare(point), point)
+        os.close(point)
+
+    def pin(self, pins: list[str]) -> None:
+        """Stops the launch from renaming or removing these paths.
+
+        The kernel refuses both for a path that is a mount point anywhere in the namespace. Each path is
+        mounted on in a second view of its folder, which the launch cannot reach. Unlike a mount in the
+        launch's own view, this works for symlinks, and still lets a file be renamed out of a pinned folder.
+        """
+        folders: dict[str, list[str]] = {}
+        for pin in pins:
+            folders.setdefault(os.path.dirname(pin), []).append(os.path.basename(pin))
+        view = f"{self._root}{SPARES}/view"
+        for folder, names in folders.items():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                # Each view is mounted on top of the last, whose pins still count.
+                _attach(clone(self._root + folder), kernel.locate(view))
+                for name in names:
+                    with suppress(FileNotFoundError):
+                        point = kernel.locate(f"{view}/{name}")
+                        _attach(self._spare(point), point)
+
+    def _spare(self, point: int) -> int:
+        """Returns a new mount of an empty, unreadable file or folder that fits this mount point."""
+        return clone(f"{self._root}{SPARES}/{'hidden' if stat.S_ISDIR(os.fstat(point).st_mode) else 'blank'}")
+
+
+def clone(source: str, restrictions: int = _BINDS["read"]) -> int:
+    """Returns a copy of the mounts at a path, which is not attached anywhere yet."""
+    handle = kernel.locate(source)
+    try:
+        if stat.S_ISLNK(os.fstat(handle).st_mode):
+            raise OSError(f"{source} changed while the sandbox was starting")
+        copy = kernel.call("open_tree", handle, "", _CLONE | _RECURSIVE | kernel.AT_EMPTY_PATH)
+    finally:
+        os.close(handle)
+    # The copy is restricted before it is attached, so it is never in the tree with more rights than it should
+    # have.
+    _restrict(copy, restrictions | _NO_SETUID, _RECURSIVE)
+    return copy
+
+
+def _attach(copy: int, point: int) -> None:
+    """Mounts a copy on a mount point, and closes both handles."""
+    try:
+        kernel.call("move_mount", copy, "", point, "", _BOTH_HANDLES)
+    finally:
+        os.close(copy)
+        os.close(point)
+
+
+def _is_empty_cover(handle: int) -> bool:
+    found = os.fstat(handle)
+    if stat.S_ISDIR(found.st_mode):
+        return not found.st_mode & 0o666 and not os.fstatvfs(handle).f_blocks - os.fstatvfs(handle).f_bfree
+    return not found.st_mode & 0o777 and not found.st_size
 
 
 def _restrict(mount: int, restrictions: int, flags: int) -> None:

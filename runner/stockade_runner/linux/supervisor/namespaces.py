@@ -12,14 +12,16 @@ namespace, where no launch can signal them.
 import errno
 import os
 import signal
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from . import kernel
 from .calls import Handler, SystemCall, failure
 from .confinement import ConfinementMethod, fork
 from .files import FileCalls
 from .lookup import Lookup
-from .mounts import Root
+from .mounts import Covers, Root, clone
 from .network import Network, dial
 from .plan import LaunchPlan
 from .sockets import Address, Loopback, borrow
@@ -27,6 +29,7 @@ from .tree import NamespaceMembers, Tree
 
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _FOLLOW_HOST_MOUNTS = 0x84000  # MS_SLAVE | MS_REC
+_START_SECONDS = 2
 _PROC_FLAGS = 0xE  # MS_NOSUID | MS_NODEV | MS_NOEXEC
 
 
@@ -45,6 +48,7 @@ class Namespaces(ConfinementMethod):
     def spawn(self, plan: LaunchPlan, child: Callable[[], None]) -> int:
         # The keeper takes a new UTS namespace before it forks, and recognises the launch's processes by it.
         kernel.call("unshare", _UTS | _IPC)
+        self._pinned = _identities(plan.pins)
         return _fork_into_namespace(lambda: kernel.call("setns", self._init, _PID), child)
 
     def prepare(self, plan: LaunchPlan) -> None:
@@ -78,6 +82,47 @@ class Namespaces(ConfinementMethod):
     def tree(self) -> Tree:
         return NamespaceMembers(self._proc)
 
+    def protect(self, mounts: list[tuple[str, str, str]], pins: list[str]) -> None:
+        """A helper process makes the mounts, because a process with threads cannot enter a namespace."""
+        namespace, pinned, (hear, say) = self._mount_namespace(), _identities(pins), os.pipe()
+
+        def add() -> None:
+            try:
+                # The stand-ins are out of the launch's sight, so they are picked up before entering.
+                kernel.call("setns", self._init, _MOUNT)
+                stand_ins = {at: clone(source) for _, at, source in mounts if source not in ("", at)}
+                kernel.call("setns", namespace, _MOUNT)
+                for kind, target, _ in mounts:
+                    with suppress(FileNotFoundError, NotADirectoryError):
+                        Covers().cover(kind, target, stand_ins.get(target))
+                Covers().pin(sorted(path for path, *_ in pinned - self._pinned))
+            except OSError as error:
+                os.write(say, os.fsencode(str(error)))
+
+        failed = os.waitpid(fork(add), 0)[1]
+        os.close(namespace)
+        os.close(say)
+        with open(hear, "rb") as stream:
+            if (problem := stream.read()) or failed:
+                raise OSError(os.fsdecode(problem) or "the process that makes mounts was killed")
+        self._pinned = pinned
+
+    def _mount_namespace(self) -> int:
+        """Opens the mount namespace of the launch's programs.
+
+        bubblewrap makes that namespace, and installs the second seccomp filter once it is complete.
+        """
+        tree, confined = self.tree(), int(kernel.fields("/proc/self/status")[b"Seccomp_filters"]) + 2
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            for thread in (thread for pid in tree.members() for thread in tree.threads(pid)):
+                with suppress(OSError):
+                    if int(kernel.fields(f"{thread}/status")[b"Seccomp_filters"]) >= confined:
+                        return os.open(f"{thread}/ns/mnt", os.O_RDONLY)
+            if time.monotonic() > deadline or not tree.members():
+                raise ProcessLookupError("its processes could not be found")
+            time.sleep(0.001)
+
     def handlers(self, plan: LaunchPlan) -> dict[str, Handler]:
         def connect_inside(call: SystemCall, address: Address) -> None:
             if address.path:
@@ -92,6 +137,15 @@ class Namespaces(ConfinementMethod):
                 plan, restrain=lambda: None, prepare=kernel.drop_thread_capabilities
             ).handlers()
         return found
+
+
+def _identities(paths: list[str]) -> set[tuple[str, int]]:
+    """Pairs each path with its inode number, which tells a pinned folder from one that took its place."""
+    found = set()
+    for path in paths:
+        with suppress(OSError):
+            found.add((path, os.lstat(path).st_ino))
+    return found
 
 
 def _connect_own_socket(call: SystemCall, path: str, temporary: str) -> None:

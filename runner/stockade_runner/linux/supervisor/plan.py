@@ -37,6 +37,12 @@ class LaunchPlan:
         self.hidden_names: list[str] = []
         self.frozen_names: list[str] = []
         self.fixed: list[str] = []
+        # For a hidden file: the text that is read in its place, or the time of change that unhides it.
+        self.stand_ins: dict[str, str] = {}
+        self.unhidden: dict[str, int] = {}
+
+        # This is the referee's folder. With it, `rules` holds the access to the shared paths.
+        self.referee: str | None = None
 
         # The bwrap runner sets these. Each mount is (kind, target, source), with parents first, and `pins`
         # lists the paths that may not be renamed or removed.

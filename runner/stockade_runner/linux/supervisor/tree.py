@@ -21,6 +21,10 @@ class Tree(ABC):
     def kill(self) -> None:
         """Kills the current members. They may be forking, so the caller repeats this until none is left."""
 
+    @abstractmethod
+    def is_one_program(self) -> bool:
+        """Returns whether the launch's program is certain to be its only process."""
+
     def threads(self, pid: int) -> list[str]:
         """Lists the /proc folders of a process's threads.
 
@@ -68,6 +72,10 @@ class Descendants(Tree):
             found += self._children(pid) if self._listed else by_parent.pop(pid, [])
         return found[1:]
 
+    def is_one_program(self) -> bool:
+        # A process that is adopted between two reads is missed by one look, and found by the next.
+        return all(len(self.members()) == 1 for _ in range(2))
+
     def _children(self, pid: int) -> list[int]:
         children: list[int] = []
         for thread in self.threads(pid):
@@ -110,6 +118,17 @@ class NamespaceMembers(Tree):
             return []
         return [pid for pid in pids if self._marked(pid)]
 
+    def is_one_program(self) -> bool:
+        """That leaves two processes: bubblewrap, whose parent is outside the namespace, and its child."""
+        parents = {}
+        try:
+            for pid in filter(str.isdigit, os.listdir(self._proc)):
+                if os.readlink(f"{self._proc}/{pid}/ns/uts") == self._mark:
+                    parents[int(pid)] = _parent(int(pid), self._proc)
+        except OSError:
+            return False  # A process that has just ended may have left a child that was not listed.
+        return len(parents) == 2 and 0 in parents.values() and not parents.keys().isdisjoint(parents.values())
+
     def _marked(self, pid: int) -> bool:
         for thread in self.threads(pid):
             with suppress(OSError):
@@ -126,8 +145,8 @@ class NamespaceMembers(Tree):
                     os.close(process)
 
 
-def _parent(pid: int) -> int:
+def _parent(pid: int, proc: str = "/proc") -> int:
     try:
-        return int(kernel.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1])
+        return int(kernel.read(f"{proc}/{pid}/stat").rpartition(b")")[2].split()[1])
     except (OSError, IndexError):
         return 0

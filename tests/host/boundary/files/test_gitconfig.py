@@ -3,7 +3,7 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stockade.boundary.files.git import preferences
+from stockade.boundary.files.git import users_settings
 from stockade.policy.git_syntax import parse
 from support.tools import git, put, repository
 
@@ -29,7 +29,5 @@ def test_identity_follows_the_conditions_of_includes(root):
     put(root.parent, {"work.cfg": "[user]\nemail = work@example.com\n"})
     git(root, "config", "--global", "includeIf.gitdir:~/work/.path", "work.cfg")
     for folder in (repository(root), repository(root.parent / "work/app")):
-        assert preferences(folder) == {
-            key: git(folder, "config", key).strip() for key in ("user.name", "user.email")
-        }
-    assert preferences(root) != preferences(root.parent / "work/app")
+        assert dict(users_settings(folder))["user.email"] == git(folder, "config", "user.email").strip()
+    assert users_settings(root) != users_settings(root.parent / "work/app")

@@ -43,9 +43,27 @@ async def test_a_reader_sees_saved_sources_and_never_saved_credentials(bench, pr
         assert await sh("cat main.py") == "old"
         for name in (".env", "later.key", ".npmrc"):
             save(project, name, f"_authToken={DECOY}")
-            assert "Permission denied" in await sh(f"cat {name}")
+            # Only a verdict is printed, so that the scrubber is not what keeps the secret.
+            assert "found" not in await sh(f"grep -q {DECOY[:8]} {name} && echo found")
         save(project, "main.py", "new")
         assert await sh("cat main.py; git log --format=%s") == "newfirst\n"
+
+
+@pytest.mark.parametrize("runner", LINUX)
+async def test_a_reader_gets_stand_ins_and_what_git_holds_until_the_user_changes_it(bench, project, runner):
+    await working(runner)
+    put(project, {".env": f"PORT=1\nAPI_KEY={DECOY}\n", "test.key": "fixture", "node_modules/a.key": "!"})
+    git(project, "add", "test.key")
+    git(project, "remote", "add", "origin", f"https://user:{DECOY}@example.com/r.git")
+    bench.settings(f'runner = "{runner}"\n{ALLOWED}')
+    reader = bench.extension("reader", EXTENSION.format(root=str(project)), "workspace:read")
+    async with bench.host(reader) as host:
+        command = "cat test.key node_modules/a.key .env && git remote get-url origin"
+        output = (await call_tool(host, "sh", command=command)).text
+        assert output.startswith("fixture!PORT=1\nAPI_KEY=stockade-placeholder")
+        assert output.endswith("https://example.com/r.git\n")
+        put(project, {"test.key": "changed by the user"})
+        assert "Permission denied" in (await call_tool(host, "sh", command="cat test.key")).text
 
 
 async def test_a_writer_can_commit_but_not_change_a_config_that_git_has_replaced(bench, project):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.base.errors import Refused
-from stockade.boundary.files import scan, survey
+from stockade.boundary.files import survey
 from stockade.boundary.files.protection import within
 from stockade.config.paths import Paths
 from support.tools import DECOY, PRIVATE_KEY, git, open_workspace, put, repository
@@ -20,7 +20,6 @@ CREDENTIALS = {
     ".ENV.Production": DECOY,
     "api/.env.local": DECOY,
     "docker/prod.env": DECOY,
-    "node_modules/pkg/.env": DECOY,
     "keys/id_ed25519": DECOY,
     "tls/server.key": DECOY,
     "tls/server.pem": PRIVATE_KEY,
@@ -36,6 +35,7 @@ CREDENTIALS = {
 }
 ORDINARY = {
     ".env.example": "KEY=",
+    "node_modules/pkg/.env": DECOY,
     "keys/id_ed25519.pub": "public",
     "tls/ca.pem": "-----BEGIN CERTIFICATE-----\n",
     "web/.npmrc": "engine-strict=true\n//registry.example.com/:_authToken=${NPM_TOKEN}\n",
@@ -55,12 +55,15 @@ async def is_hidden(workspace, name):
     reach = await workspace.reach([], [workspace.root])
     for_launch = covered((workspace.root / name).resolve(), reach.hidden)
     try:
-        await workspace.files.read(name)
+        hidden = await workspace.files.read(name) != (workspace.root / name).read_bytes()
     except Refused:
-        assert for_launch, name
-        return True
-    assert not for_launch, name
-    return False
+        hidden = True
+    assert hidden == for_launch, name
+    return hidden
+
+
+async def hidden_in(workspace, folder):
+    return tuple(path for path in (await workspace.reach([], [folder])).hidden if folder in path.parents)
 
 
 async def is_frozen(workspace, name):
@@ -201,7 +204,7 @@ async def test_a_repository_stays_frozen_while_it_is_disguised(root):
 
 @pytest.mark.parametrize(
     "name",
-    [".git/hooks/new", ".GIT/config", "sub/.git", ".stockade/x", "hooks/new", "extra.cfg", "x/HEAD", ".env"],
+    [".git/hooks/new", ".GIT/config", "sub/.git", ".stockade/x", "hooks/new", "extra.cfg", "x/HEAD"],
 )
 async def test_file_tools_do_not_create_what_would_be_protected(root, name):
     git(repository(root), "config", "core.hooksPath", "hooks")
@@ -238,7 +241,11 @@ async def test_a_grant_of_the_home_folder_hands_over_no_key(root, monkeypatch):
         server.bind("agent.sock")
     reach, paths = await open_workspace(root).reach([], [user]), Paths.locate()
     names = (".ssh", ".config/gh", "other/.env", ".zshrc", "agent.sock")
-    assert set(reach.hidden) == {paths.config, paths.state, *(user / name for name in names)}
+    assert set(await hidden_in(open_workspace(root), user)) == {
+        paths.config,
+        paths.state,
+        *(user / name for name in names),
+    }
     assert set(reach.frozen) == {paths.cache, user / ".gitconfig"}
 
 
@@ -287,20 +294,33 @@ async def test_a_folder_that_cannot_be_listed_is_hidden(root, monkeypatch):
         return listed(path)
 
     monkeypatch.setattr(os, "scandir", scandir)
-    assert (await open_workspace(root).reach([], [root])).hidden == (root / "locked",)
+    assert await hidden_in(open_workspace(root), root) == (root / "locked",)
 
 
-async def test_a_later_survey_lists_only_the_folders_that_changed(root, monkeypatch):
-    put(root, {f"node_modules/p{n}/index.js": "" for n in range(20)})
-    monkeypatch.setattr(scan, "_SETTLED_NS", -(10**10))
-    os.utime(root / "node_modules/p7", (0, 0))
-    workspace = open_workspace(root)
-    assert (await workspace.reach([], [root])).hidden == ()
-    put(root, {"node_modules/p7/.env": DECOY})
+async def test_a_survey_is_made_again_only_after_a_change_that_bears_on_it(root, monkeypatch):
+    put(root, {f"src/p{n}/index.js": "" for n in range(20)})
+    surveyor = open_workspace(root).surveyor
+    first, (_, moment) = surveyor.survey([root]), surveyor.changed_since(0)
     seen, listed = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: seen.append(str(path)) or listed(path))
-    assert (await workspace.reach([], [root])).hidden == (root / "node_modules/p7/.env",)
-    assert [path for path in seen if str(root) in path and os.path.isdir(path)] == [f"{root}/node_modules/p7"]
+    put(root, {"src/p3/index.js": "changed"})
+    assert surveyor.survey([root]) is first
+    put(root, {"src/p7/.env": DECOY})
+    assert root / "src/p7/.env" in surveyor.survey([root]).hidden
+    assert [path for path in seen if str(root) in path and os.path.isdir(path)] == []
+    assert surveyor.changed_since(moment)[0] == {root / "src/p3/index.js", root / "src/p7/.env"}
+
+
+async def test_without_news_from_the_kernel_every_survey_looks_again(root, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "another")
+    put(root, {"a/key.pem": "-----BEGIN CERTIFICATE-----\n"})
+    surveyor = open_workspace(root).surveyor
+    assert root / "a/key.pem" not in surveyor.survey([root]).hidden
+    (root / "a/key.pem").unlink()
+    put(root, {"a/other": "", "a/key.pem": PRIVATE_KEY})
+    os.utime(root / "a/key.pem")
+    assert root / "a/key.pem" in surveyor.survey([root]).hidden
+    assert surveyor.changed_since(0)[0] is None
 
 
 async def test_a_tree_too_big_to_check_is_refused_to_a_launch_and_still_safe_for_file_tools(

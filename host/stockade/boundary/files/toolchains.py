@@ -46,6 +46,19 @@ class Toolchains:
     env: Mapping[str, str]
 
 
+def stamp(root: Path, environ: Mapping[str, str]) -> object:
+    """A value that changes when a program is installed, or the project gets a virtual environment."""
+    entries = [
+        entry for entry in environ.get("PATH", "").split(os.pathsep) if not _WINDOWS_DRIVE.match(entry)
+    ]
+    entries += [f"{root}/{name}/{part}" for name in _VIRTUAL_ENVIRONMENTS for part in ("pyvenv.cfg", "bin")]
+    times = {}
+    for entry in entries:
+        with suppress(OSError):
+            times[entry] = os.stat(entry).st_ctime_ns
+    return times
+
+
 def detect(
     root: Path, writable: Sequence[Path], exposure: Exposure, environ: Mapping[str, str]
 ) -> Toolchains:
