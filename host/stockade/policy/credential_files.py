@@ -30,7 +30,7 @@ _SECRET_NAMES = """
     .env .env.* .env-* .env_* *.env .dev.vars *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keytab
     *.tfstate *.tfstate.backup .htpasswd
 """.split()  # noqa: SIM905
-_LIKELY_NAMES = "*.key *.pem id_rsa* id_dsa* id_ecdsa* id_ed25519*".split()  # noqa: SIM905
+_LIKELY_NAMES = "*.key *.pem id_rsa* id_dsa* id_ecdsa* id_ed25519* *recovery?codes* *backup?codes*".split()  # noqa: SIM905
 _SUSPECT_NAMES = """
     .envrc .envrc.* .npmrc npmrc .yarnrc .yarnrc.yml pip.conf .condarc gradle.properties auth.json
     config.fish .aider.conf.yml .mcp.json *.tfvars *.tfvars.json kubeconfig *.kubeconfig *key *_rsa
@@ -49,10 +49,10 @@ DRAFT_END = (
 
 _SECRET, _LIKELY = _any_of(_SECRET_NAMES), _any_of(_LIKELY_NAMES)
 _SUSPECT = _any_of([*_SUSPECT_NAMES, *SHELL_FILES])
-_PUBLIC = re.compile(rf"{PUBLIC_END}\Z|\A(?:example|sample)\.")
+_PUBLIC = re.compile(rf"{PUBLIC_END}\Z|\A(?:example|sample)\.|[.-]enc\b|sealed|truststore|cache.key")
 _DRAFT = re.compile(rf"{DRAFT_END}\Z")
 _SECRET_WORD = re.compile(
-    r"(?<![a-z])(?:secrets?|credentials?|creds|passw(?:or)?ds?|pass|tokens?|(?:api)?keys?|cookies)(?![a-z])"
+    r"(?:secrets?|credentials?|passw(?:or)?ds?|(?<![a-z])(?:creds|pass|tokens?|(?:api)?keys?|cookies?))(?![a-z])"
 )
 _SETTINGS_WORD = re.compile(r"secret|cred|settings|config|local|env|keys")
 _CODE = frozenset("py js mjs cjs ts php rb go java kt swift dart cs h lua exs r".split())  # noqa: SIM905
@@ -69,8 +69,13 @@ _NEVER_READ = frozenset(
 _PUBLIC_CONTENT = re.compile(
     rb"-----BEGIN |\A(?:PK\x03\x04|ssh-(?:rsa|ed25519|dss)|ecdsa-sha2|\x99[\x00-\x02]|\x98\x33|\s*\Z)"
 )
-# A cookie jar, or the keys that a cloud's console offers to download as a table.
-_KNOWN_LAYOUT = re.compile(r"# (?:Netscape )?HTTP Cookie File[^\t]*\t|[^\n]*,Secret access key")
+# A cookie jar, or a table from a cloud's console or a password manager.
+_KNOWN_LAYOUT = re.compile(
+    r"# (?:Netscape )?HTTP Cookie File[^\t]*\t|[\w ,]*,(?:Secret access key|[Pp]assword)[,\r\n]"
+)
+_ASSIGNED = re.compile(r"""(?<!hashed_secret")[=:] ?["']?([\w+/:-]{20,}=*)["',]*\r?$""", re.MULTILINE)
+_GENERATED_KEY = re.compile(r"""\bkey["']? ?[=:] ?["']?([A-Za-z0-9]{24,64})\b""")
+_TINY_CHARACTERS = 256
 _NOT_A_SETTING = re.compile(r"^[^=#;\s][^=\n]*$", re.MULTILINE)
 
 
@@ -109,7 +114,7 @@ def is_usual_name(name: str) -> bool:
 
 
 def is_secrets_folder(name: str) -> bool:
-    return name.lower().lstrip(".") in ("secrets", "credentials")
+    return name.lower().lstrip(".") in ("secrets", "credentials", "bundle")
 
 
 def is_credential(name: str, says: NameSays, content: bytes) -> bool:
@@ -124,17 +129,29 @@ def is_credential(name: str, says: NameSays, content: bytes) -> bool:
         # npm quotes a line that it cannot read in a warning, and such a line may be a token.
         unreadable = name.endswith("npmrc") and _NOT_A_SETTING.search(text)
         whole = unreadable or _is_lone_secret(text) or _KNOWN_LAYOUT.match(text)
-        return bool(whole) or holds_secret(text, Evidence.WEAK)
+        generated = any(map(is_random, _ASSIGNED.findall(text)))
+        return bool(whole or generated) or holds_secret(text, Evidence.WEAK)
     if b"\0\0" in content[:1024]:
         return False  # A program or a database, whose strings are not settings.
     if says is NameSays.EXAMPLE:
         return holds_secret(text, Evidence.CERTAIN)
+    # In a large file, `key` names an entry of a table. In a tiny one, it is what the file is for.
+    if (
+        len(text) < _TINY_CHARACTERS
+        and says is NameSays.DATA
+        and any(map(is_random, _GENERATED_KEY.findall(text)))
+    ):
+        return True
     return bool(_KNOWN_LAYOUT.match(text)) or holds_secret(text, source_code=says is NameSays.CODE)
 
 
 def _is_lone_secret(text: str) -> bool:
     """Whether the file holds one password or key and nothing else."""
     word = text.strip()
-    if not re.fullmatch(r"[!-~]{8,4096}", word) or word[0] in '{["<' or is_example(word):
+    if not re.fullmatch(r"[!-~]{8,4096}", word) or re.match(r'[{["<]|[\w.-]+=[^=]', word) or is_example(word):
         return False
-    return is_random(word) or bool(re.search(r"\d", word) and re.search(r"[A-Za-z]", word))
+    return (
+        is_random(word)
+        or re.fullmatch("[A-Z]{20,}", word) is not None
+        or bool(re.search(r"\d", word) and re.search(r"[A-Za-z]", word))
+    )

@@ -4,6 +4,7 @@ A workspace can hold 100,000 files, so each search first looks for plain substri
 quicker than a regular expression, and then examines only those places.
 """
 
+import base64
 import re
 import string
 from collections.abc import Iterator
@@ -25,13 +26,16 @@ _KEY_BODY = re.compile(
     r"((?:[A-Za-z0-9+/=]{16,}(?:\\[nr]|\s)*+)++)"
     r"|Private-Lines: \d+\s+((?:[A-Za-z0-9+/=]{16,}\s*+)++)"
 )
+# Kubernetes and others keep a whole PEM file in base64. This is how `-----BEGIN ` then starts.
+_ENCODED_PEM = re.compile(r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{50})[A-Za-z0-9+/]*=*")
+_PRIVATE_JWK = re.compile(r'"[dk]": ?"([\w-]{32,})"')
 _TOKEN = re.compile(
-    r"""(?<![A-Za-z0-9+])(?:
-      (?:gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt)-|npm_|hf_|gsk_|xai-|r8_|pplx-|do[opr]_v1_|dckr_pat_
+    r"""(?<![\w+-])(?:
+      (?:gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt)-|npm_|hf_|gsk_|xai-|pplx-|do[opr]_v1_|dckr_pat_
         |shp(?:at|ss|ca|pa)_|lin_api_|ntn_|sbp_|sb_secret_|glsa_|glc_|sntry[su]_|whsec_|[sr]k_(?:live|test)_
         |sk-|xox[abeprs]-|xapp-|GOCSPX-|PMAK-|tskey-|pul-|rubygems_|pscale_(?:tkn|pw)_|nfp_|figd_|ATATT
-        |pypi-AgE|hv[sb]\.|dp\.(?:pt|st|sa)\.|ya29\.|sq0(?:atp|csp)-|AGE-SECRET-KEY-1|LS0tLS1CRUdJTiB(?:SU0Eg|FQyB)?
-        (?:UFJJVkFURS|QUklWQVRF))[\w.-]{20,}
+        |pypi-AgE|hv[sb]\.|dp\.(?:pt|st|sa)\.|ya29\.|sq0(?:atp|csp)-|AGE-SECRET-KEY-1)[\w.-]{20,}
+    | r8_\w{37}\b | AIza[\w-]{35}\b | eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,}
     | SG\.[\w-]{22}\.[\w-]{43} | dapi[0-9a-f]{32} | \w{14}\.atlasv1\.[\w-]{60,} | \d{8,10}:AA[\w-]{33}
     | hooks\.slack\.com/services/[\w/]{40,} | discord(?:app)?\.com/api/webhooks/\d+/[\w-]{60,}
     )""",
@@ -42,30 +46,40 @@ _RUN = b"x" * 24
 _RUN_CHARACTERS = (string.ascii_letters + string.digits + "_-./:").encode()
 _MARK_RUNS = bytes(ord("x") if byte in _RUN_CHARACTERS else ord(" ") for byte in range(256))
 
-_NAME_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"auth", b"cred", b"psk", b"cookie")
+_NAME_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"auth", b"cred", b"psk", b"cookie", b"session")
 _NAME_START = re.compile(r"[\w.-]{0,48}\Z")
-# The rest of a name, then what separates it from its value in JSON, YAML, INI, XML, PHP or a .netrc.
 _NAMED_VALUE = re.compile(
-    r"([\w.-]{0,48}+)"
-    r"""(?:["'\]]{0,2}[ \t]*(?:=>|:=|[=:])|["'],|["']\s+value=|["']?>|(?P<space>[ \t]))[ \t]*+"""
-    r"""(?P<quote>["']?)(?:(?:Bearer|Basic|token)[ ])?(?P<value>[^\s"'<,;]{4,4096}+)(?P<more>[ ]\w)?""",
-    re.IGNORECASE,
+    r"""([\w.-]{0,48}+)                           # the rest of the name
+    (?: ["'\]]{0,2}[ \t]*(?:=>|:=|[=:])           # JSON, YAML, INI and most languages
+      | ["']?,?\s+["']?value["']?[ ]?[=:]         # a name and a value that are fields of one record
+      | </key>\s*<string> | ["']?> | ["'],        # a property list, XML, and PHP's define()
+      | (?P<space>[ \t]) )                        # .netrc and many servers' settings
+    [ \t]*+(?P<quote>["']?)(?:(?:Bearer|Basic|token)[ ])?(?P<value>[^\s"'<,;]{4,4096}+)(?P<more>[ ]\w)?""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _PASSWORD_NAME = re.compile(r"(?:pass(?:word|wd|phrase)?(?<!bypass)(?<!compass)|pwd|psk|secret)\d?$")
 _KEY_NAME = re.compile(
     r"(?:(?:api|access|secret|private|account|auth|app|client|license|master|signing|encryption|shared"
     r"|preshared|admin|service|role|subscription)key(?:data|base)?|token|auth|authorization|credentials?"
-    r"|cookie|secretid)$"
+    r"|cookie|secretid|session)$"
 )
-_VAGUE_NAMES = ("token", "auth", "authorization", "credentials", "cookie")
-_PUBLIC_NAME = re.compile(r"public|publishable|page|next|continuation|cache|csrf|sync|cancel|idempot|request")
-_REFERENCE = re.compile(r"[$%{<\[(@!*&#`]\W|\$[A-Za-z_]+$|[$%]\(|.*(?:\$\{|\{\{|://|\(\)?$|\[)|arn:|%\w+%$")
+_VAGUE_NAMES = ("token", "auth", "authorization", "credentials", "cookie", "session")
+# These keys only identify something.
+_IDENTIFIER_NAME = re.compile(
+    r"(?:^|partition|primary|foreign|sort|row|object|s3|file|gpg|site|host|project)key$"
+)
+_PASSPHRASE = re.compile(r"[a-z]{3,}(?:-[a-z]{3,}){3,}")
+_PUBLIC_NAME = re.compile(r"publi[cs]|hash|page|next|continu|cache|csrf|sync|cancel|idempot|request|change")
+_REFERENCE = re.compile(
+    r"[$%{<\[(@!*&#`]\W|(?:os\.environ|process\.env|var|env)[./:]|"
+    r"\$[A-Za-z_]+$|[$%]\(|.*(?:\$\{|\{\{|://|\(\)?$|\[)|arn:|%\w+%$"
+)
 _EXAMPLE = re.compile(
     r"example|sample|change[-_]?(?:me|this|it)|your|xxxx|\*\*\*|\.\.\.|dummy|placeholder|redacted|fake|todo"
     r"|replace|insert|insecure|12345678|abcdefg|0000000|passw(?:or)?d|secret(?!-key-1|_\w{20})|token",
     re.IGNORECASE,
 )
-_PLAIN_WORDS = re.compile(r"[A-Za-z_.:/\\-]+\d?|[\^~<>=v]*\d[\w.*+-]{0,3}(?:\.[\w*+-]+)+|[\d.:TZ+-]+")
+_PLAIN_WORDS = re.compile(r"[A-Za-z_.:/=\\-]+\d?|[\^~<>=v]*\d[\w.*+-]{0,3}(?:\.[\w*+-]+)+|[\d.:TZ+-]+")
 _URL = re.compile(r"://[^/\s@\"']{3,4096}@[\w.-]*")
 _LOCAL_HOST = re.compile(r"@(?:localhost|127\.0\.0\.1|[\w-]*|.*example\.\w+)$")
 
@@ -101,6 +115,12 @@ def _private_keys(text: str) -> Iterator[tuple[Evidence, str]]:
         for found in _KEY_BODY.finditer(text):
             lines = re.split(r"(?:\\[nr]|\s)+", found[1] or found[2])
             yield from ((Evidence.CERTAIN, line) for line in lines if is_random(line))
+    if "LS0tLS1CRUdJTi" in text:
+        for found in _ENCODED_PEM.finditer(text):
+            if b"PRIVATE KEY" in base64.b64decode(found[1]):
+                yield Evidence.CERTAIN, found[0]
+    if '"kty"' in text:
+        yield from ((Evidence.CERTAIN, key) for key in _PRIVATE_JWK.findall(text))
 
 
 def _tokens(text: str, runs: bytes) -> Iterator[tuple[Evidence, str]]:
@@ -130,7 +150,11 @@ def _named_values(text: str, lowered: bytes, source_code: bool) -> Iterator[tupl
             if not found or found["more"] or (source_code and not found["quote"]):
                 continue
             start = _NAME_START.search(text, max(0, at - 48), at)
-            name = re.sub(r"[_.-]", "", (start[0] if start else "") + found[1]).lower()
+            spelt = (start[0] if start else "") + found[1]
+            # Neither a test's verdict nor a part of an AWS resource name is a setting.
+            if (spelt == "PASS" and found[0][4] == ":") or (spelt == "secret" and text[at - 1] == ":"):
+                continue
+            name = re.sub(r"[_.-]", "", spelt).lower()
             value = found["value"]
             # Prose has words after "password" too, so a space counts only before a generated value.
             if (not found["space"] or is_random(value)) and (evidence := _judge(name, value)):
@@ -144,8 +168,10 @@ def _judge(name: str, value: str) -> Evidence | None:
     if not value.isascii() or is_path(value) or is_example(value):
         return None
     if not (password or key):
-        return Evidence.WEAK if is_random(value) else None
-    if is_random(value) or (password and len(value) >= 8 and not _PLAIN_WORDS.fullmatch(value)):
+        sure = len(value) >= 20 and not _IDENTIFIER_NAME.search(name)
+        return (Evidence.NAMED if sure else Evidence.WEAK) if is_random(value) else None
+    chosen = _PASSPHRASE.fullmatch(value) or (len(value) >= 8 and not _PLAIN_WORDS.fullmatch(value))
+    if is_random(value) or (password and chosen):
         return Evidence.NAMED
     if name in _VAGUE_NAMES and _PLAIN_WORDS.fullmatch(value):
         return None

@@ -37,6 +37,9 @@ def is_random(value: str) -> bool:
         pieces = _PIECES.findall(run)
         if len(pieces) >= 5 and len(run) / len(pieces) < (4.5 if run.isupper() else 3.2):
             return True
+        # Text in one letter case has fewer pieces, but nobody writes so long a name that way.
+        if len(run) >= 24 and len(pieces) >= 3 and (run.isupper() or run.islower()):
+            return True
     return _UUID.search(value) is not None
 
 
