@@ -100,6 +100,9 @@ class Environment:
     lead: "Agent | None" = None  # the agent of the session that the user is in
     # Counted since the user last did anything. It is kept here so that a new session does not reset it.
     prompts_by_extensions: int = 0
+    # Whether all the messages of that kind that wait reach the model together, or one at a time.
+    steering_together: bool = True
+    follow_ups_together: bool = False
 
     def notify(self, text: str) -> None:
         """Warns the user."""

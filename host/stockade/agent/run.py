@@ -117,7 +117,10 @@ class Run:
             [each for each in waiting if is_users(each)],
             [each for each in waiting if not is_users(each)],
         )
-        return [*earlier, *([prompt] if prompt else []), *others, *added]
+        joins = self._env.follow_ups_together and prompt is not None and is_users(prompt)
+        follow_ups = agent.queue.of(pb.DELIVERY_FOLLOW_UP) if joins else []
+        later = agent.queue.take(each for each in follow_ups if each.message and is_users(each.message))
+        return [*earlier, *([prompt] if prompt else []), *later, *others, *added]
 
     def _check_opening(self, outcome: Outcome[pb.BeforeAgentStartEvent]) -> None:
         change = outcome.result.before_agent_start
@@ -133,7 +136,8 @@ class Run:
         agent = self._agent
         for index in itertools.count():
             await agent.emit(pb.TurnStartEvent(turn_index=index))
-            await self._add_all(agent.queue.take(agent.queue.of(pb.DELIVERY_STEER)))
+            steering = agent.queue.of(pb.DELIVERY_STEER)
+            await self._add_all(agent.queue.take(steering if self._env.steering_together else steering[:1]))
             tools = await self._toolset()
             reply = await self._ask_model(tools)
             first_result = len(self._added)

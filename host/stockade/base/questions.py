@@ -27,6 +27,7 @@ class Question:
     notes: tuple[str, ...] = ()
     choices: tuple[Choice, ...] = ()  # with none, the answer is free text
     text: str = ""  # what a text field starts with
+    chosen: str = ""  # in a list, the id of the choice that is selected at first
     extension: str | None = None  # set for dialogs alone, which must not look like the host's questions
     tool_call_id: str = ""
     session_id: str = ""  # empty only for the question about trust, which comes before any session

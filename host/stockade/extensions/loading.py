@@ -10,7 +10,8 @@ import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import EventStream, Notice
-from stockade.base.questions import Asker
+from stockade.base.questions import Asker, Choice
+from stockade.base.settings import PackageEntry
 from stockade.base.tasks import in_background
 from stockade.base.text import well_formed
 from stockade.boundary.consent.grant_store import GrantStore
@@ -26,7 +27,7 @@ from stockade.packages.fetcher import Fetcher
 from stockade.packages.scope import Listed, Scope, resource_paths
 from stockade.packages.source import Source
 from stockade.policy.capabilities import Capability, Grants
-from stockade.policy.grants import Decision, assign
+from stockade.policy.grants import Decision, assign, decide, requested_by
 from stockade.policy.spec import Spec
 from stockade.sessions.database import Database
 from stockade_protocol import pb
@@ -93,6 +94,9 @@ class Loader:
         self._scopes: list[Scope] = []
         self.packages: dict[str, OpenedPackage] = {}  # by source
         self._failed: dict[str, StockadeError] = {}
+        self._added: dict[str, Listed] = {}  # by source: those that `add` loaded
+        # What the user has just allowed, by source and hash of the code. Each is used for one start.
+        self.agreed: dict[tuple[str, str], Grants] = {}
         # Called when an extension's `wants` have grown.
         self.on_want: Callable[[Extension], None] = lambda extension: None
 
@@ -181,6 +185,43 @@ class Loader:
             await self._load(self._left_out(name), starting=False)
         return agreed
 
+    async def add(self, source: Source) -> None:
+        """Loads code that the agent offers, until stockade exits, if the user agrees to the one question.
+
+        The question lists even the basic capabilities, because the user did not choose this code.
+        """
+        name, denied = source.manifest.name, Grants(self._fetcher.ceiling.denied)
+        self._check_name(source)
+        if source.id in self.packages and source.id not in self._added:
+            raise Refused(f"The user loaded {name}, so only they can load its new code. Ask them to /reload.")
+        wanted = Grants(c for c in requested_by(source.manifest) if not any(map(c.touches, denied)))
+        needed = Grants(decide(source.manifest, Grants(), denied).missing | Grants(wanted - wanted.sensitive))
+        notes = ["The agent wants to load this code, which runs in a sandbox."]
+        if dependencies := source.manifest.dependencies:
+            notes.append(f"Loading it downloads {', '.join(dependencies)}.")
+        choice = await ask_grant(
+            source,
+            Decision(Grants(), wanted, needed),
+            self._asker,
+            GrantStore(self._paths),
+            self._audit,
+            choices=(Choice("run", "Load it until stockade exits"), Choice("no", "No")),
+            notes=notes,
+        )
+        if choice != "run":
+            raise Refused(f"The user declined to load {name}.")
+        listed = Listed(
+            level="user", spec=source.spec, entry=PackageEntry(source=source.id), place=Path(source.id)
+        )
+        fetched = await self._fetcher.open_listed(listed)
+        if fetched.content != source.content:
+            raise Refused(f"The code of {name} changed while the question was open. Load it again.")
+        self._added[source.id], self.agreed[source.id, fetched.digest] = listed, wanted
+        package = self.packages[source.id] = OpenedPackage(listed, fetched)
+        await self._load([package], starting=False)
+        if error := self.failed.get(name) or (package.runs and self._loaded.named(name).error):
+            raise error
+
     def source_of(self, name: str) -> Source:
         """The code of an extension that runs, was left out, or has only resources."""
         sources = [*(each.source for each in self._left_out(name)), *self._grants.resource_packages.values()]
@@ -260,7 +301,8 @@ class Loader:
         paths = self._paths
         self._scopes = [Scope.of_user(paths), *filter(None, [self._project])]
         listed = plan.wanted(self._named, self._scopes, self._fetcher.ceiling, paths, self._is_guard)
-        return [each for each in listed if each.entry.enabled]
+        added = (each for key, each in self._added.items() if all(key != other.spec.id for other in listed))
+        return [each for each in (*listed, *added) if each.entry.enabled]
 
     async def _open(self, wanted: Sequence[Listed], *, starting: bool) -> list[OpenedPackage]:
         opened = []
@@ -283,9 +325,14 @@ class Loader:
         if not packages:
             return set()
         await self._grants.watch(self._tasks)
+        agreed = [
+            f"{each.source.manifest.name}={capability}"
+            for each in packages
+            for capability in self.agreed.pop((each.source.id, each.source.digest), ())
+        ]
         settled = await settle(
             [each.source for each in packages],
-            self._flags,
+            [*self._flags, *agreed],
             GrantStore(self._paths),
             self._asker,
             self._audit,

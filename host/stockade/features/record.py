@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stockade.agent.environment import Feature
+from stockade.features.attachments import Attachments
 from stockade.features.budget import Budget
 from stockade.features.commands import Commands
 from stockade.features.compaction import Compaction
@@ -14,7 +15,9 @@ from stockade.features.flags import ExtensionFlags
 from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
 from stockade.features.lifetime import Lifetime
+from stockade.features.manual import Manual
 from stockade.features.memory import Memory
+from stockade.features.model_menu import ModelMenu
 from stockade.features.providers.catalogue import Providers
 from stockade.features.repo_map import RepoMap
 from stockade.features.resources import Resources
@@ -29,6 +32,7 @@ from stockade.features.todos import Todos
 class Features:
     """The services and the front ends reach a feature through this record."""
 
+    attachments: Attachments
     budget: Budget
     commands: Commands
     compaction: Compaction
@@ -40,7 +44,9 @@ class Features:
     git: Git
     grant_offers: GrantOffers
     lifetime: Lifetime
+    manual: Manual
     memory: Memory
+    model_menu: ModelMenu
     providers: Providers
     repo_map: RepoMap
     resources: Resources

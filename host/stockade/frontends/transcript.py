@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal
 
-from stockade.base.content import from_json, text_of, text_result, tool_calls
+from stockade.base.content import from_json, text_of, text_result, to_json, tool_calls
 from stockade.base.events import USER_SHELL, Event, Notice, RunResult
 from stockade.base.text import one_line
 from stockade_protocol import pb
@@ -145,6 +145,8 @@ class Transcript:
             self._put(item)
         elif message.custom_type == "user_bash":
             self._add_shell(message, item)
+        elif message.custom_type == "attachment":
+            self._add_attachment(message, item)
         elif message.role == pb.ROLE_USER:
             self._put(replace(item, kind="user"))
         else:
@@ -164,6 +166,20 @@ class Transcript:
         if message.stop_reason in (pb.STOP_REASON_ERROR, pb.STOP_REASON_ABORTED):
             level: Level = "error" if message.error else "warning"
             self._put(replace(item, id=f"{item.id}-end", text=message.error or "Interrupted.", level=level))
+
+    def _add_attachment(self, message: pb.Message, item: Item) -> None:
+        """Shows a file that was named with @ as the call that read it."""
+        details = fields_of(message.details)
+        text = item.text.partition("\n")[2].removeprefix("<file>\n").removesuffix("\n</file>")
+        call = replace(
+            item,
+            kind="tool",
+            name=str(details.get("tool", "read")),
+            text="",
+            input=to_json({"path": details.get("path")}),
+            result=text_result(text, is_error=bool(details.get("failed"))),
+        )
+        self._put(call, self._calls.pop(str(details.get("call")), None))
 
     def _add_shell(self, message: pb.Message, item: Item) -> None:
         # A hook on the message may have changed its details.

@@ -11,6 +11,7 @@ from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.launch.shell import Shell
 from stockade.boundary.network import bash_egress
+from stockade.features.attachments import Attachments
 from stockade.features.budget import Budget
 from stockade.features.commands import Commands
 from stockade.features.commands.builtin import selecting
@@ -23,7 +24,9 @@ from stockade.features.flags import ExtensionFlags
 from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
 from stockade.features.lifetime import Lifetime
+from stockade.features.manual import Manual
 from stockade.features.memory import Memory
+from stockade.features.model_menu import ModelMenu
 from stockade.features.providers.catalogue import Providers
 from stockade.features.record import Features
 from stockade.features.repo_map import RepoMap
@@ -136,9 +139,11 @@ def _features(
     resources = Resources(env, agents, extensions, loader, paths, project.copy if project else None)
     sessions = Sessions(env, agents, database, budget, first_is_new=not (options.session or agents.resumed))
     asks = env.asker.interactive and options.front_end in ("tui", "web")
+    model_menu = ModelMenu(models, paths.state)
     return Features(
+        attachments=Attachments(),
         budget=budget,
-        commands=Commands(env, extensions, resources, database, selecting(env, models, ceiling)),
+        commands=Commands(env, extensions, resources, database, selecting(env, model_menu, ceiling)),
         compaction=Compaction(budget),
         components=Components(extensions, agents, drawn=options.front_end == "web"),
         context_files=ContextFiles(env, extensions, database),
@@ -150,7 +155,9 @@ def _features(
             env, extensions, loader, GrantStore(paths), ceiling, offers=options.only is None, asks=asks
         ),
         lifetime=Lifetime(env, agents, resources),
+        manual=Manual(env, loader, paths),
         memory=Memory(env, agents, database, paths.cache),
+        model_menu=model_menu,
         providers=Providers(env, extensions, database, ceiling),
         repo_map=RepoMap(),
         resources=resources,

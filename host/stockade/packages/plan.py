@@ -11,7 +11,7 @@ from stockade.config.paths import Paths
 from stockade.packages import resources
 from stockade.packages.manifest import RESOURCES_NEED
 from stockade.packages.scope import Listed, Scope, combine, pinned
-from stockade.packages.source import Source
+from stockade.packages.source import Source, spec_of
 from stockade.policy.capabilities import Grants
 from stockade.policy.ceiling import Ceiling
 from stockade.policy.grants import may_hold
@@ -50,7 +50,7 @@ def narrowed(source: Source, entry: PackageEntry) -> Source:
 
 def named(text: str, installed: Sequence[Listed], paths: Paths) -> Listed:
     """An installed extension can be named by its name, and keeps its locked dependencies."""
-    spec, entry = Spec.parse(text), PackageEntry(source=text)
+    spec, entry = spec_of(text), PackageEntry(source=text)
     for each in installed:
         by_name = text == each.name and not Path(text).exists()
         if by_name or (each.spec.id == spec.id and _same(each, spec, paths)):

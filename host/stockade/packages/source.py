@@ -8,7 +8,7 @@ from typing import Any
 
 from stockade.base.errors import Refused, UsageError
 from stockade.boundary.code import snapshot
-from stockade.config.paths import Paths
+from stockade.config.paths import Paths, bundled
 from stockade.packages.formats import Found, recognise
 from stockade.packages.lockfile import digest_with
 from stockade.packages.manifest import FILE_NAME, Manifest
@@ -65,6 +65,17 @@ def source_id(text: str) -> str:
     return Spec.parse(text).id
 
 
+def bundled_names() -> list[str]:
+    """The extensions that come with stockade."""
+    return sorted(manifest.parent.name for manifest in bundled("extensions").glob(f"*/{FILE_NAME}"))
+
+
+def spec_of(text: str) -> Spec:
+    """The source that the user typed. A bundled extension's name means it, unless a file has that name."""
+    is_bundled = text.isalpha() and text in bundled_names() and not os.path.lexists(text)
+    return Spec.parse(str(bundled("extensions") / text) if is_bundled else text)
+
+
 def open_source(text: str, paths: Paths) -> Source:
     """A file or folder as it is now. `Fetcher` opens any kind of source."""
     spec = Spec.parse(text)
@@ -73,7 +84,7 @@ def open_source(text: str, paths: Paths) -> Source:
     if not os.path.exists(spec.name):
         raise UsageError(
             f"There is no extension at {spec}. Give a folder with a {FILE_NAME}, a .py, .ts or .js file, "
-            "or an npm:, pypi: or git: source."
+            f"an npm:, pypi: or git: source, or a bundled one: {', '.join(bundled_names())}."
         )
     return copy_source(spec, Path(spec.name), paths)
 

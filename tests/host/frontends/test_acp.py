@@ -187,6 +187,40 @@ def test_bad_lines_get_errors_and_a_session_is_announced_before_its_updates(benc
         assert (process.wait(), process.stderr.read()) == (0, "")
 
 
+def test_the_editor_gets_a_model_picker_that_follows_commands_and_changes_the_model(bench):
+    def request(number, method, **params):
+        client.write(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
+        return client.until(id=number)
+
+    def values(options):
+        return {each.id: each.current_value for each in options}
+
+    with (
+        bench.model("Hello.") as server,
+        bench.popen("acp", "--model", server.model, stdin=subprocess.PIPE) as process,
+    ):
+        client = LineClient(process)
+        opened = request(1, "session/new", cwd=str(bench.workspace), mcpServers=[])["result"]
+        options, session = schema.NewSessionResponse(**opened).config_options, opened["sessionId"]
+        assert values(options) == {"mode": "default", "model": server.model, "thinking": "default"}
+        assert "openai/gpt-4o" in [each.value for each in options[1].options]
+
+        choose = {"sessionId": session, "configId": "model"}
+        assert "error" in request(2, "session/set_config_option", **choose, value="nobody/nothing")
+        changed = request(3, "session/set_config_option", **choose, value="openai/gpt-4o")["result"]
+        assert (
+            values(schema.SetSessionConfigOptionResponse(**changed).config_options)["model"]
+            == "openai/gpt-4o"
+        )
+        for number, text in enumerate(("Hi", "/thinking low"), 4):
+            request(number, "session/prompt", sessionId=session, prompt=[{"type": "text", "text": text}])
+        updates = [each["params"]["update"] for each in client.seen if "params" in each]
+        [update] = [each for each in updates if each["sessionUpdate"] == "config_option_update"]
+        assert values(schema.ConfigOptionUpdate(**update).config_options)["thinking"] == "low"
+        process.stdin.close()
+    assert '"model": "gpt-4o"' in server.requests[0].text
+
+
 def test_a_diff_keeps_every_change_and_names_no_file_outside_the_workspace(tmp_path):
     middle = "same\n" * 20
     first, second = calls.diffs(diff("a.txt", f"-- a\n{middle}end\n", f"++ b\n{middle}end"), tmp_path)

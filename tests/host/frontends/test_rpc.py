@@ -253,3 +253,31 @@ def test_a_reader_that_stalls_holds_nothing_up_and_one_that_leaves_ends_the_host
         process.stdout.close()
         assert process.wait() == 1
         assert process.stderr.read() == "stockade: The reader closed the output before the end.\n"
+
+
+def test_the_queue_can_be_cleared_its_modes_set_and_the_session_exported_as_inert_html(bench):
+    hang = Hang("<script>alert(1)</script> ![x](https://example.com/x.png)")
+    with (
+        bench.model(hang, "One.", "Two.", "Both.") as server,
+        bench.popen("--mode", "rpc", "--model", server.model, stdin=subprocess.PIPE) as process,
+    ):
+        client = LineClient(process)
+        client.data("set_steering_mode", mode="one-at-a-time")
+        client.data("set_follow_up_mode", mode="all")
+        assert client.data("prompt", message="Start") == {"disposition": "started"}
+        hang.wait()
+        assert client.data("steer", message="Dropped") == {"disposition": "queued"}
+        assert client.data("clear_queue") == {"steering": ["Dropped"], "followUp": []}
+        for kind, message in (("steer", "S1"), ("steer", "S2"), ("follow_up", "F1"), ("follow_up", "F2")):
+            client.data(kind, message=message)
+        hang.release()
+        client.until(type="agent_settled")
+        assert client.data("get_state")["followUpMode"] == "all"
+        page = bench.workspace / "out.html"
+        assert client.data("export_html", outputPath="out.html") == {"path": str(page)}
+        assert "exists" in client.ask("export_html", outputPath="out.html")["error"]
+        process.stdin.close()
+    assert [each.prompt for each in server.requests] == ["Start", "S1", "S2", "F2"]
+    assert "F1" in server.requests[-1].text
+    assert "&lt;script&gt;" in page.read_text()
+    assert "<img" not in page.read_text()

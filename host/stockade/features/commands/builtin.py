@@ -1,6 +1,7 @@
 """The host's commands for choosing what the agent runs with."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import cast, get_args
 
@@ -11,11 +12,12 @@ from stockade.base.events import Notice
 from stockade.base.questions import Choice, Question
 from stockade.base.settings import Autonomy, Thinking
 from stockade.base.text import did_you_mean, one_line
-from stockade.models.builtin import Models
+from stockade.features.model_menu import ModelMenu
 from stockade.policy.ceiling import Ceiling
 from stockade_protocol import pb
 
 _DEFAULT = "default"
+_NAME_COLUMN = 36
 _AUTONOMY = {
     "manual": "asks before each tool that is set to ask",
     "guided": "presents a plan, then does not ask",
@@ -25,9 +27,16 @@ _AUTONOMY = {
 Options = Callable[[], Awaitable[Mapping[str, str]]]
 
 
-def selecting(env: Environment, known: Models, ceiling: Ceiling) -> list[Command]:
+def selecting(env: Environment, menu: ModelMenu, ceiling: Ceiling) -> list[Command]:
     async def models() -> Mapping[str, str]:
-        return {info.id: "" for info in await known.available()}
+        assert env.lead
+        return await menu.entries(env.lead)
+
+    async def choose_model(agent: Agent, name: str) -> None:
+        before = agent.selection.model
+        await _pick(ceiling, "model", models, agent, name)
+        if agent.selection.model != before:
+            menu.remember(agent.selection.model, before)
 
     async def levels() -> Mapping[str, str]:
         return dict.fromkeys(get_args(Thinking), "")
@@ -42,7 +51,7 @@ def selecting(env: Environment, known: Models, ceiling: Ceiling) -> list[Command
         return _AUTONOMY
 
     return [
-        _picker(ceiling, "model", "Choose the model", models),
+        replace(_picker(ceiling, "model", "Choose the model", models), run=choose_model),
         _picker(ceiling, "thinking", "Choose how hard the model thinks", levels),
         _picker(ceiling, "mode", "Choose the mode", modes),
         _picker(ceiling, "profile", "Choose the agent profile", profiles),
@@ -69,10 +78,17 @@ async def _pick(ceiling: Ceiling, what: str, options: Options, agent: Agent, nam
             return agent.publish(
                 Notice(f"{now} /{what} NAME changes it. There are: {', '.join(known) or 'none'}.")
             )
-        choices = (
-            Choice(each, f"{each}: {one_line(about)}" if about else each) for each, about in known.items()
+        column = min(max(map(len, known)), _NAME_COLUMN)
+        choices = tuple(
+            Choice(each, f"{each:<{column}}  {one_line(about)}".rstrip()) for each, about in known.items()
         )
-        question = Question(kind="select", title=f"Choose the {what}", notes=(now,), choices=tuple(choices))
+        question = Question(
+            kind="select",
+            title=f"Choose the {what}",
+            notes=(now,),
+            choices=choices,
+            chosen=_current(agent, what),
+        )
         if not (answer := await agent.env.asker.ask(question)):
             return
         name = answer.choice

@@ -138,6 +138,13 @@ class Commands(Feature):
             return None
         return agent.submit(Prompt(message, delivery or pb.DELIVERY_FOLLOW_UP, cause=current_cause()))
 
+    async def run_built_in(self, agent: Agent, name: str, arguments: str = "") -> None:
+        """Runs one of the host's commands that the user chose with a key or from a list."""
+        known = self._find(name)
+        assert isinstance(known.target, Command)
+        with self._interruptible() as scope, scope:
+            await self._run(agent, known, await self._announce(agent, known, arguments))
+
     async def run_for(self, extension: str, agent: Agent, name: str, arguments: str) -> None:
         """Runs a template, a skill or one of its own commands for an extension, and waits for the end."""
         name = name.removeprefix("/")

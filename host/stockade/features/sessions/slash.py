@@ -1,9 +1,7 @@
 """The user's commands for sessions."""
 
 import datetime
-import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stockade.agent import usage
@@ -14,7 +12,7 @@ from stockade.base.errors import UsageError
 from stockade.base.events import Notice
 from stockade.base.questions import Asker, Choice, Question
 from stockade.base.text import one_line
-from stockade.sessions.markdown import markdown
+from stockade.sessions.export import export
 from stockade.sessions.session import Session
 from stockade.sessions.store import SessionStore
 from stockade_protocol import pb
@@ -34,13 +32,14 @@ class SlashCommands:
             _command(
                 self._fork, "fork", "Copy this session, up to before one of its prompts", "an entry's id"
             ),
+            _command(self._clone, "clone", "Carry on in a copy of this session"),
             _command(self._tree, "tree", "Go to another point of this session", "an entry's id"),
             _command(
                 self._handoff, "handoff", "Continue in a new session, from a summary", "what to do next"
             ),
             _command(self._clear, "clear", "Empty the conversation"),
             _command(self._name, "name", "Name this session", "the name"),
-            _command(self._export, "export", "Save the conversation as Markdown", "a new file"),
+            _command(self._export, "export", "Save the conversation", "a new .md or .html file"),
             _command(self._session, "session", "Show this session's id, size and cost"),
         ]
 
@@ -73,6 +72,10 @@ class SlashCommands:
             successor = await self._sessions.fork(agent, entry_id, before=_is_prompt(entry))
             _say(successor, f"This is a fork of {_title(agent.session)}.")
             _give_back(successor, entry)
+
+    async def _clone(self, agent: Agent, arguments: str) -> None:
+        agent.interrupt()
+        _say(await self._sessions.fork(agent), f"This is a copy of {_title(agent.session)}.")
 
     async def _tree(self, agent: Agent, entry_id: str) -> None:
         session, summarize = agent.session, False
@@ -116,16 +119,8 @@ class SlashCommands:
         session = agent.session
         if len(name) > 1 and name[0] == name[-1] in "\"'":
             name = name[1:-1]
-        path = agent.env.workspace.root / Path(os.path.expanduser(name or f"session-{session.id}.md"))
-        text = agent.env.secrets.scrub(markdown(_title(session), session.messages))
-        try:
-            # A new file only, which also keeps a link in the workspace from choosing the target.
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-        except (OSError, ValueError) as error:
-            problem = getattr(error, "strerror", error)
-            raise UsageError(f"Cannot write {path}: {problem}. Name another file: /export FILE.") from None
-        _say(agent, f"Saved {path}.")
+        root, scrub = agent.env.workspace.root, agent.env.secrets.scrub
+        _say(agent, f"Saved {export(session, root, name or f'session-{session.id}.md', scrub)}.")
 
     async def _session(self, agent: Agent, arguments: str) -> None:
         session, selection, spent = agent.session, agent.selection, usage.spent(agent.session)

@@ -65,6 +65,7 @@ class _Server:
             "session/prompt": (schema.PromptRequest, self._prompt),
             "session/cancel": (schema.CancelNotification, self._cancel),
             "session/set_mode": (schema.SetSessionModeRequest, self._set_mode),
+            "session/set_config_option": (schema.SetSessionConfigOptionSelectRequest, self._set_option),
         }
 
     async def serve(self) -> None:
@@ -155,7 +156,7 @@ class _Server:
         except StockadeError:
             await self._threads.pop(thread.id).close()
             raise
-        return {"modes": thread.modes()}
+        return {"modes": thread.modes(), "configOptions": await thread.config_options()}
 
     async def _list(self, request: schema.ListSessionsRequest) -> Record:
         folder = self._folder(request.cwd) if request.cwd else self._options.workspace
@@ -185,8 +186,13 @@ class _Server:
         return {}
 
     async def _set_mode(self, request: schema.SetSessionModeRequest) -> Record:
-        await self._thread(request.session_id).set_mode(request.mode_id)
+        await self._thread(request.session_id).choose("mode", request.mode_id)
         return {}
+
+    async def _set_option(self, request: schema.SetSessionConfigOptionSelectRequest) -> Record:
+        thread = self._thread(request.session_id)
+        await thread.choose(request.config_id, request.value)
+        return {"configOptions": await thread.config_options()}
 
     def _thread(self, session_id: str) -> Thread:
         if session_id not in self._threads:

@@ -13,6 +13,7 @@ from stockade.agent import usage
 from stockade.base.errors import StockadeError, UsageError, leaves
 from stockade.base.events import Event, RunResult
 from stockade.base.text import one_line
+from stockade.frontends.acp import pickers
 from stockade.frontends.acp.asker import EditorAsker
 from stockade.frontends.acp.updates import DEFAULT_MODE, Updates
 from stockade.frontends.json_shapes import image_from
@@ -49,6 +50,7 @@ class Thread:
         self._opening = anyio.CancelScope()
         self._turn: anyio.CancelScope | None = None
         self._result: RunResult | None = None
+        self._picked: pb.Selection | None = None  # what the editor's pickers show
 
     async def open(self) -> None:
         """Waits until the workbench is ready, or has a question that must wait for the first prompt."""
@@ -82,9 +84,13 @@ class Thread:
             "availableModes": [{"id": DEFAULT_MODE, "name": "Default"}, *listed],
         }
 
-    async def set_mode(self, name: str) -> None:
-        workbench = await self._ready()
-        await workbench.agent.select(pb.Selection(mode="" if name == DEFAULT_MODE else name))
+    async def config_options(self) -> list[Record]:
+        """Empty while a question holds up the workbench. An update then follows the first prompt."""
+        self._picked = self._workbench.agent.selection if self._workbench else None
+        return await pickers.config_options(self._workbench) if self._workbench else []
+
+    async def choose(self, picker: str, value: str) -> None:
+        await pickers.choose(await self._ready(), picker, value)
 
     async def prompt(self, blocks: Sequence[Any]) -> str:
         """Gives the reason that it stopped."""
@@ -101,6 +107,8 @@ class Thread:
             if self._workbench:
                 await self._workbench.agent.wait_idle()
                 self.updates.refresh(self._workbench)
+                if self._picked != self._workbench.agent.selection:
+                    self.updates.send("config_option_update", configOptions=await self.config_options())
         except anyio.get_cancelled_exc_class():
             self.cancel()
             raise

@@ -15,7 +15,7 @@ from stockade_protocol import pb
 
 DEFAULT_MODE = "default"
 # The editor keeps the list of sessions, and would not know of a change.
-_LEAVING = ("new", "resume", "fork", "handoff")
+_LEAVING = ("new", "resume", "fork", "clone", "handoff")
 _OUTPUT_CHARACTERS = 16_000
 
 

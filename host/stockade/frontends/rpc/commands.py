@@ -19,6 +19,7 @@ from stockade.frontends.json_shapes import Record
 from stockade.frontends.stdio import encoded
 from stockade.frontends.validation import validated
 from stockade.host import Workbench
+from stockade.sessions.export import export
 from stockade_protocol import pb
 
 
@@ -78,6 +79,14 @@ class _Toggle(_Fields):
     enabled: bool
 
 
+class _Mode(_Fields):
+    mode: Literal["all", "one-at-a-time"]
+
+
+class _Export(_Fields):
+    outputPath: str | None = None
+
+
 F = TypeVar("F", bound=_Fields)
 Data = Record | str | None  # a string is JSON already
 _Handler = Callable[[Workbench, F], Awaitable[Data]]
@@ -110,31 +119,35 @@ def _takes(fields: type[F]) -> Callable[[_Handler[F]], _Handler[F]]:
 
 
 @_takes(_Prompt)
-async def prompt(workbench: Workbench, given: _Prompt) -> None:
+async def prompt(workbench: Workbench, given: _Prompt) -> Record:
     name = given.message.partition(" ")[0]
     known = workbench.features.commands.list()
     runs_at_once = any(each.kind == "extension" and f"/{each.spec.name}" == name for each in known)
     if not (workbench.agent.idle or given.streamingBehavior or runs_at_once):
         raise UsageError("The agent is working. Set streamingBehavior to steer or followUp.")
-    await (steer if given.streamingBehavior == "steer" else follow_up)(workbench, given)
+    was_idle = workbench.agent.idle
+    queued = await _enter(workbench, given, steers=given.streamingBehavior == "steer")
+    return {"disposition": "handled" if not queued else "started" if was_idle else "queued"}
 
 
 @_takes(_Prompt)
-async def steer(workbench: Workbench, given: _Prompt) -> None:
-    await _enter(workbench, given, pb.DELIVERY_STEER)
+async def steer(workbench: Workbench, given: _Prompt) -> Record:
+    return {"disposition": "queued" if await _enter(workbench, given, steers=True) else "handled"}
 
 
 @_takes(_Prompt)
-async def follow_up(workbench: Workbench, given: _Prompt) -> None:
-    await _enter(workbench, given, pb.DELIVERY_UNSPECIFIED)
+async def follow_up(workbench: Workbench, given: _Prompt) -> Record:
+    return {"disposition": "queued" if await _enter(workbench, given, steers=False) else "handled"}
 
 
-async def _enter(workbench: Workbench, given: _Prompt, delivery: pb.Delivery) -> None:
+async def _enter(workbench: Workbench, given: _Prompt, steers: bool) -> bool:
+    """False if a command or a hook dealt with the message, so that it did not join the queue."""
+    delivery = pb.DELIVERY_STEER if steers else pb.DELIVERY_UNSPECIFIED
     images = [shapes.image_from(image.data) for image in given.images or ()]
     if not given.message.strip() and not images:
         raise UsageError("The message is empty.")
     # Literal, since clients pass on other people's text, which must not run `!` or /autonomy.
-    await workbench.enter(given.message, images, delivery, literal=True)
+    return bool(await workbench.enter(given.message, images, delivery, literal=True))
 
 
 @_takes(_Line)
@@ -148,6 +161,36 @@ async def command(workbench: Workbench, given: _Line) -> None:
 async def abort(workbench: Workbench, given: _Fields) -> None:
     workbench.interrupt()
     await workbench.agent.wait_idle()
+
+
+@_takes(_Fields)
+async def clear_queue(workbench: Workbench, given: _Fields) -> Record:
+    queue, removed = workbench.agent.queue, {}
+    for name, delivery in (("steering", pb.DELIVERY_STEER), ("followUp", pb.DELIVERY_FOLLOW_UP)):
+        waiting = queue.of(delivery)
+        removed[name] = [text_of(each.message.content) for each in waiting if each.message]
+        for each in waiting:
+            queue.withdraw(each, give_back=False)
+    return removed
+
+
+@_takes(_Mode)
+async def set_steering_mode(workbench: Workbench, given: _Mode) -> None:
+    workbench.env.steering_together = given.mode == "all"
+
+
+@_takes(_Mode)
+async def set_follow_up_mode(workbench: Workbench, given: _Mode) -> None:
+    workbench.env.follow_ups_together = given.mode == "all"
+
+
+@_takes(_Export)
+async def export_html(workbench: Workbench, given: _Export) -> Record:
+    env, session = workbench.env, workbench.agent.session
+    name = given.outputPath or f"session-{session.id}.html"
+    if not name.lower().endswith((".html", ".htm")):
+        raise UsageError("outputPath must end in .html.")
+    return {"path": str(export(session, env.workspace.root, name, env.secrets.scrub))}
 
 
 @_takes(_Bash)
@@ -174,8 +217,8 @@ async def get_state(workbench: Workbench, given: _Fields) -> Record:
         "model": {"provider": provider, "id": name, "name": name} if provider else None,
         "thinkingLevel": shapes.thinking_level(agent.selection.thinking),
         "isStreaming": not agent.idle,
-        "steeringMode": "all",
-        "followUpMode": "one-at-a-time",
+        "steeringMode": "all" if workbench.env.steering_together else "one-at-a-time",
+        "followUpMode": "all" if workbench.env.follow_ups_together else "one-at-a-time",
         "sessionId": session.id,
         **shapes.present(sessionName=session.info.name, mode=agent.selection.mode),
         "autonomy": workbench.agent.autonomy,

@@ -4,12 +4,13 @@ import asyncio
 import importlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import anyio
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.message import Message
 from textual.worker import WorkerFailed
 
@@ -23,9 +24,10 @@ from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.widgets import Field, LinesWidget
 
 if TYPE_CHECKING:
-    from stockade.frontends.terminal import hosting
+    from stockade.frontends.terminal import hosting, outside
 else:
     hosting = lazy_module("stockade.frontends.terminal.hosting")
+    outside = lazy_module("stockade.frontends.terminal.outside")
 
 _FRAME_SECONDS = 1 / 40
 _WHEEL_LINES = 3
@@ -52,7 +54,8 @@ class TerminalApp(App[None], inherit_bindings=False):
         self.failure: BaseException | None = None
         self._options = options
         self._above, self._below = LinesWidget(), LinesWidget()
-        self.desk = Desk(Field(), Field(), self.copy_to_clipboard)
+        self._stale, self._is_lent = anyio.Event(), False
+        self.desk = Desk(Field(), Field(), self)
         self._controls, self._layout = Controls(self.desk), Layout(self.desk)
         self._look: Look | None = None
         self._title = ""
@@ -89,6 +92,31 @@ class TerminalApp(App[None], inherit_bindings=False):
         if text := self.screen.get_selected_text():
             self.copy_to_clipboard(text)
 
+    def redraw(self) -> None:
+        self._stale.set()
+
+    def suspend_job(self) -> None:
+        if self._driver and self._driver.can_suspend:
+            with self.lent():
+                outside.stop_until_resumed()
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        self._emit(_RESTORE_TITLE)
+        # The stack is closed with no error in it, since Textual would not take the terminal back after one.
+        stack, self._is_lent = ExitStack(), True
+        try:
+            stack.enter_context(self.batch_update())
+            with suppress(SuspendNotSupported):
+                stack.enter_context(self.suspend())
+            yield
+        finally:
+            stack.close()
+            self._is_lent, self._title = False, ""
+            self._emit(_SAVE_TITLE)
+            self.refresh(layout=True)
+            self.redraw()
+
     def paint(self) -> None:
         now = Message().time  # by the clock that keys are stamped with
         with ALLOWANCE.frame(again=self.desk.redraw):
@@ -112,9 +140,10 @@ class TerminalApp(App[None], inherit_bindings=False):
     async def _paint_on(self) -> None:
         while True:
             with anyio.move_on_after(0.1 if self.desk.in_motion else 1):
-                await self.desk.stale.wait()
-            self.desk.stale, began = anyio.Event(), time.thread_time()
-            self.paint()
+                await self._stale.wait()
+            self._stale, began = anyio.Event(), time.thread_time()
+            if not self._is_lent:
+                self.paint()
             # However much there is to draw, most of the time is left for keys.
             await anyio.sleep(max(_FRAME_SECONDS, 3 * (time.thread_time() - began)))
 
@@ -134,7 +163,7 @@ class TerminalApp(App[None], inherit_bindings=False):
             self.theme = theme.name
 
     def _emit(self, sequence: str) -> None:
-        if self._driver:
+        if self._driver and not self._is_lent:
             self._driver.write(sequence)
 
     def _fatal_error(self) -> None:

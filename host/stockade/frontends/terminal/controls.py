@@ -3,7 +3,7 @@
 from textual.events import Key, Paste
 
 from stockade.frontends.terminal.allowance import ALLOWANCE
-from stockade.frontends.terminal.desk import Desk
+from stockade.frontends.terminal.desk import Desk, Job
 from stockade.frontends.terminal.keys import ANSWER_KEY, HELP, for_extension, typed
 from stockade.frontends.terminal.sheets import Sheet
 from stockade_protocol import pb
@@ -12,6 +12,16 @@ _QUIT_SECONDS = 1.5
 _PAGES = {"pageup": -1, "pagedown": 1}
 _SENDING_KEYS = ("enter", "alt+enter", "tab")
 _SWITCH_EDITOR = "ctrl+right_square_bracket"
+# The keys that only start a job. An extension's shortcut wins over these.
+_JOBS: dict[str, Job] = {
+    "ctrl+l": lambda hosted: hosted.run_built_in("model"),
+    "ctrl+p": lambda hosted: hosted.cycle_model(1),
+    "ctrl+shift+p": lambda hosted: hosted.cycle_model(-1),
+    "ctrl+t": lambda hosted: hosted.cycle_thinking(),
+    "ctrl+r": lambda hosted: hosted.drafting.search_history(),
+    "ctrl+g": lambda hosted: hosted.drafting.edit_outside(),
+    "ctrl+v": lambda hosted: hosted.drafting.attach_clipboard(),
+}
 
 
 class Controls:
@@ -31,6 +41,8 @@ class Controls:
         desk.hint = ""
         if key.key == "ctrl+q":
             desk.leave()
+        elif key.key == "ctrl+z":
+            desk.screen.suspend_job()
         elif key.key == "ctrl+c":
             self._back_out(sheet, key.time)
         elif key.key == "f2" and (not sheet or sheet.extension):
@@ -46,8 +58,7 @@ class Controls:
         desk, sheet = self._desk, self._desk.top_sheet()
         if sheet and not (sheet.has_keyboard and sheet.has_use_for("")):
             self._return_to_editor(sheet)
-            desk.editor.write(paste.text)
-            desk.edited()
+            self._paste_in_editor(paste.text)
         elif sheet:
             if sheet.heeds(paste.time) and sheet.draft is not None:
                 desk.entry.write(paste.text)
@@ -58,8 +69,13 @@ class Controls:
             data = f"\x1b[200~{paste.text}\x1b[201~"
             component.send(pb.ComponentEvent(kind="paste", text=paste.text, data=data))
         else:
-            desk.editor.write(paste.text)
-            desk.edited()
+            self._paste_in_editor(paste.text)
+
+    def _paste_in_editor(self, text: str) -> None:
+        desk = self._desk
+        if not (desk.hosted and desk.hosted.drafting.attach_dropped(text)):
+            desk.editor.paste(text)
+        desk.edited()
 
     def scroll(self, lines: int) -> None:
         desk, sheet = self._desk, self._desk.top_sheet()
@@ -141,8 +157,11 @@ class Controls:
             desk.viewport.follow()
         elif key.key == "ctrl+o":
             desk.set_expanded(not desk.expanded)
-        elif key.key == "ctrl+l":
-            desk.do(lambda hosted: hosted.enter("/model"))
+        elif key.key in _JOBS:
+            desk.do(_JOBS[key.key])
+        elif key.key == ANSWER_KEY and not desk.in_motion:
+            # This is Pi's key for thinking. During work it could be meant for a question that has just gone.
+            desk.do(_JOBS["ctrl+t"])
         elif key.key == "f1":
             desk.say(HELP)
             desk.viewport.follow()
@@ -211,7 +230,9 @@ class Controls:
         desk.edited()
 
     def _send(self, delivery: pb.Delivery) -> None:
-        desk, text, literal = self._desk, self._desk.editor.text, not self._desk.editor.users_own
+        desk, editor, text = self._desk, self._desk.editor, self._desk.editor.whole_text
+        # A collapsed paste hides how it starts, so it can never be a command.
+        literal = not editor.users_own or (text.startswith(("!", "/")) and text[0] != editor.text[0])
         if text.strip() or desk.images:
             desk.editor.put("", users_own=True)
             desk.viewport.follow()

@@ -4,8 +4,8 @@ import math
 import tomllib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING, Protocol
 
 import anyio
 
@@ -37,18 +37,33 @@ _NOTICES_PER_MINUTE = 200  # from one extension; each stays in memory
 _DIALOGS = ("select", "input", "editor")
 
 
+class Screen(Protocol):
+    """The terminal that a desk is drawn on."""
+
+    def redraw(self) -> None: ...
+
+    def copy_to_clipboard(self, text: str) -> None: ...
+
+    def suspend_job(self) -> None: ...
+
+    def lent(self) -> AbstractContextManager[None]:
+        """Leaves the terminal to another program until the block ends. The host carries on meanwhile."""
+
+
 class Desk:
+    """What the screen shows of one workbench: its conversation, its editor and its open questions."""
+
     interactive = True
 
-    def __init__(self, editor: Field, entry: Field, copy: Callable[[str], None]) -> None:
+    def __init__(self, editor: Field, entry: Field, screen: Screen) -> None:
         """`editor` holds the prompt, and `entry` the text of whichever sheet is on top."""
-        self.editor, self.entry, self.copy = editor, entry, copy
+        self.editor, self.entry, self.screen = editor, entry, screen
         self.workbench: Workbench | None = None
         self.terminal: Terminal | None = None
         self.hosted: Hosted | None = None  # set once the host has started
         self.viewport, self.widgets, self.menu, self.facts = Viewport(), Widgets(), Menu(), Facts()
         self.transcript = self.viewport.transcript
-        self.images: list[pb.Image] = []  # of a prompt that came back, which go with the next one
+        self.images: list[pb.Image] = []  # these go with the next prompt
         self.look = {"dark": DARK, "light": LIGHT}.get(_saved_theme()) or automatic()
         self.size = (80, 24)
         self.view, self.view_rows = Canvas(80, self.look), 1
@@ -58,7 +73,7 @@ class Desk:
         self.hint = ""
         self.running = 0  # commands
         self.sheets: list[Sheet] = []
-        self.stale, self.leaving = anyio.Event(), anyio.Event()
+        self.leaving = anyio.Event()
         self.lifetime = anyio.CancelScope()
         self._jobs, self.jobs = anyio.create_memory_object_stream[Job](math.inf)
         self._notices = defaultdict[str, Meter](lambda: Meter(_NOTICES_PER_MINUTE))
@@ -215,7 +230,7 @@ class Desk:
             self.terminal.state.set(state)
 
     def redraw(self) -> None:
-        self.stale.set()
+        self.screen.redraw()
 
     def set_theme(self, name: str) -> bool:
         look = self.looks().get(name)

@@ -1,5 +1,6 @@
 """The host's own line at the foot of the screen."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +17,12 @@ if TYPE_CHECKING:
 
 if TYPE_CHECKING:
     from stockade.agent import usage
+    from stockade.features.git import head
 else:
+    head = lazy_module("stockade.features.git.head")
     usage = lazy_module("stockade.agent.usage")
+
+_BRANCH_SECONDS = 1
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Facts:
     tokens: int = 0
     cost: float | None = None
     _session: "Session | None" = None
+    _branch: tuple[float, str] = (0, "")  # and when to read it again
 
     def count(self, session: "Session") -> None:
         """Has the next frame count its tokens again."""
@@ -58,10 +64,14 @@ class Facts:
         rest = line(*(line((" · ", look("border")), (text, look(tone))) for text, tone in parts if text), " ")
         model = line((chosen.model, look("muted")) if chosen.model else ("no model", look("warning")))
         right = line(cut(model, max(width - rest.cell_length - 2, 8)), rest)
-        place, name = _from_home(workbench.env.workspace.root), workbench.agent.session.info.name
-        if len(place) + len(name) + right.cell_length + 7 > width:
-            place = workbench.env.workspace.root.name
-        return spread(line("  ", (f"{place} · {name}" if name else place, look("muted"))), right, width)
+        root, name = workbench.env.workspace.root, workbench.agent.session.info.name
+        if time.monotonic() > self._branch[0]:
+            self._branch = (time.monotonic() + _BRANCH_SECONDS, head.branch_of(root))
+        after = f" ({self._branch[1]})" * bool(self._branch[1]) + f" · {name}" * bool(name)
+        place = _from_home(root)
+        if len(place) + len(after) + right.cell_length + 4 > width:
+            place = root.name
+        return spread(line("  ", (place + after, look("muted"))), right, width)
 
     def _recount(self) -> None:
         if session := self._session:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 
@@ -15,13 +15,15 @@ from stockade.agent.prompts import Prompt
 from stockade.base.content import is_users, text_of
 from stockade.base.errors import Refused, StockadeError, UsageError, leaves
 from stockade.base.questions import Choice, Question
+from stockade.base.settings import Thinking
 from stockade.base.text import did_you_mean, inert, one_line
 from stockade.boundary.files.files import View
 from stockade.config.load import save_setting
-from stockade.frontends.terminal import inspector, login
+from stockade.frontends.terminal import inspector, login, preferences
 from stockade.frontends.terminal.completion import matching_files, mention
 from stockade.frontends.terminal.desk import Desk, Job
-from stockade.frontends.terminal.keys import chord
+from stockade.frontends.terminal.drafting import Drafting
+from stockade.frontends.terminal.keys import HELP, chord
 from stockade.frontends.terminal.rendering import Rendering
 from stockade.host import Options, Workbench, open_workbench
 from stockade.tools.listing import files_under, name_of
@@ -55,9 +57,12 @@ async def serve(desk: Desk, options: Mapping[str, Any]) -> None:
 
 
 class Hosted:
+    """Does in one workbench what the user asks for at its desk, and adds the terminal's own commands."""
+
     def __init__(self, desk: Desk, workbench: Workbench) -> None:
         self._desk, self._workbench = desk, workbench
         self.commands = workbench.features.commands
+        self.drafting: Drafting = Drafting(desk, workbench)
         self._rendering = Rendering(desk, workbench, self.commands.renderers)
         self._completing = anyio.CancelScope()
         self._files: tuple[float, list[str]] | None = None
@@ -66,6 +71,9 @@ class Hosted:
             ("extensions", "Show, grant, revoke, restart and disable extensions", lambda *_: self.inspect()),
             ("theme", "Choose the colours", self._theme),
             ("login", "Store a model provider's key", lambda *_: login.guide(desk, workbench)),
+            ("logout", "Remove a stored key", lambda *_: login.forget(desk, workbench)),
+            ("settings", "Change the settings", lambda *_: preferences.show(desk, workbench)),
+            ("hotkeys", "List the keys", self._hotkeys),
             ("copy", "Copy the last answer", self._copy),
             ("quit", "Leave stockade", self._quit),
         ]
@@ -132,6 +140,25 @@ class Hosted:
         delivery = pb.DELIVERY_FOLLOW_UP if agent.idle else pb.DELIVERY_STEER
         if text.strip() and (message := await agent.compose(text, delivery=delivery)):
             agent.submit(Prompt(message, delivery))
+
+    async def run_built_in(self, name: str, arguments: str = "") -> None:
+        """Runs one of the host's commands for a key, so it does not enter the history."""
+        with self._running():
+            await self.commands.run_built_in(self._workbench.agent, name, arguments)
+
+    async def cycle_model(self, step: int) -> None:
+        agent = self._workbench.agent
+        if not (model := await self._workbench.features.model_menu.beside(agent, step)):
+            raise UsageError("This key steps through the models that you have used. Choose one with ctrl+l.")
+        self._workbench.ceiling.check_model(model)
+        self._workbench.features.model_menu.remember(agent.selection.model)
+        await agent.select(pb.Selection(model=model))
+
+    async def cycle_thinking(self) -> None:
+        agent, levels = self._workbench.agent, get_args(Thinking)
+        level = levels[(levels.index(agent.selection.thinking) + 1) % len(levels)]
+        self._desk.hint = f"thinking: {level}"
+        await agent.select(pb.Selection(thinking=level))
 
     def interrupt(self) -> None:
         self._workbench.interrupt()
@@ -205,7 +232,9 @@ class Hosted:
             choices = tuple(Choice(each, each) for each in known)
             if not (
                 answer := await self._desk.ask(
-                    Question(kind="select", title="Choose the theme", choices=choices)
+                    Question(
+                        kind="select", title="Choose the theme", choices=choices, chosen=self._desk.look.name
+                    )
                 )
             ):
                 return
@@ -221,8 +250,11 @@ class Hosted:
         )
         if not (text := next(filter(None, answers), "")):
             raise UsageError("There is no answer to copy yet.")
-        self._desk.copy(inert(text))
+        self._desk.screen.copy_to_clipboard(inert(text))
         self._desk.say("Sent the last answer to the terminal's clipboard.")
+
+    async def _hotkeys(self, agent: Agent, arguments: str) -> None:
+        self._desk.say(HELP)
 
     async def _quit(self, agent: Agent, arguments: str) -> None:
         self._desk.leave()

@@ -12,14 +12,19 @@ ctrl+j           new line (also shift+enter, or \\ then enter)
 esc              interrupt
 shift+tab        go to a question, to answer it
 alt+up           take back what is queued
-up, down         history
+up, down         history; ctrl+r searches it
+ctrl+g           write the prompt in your own editor
+ctrl+v           attach the clipboard's image
+ctrl+_, ctrl+y   undo an edit; put back what was deleted
 ctrl+o           unfold tool calls and reasoning
 pgup, pgdn       scroll (also the wheel, ctrl+home and ctrl+end)
 /  @  !  !!      command, file, shell, shell that the model does not see
 ctrl+l           choose a model
+ctrl+p, ctrl+t   next of your recent models; next thinking level
 F2               extensions
 ctrl+]           leave or return to an extension's editor
 ctrl+c           clear, close or interrupt; twice to quit
+ctrl+z           suspend
 ctrl+d, ctrl+q   quit"""
 
 ANSWER_KEY = "shift+tab"

@@ -1,7 +1,8 @@
-"""Guides a user who has no model to one."""
+"""Guides a user who has no model to one, and removes a key again."""
 
 import anyio
 
+from stockade.base.errors import UsageError
 from stockade.base.questions import Choice, Question
 from stockade.config.load import save_setting
 from stockade.frontends.terminal.decision import KeyEntry
@@ -37,6 +38,18 @@ async def guide(desk: Desk, workbench: Workbench) -> None:
         workbench.env.default_model = model
         await workbench.agent.select(pb.Selection(model=model))
         desk.say(f"The model is now {model}. /model changes it.")
+
+
+async def forget(desk: Desk, workbench: Workbench) -> None:
+    secrets = workbench.env.secrets
+    if not (stored := await anyio.to_thread.run_sync(secrets.names)):
+        raise UsageError("No key is stored. If one is set in the environment, unset it in your shell.")
+    choices = tuple(Choice(name, f"{name}, in {_PLACES[place]}") for name, place in stored.items())
+    if answer := await desk.ask(Question(kind="select", title="Remove which key?", choices=choices)):
+        await anyio.to_thread.run_sync(secrets.remove, name := answer.choice)
+        desk.say(f"Removed {name}.")
+        if secrets.environ.get(name):
+            desk.say(f"{name} is also set in the environment, so it is still in use.", "warning")
 
 
 async def _store_key(desk: Desk, workbench: Workbench, name: str) -> str | None:

@@ -83,7 +83,7 @@ class Dialog(Sheet):
         self._choices = question.choices
         self.draft = None if self._choices else question.text
         self._filter, self._matches = "", list(self._choices)
-        self._chosen = 0
+        self._chosen = next((at for at, each in enumerate(self._choices) if each.id == question.chosen), 0)
         self._text: tuple[tuple[int, Look], list[Strip]] | None = None
 
     def draw(self, width: int, height: int, look: Look, now: float) -> Drawn:
@@ -107,8 +107,8 @@ class Dialog(Sheet):
             self.finish(Answer(text=self.draft))
         elif key.key == "enter" and self._matches:
             self.finish(Answer(self._matches[self._chosen].id))
-        elif key.key in ("up", "down") and self._matches:
-            self._chosen = (self._chosen + (1 if key.key == "down" else -1)) % len(self._matches)
+        elif key.key in ("up", "down", "ctrl+r") and self._matches:
+            self._chosen = (self._chosen + (-1 if key.key == "up" else 1)) % len(self._matches)
         elif key.key == "backspace":
             self._narrow(self._filter[:-1])
         elif text := typed(key):

@@ -1,5 +1,6 @@
 """The screen is two runs of lines with a text field between them."""
 
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -14,6 +15,19 @@ from textual.widgets import TextArea
 from stockade.base.text import inert
 from stockade.frontends.terminal.keys import NEW_LINE_KEYS, typed
 from stockade.frontends.terminal.lines import BLANK, fill, line
+
+_LONG_LINES, _LONG_CHARACTERS = 10, 1000
+_PASTE_MARK = re.compile(r"\[paste #\d+: \d+ (?:lines|characters)\]")
+# The keys of a shell's line editor that Textual lacks, each with Textual's key for the same thing.
+_SHELL_KEYS = {
+    "ctrl+b": "left",
+    "ctrl+f": "right",
+    "alt+d": "alt+delete",
+    **dict.fromkeys(("alt+b", "alt+left"), "ctrl+left"),
+    **dict.fromkeys(("alt+f", "alt+right"), "ctrl+right"),
+    **dict.fromkeys(("ctrl+underscore", "ctrl+minus"), "ctrl+z"),
+}
+_CUTTING = ("delete_word", "delete_to", "cut")
 
 
 class LinesWidget(Widget):
@@ -52,6 +66,13 @@ class Field(TextArea):
         self.cursor_blink = False
         # Whether the user alone wrote the start, and nobody else has changed anything since.
         self.users_own = True
+        self._pastes: dict[str, str] = {}  # by the mark that stands for each
+        self._deleted = ("", True)  # the text that was last cut, and whether it was the user's own
+
+    @property
+    def whole_text(self) -> str:
+        """The text, with each long paste in place of its mark."""
+        return _PASTE_MARK.sub(lambda mark: self._pastes.get(mark[0], mark[0]), self.text)
 
     @property
     def cursor(self) -> int:
@@ -66,6 +87,18 @@ class Field(TextArea):
         self.load_text(_clean(text))
         self.move_cursor(self.document.end)
         self.users_own = users_own or not text
+        if not text:
+            self._pastes.clear()
+
+    def paste(self, text: str) -> None:
+        """Shows a long text as a short mark, except in a shell command, where all that runs must be seen."""
+        text = _clean(text)
+        lines = len(text.splitlines())
+        if (lines > _LONG_LINES or len(text) > _LONG_CHARACTERS) and not self.text.startswith("!"):
+            size = f"{lines} lines" if lines > 1 else f"{len(text)} characters"
+            mark = f"[paste #{len(self._pastes) + 1}: {size}]"
+            self._pastes[mark], text = text, mark
+        self.write(text)
 
     def write(self, text: str, users_own: bool = True, replacing: int = 0) -> None:
         """At the cursor, in place of the selection or of that many characters before it."""
@@ -80,14 +113,21 @@ class Field(TextArea):
     async def press(self, key: Key) -> None:
         if text := "\n" if key.key in NEW_LINE_KEYS else typed(key):
             return self.write(text)
-        for binding in self._bindings.key_to_bindings.get(key.key, ())[:1]:
+        if key.key == "ctrl+y":
+            return self.write(*self._deleted)
+        before = self.text
+        if key.key == "backspace" and self.selection.is_empty:
+            for mark in filter(before[: self.cursor].endswith, self._pastes):
+                return self.write("", replacing=len(mark))
+        for binding in self._bindings.key_to_bindings.get(_SHELL_KEYS.get(key.key, key.key), ())[:1]:
             await self.run_action(binding.action)
+            if binding.action.startswith(_CUTTING) and (gone := len(before) - len(self.text)):
+                self._deleted = (before[self.cursor : self.cursor + gone], self.users_own)
         if not self.users_own and not self.text:
             self._reclaim()
 
     def action_paste(self) -> None:
-        # Textual's own clipboard may hold what was cut from an extension's text.
-        self.write(self.app.clipboard, users_own=False)
+        self.write(*self._deleted)
 
     def _reclaim(self) -> None:
         self.users_own = True

@@ -115,14 +115,14 @@ async def test_the_editor_has_lines_paste_history_and_completion(bench):
             await t.press("tab", "enter")
             await t.until("Done.")
             written = 'ac\nd\ne\nf \\x1b[2J @"src/shopping cart.py" '
-            assert server.requests[0].prompt.startswith(written.rstrip())
+            assert server.requests[0].messages[0].text.startswith(written.rstrip())
 
             await t.press("up")
             assert t.desk.editor.text == written
             await t.press("down", *"/sessi")
             await t.until(lambda: t.desk.menu.current and "Show this session's id" in t.text)
             await t.press("enter")
-            await t.until("Messages: 2")
+            await t.until("Messages: 3")
 
             await t.enter("/fork")
             await t.until("Fork before which prompt?")

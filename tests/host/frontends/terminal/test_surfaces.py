@@ -224,7 +224,7 @@ async def test_editor_text_from_an_extension_runs_only_if_the_user_types_its_sta
             assert await put("touch b", insert=True) == "!touch b"
             await send()
             await put("!touch c", insert=True)
-            await t.press("ctrl+u", "ctrl+z")
+            await t.press("ctrl+u", "ctrl+underscore")
             assert t.desk.editor.text == ""
             await t.press("#")
             await t.until("┆ writer !touch e")

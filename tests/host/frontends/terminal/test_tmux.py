@@ -119,3 +119,33 @@ def test_closing_the_window_ends_the_host_and_its_sandboxes(bench, window, unbuf
             os.kill(pid, signal.SIGKILL)
         os.close(handle)
     assert not alive
+
+
+def test_the_terminal_is_lent_to_the_users_editor_and_to_the_shell_and_taken_back(bench, window):
+    editor = bench.folder / "editor"
+    editor.write_text(
+        '#!/bin/sh\necho "editing $(cat "$1")"; read -r more; printf " %s\\n" "$more" >> "$1"\n'
+    )
+    editor.chmod(0o755)
+    hang = Hang("The late answer")
+    with bench.model(hang, "Second answer") as server:
+        window.tmux(
+            "new-session", "-d", "-x", "100", "-y", "30", "sh", env=server.env | {"VISUAL": str(editor)}
+        )
+        window.type(shlex.join([sys.executable, STOCKADE, "--model", server.model]), "Enter")
+        window.until("F1 keys")
+        window.type("First", "Enter")
+        hang.wait()
+        window.type("A draft", "C-g")
+        window.until("editing A draft")
+        hang.release()
+        window.type("and more", "Enter")
+        assert "A draft and more" in window.until("The late answer")
+
+        window.press("C-z")
+        window.until("Stopped")
+        window.type("fg", "Enter")
+        window.until("The late answer")
+        window.press("Enter")
+        window.until("Second answer")
+    assert server.requests[1].prompt == "A draft and more"

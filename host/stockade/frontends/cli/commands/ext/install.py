@@ -15,11 +15,11 @@ from stockade.frontends.cli.commands.ext import _packages
 def command(source: str, local: bool, grants: tuple[str, ...], yes: bool, runner: Any) -> int:
     """Install an extension or a package of resources.
 
-    SOURCE is a path, git:URL@ref, npm:name@version or pypi:name==version.
+    SOURCE is a bundled extension's name, a path, git:URL@ref, npm:name@version or pypi:name==version.
     """
-    from stockade.policy.spec import Spec
+    from stockade.packages.source import spec_of
 
-    spec, flagged, known = Spec.parse(source), _packages.capabilities(grants), _packages.catalogue()
+    spec, flagged, known = spec_of(source), _packages.capabilities(grants), _packages.catalogue()
 
     async def install() -> None:
         if local and known.find(source, True):
