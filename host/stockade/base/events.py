@@ -21,6 +21,7 @@ class Notice:
     text: str
     level: Literal["debug", "info", "warning", "error"] = "info"
     extension: str = ""
+    syntax: str = ""  # "diff" if the text is one
 
 
 @dataclass(frozen=True)

@@ -57,10 +57,11 @@ class SandboxSettings(Section):
 
 
 class ProjectSettings(Section):
-    """What you have opened for one project alone. It adds to the keys of the same name in `sandbox`."""
+    """What you have opened for one project alone. It adds to the general keys of the same names."""
 
     hosts: list[str] = []
     ports: list[Port] = []
+    bash_allow: list[str] = []
 
 
 class DockerSettings(Section):

@@ -38,6 +38,8 @@ class Call:
     history: Sequence[pb.Message] | None = None
     # What the user was shown, if they were asked about the call.
     approved: Preview | None = None
+    # It was let through without a question because it seems only to read, and must be held to that.
+    looks_only: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
@@ -42,6 +42,8 @@ from stockade_protocol import pb
 State = Literal["idle", "starting", "running", "off", "disabled"]
 # Listens on a socket for the calls of one process of one extension.
 Serve = Callable[["Extension", Link, Path], AbstractAsyncContextManager[None]]
+# Takes the extension that is called, and the handle of the session that it is called for.
+AroundCall = Callable[["Extension", str], AbstractAsyncContextManager[None]]
 _FORGIVEN_AFTER_SECONDS = 600
 _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
@@ -65,6 +67,7 @@ class Extension:
         *,
         confinement: Confinement,
         serve: Serve,
+        around_call: AroundCall,
         paths: Paths,
         database: Database,
         events: EventStream,
@@ -76,6 +79,7 @@ class Extension:
         self._confinement, self._serve, self._paths, self._events = confinement, serve, paths, events
         self._audit, self._secrets = confinement.audit, confinement.secrets
         self.limits, self.workspace_root = confinement.launcher.settings.limits, confinement.workspace.root
+        self._around_call = around_call
         self._ever_held: set[str] = set()
         self._set_grants(grants)
         folder, limits = folder_for(paths, source.id), self.limits
@@ -190,7 +194,9 @@ class Extension:
         seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
         self.handles.add(invocation.session)
         began = time.monotonic()
-        reply = await link.invoke(invocation, seconds, progress, history)
+        is_work = invocation.WhichOneof("kind") in ("tool", "event")
+        async with self._around_call(self, invocation.session) if is_work else nullcontext():
+            reply = await link.invoke(invocation, seconds, progress, history)
         if invocation.HasField("event"):
             self.hook_seconds, self.hook_calls = (
                 self.hook_seconds + time.monotonic() - began,

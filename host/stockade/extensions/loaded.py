@@ -1,6 +1,7 @@
 """The extensions of one workbench, in load order."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from stockade.base.hooks import E, Outcome
 from stockade.base.text import did_you_mean
 from stockade.base.tool import Call, Tool, ToolError
 from stockade.boundary.calls.dispatch import Dispatch, hooks_of, invocation_for, may_see
-from stockade.extensions.extension import Extension
+from stockade.extensions.extension import AroundCall, Extension
 from stockade.policy.declarations import kind_of
 from stockade_protocol import pb
 
@@ -22,6 +23,8 @@ class Loaded:
 
     def __init__(self) -> None:
         self.all: list[Extension] = []
+        # Wraps each call of a tool or a hook, which is how undo learns what an extension changes.
+        self.around_call: AroundCall = lambda extension, handle: nullcontext()
 
     def named(self, name: str) -> Extension:
         for extension in self.all:

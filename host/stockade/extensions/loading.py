@@ -82,6 +82,7 @@ class Loader:
             Extension,
             confinement=confinement,
             serve=serve,
+            around_call=lambda extension, handle: loaded.around_call(extension, handle),
             paths=paths,
             database=database,
             events=events,

@@ -26,6 +26,7 @@ from stockade.features.subagents import Subagents
 from stockade.features.surfaces import Surfaces
 from stockade.features.terminal import Terminal
 from stockade.features.todos import Todos
+from stockade.features.undo import Undo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Features:
     surfaces: Surfaces
     terminal: Terminal
     todos: Todos
+    undo: Undo
 
     def in_order(self) -> list[Feature]:
         """Lists the features as they are written above, which is the order in which a run calls them."""

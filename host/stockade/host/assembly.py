@@ -1,6 +1,6 @@
 """Builds the rest of a workbench on its groundwork, in order, and gives each part what it needs."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 
 import anyio
 
@@ -36,6 +36,7 @@ from stockade.features.subagents import Subagents
 from stockade.features.surfaces import Surfaces
 from stockade.features.terminal import Terminal
 from stockade.features.todos import Todos
+from stockade.features.undo import Recorder, Undo
 from stockade.host.groundwork import Groundwork
 from stockade.host.shared import Host
 from stockade.host.workbench import Workbench
@@ -56,7 +57,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
         events.publish(Notice(text, "warning"))
 
     models = Models(settings, secrets.get, ceiling, host.connections)
-    approvals = Approvals(settings, options.allow, asker, paths, ceiling)
+    approvals = Approvals(settings, options.allow, asker, paths, ceiling, workspace.root)
 
     egress = await stack.enter_async_context(
         bash_egress(
@@ -66,6 +67,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
             audit,
             project=workspace.root,
             store=secrets,
+            session=ground.lead_id,
             forbidden=ceiling.forbids,
             notify=lambda text: events.publish(Notice(text)),
         )
@@ -80,6 +82,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
         audit=audit,
         egress=egress,
     )
+    recorder = stack.enter_context(closing(Recorder(workspace, paths, secrets, notify)))
     overflow = Overflow(paths, workspace.saved_output)
     tools = builtin_tools(
         workspace,
@@ -109,7 +112,11 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     stack.callback(env.tasks.cancel_scope.cancel)
     agents = Agents(env, ground.store, ground.session)
     stack.callback(agents.release_all)
-    features = _features(host, ground, env, agents, models, shell)
+    features = _features(host, ground, env, agents, models, shell, recorder)
+    env.tools, extensions.around_call = (
+        list(map(features.undo.recorded, env.tools)),
+        features.undo.around_call,
+    )
     env.features, models.provided = features.in_order(), features.providers
     features.sessions.forked_from = ground.forked_from
     return Workbench(
@@ -131,7 +138,13 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
 
 
 def _features(
-    host: Host, ground: Groundwork, env: Environment, agents: Agents, models: Models, shell: Shell
+    host: Host,
+    ground: Groundwork,
+    env: Environment,
+    agents: Agents,
+    models: Models,
+    shell: Shell,
+    recorder: Recorder,
 ) -> Features:
     options, extensions, loader, project = ground.options, ground.extensions, ground.loader, ground.project
     paths, database, ceiling = host.paths, host.database, host.ceiling
@@ -166,4 +179,5 @@ def _features(
         surfaces=Surfaces(env),
         terminal=Terminal(env),
         todos=Todos(database),
+        undo=Undo(env, agents, sessions, shell, recorder),
     )

@@ -59,6 +59,10 @@ class Groundwork:
     workbench: Workbench | None = None
     _built: anyio.Event = field(default_factory=anyio.Event)
 
+    def lead_id(self) -> str:
+        """The id of the session that the user is in."""
+        return (self.workbench.agent.session if self.workbench else self.session).id
+
     def complete(self, workbench: Workbench) -> None:
         """Lets the extensions' context calls, which wait until now, be answered."""
         self.workbench = workbench
@@ -78,9 +82,6 @@ async def lay_groundwork(
     def notify(text: str) -> None:
         events.publish(Notice(text, "warning"))
 
-    def lead_id() -> str:
-        return ground.workbench.agent.session.id if ground.workbench else session.id
-
     def listen(extension: Extension, link: Link, socket: Path) -> AbstractAsyncContextManager[None]:
         answer = partial(ground.answer, extension, link)
         gate = _gate.CallGate(extension, link, answer, settings.limits, host.audit, host.secrets)
@@ -97,7 +98,7 @@ async def lay_groundwork(
         stack.callback(store.forget_if_unused, session.id)
     ground = Groundwork(
         options=options,
-        asker=_NamingSession(asker, lead_id),
+        asker=_NamingSession(asker, lambda: ground.lead_id()),
         events=events,
         settings=settings,
         project=project,

@@ -21,6 +21,7 @@ class Verdict:
     reason: str = ""
     rule: str = ""
     approver: str = ""  # "user", an extension's name, or empty when a rule decided
+    looks_only: bool = False  # it may run only with nothing to write to and no network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +43,13 @@ class Ruling:
     outcome: Literal["allow", "ask", "deny"]
     rule: str
     reason: str = ""
+    looks_only: bool = field(default=False, kw_only=True)
     # The remaining fields apply only when the outcome is to ask.
     remedy: str = ""  # what to do when nobody can be asked
     user_only: bool = False  # no extension may answer
     rememberable: bool = False
     patterns: tuple[str, ...] = ()  # the shell rules that would allow it
+    autonomy_allows: bool = False  # whether more autonomy would spare the question
 
 
 def decide(
@@ -58,8 +61,12 @@ def decide(
     must_ask: str | None = None,
     tighten: ToolApproval | None = None,
     max_autonomy: Autonomy | None = None,
+    sandboxed: bool = False,
 ) -> Ruling:
-    """Applies the strictest rules first: those that forbid, those that ask, and last those that allow."""
+    """Applies the strictest rules first: those that forbid, those that ask, and last those that allow.
+
+    `sandboxed` says that the tool is the host's own, so that a command can be held to looking.
+    """
     team = [ruling for each in rules.team if (ruling := _team_ruling(each, tool_name, input))]
     if refusals := [ruling for ruling in team if ruling.outcome == "deny"]:
         return refusals[0]
@@ -105,6 +112,8 @@ def decide(
         return Ruling(
             "allow", ", ".join(f"{rules.allowed_commands[rule]} {rule}" for rule in line.allowed_by)
         )
+    if line and line.only_looks and sandboxed and tool_name not in rules.tools:
+        return Ruling("allow", "only looks", looks_only=True)
 
     patterns = line.needs if line else ()
     flags = [f"{tool_name}:{pattern}" for pattern in patterns] or [tool_name]
@@ -115,7 +124,8 @@ def decide(
         f"No pattern can allow this command: {line.unresolved}." if line and line.unresolved else "",
         f"{remedy}, or --allow {tool_name} for every command." if patterns else f"{remedy}.",
         rememberable=line is None or line.rememberable,
-        patterns=patterns,
+        patterns=line.worth_remembering if line else (),
+        autonomy_allows=max_autonomy != "manual",
     )
 
 

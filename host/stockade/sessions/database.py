@@ -23,14 +23,17 @@ _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONL
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, migrations: Path = _MIGRATIONS) -> None:
+        """Any thread may use it, but only one at a time."""
+        self._path, self._migrations = path, migrations
         self.claims = path.with_name("open-sessions")  # holds a lock file for each session in use
         with self._explained():
             private_folder(path.parent)
             if not path.exists():
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-            self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+            self._connection = sqlite3.connect(
+                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._enter_wal_mode()
             # In WAL mode every commit survives the death of the process. `sync` covers a power cut.
             self._connection.execute("PRAGMA synchronous = NORMAL")
@@ -83,7 +86,7 @@ class Database:
                 time.sleep(0.01)
 
     def _migrate(self) -> None:
-        scripts = sorted(_MIGRATIONS.glob("*.sql"))
+        scripts = sorted(self._migrations.glob("*.sql"))
         if self._version() == len(scripts):
             return
         with self.transaction():

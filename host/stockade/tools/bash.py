@@ -1,5 +1,6 @@
 """The bash tool: what the model and the user are told about a sandboxed command."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,6 +22,10 @@ from stockade.tools.native import declare
 from stockade_protocol import pb
 
 _MAX_COMMAND_BYTES = 120_000  # Linux allows 128 KB in one argument
+_RAN_READ_ONLY = (
+    "This command seemed only to look, so it ran without a question and could not write. If it must, put "
+    "`env ` before it, and the user is asked."
+)
 
 
 class BashArguments(BaseModel):
@@ -115,12 +120,15 @@ class Bash:
         capture = Capture(call.progress)
         await self._shell.runner()
         try:
-            ran = await self._shell.run(command, capture, seconds)
+            ran = await self._shell.run(command, capture, seconds, read_only=call.looks_only)
         except StockadeError as error:
             raise ToolError(f"The command was not run: {error}") from None
         outcome, output, notes = ran.exit, capture.text(), await self._caveats() + ran.notes
         private = (await self._shell.runner()).report.findings["own_tmp"].holds
-        notes += hints(output, ran.prepared.launch, shares_machine=not private)
+        if call.looks_only and re.search("Read-only file system|Permission denied", output):
+            notes.append(_RAN_READ_ONLY)
+        else:
+            notes += hints(output, ran.prepared.launch, shares_machine=not private)
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")
         elif outcome.status:

@@ -9,28 +9,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from stockade.base.errors import Refused
 from stockade.boundary.files import FileError
 from stockade.boundary.files.descriptors import open_folder
 from stockade.boundary.files.files import Entry, View
-from stockade.boundary.files.git import Repository
 from stockade.boundary.files.protection import within
+from stockade.tools.ignore_rules import is_ignored, rules_above, with_rules_of
 from stockade.tools.patterns import Deadline, Globs
 
-_MAX_RULE_BYTES = 1 << 20
 # A file's times come from a clock that moves in steps of up to this length.
 _TICK_NS = 12_000_000
 
-# Each file of rules, outermost first, with the folder that its paths start from.
-Rules = tuple[tuple[str, Globs], ...]
 Omission = Literal["protected", "ignored by git", "unreadable", "link"]
 
 
 def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
     """Depth first, by name, following no link. `top` itself is searched even if it is ignored."""
-    stack = [
-        (iter(view.entries(top)), _with_rules_of(top, _rules_above(top, view, deadline), view, deadline))
-    ]
+    stack = [(iter(view.entries(top)), with_rules_of(top, rules_above(top, view, deadline), view, deadline))]
     while stack:
         deadline.left()
         entries, rules = stack[-1]
@@ -38,13 +32,13 @@ def walk(view: View, top: Path, deadline: Deadline) -> Iterator[Entry]:
             stack.pop()
             continue
         is_folder = entry.kind == "folder"
-        if entry.path.name == ".git" or entry.hidden or _ignored(str(entry.path) + "/" * is_folder, rules):
+        if entry.path.name == ".git" or entry.hidden or is_ignored(str(entry.path) + "/" * is_folder, rules):
             continue
         yield entry
         if is_folder:
             with suppress(FileError):
                 inner = view.entries(entry.path)
-                stack.append((iter(inner), _with_rules_of(entry.path, rules, view, deadline)))
+                stack.append((iter(inner), with_rules_of(entry.path, rules, view, deadline)))
 
 
 @dataclass
@@ -100,7 +94,7 @@ def folders(
     for above in top.parents:
         if within(above, (*view.files.readable, *view.files.writable)):
             stamps.note(str(above), os.lstat(above))
-    pending = [(str(top), _rules_above(top, view, deadline))]
+    pending = [(str(top), rules_above(top, view, deadline))]
     while pending:
         deadline.left()
         place, rules = pending.pop()
@@ -111,13 +105,13 @@ def folders(
             yield Folder(parent, [], False, [(f"{name}/", "unreadable")])
             continue
         if ".gitignore" in files or ".git" in files or ".git/" in others:
-            rules = _with_rules_of(Path(place), rules, view, deadline)
+            rules = with_rules_of(Path(place), rules, view, deadline)
         inside = os.path.join(place, "")
         left_out: dict[str, Omission] = {
             name: "ignored by git"
             for _, globs in rules
             for name in globs.possible(files)
-            if _ignored(inside + name, rules)
+            if is_ignored(inside + name, rules)
         }
         if place in hidden:
             left_out |= dict.fromkeys(hidden[place].intersection(files), "protected")
@@ -128,7 +122,7 @@ def folders(
             entry = inside + name.rstrip("/")
             if entry in ("/proc", "/sys", "/dev") or view.protection.hides_entry(entry):
                 left_out[name] = "protected"
-            elif _ignored(inside + name, rules):
+            elif is_ignored(inside + name, rules):
                 left_out[name] = "ignored by git"
             elif name.endswith("/"):
                 pending.append((entry, rules))
@@ -158,33 +152,3 @@ def _list(place: str, stamps: FolderStamps) -> tuple[list[str], dict[str, bool]]
         return files, others
     finally:
         os.close(listable)
-
-
-def _rules_above(top: Path, view: View, deadline: Deadline) -> Rules:
-    rules: Rules = ()
-    outermost = next((repository.top for repository in Repository.around(top)), None) or view.files.root
-    for folder in reversed(top.parents):
-        if folder.is_relative_to(outermost):
-            rules = _with_rules_of(folder, rules, view, deadline)
-    return () if any(_ignored(f"{folder}/", rules) for folder in (top, *top.parents)) else rules
-
-
-def _with_rules_of(folder: Path, rules: Rules, view: View, deadline: Deadline) -> Rules:
-    if os.path.lexists(folder / ".git"):
-        rules = ()  # a repository does not inherit from the one around it
-    for name in (".git/info/exclude", ".gitignore"):
-        if os.path.lexists(folder / name):
-            # The rules of a repository above the workspace count too. Like git, this follows no link.
-            try:
-                with view.open_real(folder / name) as file:
-                    text = file.read(_MAX_RULE_BYTES).decode("utf-8-sig", "surrogateescape")
-            except (OSError, Refused):
-                continue
-            rules += ((os.path.join(folder, ""), Globs(text.splitlines(), deadline)),)
-    return rules
-
-
-def _ignored(path: str, rules: Rules) -> bool:
-    inside = ((path[len(base) :], globs) for base, globs in reversed(rules) if path.startswith(base))
-    verdicts = (globs.verdict(relative) for relative, globs in inside if relative)
-    return next((verdict for verdict in verdicts if verdict is not None), False)

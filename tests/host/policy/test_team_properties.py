@@ -151,7 +151,7 @@ def test_no_rule_answer_or_approver_lifts_a_refusal_or_a_question(
     async def check():
         asker.ask = ask
         approvals = Approvals(
-            in_effect(user, project, options), options.allow, asker, Paths.locate(), read_ceiling()
+            in_effect(user, project, options), options.allow, asker, Paths.locate(), read_ceiling(), "/p"
         )
         with suppress(Refused):
             approvals.set_autonomy("", later)

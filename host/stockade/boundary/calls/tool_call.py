@@ -75,6 +75,7 @@ class ToolCall:
         self._printed_size = 0
         self._history = history
         self._approved: Preview | None = None
+        self._looks_only = False
 
     async def run(self, seconds: float | None = None) -> CallEnding:
         await self.admit()
@@ -166,6 +167,7 @@ class ToolCall:
         self._audit(verdict.allowed, verdict.rule, verdict.approver, rewritten_by=outcome.changed_by)
         if not verdict.allowed:
             raise Refused(verdict.reason)
+        self._looks_only = verdict.looks_only
 
     def _find_tool(self) -> Tool:
         if self.name in self._tools:
@@ -227,6 +229,7 @@ class ToolCall:
             session_id=self._agent.session_id,
             scope=self._agent.top_session_id,
             typed=self._typed,
+            sandboxed=not (tool.extension or self._runs_elsewhere),
             delegate=delegate,
             notes=[elsewhere] if self._runs_elsewhere else [],
         )
@@ -234,7 +237,8 @@ class ToolCall:
     async def _execute(self, seconds: float | None) -> CallEnding:
         try:
             # Only tools that can change something ask for approval by default.
-            await self._agent.before_tool_runs(self.id, self._tools[self.name].approval != "always")
+            changes_things = self._tools[self.name].approval != "always" and not self._looks_only
+            await self._agent.before_tool_runs(self.id, changes_things)
             with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
                 return CallEnding(await self._tools[self.name].run(self._call_for_tool(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
@@ -255,7 +259,16 @@ class ToolCall:
 
     def _call_for_tool(self, progress: Callable[[str], None] = lambda text: None) -> Call:
         session_id, handle = self._agent.session_id, self._agent.handle
-        return Call(self.id, self._input, session_id, progress, handle, self._history, self._approved)
+        return Call(
+            self.id,
+            self._input,
+            session_id,
+            progress,
+            handle,
+            self._history,
+            self._approved,
+            self._looks_only,
+        )
 
     @contextmanager
     def _progress(self) -> Iterator[Callable[[str], None]]:

@@ -6,18 +6,23 @@ import shlex
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, get_args
 
 import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.questions import Answer, Asker, Choice, Question
-from stockade.base.settings import Autonomy, Settings, ToolApproval
+from stockade.base.settings import Autonomy, ProjectSettings, Settings, ToolApproval
 from stockade.base.text import did_you_mean, one_line
 from stockade.config.load import save_setting, update_setting
 from stockade.config.paths import Paths
 from stockade.policy.approval import SHELL_TOOL, Rules, Ruling, Verdict, decide, team_level
 from stockade.policy.ceiling import Ceiling
+
+_ABOUT_AUTONOMY = (
+    "The last choice lets the agent edit and run in the sandbox unasked. /undo takes a prompt back."
+)
 
 
 @dataclass
@@ -35,13 +40,22 @@ class Approvals:
     """
 
     def __init__(
-        self, settings: Settings, allow_flags: Sequence[str], asker: Asker, paths: Paths, ceiling: Ceiling
+        self,
+        settings: Settings,
+        allow_flags: Sequence[str],
+        asker: Asker,
+        paths: Paths,
+        ceiling: Ceiling,
+        project: Path,
     ) -> None:
         self._ceiling, self._team = ceiling, [layer.policy.approval for layer in ceiling.layers]
         self._settings, self._asker, self._paths = ceiling.cap(settings).approval, asker, paths
+        self._project, own = str(project), settings.projects.get(str(project), ProjectSettings())
         self._everywhere = _Allowed(
-            commands=dict.fromkeys(settings.approval.bash_allow, "approval.bash_allow")
+            commands=dict.fromkeys(own.bash_allow, "projects.bash_allow")
+            | dict.fromkeys(settings.approval.bash_allow, "approval.bash_allow")
         )
+        self._has_asked = False
         self._by_session = defaultdict[str, _Allowed](_Allowed)
         self._autonomy: dict[str, Autonomy] = {}
         self._turn = anyio.Lock()
@@ -94,6 +108,7 @@ class Approvals:
         session_id: str = "",
         scope: str = "",
         typed: bool = False,
+        sandboxed: bool = False,
         tighten: ToolApproval | None = None,
         max_autonomy: Autonomy | None = None,
         delegate: Callable[[], Awaitable[str | None]] | None = None,
@@ -115,6 +130,7 @@ class Approvals:
                 must_ask=must_ask,
                 tighten=tighten,
                 max_autonomy=max_autonomy,
+                sandboxed=sandboxed,
             )
 
         if (ruling := rule()).outcome != "ask":
@@ -136,20 +152,27 @@ class Approvals:
             if (ruling := rule()).outcome != "ask":
                 return _verdict(ruling)
             subject, syntax = await preview()
+            may_stop_asking = ruling.autonomy_allows and self._ceiling.max_autonomy == "autonomous"
             question = replace(
-                _question(tool_name, ruling, caller, rewritten_by, notes),
+                _question(tool_name, ruling, caller, rewritten_by, notes, may_stop_asking),
                 subject=subject,
                 syntax=syntax,
                 tool_call_id=tool_call_id,
                 session_id=session_id,
             )
+            if may_stop_asking and not self._has_asked:
+                question, self._has_asked = replace(question, notes=(*question.notes, _ABOUT_AUTONOMY)), True
             answer = await self._asker.ask(question)
             if answer is None or answer.choice not in {choice.id for choice in question.choices}:
                 answer = Answer("no")
             if answer.choice in ("no", "reason"):
                 reason = f"The user declined: {answer.text}" if answer.text.strip() else "The user declined."
                 return Verdict(False, reason, ruling.rule, "user")
-            if answer.choice != "once":
+            if answer.choice == "autonomous":
+                self.set_autonomy(scope, "autonomous")
+            elif answer.choice == "edit":
+                await self._remember_edited(scope, ruling.patterns, session_id)
+            elif answer.choice != "once":
                 await self._remember(scope, tool_name, ruling.patterns, lasting=answer.choice == "always")
             return Verdict(True, rule=f"answer = {answer.choice}", approver="user")
 
@@ -164,7 +187,21 @@ class Approvals:
             team=self._team,
         )
 
+    async def _remember_edited(self, scope: str, patterns: Sequence[str], session_id: str) -> None:
+        for pattern in patterns:
+            question = Question(
+                kind="input",
+                title="Always allow which commands in this project?",
+                notes=("* stands for any text. Leave it empty to remember nothing.",),
+                text=pattern,
+                session_id=session_id,
+            )
+            if (answer := await self._asker.ask(question)) and answer.text.strip():
+                await self._remember(scope, SHELL_TOOL, answer.text.strip().splitlines(), lasting=True)
+
     async def _remember(self, scope: str, tool_name: str, patterns: Sequence[str], lasting: bool) -> None:
+        # `pytest *` needs an argument, and whoever allows it also means plain `pytest`.
+        patterns = [*dict.fromkeys(form for each in patterns for form in (each.removesuffix(" *"), each))]
         allowed = self._everywhere if lasting else self._by_session[scope]
         if patterns:
             allowed.commands |= dict.fromkeys(patterns, "remembered")
@@ -184,17 +221,22 @@ class Approvals:
             return saved
 
         if patterns:
-            update_setting(self._paths, "approval.bash_allow", extend)
+            update_setting(self._paths, ("projects", self._project, "bash_allow"), extend)
         else:
             save_setting(self._paths, ("approval", "tools", tool_name), "always")
 
 
 def _verdict(ruling: Ruling) -> Verdict:
-    return Verdict(ruling.outcome == "allow", ruling.reason, ruling.rule)
+    return Verdict(ruling.outcome == "allow", ruling.reason, ruling.rule, looks_only=ruling.looks_only)
 
 
 def _question(
-    tool_name: str, ruling: Ruling, caller: str, rewritten_by: Sequence[str], more: Sequence[str]
+    tool_name: str,
+    ruling: Ruling,
+    caller: str,
+    rewritten_by: Sequence[str],
+    more: Sequence[str],
+    may_stop_asking: bool,
 ) -> Question:
     notes = [f"Asked by {caller}.", *more]
     choices = [Choice("once", "Allow once")]
@@ -203,12 +245,19 @@ def _question(
     if ruling.reason:
         notes.append(ruling.reason)
     if ruling.rememberable:
-        choices += [Choice("run", "Allow for this session"), Choice("always", "Always allow")]
+        choices += [
+            Choice("run", "Allow for this session"),
+            Choice("always", "Always allow" + " in this project" * bool(ruling.patterns)),
+        ]
         covered = [f"the command: {pattern}" for pattern in ruling.patterns] or [
             f"every call of {tool_name}."
         ]
         notes += [f"For this session or always covers {what}" for what in covered]
     choices += [Choice("no", "No"), Choice("reason", "No, and tell the model why", takes_text=True)]
+    if ruling.rememberable and ruling.patterns:
+        choices.append(Choice("edit", "Always allow, after I edit the pattern"))
+    if may_stop_asking:
+        choices.append(Choice("autonomous", "Allow, and stop asking in this session"))
     return Question(kind="approval", title=f"Run {tool_name}?", notes=tuple(notes), choices=tuple(choices))
 
 

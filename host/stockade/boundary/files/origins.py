@@ -87,6 +87,8 @@ class Origins:
         self._renames: dict[str, float] = {}
         self._journals: dict[Path, int] = {}
         self._opening = threading.Lock()
+        # Each of these sets is given the paths that sandboxes set out to write, for as long as it is here.
+        self.witnesses: dict[object, set[str]] = {}
         # The user's paths, as secrets and as what runs by itself. A secret has
         # what its file and git's index were when that was decided.
         self._users: dict[tuple[Path, bool], object] = {}
@@ -112,6 +114,8 @@ class Origins:
                     for when, kind, name in _RECORD.findall(data):
                         claims = self._renames if kind == b"rename" else self._writes
                         claims[os.fsdecode(name)] = min(int(when), time.time_ns()) + _CLAIM_NS
+                        for witness in tuple(self.witnesses.values()):
+                            witness.add(os.fsdecode(name))
 
     def changed(self, path: str) -> None:
         """Keeps the sandbox's claim alive while it goes on writing a file, or has yet to begin."""

@@ -182,14 +182,16 @@ class LiveProtection:
         for folder in filter(None, (view.home, view.saved)):
             folder.parent.mkdir(0o700, parents=True, exist_ok=True)
             folder.mkdir(0o755, exist_ok=True)
+        # The home folder holds programs and settings that later commands use, so a look may not change it.
+        home = tuple(filter(None, [view.home]))
         runtime = (path for path in view.toolchains.runtime if not protection.hides(path.resolve()))
         return replace(
             base,
             env={**variables_for_git(git), **base.env},
             runtime=(*runtime, *base.runtime),
             search=view.toolchains.search,
-            code=(*base.code, git),
-            private=(*base.private, *filter(None, [view.home])),
+            code=(*base.code, git, *(() if view.write else home)),
+            private=(*base.private, *(home if view.write else ())),
             temporary=view.temporary,
             **replace(reach, read=(*reach.read, *filter(None, [view.saved]))).fields(
                 self.folder / "stand-ins"

@@ -168,7 +168,7 @@ class Shell:
     ) -> Outcome:
         """A timeout or a cancellation ends all that the command started.
 
-        With `read_only` the command can write only its home and temporary folders, and has no network.
+        With `read_only` the command can write only its temporary folder, and has no network.
         """
         sandbox = self._sandbox or await self._open_sandbox()
         prepared = await self.prepare(read_only=read_only)

@@ -21,6 +21,7 @@ from stockade.config.load import update_setting
 from stockade.config.paths import Paths
 from stockade.policy.capabilities import LOCAL_HOSTS, Capability, Grants
 from stockade.policy.destination import Destination
+from stockade.policy.registries import with_its_registry
 
 _ACTOR = "bash"
 _QUESTIONS_PER_COMMAND = 20
@@ -48,11 +49,15 @@ async def bash_egress(
     store: Secrets,
     forbidden: Callable[[Capability], str | None] = lambda capability: None,
     notify: Callable[[str], None] = lambda text: None,
+    session: Callable[[], str] = str,
     resolver: Resolver = system_resolver,
 ) -> AsyncIterator[BashEgress]:
-    """`forbidden` gives the reason if the team's policy denies a `net:` capability."""
+    """`forbidden` gives the reason if the team's policy denies a `net:` capability.
+
+    `session` gives the id of the session that the user is in, for answers that last as long as it does.
+    """
     own = settings.projects.get(str(project), ProjectSettings())
-    hosts = _Hosts([*settings.sandbox.hosts, *own.hosts], project, paths, asker, audit, forbidden)
+    hosts = _Hosts([*settings.sandbox.hosts, *own.hosts], project, paths, asker, audit, forbidden, session)
     ports = Ports(
         [*settings.sandbox.ports, *own.ports],
         asker,
@@ -120,13 +125,15 @@ class _Hosts:
         asker: Asker,
         audit: AuditLog,
         forbidden: Callable[[Capability], str | None],
+        session: Callable[[], str],
     ) -> None:
         try:
             self.listed = Grants(f"net:{host}" for host in listed)
         except UsageError as error:
             raise UsageError(f"In sandbox.hosts, whose entries leave out the 'net:': {error}") from None
         self._paths, self._asker, self._audit, self._forbidden = paths, asker, audit, forbidden
-        self._project = project
+        self._project, self._session = project, session
+        self._by_session: dict[str, Grants] = {}
         self._running: set[_Command] = set()
         # Stands for all the processes that earlier commands have left running.
         self.background = _Command(running=False)
@@ -149,7 +156,8 @@ class _Hosts:
             await command.ended.wait()
 
     def allows(self, command: _Command, to: Destination) -> bool:
-        granted = reaches(self.listed, to) or command.answers.get(_answer_key(to), False)
+        standing = (self.listed, self._by_session.get(self._session(), Grants()))
+        granted = any(reaches(each, to) for each in standing) or command.answers.get(_answer_key(to), False)
         return granted and not self._forbidden(_capability(to))
 
     async def refused(self, command: _Command, to: Destination) -> str | None:
@@ -162,7 +170,10 @@ class _Hosts:
                 undecided = unanswered and not self.allows(command, to)
                 if undecided and self._asker.interactive and len(answers) < _QUESTIONS_PER_COMMAND:
                     with anyio.CancelScope() as command.asking:
-                        answers[_answer_key(to)] = await self._ask(command, to)
+                        hosts = [
+                            each for each in with_its_registry(to) if not self._forbidden(_capability(each))
+                        ]
+                        answers |= dict.fromkeys(map(_answer_key, hosts), await self._ask(command, hosts))
             if self.allows(command, to):
                 return None
             reason = f'To allow it, add "{to}" to sandbox.hosts in {self._paths.settings}.'
@@ -170,7 +181,9 @@ class _Hosts:
         command.note(text)
         return text
 
-    async def _ask(self, command: _Command, to: Destination) -> bool:
+    async def _ask(self, command: _Command, hosts: Sequence[Destination]) -> bool:
+        """The first host is the one that was dialled. The others belong to the same package registry."""
+        to, subject = hosts[0], "\n".join(map(str, hosts))
         # Background processes share one socket, so "once" could not be kept to one of them.
         once = [Choice("once", "Once, for this command")] if command.running else []
         asker = "this command" if command.running else "a command in the background"
@@ -180,25 +193,33 @@ class _Hosts:
         if local:
             notes.append("This address is on your own machine or network.")
         always = Choice("always", "Always, in this project" if local else "Always")
+        what = "a package registry" if hosts[1:] else "a host"
         question = Question(
             kind="host",
-            title=f"Let {asker} connect to a host that is not listed?",
-            subject=str(to),
+            title=f"Let {asker} connect to {what} that is not listed?",
+            subject=subject,
             notes=tuple(notes),
-            choices=(*once, always, Choice("no", "No")),
+            choices=(*once, always, Choice("no", "No"), Choice("run", "For this session")),
         )
+        session = self._session()
         answer = await self._asker.ask(question)
-        offered = ("once", "always") if once else ("always",)
+        offered = [each.id for each in question.choices]
         choice = answer.choice if answer and answer.choice in offered else "no"
         decision = "deny" if choice == "no" else "allow"
-        self._audit.record("host", decision, actor=_ACTOR, subject=str(to), rule=choice, approver="user")
-        if choice == "always":
-            self.listed = Grants([*self.listed, _capability(to)])
+        for host in hosts:
+            self._audit.record(
+                "host", decision, actor=_ACTOR, subject=str(host), rule=choice, approver="user"
+            )
+        if choice == "run":
+            self._by_session[session] = Grants([*self._by_session.get(session, ()), *map(_capability, hosts)])
+        elif choice == "always":
+            self.listed = Grants([*self.listed, *map(_capability, hosts)])
             table = ("projects", str(self._project)) if local else ("sandbox",)
             try:
-                _add_to_setting(self._paths, (*table, "hosts"), str(to))
+                for host in hosts:
+                    _add_to_setting(self._paths, (*table, "hosts"), str(host))
             except StockadeError as error:
-                command.note(f"{to} is allowed for this session only: {error}")
+                command.note(f"{to} is allowed only until stockade exits: {error}")
         return choice != "no"
 
 

@@ -1,6 +1,7 @@
 """Replaces secrets, in the spellings that programs commonly give them, in text, bytes and streams."""
 
 import base64
+import hashlib
 import html
 import json
 import re
@@ -48,6 +49,22 @@ class Scrubber:
 
     def data(self, data: bytes) -> bytes:
         return _replace(data, _matches(data, self._bytes))
+
+    def cut(self, data: bytes) -> tuple[bytes, list[tuple[int, str]]]:
+        """The data without its secrets, and the offset and hash of each, from which `mend` restores it."""
+        found = _matches(data, self._bytes)
+        gaps = [(start, hashlib.sha256(data[start:end]).hexdigest()) for start, end, _ in found]
+        return _replace(data, ((start, end, b"") for start, end, _ in found)), gaps
+
+    def mend(self, data: bytes, gaps: Iterable[tuple[int, str]]) -> bytes | None:
+        """Undoes `cut`. Gives None if one of the secrets is no longer known."""
+        mended = bytearray(data)
+        for start, digest in gaps:
+            forms = (form for form in self._bytes if hashlib.sha256(form).hexdigest() == digest)
+            if (secret := next(forms, None)) is None:
+                return None
+            mended[start:start] = secret
+        return bytes(mended)
 
     def json(self, text: str) -> str:
         """Scrubs JSON text, however its strings are escaped, and keeps it valid."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stockade.policy.shell import patterns
+from stockade.policy.shell import everyday, patterns
 from stockade.policy.shell.programs import analyse
 
 __all__ = ["Judgement", "judge"]
@@ -20,6 +20,8 @@ class Judgement:
     allowed_by: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()  # exact patterns for the commands that are not allowed
     rememberable: bool = False  # whether those say all that there is to approve
+    worth_remembering: tuple[str, ...] = ()  # the same, each widened to a prefix where that is sensible
+    only_looks: bool = False
 
 
 def judge(line: object, allow: Sequence[str], deny: Sequence[str]) -> Judgement:
@@ -36,15 +38,20 @@ def judge(line: object, allow: Sequence[str], deny: Sequence[str]) -> Judgement:
 
     used: list[str] = []
     needs: list[str] = []
+    wider: list[str] = []
     for chain in found.chains:
         if rules := patterns.allowing(allow, chain):
             used += rules
         else:
             needs.append(patterns.exact(chain))
+            start = everyday.prefix(chain)
+            wider.append(f"{start} *" if start else needs[-1])
     return Judgement(
         doubt=doubt,
         allowed=bool(used) and not needs and not doubt,
         allowed_by=tuple(dict.fromkeys(used)),
         needs=tuple(dict.fromkeys(needs)),
         rememberable=bool(needs) and not found.has_document,
+        worth_remembering=tuple(dict.fromkeys(wider)),
+        only_looks=everyday.only_looks(found),
     )

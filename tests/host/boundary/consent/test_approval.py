@@ -17,7 +17,9 @@ from support.answers import Answers
 
 
 def approvals(*flags, user=None, **approval):
-    return Approvals(Settings(approval=approval), flags, user or Unattended(), Paths.locate(), Ceiling())
+    return Approvals(
+        Settings(approval=approval), flags, user or Unattended(), Paths.locate(), Ceiling(), "/p"
+    )
 
 
 async def approve(approvals, command="make", tool="bash", **options):
@@ -92,7 +94,7 @@ async def test_the_question_shows_the_command_who_asked_who_rewrote_and_what_is_
     [question] = user.questions
     assert (question.kind, question.subject, question.extension) == ("approval", "make all", None)
     assert question.notes[:2] == ("Asked by planner.", "Rewritten by fixer.")
-    assert question.notes[2].endswith(": make all")
+    assert question.notes[2].endswith(": make all *")
 
 
 @pytest.mark.parametrize("tool", ["bash", "my.tool"])
@@ -104,15 +106,15 @@ async def test_an_answer_lasts_as_long_as_it_says(tool, answer, now, again, next
     rules = approvals(user=Answers(answer, "no"))
     assert (await approve(rules, tool=tool)).allowed == now
     assert (await approve(rules, tool=tool)).allowed == again
-    later = Approvals(load_settings(Paths.locate()), [], Unattended(), Paths.locate(), Ceiling())
+    later = Approvals(load_settings(Paths.locate()), [], Unattended(), Paths.locate(), Ceiling(), "/p")
     assert (await approve(later, tool=tool)).allowed == next_run
     assert not (await approve(later, "make clean")).allowed
 
 
 async def test_always_adds_to_the_users_own_list(home):
-    (home / "settings.toml").write_text('[approval]\nbash_allow = [\n  "ls*", # safe\n]\n')
+    (home / "settings.toml").write_text('[projects."/p"]\nbash_allow = [\n  "ls*", # safe\n]\n')
     await approve(approvals(user=Answers("always")))
-    assert load_settings(Paths.locate()).approval.bash_allow == ["ls*", "make"]
+    assert load_settings(Paths.locate()).projects["/p"].bash_allow == ["ls*", "make"]
     assert "# safe" in (home / "settings.toml").read_text()
 
 

@@ -12,7 +12,7 @@ from stockade.base.questions import Unattended
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths
 from support import docker
-from support.proxy import audited, connect
+from support.proxy import audited, connect, no_names
 from support.runners import working
 from support.servers import User, bash
 from support.tools import toolbox
@@ -102,7 +102,7 @@ async def test_once_opens_the_host_to_no_command_beside_it_or_left_behind(
             (root / "go").touch()
     assert said["allowed"].split() == ["200", "200"]
     assert said["beside"].startswith(f"403\n\n[bash may not reach {plain.authority}.")
-    assert [choice.id for choice in user.questions[2].choices] == ["always", "no"]
+    assert [choice.id for choice in user.questions[2].choices] == ["always", "no", "run"]
 
 
 async def test_always_is_saved_for_this_project_if_the_service_is_local(plain):
@@ -155,3 +155,26 @@ async def test_a_bad_entry_names_the_setting():
     with pytest.raises(UsageError, match=r"sandbox\.hosts.*no scheme"):
         async with bash(Unattended(), ["https://a.test/"]):
             pass
+
+
+async def test_one_answer_covers_a_registry_and_can_last_for_the_session():
+    user, session, resolved = User("run", "no"), ["first"], []
+
+    def resolver(host):
+        resolved.append(host)
+        return no_names(host)
+
+    async def dial(egress, host):
+        with command(egress) as (own, _):
+            async with connect(own) as stream:
+                await stream.send(f"CONNECT {host}:443 HTTP/1.1\r\nHost: {host}:443\r\n\r\n".encode())
+                await stream.receive()
+
+    async with bash(user, resolver=resolver, session=lambda: session[0]) as egress:
+        await dial(egress, "pypi.org")
+        await dial(egress, "files.pythonhosted.org")
+        session[0] = "second"
+        await dial(egress, "pypi.org")
+    assert resolved == ["pypi.org", "files.pythonhosted.org"]
+    assert [each.subject for each in user.questions] == ["pypi.org:443\nfiles.pythonhosted.org:443"] * 2
+    assert not Paths.locate().settings.exists()
