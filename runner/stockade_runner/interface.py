@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from anyio.abc import ByteReceiveStream
@@ -46,10 +46,14 @@ class Report:
     findings: Mapping[Ability, Finding]
 
 
+Limit = Literal["memory", "processes"]
+
+
 @dataclass(frozen=True)
 class Exit:
     status: int  # 128 + N after signal N
-    limit: Literal["memory", "processes"] | None = None  # the ceiling that ended it
+    limit: Limit | None = None  # the ceiling that ended it
+    was_last: bool = field(default=False, compare=False)  # The runner knows that no other process is left.
 
 
 class Process(Protocol):
@@ -62,8 +66,8 @@ class Process(Protocol):
     async def wait(self) -> Exit:
         """Waits for the first process. Those that it left behind run on until `stop`."""
 
-    async def gone(self) -> None:
-        """Waits until no process of the tree is left."""
+    async def gone(self) -> Limit | None:
+        """Waits until no process of the tree is left, and returns the ceiling that ended it, if one did."""
 
     async def stop(self) -> None:
         """Ends the whole tree, and returns when it is gone. Survives cancellation; safe to repeat."""

@@ -93,7 +93,7 @@ class Launch:
     #   accept  The runner fetches one such client.
     proxy: Path | None = None
     # The launch may run servers, and `proxy` hears of them. A runner that shares this machine's network and
-    # /dev gives a loopback, shared memory and pseudo-terminals only to such a launch.
+    # /dev gives a loopback, shared memory, pseudo-terminals and file watches only to such a launch.
     serves: bool = False
 
     # Standard input carries what `Process.send` is given, on a runner that can. Otherwise it is empty.

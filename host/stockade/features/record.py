@@ -14,6 +14,7 @@ from stockade.features.file_turns import FileTurns
 from stockade.features.flags import ExtensionFlags
 from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
+from stockade.features.jobs import Jobs
 from stockade.features.lifetime import Lifetime
 from stockade.features.manual import Manual
 from stockade.features.memory import Memory
@@ -44,6 +45,7 @@ class Features:
     flags: ExtensionFlags
     git: Git
     grant_offers: GrantOffers
+    jobs: Jobs
     lifetime: Lifetime
     manual: Manual
     memory: Memory

@@ -11,6 +11,7 @@ from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.launch.shell import Shell
 from stockade.boundary.network import bash_egress
+from stockade.boundary.network.ports import Ports
 from stockade.features.attachments import Attachments
 from stockade.features.budget import Budget
 from stockade.features.commands import Commands
@@ -23,6 +24,7 @@ from stockade.features.file_turns import FileTurns
 from stockade.features.flags import ExtensionFlags
 from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
+from stockade.features.jobs import Jobs
 from stockade.features.lifetime import Lifetime
 from stockade.features.manual import Manual
 from stockade.features.memory import Memory
@@ -112,7 +114,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     stack.callback(env.tasks.cancel_scope.cancel)
     agents = Agents(env, ground.store, ground.session)
     stack.callback(agents.release_all)
-    features = _features(host, ground, env, agents, models, shell, recorder)
+    features = _features(host, ground, env, agents, models, shell, recorder, egress.ports)
     env.tools, extensions.around_call = (
         list(map(features.undo.recorded, env.tools)),
         features.undo.around_call,
@@ -145,6 +147,7 @@ def _features(
     models: Models,
     shell: Shell,
     recorder: Recorder,
+    ports: Ports,
 ) -> Features:
     options, extensions, loader, project = ground.options, ground.extensions, ground.loader, ground.project
     paths, database, ceiling = host.paths, host.database, host.ceiling
@@ -167,6 +170,7 @@ def _features(
         grant_offers=GrantOffers(
             env, extensions, loader, GrantStore(paths), ceiling, offers=options.only is None, asks=asks
         ),
+        jobs=Jobs(shell, ports, env.secrets.scrub),
         lifetime=Lifetime(env, agents, resources),
         manual=Manual(env, loader, paths),
         memory=Memory(env, agents, database, paths.cache),

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from stockade.agent.prompts import Prompt
     from stockade.boundary.launch.launcher import Launcher
     from stockade.boundary.launch.shell import Shell
+    from stockade.boundary.network.ports import ServedPort
     from stockade.features.commands import ShellResult
+    from stockade.features.jobs import JobSummary
     from stockade.host.options import Options
     from stockade.host.shared import Host
 
@@ -36,6 +38,16 @@ class Workbench(Parts):
     def agent(self) -> Agent:
         """The agent of the lead session, which is the one that the user is in."""
         return self.agents.lead
+
+    @property
+    def jobs(self) -> list[JobSummary]:
+        """What commands left running, and the last few such jobs that ended. `features.jobs` acts on them."""
+        return self.features.jobs.listed()
+
+    @property
+    def ports(self) -> list[ServedPort]:
+        """The ports on which the sandbox listens, each with its address if the user has opened it."""
+        return self.features.jobs.ports()
 
     async def enter(
         self,

@@ -17,7 +17,7 @@ from stockade.boundary.launch.capture import KEPT_BYTES, Capture
 from stockade.boundary.launch.shell import Shell
 from stockade.config.load import save_setting
 from stockade.config.paths import Paths
-from stockade.tools.hints import hints
+from stockade.tools.hints import hints, shared_machine_cause
 from stockade.tools.native import declare
 from stockade_protocol import pb
 
@@ -51,7 +51,6 @@ class Bash:
         self._accepted = settings.accept_unprotected_workspace
         self._offered = False
         self._offer_lock = anyio.Lock()
-        self._said: set[str] = set()
 
     def tool(self) -> Tool:
         tool = declare(
@@ -62,7 +61,7 @@ class Bash:
                 "Run a bash command in the workspace, and get its output and errors together. Each call is a "
                 "new shell with no input. It runs in a sandbox: only the workspace, $HOME (private to this "
                 "project) and $TMPDIR are writable, there are no credentials, and the network is closed but "
-                "for hosts that the user allows. A server started with & runs until the session ends. "
+                "for hosts that the user allows. What is started with & goes on as a background job. "
                 f"The default timeout is {self._default_seconds:g} s. The first and last "
                 f"{KEPT_BYTES >> 20} MB of output are kept."
             ),
@@ -70,7 +69,12 @@ class Bash:
             guidelines=[
                 "The user's secret files are unreadable and cannot be changed or committed; a .env shows "
                 "placeholders. Git's hooks and other files that run by themselves are read-only to bash. If "
-                "the sandbox is in your way, tell the user; do not work round it."
+                "the sandbox is in your way, tell the user; do not work round it.",
+                "In bash, localhost is the sandbox's own, and commands can reach each other's servers there. "
+                "Connect to other hosts, and to the user's local services such as a database, by TCP as "
+                "usual: the user is asked unless sandbox.hosts lists them. There is no UDP or ping.",
+                "Start a server with &. The user is offered its port for their browser, or can type "
+                "/ports open PORT. Each command has a cap on memory and processes.",
             ],
             approval="ask",
             preview=_preview,
@@ -123,12 +127,14 @@ class Bash:
             ran = await self._shell.run(command, capture, seconds, read_only=call.looks_only)
         except StockadeError as error:
             raise ToolError(f"The command was not run: {error}") from None
-        outcome, output, notes = ran.exit, capture.text(), await self._caveats() + ran.notes
+        outcome, output, notes = ran.exit, capture.text(), list(ran.notes)
         private = (await self._shell.runner()).report.findings["own_tmp"].holds
         if call.looks_only and re.search("Read-only file system|Permission denied", output):
             notes.append(_RAN_READ_ONLY)
         else:
             notes += hints(output, ran.prepared.launch, shares_machine=not private)
+        if not private and (cause := shared_machine_cause(output, ran.prepared.launch)):
+            notes.append(f"{cause} {await self._shell.how_to_get_own_tmp()}")
         if outcome is None:
             notes.append(f"The command timed out after {seconds:g} s and was stopped.")
         elif outcome.status:
@@ -141,18 +147,6 @@ class Bash:
             details=to_json({"status": outcome.status if outcome else None}),
             is_error=outcome is None or outcome.status != 0,
         )
-
-    async def _caveats(self) -> list[str]:
-        """Notes on the limits of this sandbox. Each note is given only once."""
-        runner, notes = await self._shell.runner(), []
-        if not runner.report.findings["private_loopback"].holds:
-            notes.append(
-                f"The {runner.name} sandbox has no private loopback: commands can neither listen on a "
-                "port nor connect to localhost."
-            )
-        notes = [note for note in notes if note not in self._said]
-        self._said.update(notes)
-        return notes
 
 
 async def _preview(arguments: BashArguments, call: Call) -> Preview:

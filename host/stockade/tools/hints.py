@@ -18,7 +18,13 @@ _REFUSED = re.compile(
 _READ_ONLY = re.compile(r"read-only file system", re.I)
 _DENIED = re.compile(r"^.*(?:permission denied|EACCES).*$", re.I | re.M)
 _FIXED_TEMPORARY = re.compile(r"(?<![\w./-])(?:/var)?/tmp\b(?!/stockade-sandboxes-)")
-_SHARED_MEMORY = re.compile(r"/dev/shm|SemLock|shm_open|sem_open")
+_FAILED = re.compile(r"permission denied|not permitted|EACCES|EPERM|error 13|out of pty", re.I)
+_MISSING = {
+    r"/dev/shm|shmget|semget": "This sandbox has no System V memory, and cannot list /dev/shm.",
+    r"/dev/pts|/dev/tty|openpty|out of pty": "This sandbox cannot open a terminal by its name in /dev.",
+    r"SOCK_DGRAM|DatagramSocket|_socket\.socket\.__init__|\budp[46]?\b": "This sandbox has no UDP.",
+    r"uv_interface_addresses|getifaddrs|netlink": "This sandbox cannot list network interfaces.",
+}
 _TAIL = 20_000
 
 
@@ -35,15 +41,18 @@ def hints(output: str, launch: Launch, *, shares_machine: bool) -> Iterator[str]
             return
     if not shares_machine:
         yield from _protected_paths(_REFUSED.findall(output), launch)
-    if shares_machine and (denials := _DENIED.findall(output)):
-        own = str(launch.cwd)
-        if any(_FIXED_TEMPORARY.search(line.replace(own, "")) for line in denials):
-            yield "This sandbox has no /tmp. Use $TMPDIR, or have the user run `stockade doctor` to get one."
-        if _SHARED_MEMORY.search(output):
-            yield (
-                "This sandbox has no /dev/shm, which Python's multiprocessing needs. Use threads or a single "
-                "process, or have the user run `stockade doctor` to get one."
-            )
+
+
+def shared_machine_cause(output: str, launch: Launch) -> str | None:
+    """Says what a command seems to have missed on a runner with no /tmp, /dev or network of its own."""
+    output = output[-_TAIL:]
+    own = re.compile("|".join(re.escape(str(path)) for path in (launch.cwd, launch.temporary) if path))
+    denials = [own.sub("", line) for line in _DENIED.findall(output)]
+    if any(map(_FIXED_TEMPORARY.search, denials)):
+        return "This sandbox has no /tmp. Use $TMPDIR."
+    if _FAILED.search(output):
+        return next((cause for sign, cause in _MISSING.items() if re.search(sign, output)), None)
+    return None
 
 
 def _protected_paths(lines: list[str], launch: Launch) -> Iterator[str]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 import anyio.lowlevel
@@ -20,7 +20,7 @@ from anyio.abc import ByteReceiveStream, TaskGroup
 from stockade_runner.docker.attachment import Attachment
 from stockade_runner.docker.dial import DialledStream, dial
 from stockade_runner.docker.guest import frames
-from stockade_runner.interface import Exit, LaunchRefused, RunnerError
+from stockade_runner.interface import Exit, LaunchRefused, Limit, RunnerError
 from stockade_runner.launch import Platform
 
 _GUEST = "stockade_runner.docker.guest"
@@ -43,7 +43,7 @@ for parent, name, text in json.loads(sys.stdin.buffer.readline() or sys.exit()):
 module.main()
 """
 _HELLO = re.compile(r"(x86_64|aarch64) (3\.\d{1,3}) (?:(2\.\d{1,3})\S*)?", re.ASCII)
-_LIMITS: dict[bytes, Literal["memory", "processes"]] = {b"memory": "memory", b"processes": "processes"}
+_LIMITS: dict[bytes, Limit] = {b"memory": "memory", b"processes": "processes"}
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
 KILLED = Exit(137)
 
@@ -144,6 +144,7 @@ class ContainerLink:
         self._channels = {frames.OUTPUT: self.output}
         self._answers, self._answered = anyio.create_memory_object_stream[tuple[int, str]](2)
         self.exit = KILLED
+        self.limit: Limit | None = None
         self.exited = anyio.Event()
         self.empty = anyio.Event()
         self.ended = False
@@ -204,10 +205,11 @@ class ContainerLink:
         if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.FAILED, frames.PROTECTED):
             self._answers.send_nowait((kind, payload[:1000].decode(errors="replace")))
         elif kind == frames.EXIT:
-            status, limit = payload.split(b" ")
-            self.exit = Exit(int(status), _LIMITS.get(limit))
+            status, limit, others = payload.split(b" ")
+            self.exit = Exit(int(status), _LIMITS.get(limit), was_last=others == b"0")
             self.exited.set()
         elif kind == frames.EMPTY:
+            self.limit = _LIMITS.get(payload)
             self.empty.set()
         elif kind == frames.OPEN:
             path = self._sockets.get(payload.decode())

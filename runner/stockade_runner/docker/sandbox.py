@@ -19,7 +19,7 @@ from stockade_runner.docker import engine, layout
 from stockade_runner.docker.attachment import Attachment
 from stockade_runner.docker.link import ContainerLink
 from stockade_runner.docker.specification import Specification
-from stockade_runner.interface import Exit, RunnerError
+from stockade_runner.interface import Exit, Limit, RunnerError
 from stockade_runner.launch import Image, Launch, Platform
 
 if TYPE_CHECKING:
@@ -52,8 +52,9 @@ class Container:
         await self.link.exited.wait()
         return self.link.exit
 
-    async def gone(self) -> None:
+    async def gone(self) -> Limit | None:
         await self.link.empty.wait()
+        return self.link.limit or self.link.exit.limit
 
     async def stop(self) -> None:
         """Ends the launch.

@@ -65,6 +65,8 @@ class LandlockRunner(LinuxRunner):
         plan.env["RES_OPTIONS"] = "use-vc"
         if plan.serves:
             plan.grants.append(("device", "/dev/ptmx"))
+            # Java ignores TMPDIR, and this is the only variable that every Java program reads.
+            plan.env["JAVA_TOOL_OPTIONS"] = f'-Djava.io.tmpdir="{temporary}"'
         if files.access("/etc/gitconfig") == "hidden":
             # Landlock makes a hidden file fail with "permission denied", which git treats as fatal.
             plan.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}

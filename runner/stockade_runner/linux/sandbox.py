@@ -17,7 +17,7 @@ from typing import Any
 import anyio
 from anyio.abc import ByteReceiveStream
 
-from stockade_runner.interface import Exit, RunnerError
+from stockade_runner.interface import Exit, Limit, RunnerError
 from stockade_runner.launch import Launch
 from stockade_runner.linux.supervisor.plan import HEADER_BYTES, LaunchPlan
 from stockade_runner.linux.view import above
@@ -129,7 +129,7 @@ class KeptProcess:
         """
         if not self._asking.locked() and self._control.is_readable():
             self._control.close()
-            if self._exit:
+            if self._exit and not self._waiting.locked():
                 self._status.close()
 
     async def wait(self) -> Exit:
@@ -142,11 +142,12 @@ class KeptProcess:
                         self._exit = Exit(128 + signal.SIGKILL)
             return self._exit
 
-    async def gone(self) -> None:
-        await self.wait()
+    async def gone(self) -> Limit | None:
+        limit = (await self.wait()).limit
         async with self._waiting:
-            while await self._status.message():
-                pass
+            while message := await self._status.message():
+                limit = message[1] if message[0] == "gone" else limit
+        return limit
 
     async def stop(self) -> None:
         if self._feed:

@@ -101,6 +101,7 @@ def filters(
         _mediate_for_servers(mediated)
     elif not namespaces:
         refused.fail(0, "listen")
+        refused.fail(errno.ENOSYS, _ABSENT_WITHOUT_NAMESPACES)
     if not scoped_signals:
         refused.fail(errno.ENOSYS, "pidfd_open pidfd_send_signal")
         for name in targets.SIGNALS:
@@ -156,6 +157,7 @@ def _mediate_for_servers(policy: "_Filter") -> None:
     """Hands the keeper the calls with which it stands in for a private loopback, /dev/shm and /dev/pts."""
     policy.mediate("getsockname")
     policy.mediate("getpeername")
+    policy.mediate("inotify_add_watch")
     policy.mediate("ioctl", policy.equals(1, shared_devices.OPEN_PEER))
     # The C library opens shared memory with one of these flags, and names whole paths. Most other calls on
     # files do neither, and are spared.
@@ -178,7 +180,6 @@ def _refuse_unjudged_changes(policy: "_Filter") -> None:
 
 def _refuse_without_namespaces(policy: "_Filter") -> None:
     policy.fail(errno.EPERM, _SHARED)
-    policy.fail(errno.ENOSYS, _ABSENT_WITHOUT_NAMESPACES)
     _refuse_unjudged_changes(policy)
 
     # The launch shares the machine's network. These rules leave it only TCP sockets, which it can neither

@@ -4,6 +4,7 @@ import functools
 import glob
 import os
 import re
+from pathlib import Path
 
 SEARCH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
@@ -18,8 +19,11 @@ _SETTINGS = """
     mime.types magic terminfo fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted
     pki/tls/certs/ca-bundle.crt pki/tls/cert.pem pki/tls/openssl.cnf pki/ca-trust/extracted crypto-policies
     apache*/mime.types httpd/mime.types httpd/conf/mime.types
-    python3* perl java*/security java*/*.cfg java*/logging.properties maven/m2.conf maven/logging
+    python3* perl java*/security java*/*.cfg java*/logging.properties
+    maven/m2.conf maven/logging maven/toolchains.xml
 """
+# Maven stops if this file is there and unreadable.
+_MAVEN_SETTINGS = "/etc/maven/settings.xml"
 # These paths are hidden from a launch that is granted a folder above them. A grant of the path itself shows
 # it.
 _SECRETS = """
@@ -32,7 +36,16 @@ _SECRETS = """
 @functools.cache
 def visible() -> tuple[str, ...]:
     settings = (path for pattern in _SETTINGS.split() for path in sorted(glob.glob(f"/etc/{pattern}")))
-    return (*_PROGRAMS.split(), *settings)
+    return (*_PROGRAMS.split(), *settings, *filter(has_no_login, [_MAVEN_SETTINGS]))
+
+
+def has_no_login(maven_settings: str) -> bool:
+    """Whether the file has none of the parts in which Maven keeps passwords and tokens."""
+    try:
+        text = Path(maven_settings).read_bytes()
+    except OSError:
+        return False
+    return not re.search(rb"<(server|proxy|properties)[\s>]|@|\0", re.sub(rb"(?s)<!--.*?-->", b"", text))
 
 
 def secrets() -> list[str]:

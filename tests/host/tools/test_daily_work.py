@@ -59,7 +59,8 @@ async def test_git_commits_from_a_sub_folder(root, runner):
 @pytest.mark.parametrize(
     ("command", "hint"),
     [
-        ("echo x > /tmp/stockade-decoy-$$", "Use $TMPDIR"),
+        ("echo x > /tmp/stockade-decoy-$$", "Use $TMPDIR. The bwrap runner has no such limit"),
+        ("python3 -c 'import socket; socket.socket(type=socket.SOCK_DGRAM)'", "no UDP"),
     ],
 )
 async def test_a_command_that_needs_what_landlock_lacks_gets_a_hint(root, runner, command, hint):

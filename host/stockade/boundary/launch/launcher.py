@@ -11,7 +11,7 @@ from stockade.base.runners import RUNNERS, Trait
 from stockade.base.settings import Settings
 from stockade.boundary.launch import Image, Launch, Platform, Process, Report
 from stockade.policy.ceiling import Ceiling
-from stockade_runner import LaunchRefused, Runner, RunnerError, Sandbox, load
+from stockade_runner import Ability, LaunchRefused, Runner, RunnerError, Sandbox, load
 
 _ACCEPT_FLAG = "--accept-unprotected-workspace"
 
@@ -34,6 +34,14 @@ class Launcher:
 
     async def reports(self) -> list[Report]:
         return [await self._runner(name).probe() for name in self.allowed]
+
+    async def how_to_get(self, ability: Ability) -> str:
+        """What the user can do to get the most preferred runner, if it has this ability or cannot run yet."""
+        name = self.allowed[0]
+        finding = (await self._runner(name).probe()).findings[ability]
+        if finding.holds:
+            return f"The {name} runner has no such limit, and works here: the user can pass --runner {name}."
+        return f"To lift this limit, the user can do this once: {finding.fix}"
 
     async def choose(
         self, launch: Launch, *, needs: Collection[Trait] = (), protect: bool = False, may_ask: bool = False

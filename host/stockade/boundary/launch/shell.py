@@ -7,6 +7,7 @@ a job, and the next command gets a new one. Each command's processes and network
 
 import itertools
 import os
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from stockade.base.tasks import in_background
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files import Workspace
 from stockade.boundary.files.protection import within
-from stockade.boundary.launch import Exit, Image, Launch, Process
+from stockade.boundary.launch import Exit, Image, Launch, Limits, Process
 from stockade.boundary.launch.capture import Capture
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher, OpenSandbox, runner_errors
 from stockade.boundary.launch.live import LiveProtection, Prepared
@@ -38,8 +39,18 @@ _BASH = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
 _LOOP = """_run() { "$BASH" -c "$2" bash </dev/null; printf %s%03d "$1" $? 2>/dev/null; }
 [ $# = 0 ] || _run "$@"
 while LC_ALL=C IFS= read -rd '' _m && LC_ALL=C IFS= read -rd '' _c; do _run "$_m" "$_c"; done"""
+# npm's usual folder for global packages is read-only. Java takes its home folder from /etc/passwd, which
+# names one that the sandbox cannot see. Maven's own variable cannot hold a path with a space.
+_PACKAGE_MANAGERS = """export NPM_CONFIG_PREFIX=$HOME/.npm-global PATH=$HOME/.npm-global/bin:$PATH
+[ -d "$NPM_CONFIG_PREFIX/lib" ] || mkdir -p "$NPM_CONFIG_PREFIX/lib" 2>/dev/null
+case $HOME in
+  *' '*) export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Duser.home=\\"$HOME\\"" ;;
+  *) export MAVEN_OPTS="${MAVEN_OPTS:+$MAVEN_OPTS }-Duser.home=$HOME" GRADLE_USER_HOME=$HOME/.gradle ;;
+esac
+"""
 # With a socket for its input, bash would otherwise run ~/.bashrc, which any command can write.
-_SHELL = (_BASH, "--norc", "-c", _LOOP, "bash")
+_SHELL = (_BASH, "--norc", "-c", _PACKAGE_MANAGERS + _LOOP, "bash")
+_ENDED_JOBS_KEPT = 20
 # How long to wait for output after a command has killed the shell that would print its marker.
 _MARKER_SECONDS = 3
 _INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
@@ -65,6 +76,10 @@ class Job:
     prepared: Prepared
     # How the launch's own shell ended, once it has.
     exit: Exit | None = None
+    # These are for a command that left processes running: what the user calls it, and why a cap ended it.
+    number: int = 0
+    note: str = ""
+    gone: anyio.Event = field(default_factory=anyio.Event)
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,7 @@ class Shell:
         self.live = LiveProtection(workspace, Referee(workspace, asker, audit), notify)
         # The launches whose commands have ended and left processes running.
         self.jobs: list[Job] = []
+        self.ended_jobs: deque[Job] = deque(maxlen=_ENDED_JOBS_KEPT)
         self._workspace, self._launcher, self._notify, self._egress = workspace, launcher, notify, egress
         self._state = paths.config, paths.state
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -122,7 +138,9 @@ class Shell:
         self._sandbox: OpenSandbox | None = None
         self._uses_image = False
         self._idle: dict[bool, Job] = {}  # By whether the launch is read-only.
-        self._numbers = itertools.count()
+        self._numbers, self._job_numbers = itertools.count(), itertools.count(1)
+        self._limits = Limits()
+        self._unreported: list[str] = []
         self._in_foreground = 0
 
     @asynccontextmanager
@@ -163,6 +181,10 @@ class Shell:
                 self._runner = runner
             return self._runner
 
+    async def how_to_get_own_tmp(self) -> str:
+        """The one-time step that gives this machine a runner with a private /tmp, /dev and network."""
+        return await self._launcher.how_to_get("own_tmp")
+
     async def run(
         self, command: str, capture: Capture, seconds: float, *, read_only: bool = False
     ) -> Outcome:
@@ -187,7 +209,17 @@ class Shell:
             last = not self._in_foreground
             notes += self.live.referee.end_command() if last else []
             notes += await self.live.report(self._base, end_claims=last)
-        return Outcome(ended, prepared, [*refusals, *notes])
+        notes, self._unreported = [*refusals, *notes, *self._unreported], []
+        if ended and ended.limit:
+            notes.append(f"The command was stopped. {self._explain_cap(ended.limit)}")
+        elif job in self.jobs:
+            notes.append(f"It left processes running, as job {job.number}. The jobs tool reads and stops it.")
+        return Outcome(ended, prepared, notes)
+
+    async def stop(self, job: Job) -> None:
+        """Ends a job and all that it started."""
+        await job.process.stop()
+        await job.gone.wait()
 
     async def _begin(
         self, sandbox: OpenSandbox, prepared: Prepared, command: str, capture: Capture, proxy: Path | None
@@ -215,6 +247,7 @@ class Shell:
                 env=self.environment(prepared, in_image=self._uses_image),
                 proxy=link if proxy else None,
                 takes_input=True,
+                limits=self._limits,
             )
             job = Job(command, capture, await self.live.start(sandbox, prepared, launch), link, prepared)
             self.tasks.start_soon(self._attend, job)
@@ -240,10 +273,17 @@ class Shell:
                 job.prepared, self._idle[key] = latest, job
             else:
                 await process.stop()
-        else:
+            return ended
+        # With its input closed the launch's own shell ends, and shows whether anything else is left.
+        with anyio.move_on_after(_MARKER_SECONDS, shield=True), runner_errors():
             await process.send(b"")
+            job.exit = await process.wait()
+        if job.exit and job.exit.limit:
+            ended = Exit(ended.status or job.exit.status, job.exit.limit)
+        elif not (job.exit and job.exit.was_last):
+            job.number = next(self._job_numbers)
             self.jobs.append(job)
-            self.tasks.start_soon(self._await_end, job)
+        self.tasks.start_soon(self._await_end, job)
         return ended
 
     async def _attend(self, job: Job) -> None:
@@ -264,14 +304,34 @@ class Shell:
         drained.set()
 
     async def _await_end(self, job: Job) -> None:
-        await job.process.gone()
-        self.jobs.remove(job)
+        limit = await job.process.gone()
         self.live.forget(job.process)
+        if job in self.jobs:
+            self.jobs.remove(job)
+            self.ended_jobs.append(job)
+            if limit:
+                job.note = self._explain_cap(limit)
+                self._unreported.append(stopped := f"Job {job.number} was stopped. {job.note}")
+                self._notify(stopped)
+        job.gone.set()
+
+    def _explain_cap(self, limit: str) -> str:
+        caps = self._launcher.settings.limits
+        used, key = f"{caps.bash_memory_mb:,} MB of memory", "bash_memory_mb"
+        if limit == "processes":
+            used, key = f"{caps.bash_processes:,} processes", "bash_processes"
+        return f"It passed the sandbox's cap of {used}. Do less at once, or the user can raise limits.{key}."
 
     async def _open_sandbox(self) -> OpenSandbox:
         runner = await self.runner()
         async with self._lock:
             if self._sandbox is None:
+                if runner.report.findings["limits"].holds:
+                    caps = self._launcher.settings.limits
+                    self._limits = Limits(caps.bash_memory_mb << 20, caps.bash_processes, reservations=False)
+                else:
+                    reason = runner.report.findings["limits"].reason
+                    self._notify(f"Commands run with no cap on memory or processes, because {reason}.")
                 self._uses_image = await runner.prepare(self._base.image, self._notify) is not None
                 self._sandbox = await self.tasks.start(_hold_open, runner)
             assert self._sandbox is not None

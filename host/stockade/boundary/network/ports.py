@@ -84,8 +84,10 @@ class Ports:
             raise Refused(reason)
         self._record(port, "allow", "session")
         self._allowed.add(port)
-        self._last_outside.pop(port, None)
-        if not server.outside_port:
+        if server.outside_port:
+            self._notify(f"Port {port} is already open at http://localhost:{server.outside_port}.")
+        else:
+            self._last_outside.pop(port, None)
             self._start(server)
 
     def close(self, port: int) -> None:

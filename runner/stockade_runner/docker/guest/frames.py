@@ -22,8 +22,8 @@ STARTED = 4
 UNCONFINED = 5  # why nothing was started
 FAILED = 6  # why its folder could not be entered
 OPEN = 7  # a new channel, with the name of the socket that was dialled
-EXIT = 8  # "STATUS LIMIT"
-EMPTY = 9  # no process and no channel is left
+EXIT = 8  # "STATUS LIMIT OTHERS", where OTHERS is 1 if any other process is left
+EMPTY = 9  # "LIMIT": no process and no channel is left
 PROTECTED = 15
 # Both ways.
 DATA = 10

@@ -70,9 +70,9 @@ class Init:
             self.read_from_host()
         while self.reap(os.WNOHANG) or self.relay.channels:
             self.relay.turn(_WATCH_MILLISECONDS if self.limited else None)
-            if self.limited and any(map(_limit_was_hit, _COUNTERS)):
+            if self.limit():
                 self.kill()
-        send(frames.EMPTY)
+        send(frames.EMPTY, 0, self.limit().encode())
         # The guest stays until the host hangs up, because later launches may share this container's network.
         while True:
             self.read_from_host()
@@ -96,6 +96,10 @@ class Init:
             else:
                 self.relay.receive(kind, channel, payload)
 
+    def limit(self) -> str:
+        """Returns the name of a ceiling that the launch has hit, or nothing."""
+        return next((name for name in _COUNTERS if self.limited and _limit_was_hit(name)), "")
+
     def kill(self) -> None:
         with suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
@@ -115,9 +119,9 @@ class Init:
             if child == self.first:
                 self.first = -1
                 code = os.waitstatus_to_exitcode(status)
-                limit = next((name for name in _COUNTERS if code and _limit_was_hit(name)), "")
+                others = int(self.reap(os.WNOHANG))
                 self.relay.flush_output()
-                send(frames.EXIT, 0, f"{code if code >= 0 else 128 - code} {limit}".encode())
+                send(frames.EXIT, 0, f"{code if code >= 0 else 128 - code} {self.limit()} {others}".encode())
 
     def start(self, launch: dict[str, Any]) -> None:
         """Checks the container, starts the launch's first process, and reports the outcome to the host."""

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from .calls import Handler
+from .calls import Handler, SystemCall
 from .plan import LaunchPlan
 from .tree import Tree
 
@@ -35,6 +35,10 @@ class ConfinementMethod(ABC):
     @abstractmethod
     def handlers(self, plan: LaunchPlan) -> dict[str, Handler]:
         """Returns the handler for each system call that the launch must ask the keeper to make."""
+
+    def passes(self, call: SystemCall) -> bool:
+        """Returns whether a suspended call needs no handler after all, and may go on to the kernel."""
+        return False
 
     def protect(self, mounts: list[tuple[str, str, str]], pins: list[str]) -> None:
         """Adds these mounts and pins to the running launch. A method without mounts has none to add."""

@@ -144,7 +144,7 @@ class _Keeper:
         if referrals := self._referrals:
             mediator = Mediator(self._listener, plan.calls, handlers | referrals.handlers(), referrals.passes)
         else:
-            mediator = Mediator(self._listener, plan.calls, handlers)
+            mediator = Mediator(self._listener, plan.calls, handlers, self._confinement.passes)
         poll = select.poll()
         for descriptor in (lifeline, self._control, self._children, self._listener):
             poll.register(descriptor, select.POLLIN)
@@ -155,6 +155,7 @@ class _Keeper:
                     self._reap()
                 elif descriptor == self._listener and events & select.POLLIN:
                     mediator.answer()
+                    self._watchdog.expect_change()
                 elif descriptor != self._control:
                     # Either the supervisor has ended, or no process of the launch is left.
                     return
@@ -208,6 +209,8 @@ class _Keeper:
             pause = min(pause * 1.1, 0.05)
             self._reap()
         self._reap()
+        if limit := self._limit or self._watchdog.enforced():
+            _report(self._status, "gone", limit)
         self._watchdog.close()
 
     def _all_ended(self) -> bool:

@@ -47,6 +47,7 @@ class Landlock(ConfinementMethod):
     def __init__(self, folder: str) -> None:
         """Takes the sandbox's own folder, of which a launch can reach only the temporary folder inside."""
         self._shared_memory, self._addresses = f"{folder}/shm", own_addresses()
+        self._devices: SharedDevices | None = None
 
     def spawn(self, plan: LaunchPlan, child: Callable[[], None]) -> int:
         self._handled = (1 << (16 if plan.abi >= 5 else 15 if plan.abi >= 3 else 14)) - 1
@@ -90,6 +91,9 @@ class Landlock(ConfinementMethod):
                 os.execve(path, plan.argv, plan.env)
         os.execve(paths[-1], plan.argv, plan.env)
 
+    def passes(self, call: SystemCall) -> bool:
+        return self._devices is not None and self._devices.passes(call)
+
     def tree(self) -> Tree:
         return Descendants()
 
@@ -107,15 +111,24 @@ class Landlock(ConfinementMethod):
                 plan, restrain=lambda: kernel.call("landlock_restrict_self", rest, 0), prepare=lambda: None
             ).handlers(_inside(writable))
         servers, loopback = _Servers(self._ruleset), SharedLoopback(self._addresses if plan.serves else {})
+        network = Network.of(plan, loopback, servers.connect)
 
         def bind(call: SystemCall) -> None:
             address = Address(call)
-            (loopback if address.host else servers).bind(call, address)
+            if not address.host:
+                servers.bind(call, address)
+            elif listening := loopback.bind(call, address):
+                network.announce(listening)
 
+        readable = _inside([path for kind, path in plan.grants if kind != "device"])
+        if plan.serves:
+            self._devices = SharedDevices(self._shared_memory, plan.calls, readable)
+            # A launch whose files are judged by name needs those handlers for every open.
+            files = self._devices.handlers() | files
+            self._devices = None if plan.shared else self._devices
         return {
-            **Network.of(plan, loopback, servers.connect).handlers(),
+            **network.handlers(),
             **loopback.handlers(),
-            **(SharedDevices(self._shared_memory, plan.calls).handlers() if plan.serves else {}),
             "bind": bind,
             **files,
             **targets.handlers(Descendants()),

@@ -111,6 +111,10 @@ class Watchdog:
     def milliseconds_left(self) -> float | None:
         return max(0, self._due - time.monotonic()) * 1000 if self._active else None
 
+    def expect_change(self) -> None:
+        """Brings the next check forward, because a launch that was idle has become busy."""
+        self._due = min(self._due, time.monotonic() + _IDLE_SECONDS)
+
     def exceeded(self, tree: Tree) -> str | None:
         """Returns the limit that the launch has passed, if a check is due.
 

@@ -117,6 +117,11 @@ class Network:
         if server is None:
             # The sandbox has a network of its own, so the call is harmless whatever socket it names by now.
             return True
+        self.announce(server)
+        return None
+
+    def announce(self, server: socket.socket) -> None:
+        """Tells the host of a listening socket. Closes the keeper's descriptor for it."""
         with server:
             if is_tcp(server) and self._open_proxy:
                 # An epoll object forgets a socket when its last descriptor closes. So it can tell whether
@@ -125,10 +130,9 @@ class Network:
                 watch.register(server, 0)
                 host, port = server.getsockname()[:2]
                 with suppress(OSError):
-                    in_thread(partial(self._announce, watch, plain(host), port))
-        return None
+                    in_thread(partial(self._bring_clients, watch, plain(host), port))
 
-    def _announce(self, watch: select.epoll, host: str, port: int) -> None:
+    def _bring_clients(self, watch: select.epoll, host: str, port: int) -> None:
         """Tells the host of a server, and brings it the host's clients, for as long as it listens."""
 
         def listening() -> bool:

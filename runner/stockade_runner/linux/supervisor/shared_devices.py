@@ -1,4 +1,4 @@
-"""Gives shared memory and pseudo-terminals to a launch that has no /dev of its own.
+"""Gives shared memory, pseudo-terminals and file watches to a launch that has no mounts of its own.
 
 Landlock cannot grant /dev/shm or /dev/pts without showing other programs' memory and the user's terminals.
 So the keeper opens the launch's own for it. Any other call goes on to the kernel, where Landlock judges it.
@@ -8,25 +8,29 @@ import errno
 import fcntl
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 
+from . import kernel
 from .calls import Handler, SystemCall, failure
+from .lookup import Lookup, where
 
 OPEN_PEER = 0x5441  # TIOCGPTPEER opens the other end of a pseudo-terminal.
 # This gives the indexes of each call's paths.
 PATHS = {"open": (0,), "openat": (1,), "unlink": (0,), "unlinkat": (1,), "link": (0, 1), "linkat": (1, 3)}
 _SHARED_MEMORY = b"/dev/shm/"
 _MULTIPLEXER = os.makedev(5, 2)
+_DO_NOT_FOLLOW = 0x2000000
 _OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 
 class SharedDevices:
-    """The keeper's handlers for /dev/shm, which it keeps in `folder`, and for pseudo-terminals."""
+    """The keeper's handlers for /dev/shm, which it keeps in `folder`, pseudo-terminals and inotify."""
 
-    def __init__(self, folder: str, calls: dict[int, str]) -> None:
+    def __init__(self, folder: str, calls: dict[int, str], is_readable: Callable[[str], bool]) -> None:
         with suppress(FileExistsError):
             os.mkdir(folder, 0o700)
-        self._folder, self._calls = os.open(folder, os.O_PATH), calls
+        self._folder, self._calls, self._is_readable = os.open(folder, os.O_PATH), calls, is_readable
 
     def passes(self, call: SystemCall) -> bool:
         """Returns whether the call is on a file elsewhere, and so needs no handler."""
@@ -38,11 +42,25 @@ class SharedDevices:
             return True
 
     def handlers(self) -> dict[str, Handler]:
-        return {**dict.fromkeys(PATHS, self._use_memory), "ioctl": _open_peer}
+        return {
+            **dict.fromkeys(PATHS, self._use_memory),
+            "ioctl": _open_peer,
+            "inotify_add_watch": self._watch,
+        }
+
+    def _watch(self, call: SystemCall) -> int:
+        """Landlock does not judge watches, and one on a folder outside would report the names in it."""
+        mask = call.integer(2)
+        with Lookup(call) as lookup:
+            handle = lookup.file(call.text(1), follow=not mask & _DO_NOT_FOLLOW)
+            if not self._is_readable(where(handle)):
+                raise failure(errno.EACCES)
+            watches = lookup.hold(call.descriptor(0))
+            return kernel.call(
+                "inotify_add_watch", watches, f"/proc/self/fd/{handle}", mask & ~_DO_NOT_FOLLOW
+            )
 
     def _use_memory(self, call: SystemCall) -> int | None:
-        if self.passes(call):
-            return True
         kind, folder = self._calls[call.number], self._folder
         names = [call.text(index).removeprefix(_SHARED_MEMORY.decode()) for index in PATHS[kind]]
         if any("/" in name or name in ("", ".", "..") for name in names):

@@ -50,7 +50,8 @@ class SharedLoopback(Loopback):
                     return True
         return False
 
-    def bind(self, call: SystemCall, address: Address) -> None:
+    def bind(self, call: SystemCall, address: Address) -> socket.socket | None:
+        """Returns the socket if it had to start listening at once."""
         if not self._addresses:
             raise failure(errno.EACCES)
         if not address.is_loopback:
@@ -62,9 +63,11 @@ class SharedLoopback(Loopback):
             if replaced:
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             end.bind((spelled_for(end, self._addresses[end.family]), address.port))
-            if replaced:
-                # The keeper will not get hold of this socket again, so it must listen now.
-                end.listen(socket.SOMAXCONN)
+            if not replaced:
+                return None
+            # The keeper will not get hold of this socket again, so it must listen now.
+            end.listen(socket.SOMAXCONN)
+            return socket.socket(fileno=end.detach())
 
     def listen(self, call: SystemCall) -> socket.socket | None:
         """Never returns None, because the kernel must not be left to make the call."""

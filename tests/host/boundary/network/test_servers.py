@@ -42,6 +42,12 @@ while True:
             break
 """,
 }
+THROUGH = """
+import socket, sys
+proxy = socket.create_connection(("127.0.0.1", int(sys.argv[2].rpartition(":")[2])))
+proxy.sendall(f"CONNECT 127.0.0.1:{sys.argv[1]} HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n".encode())
+print(proxy.recv(100).split()[1].decode())
+"""
 
 
 @pytest.fixture(params=["bwrap", "landlock", "docker"])
@@ -63,8 +69,12 @@ async def sandbox(request, tmp_path, monkeypatch):
     return opened
 
 
+def after(flag):
+    return f"until [ -e {flag} ]; do sleep 0.02; done"
+
+
 def serve(port, host="127.0.0.1"):
-    return f"rm -f up-{port}; python3 serve.py {host} {port} & until [ -e up-{port} ]; do sleep 0.02; done"
+    return f"rm -f up-{port}; python3 serve.py {host} {port} & {after(f'up-{port}')}"
 
 
 async def dial(box, *targets):
@@ -179,3 +189,39 @@ async def test_a_port_opens_only_on_the_users_word_and_only_while_its_server_lis
     assert load_settings(Paths.locate()).projects["/project"].ports == [opened]
     answers = [(record["subject"], record["decision"]) for record in audited("port") if record["approver"]]
     assert answers[:2] == [(str(refused), "deny"), (str(opened), "allow")]
+
+
+async def test_no_port_in_the_sandbox_leads_to_another_commands_proxy(sandbox, tmp_path):
+    """The second command tries the proxy address of the first, which was allowed the service once."""
+    put(tmp_path / "project", {"through.py": THROUGH})
+    user, said = User("once", "no"), {}
+
+    async def run(name, line):
+        said[name] = await box.bash(line)
+
+    with greeter() as service:
+        through = f"python3 through.py {service.port}"
+        async with sandbox(user) as box, anyio.create_task_group() as tasks:
+            first = f"{through} $http_proxy; echo $http_proxy >a; mv a address; {after('done')}"
+            tasks.start_soon(run, "allowed", first)
+            tasks.start_soon(run, "beside", f"{after('address')}; {through} $(cat address); touch done")
+    assert (said["allowed"].split()[0], said["beside"].split()[0]) == ("200", "403")
+    assert len(service.heard) == 1
+
+
+async def test_a_large_reply_crosses_whole_after_the_client_has_finished_sending(sandbox):
+    async def echo_at_end(stream):
+        async with stream:
+            await stream.send(b"".join([chunk async for chunk in stream]))
+
+    script = (
+        "import os, socket, sys; data = os.urandom(8 << 20); "
+        "server = socket.create_connection(('127.0.0.1', int(sys.argv[1]))); server.sendall(data); "
+        "server.shutdown(socket.SHUT_WR); print(server.makefile('rb').read() == data)"
+    )
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
+        port = listener.extra(anyio.abc.SocketAttribute.local_port)
+        async with sandbox(Unattended(), [f"localhost:{port}"]) as box, anyio.create_task_group() as tasks:
+            tasks.start_soon(listener.serve, echo_at_end)
+            assert await box.bash(f'python3 -c "{script}" {port}') == "True\n"
+            tasks.cancel_scope.cancel()
