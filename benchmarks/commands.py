@@ -1,4 +1,4 @@
-"""Whole commands, and the sandbox beside sandbox-runtime."""
+"""Whole commands."""
 
 import itertools
 import os
@@ -10,13 +10,10 @@ from pathlib import Path
 import anyio
 
 from rig import (
-    INSTALLED_PEERS,
     STOCKADE,
     TOOL,
     Row,
-    calling,
     extensions,
-    hosting,
     race,
     run,
     scratch,
@@ -31,14 +28,6 @@ async def main():
         print(len(host.agent.tools()), flush=True)
 anyio.run(main)
 """
-
-
-async def bash() -> AsyncIterator[Row]:
-    with scratch() as workspace:
-        peer = partial(run, workspace, INSTALLED_PEERS / "srt", "true", HOME=str(workspace.with_name("home")))
-        async with hosting(workspace) as workbench:
-            ours, theirs = await race(calling(workbench, "bash", command="true"), peer, times=20, batch=5)
-    yield Row("A sandboxed `bash true`", ours, theirs, "sandbox-runtime", 1 / 10)
 
 
 async def start_up() -> AsyncIterator[Row]:

@@ -12,12 +12,14 @@ import beside_pi
 import calls
 import commands
 import growth
+import sandboxed
 import searching
 
 BENCHMARKS = [
     *(calls.hooks, calls.tools, calls.launch, calls.idle),
-    *(commands.start_up, commands.bash, growth.growth),
+    *(commands.start_up, growth.growth),
     *(beside_pi.first_request, beside_pi.turns, beside_pi.long_session),
+    *(sandboxed.bash, sandboxed.npm, sandboxed.window),
     searching.grep,
 ]
 # These have figures of their own, and no peer.

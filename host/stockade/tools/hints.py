@@ -39,8 +39,8 @@ def hints(output: str, launch: Launch, *, shares_machine: bool) -> Iterator[str]
                 f"Name the paths that you mean, or add: -- ':/' ':/!{name}'"
             )
             return
-    if not shares_machine:
-        yield from _protected_paths(_REFUSED.findall(output), launch)
+    if not shares_machine and (refused := _REFUSED.findall(output)):
+        yield from _protected_paths(refused, launch)
 
 
 def shared_machine_cause(output: str, launch: Launch) -> str | None:
