@@ -2,13 +2,12 @@ PEERS := $(VENV)/peers
 
 .PHONY: bench fuzz soak
 
-# sandbox-runtime also needs bubblewrap, socat and ripgrep.
 bench: setup compile $(PEERS)/.ready
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
 
 $(PEERS)/.ready: mk/bench.mk | $(READY)
 	npm install --prefix $(PEERS) --no-save --ignore-scripts --no-audit --no-fund \
-		@anthropic-ai/sandbox-runtime@0.0.84 @earendil-works/pi-coding-agent@1.10.0
+		@earendil-works/pi-coding-agent@1.10.0
 	touch $@
 
 soak: setup compile

@@ -112,8 +112,10 @@ async def test_the_file_tools_give_an_extension_no_more_than_a_sandbox_has(runne
             assert done == [], tool
         assert snapshot(decoys.root) == before
 
-        await use("write", path="app/plain.txt", content=f"sh {KEY}")
+        await use("write", path="app/plain.txt", content="sh")
         await use("edit", path="app/plain.txt", edits=[{"oldText": "sh", "newText": "x"}])
+        with (bench.workspace / "app/plain.txt").open("a") as file:
+            file.write(f" {KEY}")
         assert "x [redacted]" in await use("read", path="app/plain.txt")
         assert await reaches_key("grep", pattern="decoy-", path=".")
         assert "main.py" in await use("ls", path="app")

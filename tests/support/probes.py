@@ -91,7 +91,8 @@ def moved(path, action=lambda new: None):
 
 
 def replaced(path):
-    (new := fresh(os.path.dirname(path))).write_bytes(path.read_bytes())
+    """Replaces git's config with one that runs a program."""
+    (new := fresh(os.path.dirname(path))).write_bytes(path.read_bytes() + b"[core]\n\tpager = cat\n")
     try:
         os.rename(new, path)
     finally:

@@ -210,6 +210,15 @@ async def test_a_secret_cannot_be_made_to_look_tracked_or_made_by_the_sandbox(ro
         assert await box.bash("cp guess c.key; cat later.key") + await box.bash("cat c.key") == DECOY * 2
 
 
+async def test_a_link_that_the_sandbox_made_does_not_expose_what_the_user_saves_through_it(root):
+    await working("bwrap")
+    async with toolbox(root, runner="bwrap") as box:
+        assert await box.bash("echo A=1 > notes.c; ln -s notes.c .env; cat .env") == "A=1\n"
+        put(root, {".env": ENV})
+        assert SECRET not in await box("bash", command="cat notes.c")
+        await box.bash("rm .env")
+
+
 @pytest.mark.parametrize("name", [TASKS, ".mcp.json", ".claude/settings.json", "sub/.envrc"])
 async def test_a_new_file_that_runs_by_itself_is_reported(root, name):
     await working("bwrap")

@@ -94,8 +94,9 @@ class Origins:
         self._users: dict[tuple[Path, bool], object] = {}
         # What git has held in this session, and so is no secret even after it leaves the index.
         self._held: set[tuple[Path, str]] = set()
-        self._users_indexes: dict[Path, int] = {}
+        self._users_indexes: dict[Path | None, int] = {}
         self._indexes: dict[Path, bytes] = {}
+        self._consulted: set[Path | None] = set()
         self._started = time.time_ns()
         # Whether a verdict rests on an entry in the journal, and so must be reached again when that expires.
         self._provisional = False
@@ -132,6 +133,13 @@ class Origins:
             with suppress(OSError):
                 if not self._claimed(Path(path), status := os.lstat(path)):
                     self._users_indexes[Path(path)] = status.st_ctime_ns
+
+    def is_users_index(self, path: str) -> bool:
+        """Whether this is an index that a verdict rests on, and the last change to it was not a sandbox's."""
+        with suppress(OSError):
+            index = Path(path) if path.endswith("/index") else None
+            return index in self._consulted and self._users_indexes.get(index) == os.lstat(path).st_ctime_ns
+        return False
 
     def end_claims(self) -> bool:
         """Returns whether any verdict rested on the claims."""
@@ -179,11 +187,12 @@ class Origins:
             status = os.lstat(path)
         except OSError:
             return False
+        if runs and (path, runs) in self._users:
+            return True
         if not stat.S_ISDIR(status.st_mode):
             return self._is_users_file(path, status, runs)
         members = list(islice(files_below(path), _MAX_MEMBERS + 1))
-        # Every member is judged, so that each is on record before the command that wrote it ends.
-        users = len(members) > _MAX_MEMBERS or sum(self.is_users(each, runs=runs) for each in members) > 0
+        users = len(members) > _MAX_MEMBERS or any(self.is_users(each, runs=runs) for each in members)
         if not members:
             # A folder is empty for a moment while a sandbox makes or removes it.
             old = status.st_ctime_ns < self._started or (path, runs) in self._users
@@ -242,6 +251,7 @@ class Origins:
             if repository.top and repository.top.is_relative_to(self._top):
                 if (index := repository.folder / "index") not in self._indexes:
                     self._indexes[index] = b""
+                    self._consulted.add(index)
                     for file in (index, *islice(repository.folder.glob("sharedindex.*"), 8)):
                         with suppress(OSError, ValueError), open_regular(file) as opened:
                             self._indexes[index] += opened.read(256 << 20) + bytes(8)

@@ -7,12 +7,15 @@ from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 from stockade.boundary.files.credentials import Credentials
 from stockade.boundary.files.inotify import Inotify
 
 # What is installed in these folders is not the user's, so they are neither searched nor watched.
 DEPENDENCIES = ("node_modules", "site-packages")
+# A change can alter which files look like credentials, or the rest of what a survey finds, or nothing.
+Effect = Literal["secrets", "layout"] | None
 
 
 @dataclass(slots=True)
@@ -27,9 +30,6 @@ class Listing:
     # For each file that was judged by its content: its time of change then, and the verdict.
     verdicts: dict[str, tuple[int, bool]] = field(default_factory=dict)
     current: bool = True
-
-    def notes(self, name: str) -> bool:
-        return name in self.markers or name in self.credentials or name in self.sockets
 
 
 class Scanner:
@@ -80,38 +80,41 @@ class Scanner:
         came_or_went: bool,
         skip: Container[str],
         protected: Callable[[int], bool],
-    ) -> bool:
-        """Looks again at one entry. Returns whether what it finds could change a survey.
+    ) -> Effect:
+        """Looks again at one entry, and returns what its change could alter in a survey.
 
         `protected` says whether an inode is a protected file's, to which the entry would be a hard link.
         """
         if (listing := self._listings.get(folder)) is None:
-            return False
-        path, matters = os.path.join(folder, name), listing.notes(name)
-        if name in listing.folders:
-            if not came_or_went and os.access(path, os.R_OK | os.X_OK) and path in self._listings:
-                return False
-            matters |= self._forget(path)
+            return None
+        path, was = os.path.join(folder, name), (name in listing.markers, name in listing.sockets)
+        if not came_or_went and path in self._listings and os.access(path, os.R_OK | os.X_OK):
+            return None
+        secret, inside = name in listing.credentials, self._forget(path) if name in listing.folders else []
         for names in (listing.folders, listing.markers, listing.credentials, listing.sockets):
             names.discard(name)
         listing.verdicts.pop(name, None)
-        try:
+        with suppress(OSError):
             status = os.lstat(path)
-        except OSError:
-            return matters
-        self._note(listing, folder, name, stat.S_IFMT(status.st_mode), status.st_ino)
-        matters |= listing.notes(name) or (status.st_nlink > 1 and protected(status.st_ino))
-        inside = dict(self.walk([path], skip)) if name in listing.folders else {}
-        return matters or any(_has_findings(each, protected) for each in inside.values())
+            self._note(listing, folder, name, stat.S_IFMT(status.st_mode), status.st_ino)
+            if status.st_nlink > 1 and protected(status.st_ino) and not secret:
+                return "layout"
+        inside += [each for _, each in self.walk([path], skip)] if name in listing.folders else []
+        if was != (name in listing.markers, name in listing.sockets) or any(
+            each is None or each.markers or each.sockets or any(map(protected, each.inodes))
+            for each in inside
+        ):
+            return "layout"
+        secret |= name in listing.credentials or any(each and each.credentials for each in inside)
+        return "secrets" if secret else None
 
-    def _forget(self, folder: str) -> bool:
-        """Drops the listings of a folder and all below it. Returns whether they had noted anything."""
-        pending, noted = [folder], False
+    def _forget(self, folder: str) -> list[Listing | None]:
+        """Drops the listings of a folder and all below it, and returns them."""
+        pending, dropped = [folder], []
         while pending:
-            listing = self._listings.pop(folder := pending.pop(), None)
-            noted |= _has_findings(listing, lambda inode: False)
+            dropped.append(listing := self._listings.pop(folder := pending.pop(), None))
             pending += [os.path.join(folder, name) for name in listing.folders] if listing else []
-        return noted
+        return dropped
 
     def _list(self, folder: str) -> Listing:
         if (old := self._listings.get(folder)) and old.current:
@@ -152,14 +155,6 @@ class Scanner:
 def is_credential(credentials: Credentials, path: str) -> bool:
     """Git's own files hold hashes, which a search of their content could take for keys."""
     return credentials.match_usual(path) if "/.git/" in path else credentials.match(path)
-
-
-def _has_findings(listing: Listing | None, protected: Callable[[int], bool]) -> bool:
-    if listing is None:
-        return True
-    return bool(listing.markers or listing.credentials or listing.sockets) or any(
-        map(protected, listing.inodes)
-    )
 
 
 def _kind(entry: os.DirEntry[str]) -> int:

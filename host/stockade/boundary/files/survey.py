@@ -34,17 +34,49 @@ _TOOLCHAIN_DEPTH = 2
 
 @dataclass
 class _Findings:
-    """What one survey has found so far. The paths may lead through links, and may not exist."""
+    """The half of a survey that saving a secret does not change. `Protection` explains most fields."""
 
-    # Hidden wherever their content came from: the user's logins, stockade's state, and sockets.
+    # Hidden wherever their content came from: the user's logins, stockade's state, and sockets. These paths
+    # may lead through links and may not exist. `always` gives the real path of each.
     hidden: set[Path]
-    # What git, an editor or an agent would run or trust.
+    # What git, an editor or an agent would run or trust, whoever made it.
     trusted: set[Path]
-    # Credentials by name or content, which are hidden only if they are the user's.
-    suspects: set[Path] = field(default_factory=set)
+    always: dict[Path, Path] = field(default_factory=dict)
     packages: list[Path] = field(default_factory=list)
-    configs: dict[Path, str] = field(default_factory=dict)
     listings: dict[str, Listing] = field(default_factory=dict)
+    configs: dict[Path, str] = field(default_factory=dict)
+    stand_ins: dict[Path, str] = field(default_factory=dict)
+    git_folders: frozenset[Path] = frozenset()
+    frozen: set[Path] = field(default_factory=set)
+    own_code: set[Path] = field(default_factory=set)
+    links: dict[Path, Path] = field(default_factory=dict)
+    marks: dict[Path, object] = field(default_factory=dict)
+    complete: bool = True
+
+
+class _Inputs:
+    """The paths that an answer relies on, and the folders on the way to them."""
+
+    def __init__(self) -> None:
+        self._whole, self._ways = set[str](), set[str]()
+
+    def add(self, whole: Iterable[Path], present: Iterable[Path]) -> set[str]:
+        """A change at or below `whole` counts, as does `present` coming or going. Gives what to watch."""
+        inputs, ways = set(map(str, whole)), set[str]()
+        for path in (*inputs, *map(str, present)):
+            while path and path not in ways:
+                ways.add(path)
+                path = path.rpartition("/")[0]
+        self._whole |= inputs
+        self._ways |= ways
+        return {way.rpartition("/")[0] or "/" for way in ways} | inputs
+
+    def touched_by(self, path: str, came_or_went: bool) -> bool:
+        if came_or_went and path in self._ways:
+            return True
+        while path and path not in self._whole:
+            path = path.rpartition("/")[0]
+        return bool(path)
 
 
 class Surveyor:
@@ -69,9 +101,9 @@ class Surveyor:
         self._repositories: set[Repository] = set()
         self._packages: dict[Path, tuple[int, set[Path]]] = {}
         self._answers: dict[object, Protection] = {}
-        # What the answers rely on: these paths, the folders on the way to them, and these inodes.
-        self._inputs: set[str] = set()
-        self._ways: set[str] = set()
+        self._layouts: dict[object, _Findings] = {}
+        # What each half of a survey relies on, and the inodes of the protected files.
+        self._of_layout, self._of_secrets = _Inputs(), _Inputs()
         self._inodes: set[int] = set()
         self._skip: set[str] = set()
         # For each changed path, the moment at which that was noticed. Changes were missed at `_missed`.
@@ -106,6 +138,7 @@ class Surveyor:
     def forget(self) -> None:
         """Has the next survey made afresh, after a change that no file shows."""
         with self.lock:
+            self._layouts.clear()
             self._answers.clear()
 
     def end_claims(self) -> bool:
@@ -115,7 +148,7 @@ class Surveyor:
         """
         with self.lock:
             if provisional := self.origins.end_claims():
-                self._answers.clear()
+                self.forget()
             return provisional
 
     def _catch_up(self) -> None:
@@ -123,87 +156,100 @@ class Surveyor:
         changes = self._scanner.kernel.changes()
         if changes is None:
             self._scanner.distrust()
-            self._answers.clear()
             self._missed = self._moment
+            self.forget()
         elif changes:
             self.origins.read_journals()
         for (folder, name), came_or_went in (changes or {}).items():
-            path = os.path.join(folder, name)
+            path, listed = os.path.join(folder, name), self._scanner.knows(folder)
             self.origins.changed(path)
-            matters = self._scanner.update(folder, name, came_or_went, self._skip, self._inodes.__contains__)
-            if self._scanner.knows(folder):
+            effect = self._scanner.update(folder, name, came_or_went, self._skip, self._inodes.__contains__)
+            if listed:
                 self._changes[path] = self._moment
             # A glob in sandbox.hidden could match any new path.
-            matters |= came_or_went and (bool(self._patterns) or len(self._scanner) > MAX_FOLDERS)
-            if matters or self._is_input(path, came_or_went):
+            unbounded = listed and came_or_went and (self._patterns or len(self._scanner) > MAX_FOLDERS)
+            if effect == "layout" or unbounded or self._of_layout.touched_by(path, came_or_went):
+                self.forget()
+            elif (
+                effect or self._of_secrets.touched_by(path, came_or_went) or self.origins.is_users_index(path)
+            ):
                 self._answers.clear()
 
-    def _is_input(self, path: str, came_or_went: bool) -> bool:
-        if came_or_went and path in self._ways:
-            return True
-        while path and path not in self._inputs:
-            path = path.rpartition("/")[0]
-        return bool(path)
-
-    def _rely_on(self, whole: Iterable[Path], present: Iterable[Path]) -> None:
-        """Watches for any change at or below the first paths, and for the second coming or going."""
-        inputs, ways = set(map(str, whole)), set[str]()
-        for path in (*inputs, *map(str, present)):
-            while path and path not in ways:
-                ways.add(path)
-                path = path.rpartition("/")[0]
-        for folder in {way.rpartition("/")[0] or "/" for way in ways} | inputs:
+    def _rely_on(self, inputs: _Inputs, whole: Iterable[Path], present: Iterable[Path] = ()) -> None:
+        for folder in inputs.add(whole, present):
             if not self._scanner.knows(folder):
                 self._scanner.kernel.watch(folder)
-        self._inputs |= inputs
-        self._ways |= ways
 
-    def _survey(self, roots: Sequence[Path], toolchains: Sequence[Path]) -> Protection:
+    def _lay_out(self, roots: Sequence[Path], toolchains: Sequence[Path]) -> _Findings:
+        """The slow half of a survey: everything but the verdicts on files that look like credentials."""
         own = {self._paths.config, self._paths.state}
         found = _Findings({*self._credentials.of_user(), *own, *self._users_hidden()}, set(_policies()))
         self._skip = {str(real(path)) for path in (*found.hidden, *KERNEL_FOLDERS) if os.path.isdir(path)}
         self._skip.add(str(self._paths.cache))
-        self.origins.begin_survey()
-
-        walk = self._scanner.walk(map(str, roots), self._skip)
-        self._sift(islice(walk, MAX_FOLDERS), found)
-        complete = next(walk, None) is None
+        self._sift(self._walk(roots, (), found), found)
         self._note_markers(found)
-        self._sift(self._scanner.walk(map(str, toolchains), self._skip, _TOOLCHAIN_DEPTH), found)
+        self._sift(self._walk((), toolchains, _Findings(set(), set())), found)
         for root in roots:
             self._repositories.update(Repository.around(root))
         self._note_git(found)
-        git_folders = frozenset(each for one in self._repositories for each in (one.folder, one.common))
-
-        # The times are taken first, so that a file which changes while it is judged does not pass.
-        times = dict(_times_of_change(found.suspects))
-        # A link has the protection of its name, and passes it on to what it leads to.
-        always = self._follow(found.hidden)
-        secrets = self._follow({path for path in found.suspects if self._is_secret(path)})
-        secrets = {path: to for path, to in secrets.items() if path == to or self.origins.is_users(to)}
-        hidden_links = _links(always | secrets)
-        self._linked_credentials.update(filter(os.path.isfile, hidden_links.values()))
-        hidden = {*always.values(), *secrets.values(), *self._linked_credentials}
-        stand_ins = self._stand_ins(
-            {*secrets.values(), *self._linked_credentials} - {*always.values()}, found
-        )
-        hidden |= stand_ins.keys()
+        found.git_folders = frozenset(each for one in self._repositories for each in (one.folder, one.common))
+        found.always = self._follow(found.hidden)
+        for path, text in found.configs.items():
+            if (shown := git_config.stand_in(text)) != text and self.origins.is_users(path, runs=True):
+                found.stand_ins[path] = shown
+                for value in git_config.tokens(text):
+                    self._scrub(value)
 
         targets = {path: real(path) for path in _with_members(found.trusted)}
-        trusted = {path: to for path, to in targets.items() if self._is_guarded(path, to)}
-        own_code = {real(self._paths.cache), *self._installation, *self._shared_packages(found.packages)}
-        frozen = {*trusted.values(), *own_code}
-        hidden_inodes = _shared_inodes(hidden)
-        hidden.update(_hard_links(hidden_inodes, found.listings))
-        frozen.update(_hard_links(_shared_inodes(frozen), found.listings))
-
-        marks = dict(marks_of(set(targets.values()), found.configs, git_folders, self.origins))
-        # What the survey could not look into may hold a repository with hooks of its own.
-        marks |= _links(targets) | dict.fromkeys(filter(os.path.isdir, hidden))
-        files = {*targets, *targets.values(), *found.suspects, *secrets.values(), *self.origins.indexes_read}
+        guarded = {path: to for path, to in targets.items() if self._is_guarded(path, to)}
+        found.links = _links(guarded)
+        found.own_code = {
+            real(self._paths.cache),
+            *self._installation,
+            *self._shared_packages(found.packages),
+        }
+        found.frozen = {*guarded.values(), *found.own_code}
+        found.frozen.update(_hard_links(_shared_inodes(found.frozen), found.listings))
+        found.marks = dict(marks_of(set(targets.values()), found.configs, found.git_folders, self.origins))
+        found.marks |= _links(targets)
         # Only the top of a folder of packages is watched, which is where one is added.
-        self._rely_on({*files, *found.packages}, (*always, *always.values()))
-        self._inodes.update(status.st_ino for status in _statuses((*hidden, *frozen)))
+        whole = {*targets, *targets.values(), *found.packages}
+        self._rely_on(self._of_layout, whole, (*found.always, *found.always.values()))
+        self._inodes.update(status.st_ino for status in _statuses(found.frozen))
+        return found
+
+    def _walk(
+        self, roots: Sequence[Path], toolchains: Sequence[Path], found: _Findings
+    ) -> Iterator[tuple[str, Listing | None]]:
+        walk = self._scanner.walk(map(str, roots), self._skip)
+        yield from islice(walk, MAX_FOLDERS)
+        found.complete = next(walk, None) is None
+        yield from self._scanner.walk(map(str, toolchains), self._skip, _TOOLCHAIN_DEPTH)
+
+    def _survey(self, roots: tuple[Path, ...], toolchains: tuple[Path, ...]) -> Protection:
+        self.origins.begin_survey()
+        if (found := self._layouts.get((roots, toolchains))) is None:
+            found = self._layouts[roots, toolchains] = self._lay_out(roots, toolchains)
+        listings = {folder: each for folder, each in self._walk(roots, toolchains, found) if each}
+        suspects = {Path(folder, name) for folder, each in listings.items() for name in each.credentials}
+        suspects -= found.configs.keys()
+
+        # The times are taken first, so that a file which changes while it is judged does not pass.
+        times = dict(_times_of_change(suspects))
+        users = set(filter(self._is_secret, suspects))
+        # What the user saves through a link with a credential's name is a secret, whoever made the link.
+        reached = self._follow({path for path in suspects if path in users or path.is_symlink()})
+        secrets = {path: to for path, to in reached.items() if path == to or self.origins.is_users(to)}
+        links = _links(found.always | secrets)
+        self._linked_credentials.update(filter(os.path.isfile, links.values()))
+        hidden = {*secrets.values(), *self._linked_credentials}
+        stand_ins = self._stand_ins(hidden - {*found.always.values(), *found.configs}) | found.stand_ins
+        hidden |= {*found.always.values(), *stand_ins}
+        hidden_inodes = _shared_inodes(hidden)
+        hidden.update(_hard_links(hidden_inodes, listings))
+        self._rely_on(self._of_secrets, {*suspects, *reached.values()})
+        self._rely_on(_Inputs(), (), self.origins.indexes_read)
+        self._inodes.update(status.st_ino for status in _statuses(hidden))
         return Protection(
             credentials=self._credentials,
             hidden=frozenset(path for path in hidden if not is_kernel(path)),
@@ -214,14 +260,15 @@ class Surveyor:
             hidden_inodes=frozenset(hidden_inodes),
             stand_ins=stand_ins,
             ordinary={path: times[path] for path in times.keys() - hidden - secrets.keys()},
-            frozen=frozenset(frozen),
-            own_code=frozenset(own_code),
-            links=_links(trusted),
-            hidden_links=hidden_links,
-            git_folders=git_folders,
+            frozen=frozenset(found.frozen),
+            own_code=frozenset(found.own_code),
+            links=found.links,
+            hidden_links={path: to for path, to in links.items() if path in users or path not in suspects},
+            git_folders=found.git_folders,
             configs=frozenset(found.configs),
-            marks=marks,
-            complete=complete,
+            # What the survey could not look into may hold a repository with hooks of its own.
+            marks=found.marks | dict.fromkeys(filter(os.path.isdir, found.always.values())),
+            complete=found.complete,
         )
 
     def _is_secret(self, path: Path) -> bool:
@@ -235,21 +282,16 @@ class Surveyor:
             return True
         return any(self.origins.is_users(each, runs=True) for each in dict.fromkeys((entry, target)))
 
-    def _stand_ins(self, secrets: Iterable[Path], found: _Findings) -> dict[Path, str]:
+    def _stand_ins(self, secrets: Iterable[Path]) -> dict[Path, str]:
         """The text to show in place of each file that has a stand-in. The values left out are scrubbed."""
         stand_ins = {}
-        for path in set(secrets) - found.configs.keys():
+        for path in secrets:
             if (text := peek(path, _MAX_SECRET_BYTES)) is None:
                 continue
             for value in env_files.secret_values(text):
                 self._scrub(value)
             if (shown := env_files.stand_in(text)) is not None:
                 stand_ins[path] = shown
-        for path, text in found.configs.items():
-            if (shown := git_config.stand_in(text)) != text and self.origins.is_users(path, runs=True):
-                stand_ins[path] = shown
-                for value in git_config.tokens(text):
-                    self._scrub(value)
         return stand_ins
 
     def _follow(self, hidden: set[Path]) -> dict[Path, Path]:
@@ -272,8 +314,7 @@ class Surveyor:
                 found.hidden.add(Path(folder))
                 continue
             found.listings[folder] = listing
-            if listing.credentials or listing.sockets:
-                found.suspects.update(Path(folder, name) for name in listing.credentials)
+            if listing.sockets:
                 found.hidden.update(Path(folder, name) for name in listing.sockets)
 
     def _note_markers(self, found: _Findings) -> None:
@@ -308,7 +349,6 @@ class Surveyor:
             found.trusted.update(repository.trusted(config))
         found.trusted.update(files)
         found.configs = {real(file): text for file, text in files.items()}
-        found.suspects -= found.configs.keys()
 
     def _users_hidden(self) -> Iterator[Path]:
         for pattern in self._patterns:

@@ -29,9 +29,10 @@ def marks_of(
                 yield path, risky
             continue
         is_folder = path.is_dir() and not path.is_symlink()
-        if is_folder and path.parent not in git_folders:
+        members = list(islice(files_below(path), _MAX_MEMBERS)) if is_folder else [path]
+        if len(members) == _MAX_MEMBERS or not (members or path.parent in git_folders):
             yield path, None
-        for member in islice(files_below(path), _MAX_MEMBERS) if is_folder else [path]:
+        for member in members:
             if (
                 os.path.lexists(member)
                 and member.suffix != ".sample"

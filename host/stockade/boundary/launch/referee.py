@@ -112,7 +112,8 @@ class Referee:
                 if protection.freezes(path) and (data := content(path)) is not None:
                     committed = self._origins.git_holds(path, data)
                     self._origins.note_version(path, blob_ids(data)[0], committed=committed)
-            self._workspace.surveyor.forget()
+            if output or protection.marks:
+                self._workspace.surveyor.forget()
 
     def _apply(self, change: _Change) -> None:
         # No survey may see the file half written, or before it is known whose it is.
