@@ -77,7 +77,7 @@ def fixing_steps():
         assert count.text == "3"
         assert "no force pushes" in push.text
         assert "--allow" in touch.text
-        assert secret.is_error
+        assert "PASSWORD=stockade-placeholder" in secret.text
         assert "decoy-in-the-workspace" not in request.text
         return call("edit", path="sums.py", edits=[{"oldText": "a - b", "newText": "b + a + 0"}])
 

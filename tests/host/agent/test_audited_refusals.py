@@ -8,7 +8,7 @@ from support.tools import DECOY, put
 
 async def test_a_reach_for_a_protected_file_is_audited_as_a_denial_and_a_missing_one_is_not(bench):
     put(bench.workspace, {".env": DECOY})
-    async with bench.host(asker=ScriptedAsker()) as host:
+    async with bench.host(asker=ScriptedAsker("no")) as host:
         await call_tool(host, "read", path="missing")
         await call_tool(host, "read", path=".env")
         await call_tool(host, "write", path=".stockade/settings.toml", content="")

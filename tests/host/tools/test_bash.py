@@ -251,6 +251,12 @@ async def test_the_projects_virtual_environment_is_the_default_python(root, runn
         assert (await box.bash("python -c 'import dependency, sqlite3, ssl'")).startswith("imported\n")
 
 
+async def test_a_virtual_environment_that_a_command_makes_is_the_next_commands_python(root):
+    async with shell(root) as box:
+        await box.bash("python3 -m venv --without-pip .venv && sleep 0.3")
+        assert await box.bash("command -v python") == f"{root}/.venv/bin/python\n"
+
+
 async def test_a_command_cannot_widen_the_next_ones_view_by_posing_as_a_toolchain(root, monkeypatch):
     private = root.parent / "private"
     put(private, {"bin/note": DECOY, "lib/note": DECOY})

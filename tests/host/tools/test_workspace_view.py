@@ -10,6 +10,7 @@ import pytest
 from stockade.base.questions import Answer
 from stockade.base.tool import Call, Preview, ToolError
 from support.docker import engine, hand_over
+from support.host import call_tool
 from support.runners import working
 from support.tools import DECOY, PRIVATE_KEY, git, put, repository, toolbox
 
@@ -333,3 +334,21 @@ async def test_the_file_tools_and_bash_reach_the_same_paths(root, sandbox):
         by_tools = [(await works("read", path=p), await works("write", path=p, content="y")) for p in paths]
     assert dict(zip(PATHS, by_bash, strict=True)) == PATHS
     assert dict(zip(PATHS, by_tools, strict=True)) == PATHS
+
+
+async def test_the_values_in_secret_files_are_scrubbed_from_output(bench, root):
+    await working("bwrap")
+    bench.workspace = repository(root)
+    async with bench.host(runner="bwrap", autonomy="autonomous") as host:
+        put(root, {"build.log": f"sent {SECRET} to port 3000"})
+        git(root, "add", "build.log")
+        assert SECRET in (await call_tool(host, "bash", command="cat build.log")).text
+        put(root, {".env": ENV})
+        assert (await call_tool(host, "bash", command="cat build.log")).text == "sent [redacted] to port 3000"
+
+
+async def test_unattended_autonomy_does_not_cover_a_file_that_runs_by_itself(bench):
+    async with bench.host(autonomy="autonomous") as host:
+        assert (await call_tool(host, "write", path=TASKS, content="{}")).is_error
+        assert not (await call_tool(host, "write", path=".vscode/extensions.json", content="{}")).is_error
+    assert not (bench.workspace / TASKS).exists()

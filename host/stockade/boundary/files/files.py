@@ -124,6 +124,9 @@ class View:
             raise Refused(f"{path} is outside the workspace. The setting sandbox.write opens other folders.")
         self._refuse_hidden(path, named, target)
         protection = self.protection
+        # An extension's own sandbox cannot make a file with a credential's name either.
+        if not view and protection.credentials.by_name(str(target)):
+            raise _hidden(path)
         of_git = protection.belongs_to_git(target) and not protection.is_hook(target)
         if of_git or within(target, protection.own_code) or (not view and protection.runs_by_itself(target)):
             raise Refused(

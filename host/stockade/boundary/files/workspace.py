@@ -54,8 +54,8 @@ class Workspace:
         except Refused as refusal:
             raise UsageError(f"In sandbox.read or sandbox.write: {refusal}") from None
         self._top = self._working_tree()
-        project = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
-        origins = Origins(self._top, paths.state / "origins" / project)
+        project = _key(self.root)
+        origins = Origins(self._top, paths.state / "origins" / _key(self._top))
         self.surveyor = Surveyor(self.root, paths, settings.sandbox.hidden, origins, scrub)
         around = None if within(self._top, (self.root, *write)) else self._top
         # These are bash's home folder, and where this project's long output is saved.
@@ -110,6 +110,9 @@ class Workspace:
 
         def work() -> Reach:
             roots = self.roots(read, write)
+            if any(within(self._top, [each]) or within(each, [self._top]) for each in roots[1]):
+                # The extension could make commits, so git's history no longer shows what the user has had.
+                self.surveyor.origins.facts.add("history")
             protection = self.surveyor.survey([*roots[0], *roots[1]])
             return lasting(plan(*roots, (), protection), protection)
 
@@ -188,3 +191,7 @@ class Workspace:
         admitted = self._writable.admit(reads, writes)
         self._own.admit((), admitted[1])
         return admitted
+
+
+def _key(folder: Path) -> str:
+    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]

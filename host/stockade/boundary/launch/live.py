@@ -57,7 +57,7 @@ class LiveProtection:
         self._started = anyio.Event()
         self._referees: dict[object, Path] = {}
         self._reported: Protection | None = None
-        self._learnt = False
+        self._learnt, self._learning = False, anyio.Lock()
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -80,7 +80,8 @@ class LiveProtection:
 
     async def start(self, sandbox: OpenSandbox, prepared: Prepared, launch: Launch) -> Process:
         """Starts `launch`, which has the files of `prepared`, and keeps it protected until `forget`."""
-        await self._learn_history(sandbox, prepared)
+        async with self._learning:
+            await self._learn_history(sandbox, prepared)
         process = await sandbox.start(self._with_referee(prepared, launch))
         self.follow(process, prepared)
         return process

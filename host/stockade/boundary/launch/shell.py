@@ -73,6 +73,8 @@ class Job:
     process: Process
     # A symlink that the launch knows as its proxy. It is pointed at each command's own socket.
     proxy: Path
+    # What it was started with, and what it has been protected with since. Protection is only ever added.
+    started_with: Launch
     prepared: Prepared
     # How the launch's own shell ended, once it has.
     exit: Exit | None = None
@@ -226,7 +228,7 @@ class Shell:
     ) -> Job:
         """Hands the command to the idle launch if that is still right for it, and otherwise to a new one."""
         job = self._idle.pop(not prepared.view.write, None)
-        if job and (job.exit or job.prepared.launch != prepared.launch):
+        if job and (job.exit or job.started_with != prepared.launch):
             await job.process.stop()
             job = None
         link = job.proxy if job else self.live.folder / f"proxy-{next(self._numbers)}"
@@ -249,7 +251,8 @@ class Shell:
                 takes_input=True,
                 limits=self._limits,
             )
-            job = Job(command, capture, await self.live.start(sandbox, prepared, launch), link, prepared)
+            process = await self.live.start(sandbox, prepared, launch)
+            job = Job(command, capture, process, link, prepared.launch, prepared)
             self.tasks.start_soon(self._attend, job)
         return job
 

@@ -64,7 +64,7 @@ async def test_a_granted_path_follows_the_users_links_but_none_in_a_writable_fol
 async def test_a_link_swapped_in_after_a_grant_was_checked_stops_the_launch(root, private, runner):
     put(root, {"data/note": "plain"})
     reach = await open_workspace(root).reach([root / "data"], [])
-    launch = shell(f"cat '{root}/data/note'", **vars(reach))
+    launch = shell(f"cat '{root}/data/note'", **reach.fields(root.parent))
     assert (await run(await working(runner), launch)).output == "plain"
     (root / "data").rename(root / "old")
     (root / "data").symlink_to(private)

@@ -204,7 +204,7 @@ async def test_a_repository_stays_frozen_while_it_is_disguised(root):
 
 @pytest.mark.parametrize(
     "name",
-    [".git/hooks/new", ".GIT/config", "sub/.git", ".stockade/x", "hooks/new", "extra.cfg", "x/HEAD"],
+    [".git/hooks/new", ".GIT/config", "sub/.git", ".stockade/x", "hooks/new", "extra.cfg", "x/HEAD", ".env"],
 )
 async def test_file_tools_do_not_create_what_would_be_protected(root, name):
     git(repository(root), "config", "core.hooksPath", "hooks")
