@@ -11,6 +11,7 @@ _HOMES = {
     "Refused": "base.errors",
     "Reply": "frontends.library",
     "StockadeError": "base.errors",
+    "TaskAgent": "frontends.library",
     "UsageError": "base.errors",
     "open_agent": "frontends.library",
 }

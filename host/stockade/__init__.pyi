@@ -6,4 +6,5 @@ from stockade.base.questions import Choice as Choice
 from stockade.base.questions import Question as Question
 from stockade.frontends.library import Agent as Agent
 from stockade.frontends.library import Reply as Reply
+from stockade.frontends.library import TaskAgent as TaskAgent
 from stockade.frontends.library import open_agent as open_agent

@@ -28,7 +28,11 @@ def key(name):
 
 class Driver:
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.desk = app, pilot, app.desk
+        self.app, self.pilot = app, pilot
+
+    @property
+    def desk(self):
+        return self.app.desk
 
     @property
     def strips(self):

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
@@ -85,6 +86,7 @@ class Environment:
 
     settings: Settings
     workspace: Workspace
+    origin: Path  # the project's folder: the workspace, or in a task the workspace that it came from
     models: Model
     hooks: Hooks
     events: EventStream

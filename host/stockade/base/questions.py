@@ -30,6 +30,7 @@ class Question:
     chosen: str = ""  # in a list, the id of the choice that is selected at first
     extension: str | None = None  # set for dialogs alone, which must not look like the host's questions
     tool_call_id: str = ""
+    task: str = ""  # the name of the task that it comes from, if it comes from one
     session_id: str = ""  # empty only for the question about trust, which comes before any session
 
 

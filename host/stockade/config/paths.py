@@ -35,6 +35,11 @@ class Paths:
         return self.state / "audit.jsonl"
 
     @property
+    def tasks(self) -> Path:
+        """Holds the working trees of tasks. It lies beside the state, which no sandbox may reach."""
+        return self.state.with_name(f"{self.state.name}-tasks")
+
+    @property
     def database(self) -> Path:
         return self.state / "stockade.db"
 

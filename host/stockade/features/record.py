@@ -25,6 +25,7 @@ from stockade.features.resources import Resources
 from stockade.features.sessions import Sessions
 from stockade.features.subagents import Subagents
 from stockade.features.surfaces import Surfaces
+from stockade.features.tasks.running import Tasks
 from stockade.features.terminal import Terminal
 from stockade.features.todos import Todos
 from stockade.features.undo import Undo
@@ -56,6 +57,7 @@ class Features:
     sessions: Sessions
     subagents: Subagents
     surfaces: Surfaces
+    tasks: Tasks
     terminal: Terminal
     todos: Todos
     undo: Undo

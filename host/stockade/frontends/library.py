@@ -87,11 +87,50 @@ class Agent:
             raise (Refused if ended.refused else StockadeError)(text)
         return text
 
+    async def task(self, name: str) -> "TaskAgent":
+        """Starts a task in a worktree of its own, or opens again one that was kept."""
+        workbench = await self._workbench.features.tasks.enter(name, like=self._workbench.agent)
+        assert isinstance(workbench, Workbench)
+        return TaskAgent(workbench, name)
+
+    def tasks(self) -> dict[str, str]:
+        """The name and state of each of the project's tasks."""
+        return {each.name: each.state for each in self._workbench.features.tasks.all()}
+
     @property
     def _workbench(self) -> Workbench:
         if not self._opened:
             raise UsageError("This agent is closed. Use it inside the `async with` block that opened it.")
         return self._opened
+
+
+class TaskAgent(Agent):
+    """The agent of one task. It works beside the project's agent, until it is merged, kept or discarded."""
+
+    def __init__(self, workbench: Workbench, name: str) -> None:
+        super().__init__(workbench)
+        self.name, self.folder = name, workbench.env.workspace.root
+
+    async def diff(self) -> str:
+        """What a merge would bring in, with the work that is not committed."""
+        return (await self._workbench.features.tasks.finishing.review(self.name)).diff
+
+    async def merge(self) -> None:
+        """Merges into the project's branch. After an error the project is as it was, and the task is open."""
+        await self._workbench.features.tasks.finishing.merge(self.name)
+
+    async def keep(self) -> None:
+        await self._workbench.features.tasks.finishing.keep(self.name)
+
+    async def discard(self) -> None:
+        await self._workbench.features.tasks.finishing.discard(self.name)
+
+    @property
+    def _workbench(self) -> Workbench:
+        workbench = super()._workbench
+        if not workbench.features.tasks.holding(workbench.agent):
+            raise UsageError(f"The task {self.name} is closed. If it was kept, `agent.task` opens it again.")
+        return workbench
 
 
 @dataclass

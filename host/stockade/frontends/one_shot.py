@@ -81,6 +81,10 @@ def _report(workbench: Workbench, results: list[RunResult], as_json: bool, inter
         print(inert(last.text), flush=True)
         spent = describe_usage(usage.total(result.usage for result in results))
         print(f"stockade: {spent}; session {session.id}", file=sys.stderr)
+        if task := workbench.features.tasks.occupied:
+            print(
+                f"stockade: see it with `stockade task diff {task}`, then merge or discard.", file=sys.stderr
+            )
     if last.stop_reason == pb.STOP_REASON_LENGTH:
         print("stockade: The answer was cut off at a limit. Continue with -c.", file=sys.stderr)
         return 1

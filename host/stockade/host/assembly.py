@@ -36,6 +36,7 @@ from stockade.features.resources import Resources
 from stockade.features.sessions import Sessions
 from stockade.features.subagents import Subagents
 from stockade.features.surfaces import Surfaces
+from stockade.features.tasks.running import Tasks
 from stockade.features.terminal import Terminal
 from stockade.features.todos import Todos
 from stockade.features.undo import Recorder, Undo
@@ -59,7 +60,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
         events.publish(Notice(text, "warning"))
 
     models = Models(settings, secrets.get, ceiling, host.connections)
-    approvals = Approvals(settings, options.allow, asker, paths, ceiling, workspace.root)
+    approvals = Approvals(settings, options.allow, asker, paths, ceiling, ground.origin)
 
     egress = await stack.enter_async_context(
         bash_egress(
@@ -67,7 +68,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
             paths,
             asker,
             audit,
-            project=workspace.root,
+            project=ground.origin,
             store=secrets,
             session=ground.lead_id,
             forbidden=ceiling.forbids,
@@ -99,6 +100,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     env = Environment(
         settings=settings,
         workspace=workspace,
+        origin=ground.origin,
         models=model or models,
         hooks=extensions,
         events=events,
@@ -181,6 +183,7 @@ def _features(
         sessions=sessions,
         subagents=Subagents(env, agents, sessions, budget),
         surfaces=Surfaces(env),
+        tasks=options.task.tasks if options.task else Tasks(env, paths),
         terminal=Terminal(env),
         todos=Todos(database),
         undo=Undo(env, agents, sessions, shell, recorder),

@@ -24,6 +24,7 @@ from stockade.boundary.consent.trust import Trust
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch.confinement import Confinement
 from stockade.boundary.launch.launcher import Launcher
+from stockade.config.paths import Paths
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
@@ -37,6 +38,7 @@ from stockade.sessions.session import Session
 from stockade.sessions.store import SessionStore
 
 _gate = lazy_module("stockade.boundary.calls.gate")
+_task_records = lazy_module("stockade.features.tasks.records")
 
 
 @dataclass(kw_only=True)
@@ -50,6 +52,7 @@ class Groundwork:
     project: Scope | None
     launcher: Launcher
     workspace: Workspace
+    origin: Path  # the project's folder, which in a task is not the workspace
     variables: Mapping[str, str]  # those that the settings pass to `bash`
     store: SessionStore
     session: Session
@@ -88,10 +91,13 @@ async def lay_groundwork(
         return cast(AbstractAsyncContextManager[None], _gate.serve(gate, socket))
 
     root = host.writable.resolve(options.workspace)
+    origin, borrowed = (options.task.origin, [options.task.objects]) if options.task else (root, [])
+    if origin.is_relative_to(host.paths.tasks):
+        raise UsageError("This is a task's folder. Go to its project, and run `stockade --worktree NAME`.")
     settings, project = await _settings(host, options, root, asker, notify)
-    workspace = Workspace(root, host.paths, settings, host.writable, host.secrets.remember)
-    store = SessionStore(host.database, workspace.root)
-    wanted = _first_session(store, options, notify)
+    workspace = Workspace(root, host.paths, settings, host.writable, host.secrets.remember, borrowed)
+    store = SessionStore(host.database, origin)
+    wanted = _first_session(store, options, host.paths, origin, notify)
     session = store.claim_or_fork(wanted)
     stack.callback(session.release)
     if not options.session:
@@ -105,6 +111,7 @@ async def lay_groundwork(
         # The copy shares the host's probes of the runners, and obeys this project's settings.
         launcher=replace(host.launcher, settings=settings),
         workspace=workspace,
+        origin=origin,
         variables=host.secrets.environment(settings.sandbox.env),
         store=store,
         session=session,
@@ -124,6 +131,7 @@ async def lay_groundwork(
         project=project,
         only=options.only,
     )
+    ground.loader.agreed.update(options.task.agreed if options.task else {})
     return ground
 
 
@@ -132,26 +140,37 @@ async def _settings(
 ) -> tuple[Settings, Scope | None]:
     """Applies the user's settings, a trusted project's, the command line's, and last the team's ceiling."""
     settings = Scope.of_user(host.paths).settings
-    trusted = await Trust(root, host.paths).settle(
-        options.trust_project, settings.default_project_trust, asker, host.audit, notify
-    )
-    if project := Scope.of_project(trusted) if trusted else None:
+    if options.task:
+        project = None if options.trust_project is False else options.task.project
+    else:
+        trusted = await Trust(root, host.paths).settle(
+            options.trust_project, settings.default_project_trust, asker, host.audit, notify
+        )
+        project = Scope.of_project(trusted) if trusted else None
+    if project:
         settings, ignored = tightened(settings, project.settings, default_model(host.secrets.get) or "")
-        if ignored:
+        if ignored and not options.task:
             notify(f"A project can only tighten your settings, so these were ignored: {', '.join(ignored)}.")
     settings = options.override(settings)
-    if overruled := host.ceiling.overruled(settings):
+    if not options.task and (overruled := host.ceiling.overruled(settings)):
         notify(f"The team's policy overrules {', '.join(overruled)}. See `stockade policy explain`.")
     return host.ceiling.cap(settings), project
 
 
-def _first_session(store: SessionStore, options: Options, notify: Callable[[str], None]) -> Session:
+def _first_session(
+    store: SessionStore, options: Options, paths: Paths, origin: Path, notify: Callable[[str], None]
+) -> Session:
     if options.session and options.continue_last:
         raise UsageError("Give --continue or --session, not both.")
+    # A task's session speaks of the files in that task, so it carries on only there.
+    resumes = (options.session or options.continue_last) and not options.task
+    in_tasks: dict[str, str] = _task_records.TaskRecords(paths, origin).sessions() if resumes else {}
+    if task := in_tasks.get(options.session or ""):
+        raise UsageError(f"That session is in the task {task}. Add --worktree {task}.")
     if options.session:
         return store.open(options.session)
     if options.continue_last:
-        if latest := store.latest():
+        if latest := store.latest(besides=in_tasks):
             return latest
         notify("This workspace has no session to continue, so this is a new one.")
     return store.create()

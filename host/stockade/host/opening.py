@@ -1,7 +1,7 @@
 """Opens and closes a workbench."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from stockade.base.errors import StockadeError, leaves
-from stockade.base.events import EventStream, Listener, Notice
+from stockade.base.events import Event, EventStream, Listener, Notice
 from stockade.base.lazy import lazy_module
 from stockade.base.questions import Asker, Unattended
 from stockade.base.text import well_formed
@@ -26,8 +26,11 @@ from stockade.models.interface import Model
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
-    from stockade.host import assembly
+    from stockade.features.tasks import task as task_types
+    from stockade.host import assembly, task_opening
 else:
+    task_types = lazy_module("stockade.features.tasks.task")
+    task_opening = lazy_module("stockade.host.task_opening")
     assembly = lazy_module("stockade.host.assembly")
 
 
@@ -44,14 +47,50 @@ async def open_workbench(
     attach: Callable[[Workbench], None] = lambda workbench: None,
 ) -> AsyncIterator[Workbench]:
     """Opens a host with a single workbench, which is all that most front ends need."""
-    listener = listener or (lambda event, session_id: None)
-    async with (
-        open_host(options, lambda text: listener(Notice(text, "warning"), ""), paths, secrets) as host,
-        open_workbench_on(
-            host, options, asker or Unattended(), listener, model, preload, attach
-        ) as workbench,
-    ):
+    listener, asker = listener or (lambda event, session_id: None), asker or Unattended()
+    async with open_host(options, lambda text: listener(Notice(text, "warning"), ""), paths, secrets) as host:
+        if options.worktree is None:
+            opened = open_workbench_on(host, options, asker, listener, model, preload, attach)
+        else:
+            opened = _open_in_task(host, options, asker, listener, model, attach)
+        async with opened as workbench:
+            yield workbench
+
+
+@asynccontextmanager
+async def _open_in_task(
+    host: Host,
+    options: Options,
+    asker: Asker,
+    listener: Listener,
+    model: Model | None,
+    attach: Callable[[Workbench], None],
+) -> AsyncIterator[Workbench]:
+    """Gives the task's workbench. The project's is opened too, with no extensions, to run git there."""
+    assert options.worktree is not None
+
+    def pass_on_notices(event: Event, session_id: str) -> None:
+        if isinstance(event, Notice):
+            listener(event, "")
+
+    bare = replace(options, only=(), flags=(), allow=(), session=None, continue_last=False)
+    async with open_workbench_on(host, bare, asker, pass_on_notices, model, preload=False) as project:
+        _connect_tasks(project, options, listener, model)
+        project.features.tasks.occupied = options.worktree
+        seat = task_types.Seat(asker=asker, listener=listener, attach=attach)
+        workbench = await project.features.tasks.enter(options.worktree, session=options.session, seat=seat)
+        assert isinstance(workbench, Workbench)
         yield workbench
+
+
+def _connect_tasks(project: Workbench, options: Options, listener: Listener, model: Model | None) -> None:
+    """Lets the project open a workbench for each of its tasks, on the same host."""
+
+    def open_task(opening: "task_types.TaskOpening") -> AbstractAsyncContextManager[Workbench]:
+        seat, own = opening.seat, task_opening.options_for(opening, project, options)
+        return open_workbench_on(project.host, own, seat.asker, seat.listener, model, attach=seat.attach)
+
+    project.features.tasks.connect(project, open_task, listener)
 
 
 @asynccontextmanager
@@ -84,6 +123,8 @@ async def open_workbench_on(
             # Only -p is sure to make a request. Other front ends contact no provider until the user does.
             if options.front_end in ("print", "json"):
                 workbench.env.tasks.start_soon(workbench.models.connect, chosen)
+        if not options.task:
+            _connect_tasks(workbench, options, listener, model)
         attach(workbench)
         ground.complete(workbench)
         await ground.loader.started()
@@ -128,6 +169,8 @@ async def _start(workbench: Workbench) -> None:
 
 
 async def _stop(workbench: Workbench) -> None:
+    if not workbench.options.task:
+        await workbench.features.tasks.close_all()
     await workbench.agents.stop()
     await workbench.agent.emit(pb.ProjectStopEvent(workspace=well_formed(str(workbench.env.workspace.root))))
 

@@ -1,13 +1,28 @@
 """What a front end asks for when it opens a workbench."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stockade.base.settings import Autonomy, RunnerName, Settings
 from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
+
+if TYPE_CHECKING:
+    from stockade.features.tasks.running import Tasks
+    from stockade.packages.scope import Scope
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskPlace:
+    """What a task's workbench has of the project that it came from."""
+
+    origin: Path  # the project's workspace, to which the task's sessions and answers belong
+    objects: Path  # the project's git objects, which the task's sandboxes may read
+    project: "Scope | None"  # the project's .stockade as the user trusted it, never the task's own copy
+    agreed: Mapping[tuple[str, str], Grants]  # what each extension holds there, by its source and hash
+    tasks: "Tasks"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +43,8 @@ class Options:
     trust_project: bool | None = None  # for this run, whatever is remembered
     only: Sequence[tuple[Source, Grants]] | None = None  # in place of every extension that would load
     front_end: str = "library"
+    worktree: str | None = None  # the task to run in, which is made if there is none of that name
+    task: TaskPlace | None = None  # set by the host, for a task's own workbench
 
     def override(self, settings: Settings) -> Settings:
         """Gives the settings with these options in place of their values."""

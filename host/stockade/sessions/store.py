@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from stockade.base.errors import UsageError
@@ -58,10 +58,10 @@ class SessionStore:
         """The latest first."""
         return self._select("1")
 
-    def latest(self) -> Session | None:
+    def latest(self, besides: Collection[str] = ()) -> Session | None:
         """The last one that the user worked in."""
         found = self._select("NOT subagent AND NOT archived AND opening != ''")
-        return Session(self._database, found[0]) if found else None
+        return next((Session(self._database, info) for info in found if info.id not in besides), None)
 
     def delete(self, session_id: str) -> None:
         claim = SessionClaim(self._database.claims / self.info(session_id).id)

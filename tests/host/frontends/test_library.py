@@ -11,7 +11,7 @@ import stockade
 from support.model_server import Hang, call
 
 PAGE = Path(__file__).parents[3] / "docs" / "embedding.md"
-EXPORTED = "Agent Answer Choice Question Refused Reply StockadeError UsageError open_agent"
+EXPORTED = "Agent Answer Choice Question Refused Reply StockadeError TaskAgent UsageError open_agent"
 
 
 def test_the_exported_names_are_the_promised_typed_and_documented_ones():
@@ -20,7 +20,7 @@ def test_the_exported_names_are_the_promised_typed_and_documented_ones():
     assert stockade.__all__ == EXPORTED.split()
     assert typed == {name: getattr(stockade, name).__module__ for name in stockade.__all__}
     members = [name for name in vars(stockade.Agent) if not name.startswith("_")]
-    assert members == ["session_id", "prompt", "steer", "interrupt", "command", "call"]
+    assert members == ["session_id", "prompt", "steer", "interrupt", "command", "call", "task", "tasks"]
     assert all(re.search(rf"`[^`\n]*\b{name}\b", PAGE.read_text()) for name in [*typed, *members])
 
 

@@ -40,8 +40,12 @@ class Workspace:
         settings: Settings,
         writable: WritableFolders,
         scrub: Callable[[str], None] = lambda value: None,
+        borrowed: Sequence[Path] = (),
     ) -> None:
-        """`scrub` is given each value that is found in the user's secret files."""
+        """`scrub` is given each value that is found in the user's secret files.
+
+        `borrowed` are folders of git objects that its repository needs, and which are only ever read.
+        """
         self.root = real(root)
         if not self.root.is_dir():
             raise UsageError(f"The workspace {root} is not a folder. Start stockade in your project.")
@@ -53,6 +57,7 @@ class Workspace:
             read, write = self._admit(settings.sandbox.read, settings.sandbox.write)
         except Refused as refusal:
             raise UsageError(f"In sandbox.read or sandbox.write: {refusal}") from None
+        self._borrowed = self._admit(borrowed, ())[0]
         self._top = self._working_tree()
         project = _key(self.root)
         origins = Origins(self._top, paths.state / "origins" / _key(self._top))
@@ -62,7 +67,7 @@ class Workspace:
         self.home = real(paths.cache) / "bash" / "v1" / project / "home"
         self.saved_output = real(paths.state) / "overflow" / project
         self._view = FileView(
-            read=(*read, *filter(None, [around])),
+            read=(*read, *self._borrowed, *filter(None, [around])),
             write=(self.root, *write),
             repository=around,
             home=self.home,
@@ -121,6 +126,8 @@ class Workspace:
     def roots(self, read: Sequence[Path], write: Sequence[Path]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
         """The real paths of a launch's shared folders, with git's own. Blocks, and raises Refused."""
         read, write = self._admit(read, write)
+        if self.root in (*read, *write):
+            read = tuple(dict.fromkeys((*read, *self._borrowed)))
         repository = Repository.at(self._top)
         if within(self._top, (*read, *write)) and not self._own.now.covers(repository.folder):
             inside = repository.folder if repository.folder == self._top / ".git" else None

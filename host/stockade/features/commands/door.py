@@ -56,7 +56,7 @@ class Commands(Feature):
         built_in: Sequence[Command],
     ) -> None:
         self._env, self._extensions, self._resources = env, extensions, resources
-        self.history = History(database, env.workspace.root, env.secrets.scrub)
+        self.history = History(database, env.origin, env.secrets.scrub)
         self.shortcuts = Shortcuts(extensions)
         self.renderers = Renderers(extensions)
         self._running: set[anyio.CancelScope] = set()

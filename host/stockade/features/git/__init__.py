@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 import anyio
 
@@ -14,7 +15,7 @@ from stockade.base.events import Notice
 from stockade.base.text import one_line
 from stockade.boundary.launch.launcher import Launcher
 from stockade.boundary.launch.shell import Shell
-from stockade.features.git.sandboxed import open_git
+from stockade.features.git.sandboxed import SandboxedGit, open_git
 from stockade.features.git.working_tree import WorkingTree
 from stockade.models import Request, Watcher
 from stockade_protocol import pb
@@ -37,6 +38,15 @@ class Git(Feature):
     async def tree(self, *, write: bool = False, for_user: bool = False) -> AsyncIterator[WorkingTree]:
         async with self._lock, self._open(write=write, for_user=for_user) as git:
             yield WorkingTree(git, self._env.workspace.files)
+
+    @asynccontextmanager
+    async def sandboxed(
+        self, *, also_read: Sequence[Path] = (), also_write: Sequence[Path] = ()
+    ) -> AsyncIterator[SandboxedGit]:
+        """Git as the user has it, for the host's own steps, which may name folders beyond the workspace."""
+        opened = self._open(write=True, for_user=True, also_read=also_read, also_write=also_write)
+        async with self._lock, opened as git:
+            yield git
 
     async def commit(
         self, agent: Agent, message: str, *, amend: bool = False, stage: bool = False, for_user: bool = False

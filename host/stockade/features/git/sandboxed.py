@@ -1,7 +1,7 @@
 """Runs git in a sandbox with no network. The host itself never runs it."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -54,10 +54,22 @@ class SandboxedGit:
             raise GitError(f"git {arguments[0]} failed in its sandbox: {inert(said or printed).strip()}")
         return os.fsdecode(output)
 
+    async def copy(self, source: str, target: str) -> None:
+        """Copies a file of git's, if it exists. In the sandbox, a link to a secret leads nowhere."""
+        argv = (*self.launch.argv, "-c", 'mkdir -p "${2%/*}" && cp "$1" "$2"', "copy", source, target)
+        await self.sandbox.run(replace(self.launch, argv=argv), self.seconds, _MAX_OUTPUT_BYTES)
+
 
 @asynccontextmanager
 async def open_git(
-    env: Environment, shell: Shell, launcher: Launcher, *, write: bool, for_user: bool
+    env: Environment,
+    shell: Shell,
+    launcher: Launcher,
+    *,
+    write: bool,
+    for_user: bool,
+    also_read: Sequence[Path] = (),
+    also_write: Sequence[Path] = (),
 ) -> AsyncIterator[SandboxedGit]:
     """The repository's hooks and filters run here too.
 
@@ -81,6 +93,7 @@ async def open_git(
             limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
             **reach.fields(shell.live.folder / "stand-ins"),
         )
+    launch = replace(launch, read=(*launch.read, *also_read), write=(*launch.write, *also_write))
     runner = await launcher.choose(launch)
     if await runner.prepare(launch.image, env.notify) is None and for_user:
         launch = replace(launch, env={**prepared.view.toolchains.env, **launch.env})

@@ -44,7 +44,7 @@ class Embedder(Protocol):
 class Memory(Feature):
     def __init__(self, env: Environment, agents: Agents, database: Database, cache: Path) -> None:
         self._env, self._cache = env, cache
-        self._store = MemoryStore(database, env.workspace.root)
+        self._store = MemoryStore(database, env.origin)
         self._tools = memory_tools(self, agents, env.secrets)
         self._embedder: Embedder | None = None
         self._loaded: anyio.Event | None = None

@@ -62,6 +62,7 @@ def _lacks_its_value(word: str, options: dict[str, bool]) -> bool:
 @agent_options
 @click.option("-c", "--continue", "continue_last", is_flag=True, help="Continue this folder's last session.")
 @click.option("--session", metavar="ID", help="Continue that session.")
+@click.option("--worktree", metavar="NAME", help="Work in that task, in a git worktree of its own.")
 @click.version_option(package_name="stockade", message="%(prog)s %(version)s")
 @click.pass_context
 def command(ctx: click.Context, /, prompt: str | None, mode: str, **given: Any) -> int | None:

@@ -65,7 +65,7 @@ class _Server:
     def _take(self, record: Record) -> None:
         if self._asker.take(record):
             return
-        if record.get("type") == "abort" and self._workbench:
+        if record.get("type") == "abort" and self._workbench and "task" not in record:
             self._workbench.interrupt()
         if self._unanswered >= _MAX_WAITING:
             raise UsageError(f"{_MAX_WAITING} commands are waiting already. Wait for their responses.")

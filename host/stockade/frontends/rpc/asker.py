@@ -85,7 +85,7 @@ def _host_request(question: Question) -> Record:
             {"id": each.id, "label": inert(each.label), "takesText": each.takes_text}
             for each in question.choices
         ],
-        **present(toolCallId=question.tool_call_id),
+        **present(toolCallId=question.tool_call_id, task=question.task),
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from typing import Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict
@@ -87,10 +88,19 @@ class _Export(_Fields):
     outputPath: str | None = None
 
 
+class _Task(_Fields):
+    name: str
+
+
+class _Merge(_Task):
+    commit: str = ""
+
+
 F = TypeVar("F", bound=_Fields)
 Data = Record | str | None  # a string is JSON already
 _Handler = Callable[[Workbench, F], Awaitable[Data]]
 _COMMANDS: dict[str, tuple[type[_Fields], _Handler[Any]]] = {}
+_LENGTHY = ("bash", "compact", "command", "review_task", "merge_task", "keep_task", "discard_task")
 _LEVELS = [shapes.thinking_level(level) for level in get_args(Thinking)]
 
 
@@ -102,12 +112,21 @@ async def execute(workbench: Workbench, record: Record) -> Data:
         hint = did_you_mean(name[:80], _COMMANDS) or f" There are: {', '.join(_COMMANDS)}."
         raise UsageError(f"There is no command {one_line(name, 80)}.{hint}")
     fields, handler = _COMMANDS[name]
+    if (task := record.get("task")) is not None:
+        workbench = _workbench_of(workbench, task)
     return await handler(workbench, validated(fields, record))
+
+
+def _workbench_of(project: Workbench, task: object) -> Workbench:
+    found = project.features.tasks.open.get(task) if isinstance(task, str) else None
+    if not found or not isinstance(found.bench, Workbench):
+        raise UsageError(f"No task named {one_line(str(task), 60)} is open. Send start_task first.")
+    return found.bench
 
 
 def is_lengthy(record: Record) -> bool:
     """Whether later commands should go ahead without waiting for its end."""
-    return record.get("type") in ("bash", "compact", "command") or str(record.get("message"))[:1] == "/"
+    return record.get("type") in _LENGTHY or str(record.get("message"))[:1] == "/"
 
 
 def _takes(fields: type[F]) -> Callable[[_Handler[F]], _Handler[F]]:
@@ -414,3 +433,39 @@ async def get_fork_messages(workbench: Workbench, given: _Fields) -> Record:
 @_takes(_Name)
 async def set_session_name(workbench: Workbench, given: _Name) -> None:
     await workbench.features.sessions.update(workbench.agent, name=given.name)
+
+
+@_takes(_Task)
+async def start_task(workbench: Workbench, given: _Task) -> Record:
+    task = await workbench.features.tasks.enter(given.name, like=workbench.agent)
+    return {"sessionId": task.agents.lead.session.id, "cwd": str(task.env.workspace.root)}
+
+
+@_takes(_Fields)
+async def get_tasks(workbench: Workbench, given: _Fields) -> Record:
+    return {
+        "tasks": [
+            {"name": each.name, "state": each.state, "sessionId": each.session_id, "cwd": str(each.folder)}
+            for each in workbench.features.tasks.all()
+        ]
+    }
+
+
+@_takes(_Task)
+async def review_task(workbench: Workbench, given: _Task) -> Record:
+    return asdict(await workbench.features.tasks.finishing.review(given.name))
+
+
+@_takes(_Merge)
+async def merge_task(workbench: Workbench, given: _Merge) -> Record:
+    return {"text": await workbench.features.tasks.finishing.merge(given.name, given.commit)}
+
+
+@_takes(_Task)
+async def keep_task(workbench: Workbench, given: _Task) -> Record:
+    return {"text": await workbench.features.tasks.finishing.keep(given.name)}
+
+
+@_takes(_Task)
+async def discard_task(workbench: Workbench, given: _Task) -> Record:
+    return {"text": await workbench.features.tasks.finishing.discard(given.name)}

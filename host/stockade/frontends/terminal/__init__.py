@@ -21,15 +21,18 @@ def run(**options: Any) -> int:
 
     async def work() -> int:
         app = TerminalApp(options)
-        interrupts.gently = app.desk.leave
+        interrupts.gently = app.desks.main.leave
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(hangup.signal_hangup)
             await app.run_async()
             tasks.cancel_scope.cancel()
         if app.failure:
             raise app.failure
-        if (workbench := app.desk.workbench) and workbench.agent.session.messages and not interrupts.signal:
-            print(f"To continue: stockade --session {workbench.agent.session.id}")
+        if (workbench := app.desks.main.workbench) and not interrupts.signal:
+            if workbench.agent.session.messages:
+                print(f"To continue: stockade --session {workbench.agent.session.id}")
+            for task in workbench.features.tasks.all():
+                print(f"To continue the task {task.name}: stockade --worktree {task.name}")
         return 0
 
     return interrupts.run(work)

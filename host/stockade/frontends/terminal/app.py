@@ -19,6 +19,7 @@ from stockade.base.text import one_line
 from stockade.frontends.terminal.allowance import ALLOWANCE
 from stockade.frontends.terminal.controls import Controls
 from stockade.frontends.terminal.desk import Desk
+from stockade.frontends.terminal.desks import Desks
 from stockade.frontends.terminal.layout import ASKING, Layout
 from stockade.frontends.terminal.look import Look
 from stockade.frontends.terminal.widgets import Field, LinesWidget
@@ -55,11 +56,21 @@ class TerminalApp(App[None], inherit_bindings=False):
         self._options = options
         self._above, self._below = LinesWidget(), LinesWidget()
         self._stale, self._is_lent = anyio.Event(), False
-        self.desk = Desk(Field(), Field(), self)
-        self._controls, self._layout = Controls(self.desk), Layout(self.desk)
+        self._parts: dict[Desk, tuple[Controls, Layout]] = {}
+        self._spare_fields: list[tuple[Field, Field]] = []
+        self.desks = Desks(self._make_desk, self._drop_desk)
         self._look: Look | None = None
         self._title = ""
         self._wear(self.desk.look)
+
+    @property
+    def desk(self) -> Desk:
+        """The desk that is on the screen."""
+        return self.desks.current
+
+    @property
+    def _controls(self) -> Controls:
+        return self._parts[self.desk][0]
 
     def get_theme_variable_defaults(self) -> dict[str, str]:
         return {"muted": "grey", "frame": "grey"}
@@ -120,12 +131,12 @@ class TerminalApp(App[None], inherit_bindings=False):
     def paint(self) -> None:
         now = Message().time  # by the clock that keys are stamped with
         with ALLOWANCE.frame(again=self.desk.redraw):
-            frame = self._layout.frame(self.size.width, self.size.height, now)
+            frame = self._parts[self.desk][1].frame(self.size.width, self.size.height, now)
         self._wear(frame.look)
         ground = frame.look("text on background")
         self._above.show(frame.above, ground)
         self._below.show(frame.below, ground)
-        for field in (self.desk.editor, self.desk.entry):
+        for field in (each for desk in self.desks for each in (desk.editor, desk.entry)):
             field.display = field is frame.field
         if frame.field:
             frame.field.styles.height = frame.field_rows
@@ -139,7 +150,7 @@ class TerminalApp(App[None], inherit_bindings=False):
 
     async def _paint_on(self) -> None:
         while True:
-            with anyio.move_on_after(0.1 if self.desk.in_motion else 1):
+            with anyio.move_on_after(0.1 if any(desk.in_motion for desk in self.desks) else 1):
                 await self._stale.wait()
             self._stale, began = anyio.Event(), time.thread_time()
             if not self._is_lent:
@@ -150,11 +161,26 @@ class TerminalApp(App[None], inherit_bindings=False):
     async def _serve(self) -> None:
         try:
             await anyio.to_thread.run_sync(_import_the_rest)
-            await hosting.serve(self.desk, self._options)
+            await hosting.serve(self.desks.main, self._options)
         except Exception as error:
             self.failure = error
         self._emit(_RESTORE_TITLE)
         self.exit()
+
+    def _make_desk(self, name: str) -> Desk:
+        fields = self._spare_fields.pop() if self._spare_fields else (Field(), Field())
+        if self._parts and not fields[0].is_attached:  # `compose` mounts the first desk's fields.
+            fields[0].display = fields[1].display = False
+            self.screen.mount(*fields, before=self._below)
+        desk = Desk(name, *fields, self)
+        self._parts[desk] = Controls(desk), Layout(desk)
+        return desk
+
+    def _drop_desk(self, desk: Desk) -> None:
+        """Its fields are hidden and used again, since Textual fails if it draws one that is being removed."""
+        del self._parts[desk]
+        desk.editor.display = desk.entry.display = False
+        self._spare_fields.append((desk.editor, desk.entry))
 
     def _wear(self, look: Look) -> None:
         if look != self._look:

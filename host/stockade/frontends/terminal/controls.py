@@ -41,6 +41,8 @@ class Controls:
         desk.hint = ""
         if key.key == "ctrl+q":
             desk.leave()
+        elif key.key == "f3" or (key.key == "ctrl+n" and not desk.focused and not desk.has_shortcut(key.key)):
+            desk.screen.desks.show_next()
         elif key.key == "ctrl+z":
             desk.screen.suspend_job()
         elif key.key == "ctrl+c":
@@ -120,7 +122,7 @@ class Controls:
         desk = self._desk
         if sheet:
             if not desk.hosted and not sheet.extension:
-                return desk.leave()
+                return desk.leave() if desk is desk.screen.desks.main else desk.close()
             sheet.finish()
             if sheet.stops_run or sheet.extension:
                 self._interrupt()
@@ -145,7 +147,7 @@ class Controls:
         desk = self._desk
         if key.key == _SWITCH_EDITOR:
             desk.own_editor, self._for_one_line = not desk.own_editor and bool(desk.replacement), False
-        elif not typed(key) and desk.hosted and desk.hosted.has_shortcut(key.key):
+        elif not typed(key) and desk.has_shortcut(key.key):
             desk.do(lambda hosted: hosted.shortcut(key.key))
         elif key.key == "escape" and (desk.working or desk.running) and not desk.menu.items:
             self._interrupt()
@@ -159,6 +161,8 @@ class Controls:
             desk.set_expanded(not desk.expanded)
         elif key.key in _JOBS:
             desk.do(_JOBS[key.key])
+        elif key.key == ANSWER_KEY and desk.screen.desks.asking_elsewhere:
+            desk.screen.desks.show_next()
         elif key.key == ANSWER_KEY and not desk.in_motion:
             # This is Pi's key for thinking. During work it could be meant for a question that has just gone.
             desk.do(_JOBS["ctrl+t"])

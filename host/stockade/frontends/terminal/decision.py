@@ -53,7 +53,7 @@ class DecisionSheet(Sheet):
         refuse = "refuse and stop" if self.stops_run else "refuse"
         keys = "a number, or ↑↓ enter" if self.has_keyboard else f"{ANSWER_KEY}, then a number"
         hint = "enter send · esc back" if self._explaining else f"{keys} · esc {refuse}"
-        heading = _HEADINGS.get(question.kind, "QUESTION")
+        heading = _HEADINGS.get(question.kind, "QUESTION") + f" · task {question.task}" * bool(question.task)
         return hosts_frame(heading, [*title, *body, *pinned, *choices], hint, width, look)
 
     def press(self, key: Key) -> bool:

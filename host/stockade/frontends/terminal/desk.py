@@ -29,6 +29,7 @@ from stockade_protocol import pb
 if TYPE_CHECKING:
     from stockade.features.resources.themes import Theme
     from stockade.features.terminal import Component, Terminal
+    from stockade.frontends.terminal.desks import Desks
     from stockade.frontends.terminal.hosting import Hosted
     from stockade.host import Workbench
 
@@ -39,6 +40,8 @@ _DIALOGS = ("select", "input", "editor")
 
 class Screen(Protocol):
     """The terminal that a desk is drawn on."""
+
+    desks: "Desks"
 
     def redraw(self) -> None: ...
 
@@ -55,9 +58,9 @@ class Desk:
 
     interactive = True
 
-    def __init__(self, editor: Field, entry: Field, screen: Screen) -> None:
+    def __init__(self, name: str, editor: Field, entry: Field, screen: Screen) -> None:
         """`editor` holds the prompt, and `entry` the text of whichever sheet is on top."""
-        self.editor, self.entry, self.screen = editor, entry, screen
+        self.name, self.editor, self.entry, self.screen = name, editor, entry, screen
         self.workbench: Workbench | None = None
         self.terminal: Terminal | None = None
         self.hosted: Hosted | None = None  # set once the host has started
@@ -85,6 +88,16 @@ class Desk:
         return bool(self.workbench and not self.workbench.agent.idle)
 
     @property
+    def state(self) -> str:
+        if any(not sheet.done.is_set() and (sheet.hosts_own or sheet.extension) for sheet in self.sheets):
+            return "needs an answer"
+        return "starting" if not self.hosted else "working" if self.working or self.running else "idle"
+
+    @property
+    def has_answered(self) -> bool:
+        return bool(self.workbench and self.workbench.agent.last_result)
+
+    @property
     def in_motion(self) -> bool:
         return self.working or bool(self.running) or not self.hosted
 
@@ -101,6 +114,9 @@ class Desk:
         editors = (each for each in reversed(self.components) if each.is_editor)
         return None if self.own_editor else next(editors, None)
 
+    def has_shortcut(self, key: str) -> bool:
+        return bool(self.hosted and self.hosted.has_shortcut(key))
+
     def do(self, job: Job) -> None:
         """Runs it once the host has started, and shows its error."""
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
@@ -111,7 +127,22 @@ class Desk:
         self.redraw()
 
     def leave(self) -> None:
-        """The first time, extensions get to clean up."""
+        """Quits stockade."""
+        for desk in self.screen.desks:
+            desk.close()
+
+    def hand_draft_to(self, other: "Desk") -> None:
+        """Moves what is written or attached here to the end of what is written there."""
+        other.images += self.images
+        if text := self.editor.whole_text:
+            users_own = self.editor.users_own and other.editor.users_own
+            other.editor.put("\n\n".join(filter(None, (other.editor.whole_text, text))), users_own)
+            other.edited()
+        self.images = []
+        self.editor.put("", users_own=True)
+
+    def close(self) -> None:
+        """Ends this desk's workbench. The first time, its extensions get to clean up."""
         if self.leaving.is_set() or not self.hosted:
             self.lifetime.cancel()
         self.leaving.set()

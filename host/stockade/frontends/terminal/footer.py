@@ -68,6 +68,7 @@ class Facts:
         if time.monotonic() > self._branch[0]:
             self._branch = (time.monotonic() + _BRANCH_SECONDS, head.branch_of(root))
         after = f" ({self._branch[1]})" * bool(self._branch[1]) + f" · {name}" * bool(name)
+        root = workbench.env.origin
         place = _from_home(root)
         if len(place) + len(after) + right.cell_length + 4 > width:
             place = root.name

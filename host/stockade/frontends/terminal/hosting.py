@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
@@ -19,9 +20,11 @@ from stockade.base.settings import Thinking
 from stockade.base.text import did_you_mean, inert, one_line
 from stockade.boundary.files.files import View
 from stockade.config.load import save_setting
+from stockade.features.tasks.task import Seat
 from stockade.frontends.terminal import inspector, login, preferences
 from stockade.frontends.terminal.completion import matching_files, mention
 from stockade.frontends.terminal.desk import Desk, Job
+from stockade.frontends.terminal.desks import Desks
 from stockade.frontends.terminal.drafting import Drafting
 from stockade.frontends.terminal.keys import HELP, chord
 from stockade.frontends.terminal.rendering import Rendering
@@ -33,27 +36,75 @@ from stockade_protocol import pb
 _LISTING_SECONDS, _LISTING_KEPT_SECONDS = 3, 10
 
 
-async def serve(desk: Desk, options: Mapping[str, Any]) -> None:
-    """Until the user leaves, or an extension ends the host."""
+async def serve(desk: Desk, given: Mapping[str, Any]) -> None:
+    """Runs the project's workbench, until the user leaves or an extension ends the host."""
+    options = Options(**given, front_end="tui")
+    # With --worktree the project is opened as always, and the task beside it.
+    own = (
+        options
+        if options.worktree is None
+        else replace(options, worktree=None, session=None, continue_last=False)
+    )
+
+    def attach(workbench: Workbench) -> None:
+        workbench.features.tasks.display = _TaskDesks(desk.screen.desks)
+        desk.attach(workbench)
+
     with desk.lifetime, desk.jobs:
-        async with (
-            open_workbench(
-                Options(**options, front_end="tui"), asker=desk, listener=desk.listen, attach=desk.attach
-            ) as workbench,
-            anyio.create_task_group() as tasks,
-        ):
-            hosted = desk.hosted = Hosted(desk, workbench)
+        async with open_workbench(own, asker=desk, listener=desk.listen, attach=attach) as workbench:
+            if options.worktree is not None:
+                await _begin_in_task(desk, workbench, options.worktree, options.session)
+            await _work_at(desk, workbench)
 
-            async def leave_on_request() -> None:
-                await workbench.features.lifetime.shutdown_requested.wait()
-                desk.leave()
 
-            tasks.start_soon(leave_on_request)
-            tasks.start_soon(hosted.run, Hosted.find_runner)
-            tasks.start_soon(hosted.run, Hosted.welcome)
-            async for job in desk.jobs:
-                tasks.start_soon(hosted.run, job)
-            tasks.cancel_scope.cancel()
+async def _begin_in_task(main: Desk, project: Workbench, name: str, session: str | None) -> None:
+    """What the user typed or sent while the project opened was meant for the task, so it moves there."""
+    desks = main.screen.desks
+    seat = _TaskDesks(desks).seat(name)
+    desks.show(name)
+    main.hand_draft_to(desks.current)
+    with suppress(anyio.WouldBlock, anyio.EndOfStream):
+        while True:
+            desks.current.do(main.jobs.receive_nowait())
+    await project.features.tasks.enter(name, session=session, seat=seat)
+
+
+async def _work_at(desk: Desk, workbench: Workbench) -> None:
+    """Does the desk's jobs until it is closed."""
+    hosted = desk.hosted = Hosted(desk, workbench)
+
+    async def close_on_request() -> None:
+        await workbench.features.lifetime.shutdown_requested.wait()
+        (desk.leave if desk is desk.screen.desks.main else desk.close)()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(close_on_request)
+        tasks.start_soon(hosted.run, Hosted.find_runner)
+        tasks.start_soon(hosted.run, Hosted.welcome)
+        async for job in desk.jobs:
+            tasks.start_soon(hosted.run, job)
+        tasks.cancel_scope.cancel()
+
+
+@dataclass(frozen=True)
+class _TaskDesks:
+    """Gives each task a desk of its own."""
+
+    desks: Desks
+
+    def seat(self, name: str) -> Seat:
+        desk = self.desks.add(name)
+
+        def vacate() -> None:
+            desk.close()
+            desk.jobs.close()
+            self.desks.remove(desk)
+
+        serve = partial(_work_at, desk)
+        return Seat(asker=desk, listener=desk.listen, attach=desk.attach, serve=serve, vacate=vacate)
+
+    def show(self, name: str) -> None:
+        self.desks.show(name)
 
 
 class Hosted:

@@ -21,6 +21,7 @@ pgup, pgdn       scroll (also the wheel, ctrl+home and ctrl+end)
 /  @  !  !!      command, file, shell, shell that the model does not see
 ctrl+l           choose a model
 ctrl+p, ctrl+t   next of your recent models; next thinking level
+ctrl+n, F3       next task; /task NAME starts one
 F2               extensions
 ctrl+]           leave or return to an extension's editor
 ctrl+c           clear, close or interrupt; twice to quit

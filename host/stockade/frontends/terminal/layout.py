@@ -52,10 +52,10 @@ class Layout:
         field = (desk.entry if sheet.draft is not None else None) if sheet else self._editor_in_use()
         field = desk.editor if waiting else field
         field_rows = min(field.rows, height // (8 if waiting else 3)) if field else 0
-        foot = [desk.facts.draw(desk.workbench, width, look)]
+        foot = [*desk.screen.desks.draw(width, look), desk.facts.draw(desk.workbench, width, look)]
         if sheet:
             middle = self._sheet(
-                sheet, width, height - field_rows - waiting - (1 if guarded else 3), look, now
+                sheet, width, height - field_rows - waiting - len(foot) - (0 if guarded else 2), look, now
             )
             if waiting:
                 middle = Drawn([*middle.above, *middle.below], [self._editor_rules(width, look)[0]])
@@ -179,7 +179,7 @@ class Layout:
 
     def _title(self, guarded: bool) -> str:
         desk = self._desk
-        if guarded:
+        if guarded or desk.screen.desks.asking_elsewhere:
             return ASKING
         for owner, title in reversed(desk.terminal.titles.items() if desk.terminal else {}.items()):
             return f"[{owner.name}] {title}"

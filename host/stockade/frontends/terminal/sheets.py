@@ -48,6 +48,11 @@ class Sheet:
         self.answer = answer
         self.done.set()
 
+    def come_into_view(self) -> None:
+        """After a switch of desks, no key that was pressed before the sheet is drawn again can answer it."""
+        self.shown_at = None
+        self.has_keyboard = self.has_keyboard and type(self).has_keyboard
+
     def heeds(self, at: float) -> bool:
         """Whether what was typed at that time was meant for it."""
         return self.shown_at is not None and at >= self.shown_at
