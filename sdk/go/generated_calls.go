@@ -498,11 +498,31 @@ func (s SessionService) Info(ctx context.Context) (SessionInfo, error) {
 	return response, err
 }
 
-// Update: Renames or archives it. Needs session:write.
+// Update: Renames or archives it, or lowers its autonomy. Needs session:write.
 func (s SessionService) Update(ctx context.Context, request UpdateSessionRequest) (SessionInfo, error) {
 	var response SessionInfo
 	err := s.host.call(ctx, "/stockade.v1.SessionService/Update", &request, &response)
 	return response, err
+}
+
+// EnterWorktree: Carries it on in a new task, which has a working tree of its own. It must be idle.
+// Its id still names it. Needs tasks and workspace:write.
+func (s SessionService) EnterWorktree(ctx context.Context, carryChanges bool) (SessionInfo, error) {
+	var response SessionInfo
+	err := s.host.call(ctx, "/stockade.v1.SessionService/EnterWorktree", &wireEnterWorktreeRequest{CarryChanges: carryChanges}, &response)
+	return response, err
+}
+
+// LeaveWorktree: Closes its task, and gives the session back to the project. Work that is not merged
+// is kept on a branch. Needs tasks and workspace:write.
+func (s SessionService) LeaveWorktree(ctx context.Context, merge bool) error {
+	return s.host.call(ctx, "/stockade.v1.SessionService/LeaveWorktree", &wireLeaveWorktreeRequest{Merge: merge}, &wireEmpty{})
+}
+
+// MergeWorktree: Brings its task's work into the project or another task, if the user agrees to the
+// diff. Needs tasks and workspace:write.
+func (s SessionService) MergeWorktree(ctx context.Context, request MergeWorktreeRequest) error {
+	return s.host.call(ctx, "/stockade.v1.SessionService/MergeWorktree", &request, &wireEmpty{})
 }
 
 // Messages: The conversation, as the model would see it. Needs session:read.

@@ -234,6 +234,8 @@ type SessionInfo struct {
 	LeafID string `pb:"8"`
 	// The start of its first message. Empty until it has one. Needs session:read.
 	Opening string `pb:"9"`
+	// The folder of the open task that it leads. Empty for a session in the project's own folder.
+	Worktree string `pb:"10"`
 }
 
 // A node of a session's tree. The conversation is read off the branch from the root to the leaf.
@@ -411,6 +413,8 @@ type AgentState struct {
 	ContextLimit  *uint32 `pb:"5"`
 	// The session's total.
 	Usage *Usage `pb:"6"`
+	// manual, guided or autonomous.
+	Autonomy string `pb:"7"`
 }
 
 type SystemPromptInfo struct {
@@ -1682,6 +1686,28 @@ type EmitRequest struct {
 type UpdateSessionRequest struct {
 	Name     *string `pb:"1"`
 	Archived *bool   `pb:"2"`
+	// manual, guided or autonomous. The session keeps its autonomy if that is lower.
+	MaxAutonomy string `pb:"3"`
+}
+
+type wireEnterWorktreeRequest struct {
+	// Start with a copy of the project's uncommitted work.
+	CarryChanges bool `pb:"1"`
+}
+
+type wireLeaveWorktreeRequest struct {
+	// First merge its work into the project's branch, if the user agrees to the diff.
+	Merge bool `pb:"1"`
+}
+
+type MergeWorktreeRequest struct {
+	// The `worktree` of another session. Empty for the project.
+	Target string `pb:"1"`
+	// Merge its commits. Without this, its uncommitted changes are applied and stay uncommitted.
+	Commits     bool `pb:"2"`
+	Uncommitted bool `pb:"3"`
+	// If set, it is refused unless the target has this branch checked out.
+	Branch string `pb:"4"`
 }
 
 type wireMessageList struct {

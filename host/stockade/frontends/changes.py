@@ -10,6 +10,7 @@ import anyio
 from stockade.base.errors import StockadeError
 from stockade.base.text import inert, well_formed
 from stockade.boundary.files import Workspace
+from stockade.features.tasks.records import TaskRecords
 from stockade.features.undo import Recorder
 from stockade.features.undo.history import ChangeHistory, Restored
 from stockade.host import Options, open_host
@@ -43,9 +44,12 @@ async def _with_history(session_id: str | None, action: str, work: Callable[[Cha
     options = Options()
     async with open_host(options, _warn) as host:
         root, settings = host.writable.resolve(options.workspace), host.launcher.settings
+        store, tasks = SessionStore(host.database, root), TaskRecords(host.paths, root)
+        in_tasks = tasks.sessions()
+        if task := in_tasks.get(session_id or ""):
+            root = tasks.folder_of(task) / tasks.get(task).subfolder
         workspace = Workspace(root, host.paths, settings, host.writable, host.secrets.remember)
-        store = SessionStore(host.database, workspace.root)
-        if not (session := store.open(session_id) if session_id else store.latest()):
+        if not (session := store.open(session_id) if session_id else store.latest(besides=in_tasks)):
             raise StockadeError(
                 f"There has been no session in {workspace.root}. Run this where you ran stockade."
             )

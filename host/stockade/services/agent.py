@@ -26,6 +26,7 @@ async def state(request: pb.Empty, caller: Caller) -> pb.AgentState:
         context_tokens=usage.context_tokens(agent.session),
         context_limit=limit or None,
         usage=usage.spent(agent.session),
+        autonomy=agent.autonomy,
     )
 
 

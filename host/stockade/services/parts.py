@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 else:
     caller = lazy_module("stockade.services.caller")
 
+_OF_A_SESSION = ("session.", "agent.", "todos.", "git.", "files.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parts:
@@ -45,6 +47,17 @@ class Parts:
 
     async def serve(self, extension: Extension, link: Link, call: ContextCall) -> Message | None:
         """Answers a call that the gate has let through."""
+        parts = self._holding(extension, call)
         return await caller.service_for(call.name)(
-            call.request, caller.Caller(self, extension, link, call.handle, call.invocation)
+            call.request, caller.Caller(parts, extension, link, call.handle, call.invocation)
         )
+
+    def _holding(self, extension: Extension, call: ContextCall) -> Parts:
+        """A project's extension can reach a session that leads one of its tasks. A task's reach no other."""
+        tasks = self.features.tasks
+        if tasks.open and tasks.project.env is self.env and call.name.startswith(_OF_A_SESSION):
+            task = tasks.leading(call.handle.partition(":")[0])
+            if task and isinstance(task.bench, Parts):
+                extension.require("tasks")
+                return task.bench
+        return self

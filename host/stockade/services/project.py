@@ -5,7 +5,7 @@ from stockade_protocol import pb
 
 
 async def sessions(request: pb.Empty, caller: Caller) -> pb.SessionInfos:
-    return pb.SessionInfos(sessions=caller.parts.agents.store.all())
+    return pb.SessionInfos(sessions=map(caller.features.tasks.located, caller.parts.agents.store.all()))
 
 
 async def create_session(request: pb.CreateSessionRequest, caller: Caller) -> pb.SessionInfo:

@@ -1,8 +1,11 @@
 from collections.abc import Awaitable
+from typing import cast, get_args
 
 from stockade.agent.agent import Agent
 from stockade.base.errors import UsageError
+from stockade.base.settings import Autonomy
 from stockade.base.text import one_line
+from stockade.features.git.head import branch_of
 from stockade.features.sessions import Blocked
 from stockade.services.caller import Caller
 from stockade.sessions import edits
@@ -14,16 +17,45 @@ _ENTRY_BYTES = 192
 
 
 async def info(request: pb.Empty, caller: Caller) -> pb.SessionInfo:
-    return caller.agent.session.info
+    return caller.features.tasks.located(caller.agent.session.info)
 
 
 async def update(request: pb.UpdateSessionRequest, caller: Caller) -> pb.SessionInfo:
     agent = caller.agent
+    if most := request.max_autonomy:
+        if most not in get_args(Autonomy):
+            raise UsageError(f"max_autonomy must be one of: {', '.join(get_args(Autonomy))}.")
+        caller.env.approvals.lower_autonomy(agent.top_session_id, cast(Autonomy, most))
     name = request.name if request.HasField("name") else None
     await caller.features.sessions.update(
         agent, name, request.archived if request.HasField("archived") else None
     )
-    return agent.session.info
+    return caller.features.tasks.located(agent.session.info)
+
+
+async def enter_worktree(request: pb.EnterWorktreeRequest, caller: Caller) -> pb.SessionInfo:
+    tasks = caller.features.tasks
+    return tasks.located((await tasks.move(caller.agent, request.carry_changes)).agents.lead.session.info)
+
+
+async def leave_worktree(request: pb.LeaveWorktreeRequest, caller: Caller) -> None:
+    tasks = caller.features.tasks
+    if task := tasks.leading(caller.agent.session.id):
+        await tasks.finishing.leave(task.name, caller.name, request.merge)
+
+
+async def merge_worktree(request: pb.MergeWorktreeRequest, caller: Caller) -> None:
+    tasks = caller.features.tasks
+    if not (task := tasks.leading(caller.agent.session.id)):
+        raise UsageError("This session has no worktree to merge.")
+    target = tasks.at(request.target) if request.target else tasks.project
+    if request.branch not in ("", branch_of(target.env.workspace.root)):
+        raise UsageError(
+            f"Work goes only to the branch that is checked out, which {one_line(request.branch)} is not."
+        )
+    await tasks.finishing.offer(
+        task.name, target, caller.name, commits=request.commits, uncommitted=request.uncommitted
+    )
 
 
 async def messages(request: pb.Empty, caller: Caller) -> pb.MessageList:

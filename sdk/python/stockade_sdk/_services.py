@@ -581,11 +581,59 @@ class SessionService(Service):
         """Its id, name and leaf."""
         return cast("types.SessionInfo", await self._call("/stockade.v1.SessionService/Info", {}))
 
-    async def update(self, name: str | None = None, archived: bool | None = None) -> types.SessionInfo:
-        """Renames or archives it. Needs `session:write`."""
+    async def update(
+        self, name: str | None = None, archived: bool | None = None, max_autonomy: str = ""
+    ) -> types.SessionInfo:
+        """Renames or archives it, or lowers its autonomy. Needs `session:write`.
+
+        max_autonomy: manual, guided or autonomous. The session keeps its autonomy if that is lower.
+        """
         return cast(
             "types.SessionInfo",
-            await self._call("/stockade.v1.SessionService/Update", {"name": name, "archived": archived}),
+            await self._call(
+                "/stockade.v1.SessionService/Update",
+                {"name": name, "archived": archived, "max_autonomy": max_autonomy},
+            ),
+        )
+
+    async def enter_worktree(self, carry_changes: bool = False) -> types.SessionInfo:
+        """Carries it on in a new task, which has a working tree of its own. It must be idle. Its id still
+        names it. Needs `tasks` and `workspace:write`.
+
+        carry_changes: Start with a copy of the project's uncommitted work.
+        """
+        return cast(
+            "types.SessionInfo",
+            await self._call("/stockade.v1.SessionService/EnterWorktree", {"carry_changes": carry_changes}),
+        )
+
+    async def leave_worktree(self, merge: bool = False) -> None:
+        """Closes its task, and gives the session back to the project. Work that is not merged is kept on a
+        branch. Needs `tasks` and `workspace:write`.
+
+        merge: First merge its work into the project's branch, if the user agrees to the diff.
+        """
+        return cast("None", await self._call("/stockade.v1.SessionService/LeaveWorktree", {"merge": merge}))
+
+    async def merge_worktree(
+        self, target: str = "", commits: bool = False, uncommitted: bool = False, branch: str = ""
+    ) -> None:
+        """Brings its task's work into the project or another task, if the user agrees to the diff. Needs
+        `tasks` and `workspace:write`.
+
+        target: The `worktree` of another session. Empty for the project.
+
+        commits: Merge its commits. Without this, its uncommitted changes are applied and stay
+        uncommitted.
+
+        branch: If set, it is refused unless the target has this branch checked out.
+        """
+        return cast(
+            "None",
+            await self._call(
+                "/stockade.v1.SessionService/MergeWorktree",
+                {"target": target, "commits": commits, "uncommitted": uncommitted, "branch": branch},
+            ),
         )
 
     async def messages(self) -> builtins.list[types.Message]:

@@ -219,6 +219,8 @@ class AgentState(Record):
     context_limit: int | None = None
     usage: Usage | None = None
     """The session's total."""
+    autonomy: str = ""
+    """manual, guided or autonomous."""
 
 
 class BeforeAgentStartChange(Record):
@@ -1128,6 +1130,8 @@ class SessionInfo(Record):
     """The entry that the next one will follow."""
     opening: str = ""
     """The start of its first message. Empty until it has one. Needs `session:read`."""
+    worktree: str = ""
+    """The folder of the open task that it leads. Empty for a session in the project's own folder."""
 
 
 class SessionNameChange(Record):

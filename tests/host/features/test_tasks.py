@@ -215,7 +215,11 @@ def test_the_command_line_runs_a_task_carries_it_on_and_finishes_it_from_a_subfo
 
     with bench.model(call("write", path="new.txt", content="new\n"), "Done.", again, fresh) as server:
         flags = ("--model", server.model, "--allow", "write")
-        assert "task diff fix" in bench.command("--worktree", "fix", *flags, "-p", "Write it", **here).stderr
+        said = bench.command("--worktree", "fix", *flags, "-p", "Write it", **here).stderr
+        assert "task diff fix" in said
+        session = re.search(r"session (\w+)", said)[1]
+        assert "+new" in bench.command("diff", "--session", session, **here).stdout
+        assert "Add --worktree fix" in bench.command("--session", session, "-p", "Hi", **here).stderr
         assert bench.command("--worktree", "fix", *flags, "-p", "Go on", **here).stdout == "Still here.\n"
         assert bench.command("-c", *flags, "-p", "Hello", **here).stdout == "New.\n"
     assert not (project / "app/new.txt").exists()

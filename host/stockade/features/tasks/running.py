@@ -14,7 +14,7 @@ from stockade.base.cause import Cause, caused_by
 from stockade.base.errors import Refused, StockadeError, UsageError, leaves
 from stockade.base.events import Event, Listener, Notice, RunResult
 from stockade.base.questions import Answer, Asker, Question
-from stockade.base.text import one_line
+from stockade.base.text import one_line, well_formed
 from stockade.config.paths import Paths
 from stockade.features.tasks import slash
 from stockade.features.tasks.finishing import Finishing
@@ -100,6 +100,14 @@ class Tasks(Feature):
             (each for each in running if each.bench and each.bench.agents.lead.session.id == session_id), None
         )
 
+    def located(self, info: pb.SessionInfo) -> pb.SessionInfo:
+        """A session's description, with the folder of its task if it leads one."""
+        if not ((task := self.leading(info.id)) and task.bench):
+            return info
+        located = pb.SessionInfo(worktree=well_formed(str(task.bench.env.workspace.root)))
+        located.MergeFrom(info)
+        return located
+
     def at(self, folder: str) -> Bench:
         """The workbench of the project or the open task that has this folder."""
         benches = {str(self._env.workspace.root): self.project}
@@ -148,6 +156,8 @@ class Tasks(Feature):
             raise UsageError("Only a session that is idle, and no sub-agent's, can move to a worktree.")
         project, session = self.project, agent.session
         await checkout_of(project).head()  # refuses, before the session is left, if there can be no task
+        # An extension asks for this, and its work is held to the lead session's autonomy wherever it runs.
+        project.env.approvals.lower_autonomy(session.id, project.agents.lead.autonomy)
         if led := agent is project.agents.lead:
             await project.features.sessions.new(agent)
         else:

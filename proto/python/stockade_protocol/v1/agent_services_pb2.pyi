@@ -11,20 +11,22 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AgentState(_message.Message):
-    __slots__ = ("idle", "queued", "selection", "context_tokens", "context_limit", "usage")
+    __slots__ = ("idle", "queued", "selection", "context_tokens", "context_limit", "usage", "autonomy")
     IDLE_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_LIMIT_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
+    AUTONOMY_FIELD_NUMBER: _ClassVar[int]
     idle: bool
     queued: int
     selection: _session_pb2.Selection
     context_tokens: int
     context_limit: int
     usage: _content_pb2.Usage
-    def __init__(self, idle: _Optional[bool] = ..., queued: _Optional[int] = ..., selection: _Optional[_Union[_session_pb2.Selection, _Mapping]] = ..., context_tokens: _Optional[int] = ..., context_limit: _Optional[int] = ..., usage: _Optional[_Union[_content_pb2.Usage, _Mapping]] = ...) -> None: ...
+    autonomy: str
+    def __init__(self, idle: _Optional[bool] = ..., queued: _Optional[int] = ..., selection: _Optional[_Union[_session_pb2.Selection, _Mapping]] = ..., context_tokens: _Optional[int] = ..., context_limit: _Optional[int] = ..., usage: _Optional[_Union[_content_pb2.Usage, _Mapping]] = ..., autonomy: _Optional[str] = ...) -> None: ...
 
 class SystemPromptInfo(_message.Message):
     __slots__ = ("text", "tool_names", "rule_files", "skills")

@@ -26,7 +26,7 @@ from stockade_protocol.v1 import content_pb2 as stockade_dot_v1_dot_content__pb2
 from stockade_protocol.v1 import options_pb2 as stockade_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stockade/v1/session.proto\x12\x0bstockade.v1\x1a\x19stockade/v1/content.proto\x1a\x19stockade/v1/options.proto\"\xc6\x01\n\x0bSessionInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1e\n\x04name\x18\x02 \x01(\tB\x10\xc2\xe1\x18\x0csession:read\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x10\n\x08subagent\x18\x04 \x01(\x08\x12\x10\n\x08\x61rchived\x18\x05 \x01(\x08\x12\x0f\n\x07\x63reated\x18\x06 \x01(\x01\x12\x0f\n\x07updated\x18\x07 \x01(\x01\x12\x0f\n\x07leaf_id\x18\x08 \x01(\t\x12!\n\x07opening\x18\t \x01(\tB\x10\xc2\xe1\x18\x0csession:read\"\xd2\x03\n\x05\x45ntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tparent_id\x18\x02 \x01(\t\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x01\x12\x11\n\textension\x18\x04 \x01(\t\x12\r\n\x05label\x18\x05 \x01(\t\x12\'\n\x07message\x18\x06 \x01(\x0b\x32\x14.stockade.v1.MessageH\x00\x12*\n\x06\x63ustom\x18\x07 \x01(\x0b\x32\x18.stockade.v1.CustomEntryH\x00\x12\'\n\x07summary\x18\x08 \x01(\x0b\x32\x14.stockade.v1.SummaryH\x00\x12(\n\x04\x65\x64it\x18\t \x01(\x0b\x32\x18.stockade.v1.ContextEditH\x00\x12+\n\tselection\x18\n \x01(\x0b\x32\x16.stockade.v1.SelectionH\x00\x12!\n\x04note\x18\x0b \x01(\x0b\x32\x11.stockade.v1.NoteH\x00\x12&\n\x0b\x63hosen_mode\x18\x0c \x01(\x0b\x32\x11.stockade.v1.Mode\x12,\n\x0e\x63hosen_profile\x18\r \x01(\x0b\x32\x14.stockade.v1.Profile\x12!\n\x05usage\x18\x0e \x01(\x0b\x32\x12.stockade.v1.UsageB\x06\n\x04kind\"C\n\x0b\x43ustomEntry\x12\x13\n\x0b\x63ustom_type\x18\x01 \x01(\t\x12\x1f\n\x04\x64\x61ta\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json\"\x89\x01\n\x07Summary\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\ncompaction\x18\x02 \x01(\x08\x12\x15\n\rfirst_kept_id\x18\x03 \x01(\t\x12\"\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x11.stockade.v1.Json\x12!\n\x05usage\x18\x05 \x01(\x0b\x32\x12.stockade.v1.Usage\"W\n\x0b\x43ontextEdit\x12\r\n\x05\x63lear\x18\x01 \x01(\x08\x12\x12\n\nremove_ids\x18\x02 \x03(\t\x12%\n\x07replace\x18\x03 \x03(\x0b\x32\x14.stockade.v1.Message\"\x8b\x01\n\tSelection\x12\x12\n\x05model\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08thinking\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04mode\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x14\n\x07profile\x18\x04 \x01(\tH\x03\x88\x01\x01\x42\x08\n\x06_modelB\x0b\n\t_thinkingB\x07\n\x05_modeB\n\n\x08_profile\"\x8a\x01\n\x04Note\x12\x0c\n\x04text\x18\x01 \x01(\t\x12!\n\x05level\x18\x02 \x01(\x0e\x32\x12.stockade.v1.Level\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x0f\n\x07loading\x18\x04 \x01(\x08\x12\x11\n\ttool_name\x18\x05 \x01(\t\x12 \n\x05input\x18\x06 \x01(\x0b\x32\x11.stockade.v1.Json\"k\n\rQueuedMessage\x12\n\n\x02id\x18\x01 \x01(\t\x12%\n\x07message\x18\x02 \x01(\x0b\x32\x14.stockade.v1.Message\x12\'\n\x08\x64\x65livery\x18\x03 \x01(\x0e\x32\x15.stockade.v1.Delivery\".\n\x0b\x43ontextFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tread_only\x18\x02 \x01(\x08\"&\n\x08RuleFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"b\n\tBehaviour\x12\x14\n\x0cinstructions\x18\x01 \x01(\t\x12\r\n\x05tools\x18\x02 \x03(\t\x12\r\n\x05never\x18\x03 \x03(\t\x12\x0b\n\x03\x61sk\x18\x04 \x03(\t\x12\x14\n\x0cmax_autonomy\x18\x05 \x01(\t\"q\n\x04Mode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x0c\n\x04icon\x18\x04 \x01(\t\x12)\n\tbehaviour\x18\x05 \x01(\x0b\x32\x16.stockade.v1.Behaviour\"\xf9\x01\n\x07Profile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x18\n\x05model\x18\x03 \x01(\tB\t\xc2\xe1\x18\x05model\x12\x15\n\rsystem_prompt\x18\x04 \x01(\t\x12)\n\tbehaviour\x18\x05 \x01(\x0b\x32\x16.stockade.v1.Behaviour\x12\x30\n\x08settings\x18\x06 \x01(\x0b\x32\x1e.stockade.v1.ModelCallSettings\x12\x11\n\tmax_turns\x18\x07 \x01(\r\x12\x10\n\x08subagent\x18\x08 \x01(\x08\x12\x18\n\x10include_repo_map\x18\t \x01(\x08*c\n\x05Level\x12\x15\n\x11LEVEL_UNSPECIFIED\x10\x00\x12\x0f\n\x0bLEVEL_DEBUG\x10\x01\x12\x0e\n\nLEVEL_INFO\x10\x02\x12\x11\n\rLEVEL_WARNING\x10\x03\x12\x0f\n\x0bLEVEL_ERROR\x10\x04*h\n\x08\x44\x65livery\x12\x18\n\x14\x44\x45LIVERY_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x45LIVERY_STEER\x10\x01\x12\x16\n\x12\x44\x45LIVERY_FOLLOW_UP\x10\x02\x12\x16\n\x12\x44\x45LIVERY_NEXT_TURN\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stockade/v1/session.proto\x12\x0bstockade.v1\x1a\x19stockade/v1/content.proto\x1a\x19stockade/v1/options.proto\"\xd8\x01\n\x0bSessionInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1e\n\x04name\x18\x02 \x01(\tB\x10\xc2\xe1\x18\x0csession:read\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x10\n\x08subagent\x18\x04 \x01(\x08\x12\x10\n\x08\x61rchived\x18\x05 \x01(\x08\x12\x0f\n\x07\x63reated\x18\x06 \x01(\x01\x12\x0f\n\x07updated\x18\x07 \x01(\x01\x12\x0f\n\x07leaf_id\x18\x08 \x01(\t\x12!\n\x07opening\x18\t \x01(\tB\x10\xc2\xe1\x18\x0csession:read\x12\x10\n\x08worktree\x18\n \x01(\t\"\xd2\x03\n\x05\x45ntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tparent_id\x18\x02 \x01(\t\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x01\x12\x11\n\textension\x18\x04 \x01(\t\x12\r\n\x05label\x18\x05 \x01(\t\x12\'\n\x07message\x18\x06 \x01(\x0b\x32\x14.stockade.v1.MessageH\x00\x12*\n\x06\x63ustom\x18\x07 \x01(\x0b\x32\x18.stockade.v1.CustomEntryH\x00\x12\'\n\x07summary\x18\x08 \x01(\x0b\x32\x14.stockade.v1.SummaryH\x00\x12(\n\x04\x65\x64it\x18\t \x01(\x0b\x32\x18.stockade.v1.ContextEditH\x00\x12+\n\tselection\x18\n \x01(\x0b\x32\x16.stockade.v1.SelectionH\x00\x12!\n\x04note\x18\x0b \x01(\x0b\x32\x11.stockade.v1.NoteH\x00\x12&\n\x0b\x63hosen_mode\x18\x0c \x01(\x0b\x32\x11.stockade.v1.Mode\x12,\n\x0e\x63hosen_profile\x18\r \x01(\x0b\x32\x14.stockade.v1.Profile\x12!\n\x05usage\x18\x0e \x01(\x0b\x32\x12.stockade.v1.UsageB\x06\n\x04kind\"C\n\x0b\x43ustomEntry\x12\x13\n\x0b\x63ustom_type\x18\x01 \x01(\t\x12\x1f\n\x04\x64\x61ta\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json\"\x89\x01\n\x07Summary\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\ncompaction\x18\x02 \x01(\x08\x12\x15\n\rfirst_kept_id\x18\x03 \x01(\t\x12\"\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x11.stockade.v1.Json\x12!\n\x05usage\x18\x05 \x01(\x0b\x32\x12.stockade.v1.Usage\"W\n\x0b\x43ontextEdit\x12\r\n\x05\x63lear\x18\x01 \x01(\x08\x12\x12\n\nremove_ids\x18\x02 \x03(\t\x12%\n\x07replace\x18\x03 \x03(\x0b\x32\x14.stockade.v1.Message\"\x8b\x01\n\tSelection\x12\x12\n\x05model\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08thinking\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04mode\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x14\n\x07profile\x18\x04 \x01(\tH\x03\x88\x01\x01\x42\x08\n\x06_modelB\x0b\n\t_thinkingB\x07\n\x05_modeB\n\n\x08_profile\"\x8a\x01\n\x04Note\x12\x0c\n\x04text\x18\x01 \x01(\t\x12!\n\x05level\x18\x02 \x01(\x0e\x32\x12.stockade.v1.Level\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x0f\n\x07loading\x18\x04 \x01(\x08\x12\x11\n\ttool_name\x18\x05 \x01(\t\x12 \n\x05input\x18\x06 \x01(\x0b\x32\x11.stockade.v1.Json\"k\n\rQueuedMessage\x12\n\n\x02id\x18\x01 \x01(\t\x12%\n\x07message\x18\x02 \x01(\x0b\x32\x14.stockade.v1.Message\x12\'\n\x08\x64\x65livery\x18\x03 \x01(\x0e\x32\x15.stockade.v1.Delivery\".\n\x0b\x43ontextFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tread_only\x18\x02 \x01(\x08\"&\n\x08RuleFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"b\n\tBehaviour\x12\x14\n\x0cinstructions\x18\x01 \x01(\t\x12\r\n\x05tools\x18\x02 \x03(\t\x12\r\n\x05never\x18\x03 \x03(\t\x12\x0b\n\x03\x61sk\x18\x04 \x03(\t\x12\x14\n\x0cmax_autonomy\x18\x05 \x01(\t\"q\n\x04Mode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x0c\n\x04icon\x18\x04 \x01(\t\x12)\n\tbehaviour\x18\x05 \x01(\x0b\x32\x16.stockade.v1.Behaviour\"\xf9\x01\n\x07Profile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x18\n\x05model\x18\x03 \x01(\tB\t\xc2\xe1\x18\x05model\x12\x15\n\rsystem_prompt\x18\x04 \x01(\t\x12)\n\tbehaviour\x18\x05 \x01(\x0b\x32\x16.stockade.v1.Behaviour\x12\x30\n\x08settings\x18\x06 \x01(\x0b\x32\x1e.stockade.v1.ModelCallSettings\x12\x11\n\tmax_turns\x18\x07 \x01(\r\x12\x10\n\x08subagent\x18\x08 \x01(\x08\x12\x18\n\x10include_repo_map\x18\t \x01(\x08*c\n\x05Level\x12\x15\n\x11LEVEL_UNSPECIFIED\x10\x00\x12\x0f\n\x0bLEVEL_DEBUG\x10\x01\x12\x0e\n\nLEVEL_INFO\x10\x02\x12\x11\n\rLEVEL_WARNING\x10\x03\x12\x0f\n\x0bLEVEL_ERROR\x10\x04*h\n\x08\x44\x65livery\x12\x18\n\x14\x44\x45LIVERY_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x45LIVERY_STEER\x10\x01\x12\x16\n\x12\x44\x45LIVERY_FOLLOW_UP\x10\x02\x12\x16\n\x12\x44\x45LIVERY_NEXT_TURN\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,34 +39,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SESSIONINFO'].fields_by_name['opening']._serialized_options = b'\302\341\030\014session:read'
   _globals['_PROFILE'].fields_by_name['model']._loaded_options = None
   _globals['_PROFILE'].fields_by_name['model']._serialized_options = b'\302\341\030\005model'
-  _globals['_LEVEL']._serialized_start=2011
-  _globals['_LEVEL']._serialized_end=2110
-  _globals['_DELIVERY']._serialized_start=2112
-  _globals['_DELIVERY']._serialized_end=2216
+  _globals['_LEVEL']._serialized_start=2029
+  _globals['_LEVEL']._serialized_end=2128
+  _globals['_DELIVERY']._serialized_start=2130
+  _globals['_DELIVERY']._serialized_end=2234
   _globals['_SESSIONINFO']._serialized_start=97
-  _globals['_SESSIONINFO']._serialized_end=295
-  _globals['_ENTRY']._serialized_start=298
-  _globals['_ENTRY']._serialized_end=764
-  _globals['_CUSTOMENTRY']._serialized_start=766
-  _globals['_CUSTOMENTRY']._serialized_end=833
-  _globals['_SUMMARY']._serialized_start=836
-  _globals['_SUMMARY']._serialized_end=973
-  _globals['_CONTEXTEDIT']._serialized_start=975
-  _globals['_CONTEXTEDIT']._serialized_end=1062
-  _globals['_SELECTION']._serialized_start=1065
-  _globals['_SELECTION']._serialized_end=1204
-  _globals['_NOTE']._serialized_start=1207
-  _globals['_NOTE']._serialized_end=1345
-  _globals['_QUEUEDMESSAGE']._serialized_start=1347
-  _globals['_QUEUEDMESSAGE']._serialized_end=1454
-  _globals['_CONTEXTFILE']._serialized_start=1456
-  _globals['_CONTEXTFILE']._serialized_end=1502
-  _globals['_RULEFILE']._serialized_start=1504
-  _globals['_RULEFILE']._serialized_end=1542
-  _globals['_BEHAVIOUR']._serialized_start=1544
-  _globals['_BEHAVIOUR']._serialized_end=1642
-  _globals['_MODE']._serialized_start=1644
-  _globals['_MODE']._serialized_end=1757
-  _globals['_PROFILE']._serialized_start=1760
-  _globals['_PROFILE']._serialized_end=2009
+  _globals['_SESSIONINFO']._serialized_end=313
+  _globals['_ENTRY']._serialized_start=316
+  _globals['_ENTRY']._serialized_end=782
+  _globals['_CUSTOMENTRY']._serialized_start=784
+  _globals['_CUSTOMENTRY']._serialized_end=851
+  _globals['_SUMMARY']._serialized_start=854
+  _globals['_SUMMARY']._serialized_end=991
+  _globals['_CONTEXTEDIT']._serialized_start=993
+  _globals['_CONTEXTEDIT']._serialized_end=1080
+  _globals['_SELECTION']._serialized_start=1083
+  _globals['_SELECTION']._serialized_end=1222
+  _globals['_NOTE']._serialized_start=1225
+  _globals['_NOTE']._serialized_end=1363
+  _globals['_QUEUEDMESSAGE']._serialized_start=1365
+  _globals['_QUEUEDMESSAGE']._serialized_end=1472
+  _globals['_CONTEXTFILE']._serialized_start=1474
+  _globals['_CONTEXTFILE']._serialized_end=1520
+  _globals['_RULEFILE']._serialized_start=1522
+  _globals['_RULEFILE']._serialized_end=1560
+  _globals['_BEHAVIOUR']._serialized_start=1562
+  _globals['_BEHAVIOUR']._serialized_end=1660
+  _globals['_MODE']._serialized_start=1662
+  _globals['_MODE']._serialized_end=1775
+  _globals['_PROFILE']._serialized_start=1778
+  _globals['_PROFILE']._serialized_end=2027
 # @@protoc_insertion_point(module_scope)

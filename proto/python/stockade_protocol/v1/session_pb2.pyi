@@ -34,7 +34,7 @@ DELIVERY_FOLLOW_UP: Delivery
 DELIVERY_NEXT_TURN: Delivery
 
 class SessionInfo(_message.Message):
-    __slots__ = ("id", "name", "parent_id", "subagent", "archived", "created", "updated", "leaf_id", "opening")
+    __slots__ = ("id", "name", "parent_id", "subagent", "archived", "created", "updated", "leaf_id", "opening", "worktree")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PARENT_ID_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +44,7 @@ class SessionInfo(_message.Message):
     UPDATED_FIELD_NUMBER: _ClassVar[int]
     LEAF_ID_FIELD_NUMBER: _ClassVar[int]
     OPENING_FIELD_NUMBER: _ClassVar[int]
+    WORKTREE_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     parent_id: str
@@ -53,7 +54,8 @@ class SessionInfo(_message.Message):
     updated: float
     leaf_id: str
     opening: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., parent_id: _Optional[str] = ..., subagent: _Optional[bool] = ..., archived: _Optional[bool] = ..., created: _Optional[float] = ..., updated: _Optional[float] = ..., leaf_id: _Optional[str] = ..., opening: _Optional[str] = ...) -> None: ...
+    worktree: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., parent_id: _Optional[str] = ..., subagent: _Optional[bool] = ..., archived: _Optional[bool] = ..., created: _Optional[float] = ..., updated: _Optional[float] = ..., leaf_id: _Optional[str] = ..., opening: _Optional[str] = ..., worktree: _Optional[str] = ...) -> None: ...
 
 class Entry(_message.Message):
     __slots__ = ("id", "parent_id", "created", "extension", "label", "message", "custom", "summary", "edit", "selection", "note", "chosen_mode", "chosen_profile", "usage")

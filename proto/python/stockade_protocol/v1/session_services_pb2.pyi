@@ -12,12 +12,38 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class UpdateSessionRequest(_message.Message):
-    __slots__ = ("name", "archived")
+    __slots__ = ("name", "archived", "max_autonomy")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARCHIVED_FIELD_NUMBER: _ClassVar[int]
+    MAX_AUTONOMY_FIELD_NUMBER: _ClassVar[int]
     name: str
     archived: bool
-    def __init__(self, name: _Optional[str] = ..., archived: _Optional[bool] = ...) -> None: ...
+    max_autonomy: str
+    def __init__(self, name: _Optional[str] = ..., archived: _Optional[bool] = ..., max_autonomy: _Optional[str] = ...) -> None: ...
+
+class EnterWorktreeRequest(_message.Message):
+    __slots__ = ("carry_changes",)
+    CARRY_CHANGES_FIELD_NUMBER: _ClassVar[int]
+    carry_changes: bool
+    def __init__(self, carry_changes: _Optional[bool] = ...) -> None: ...
+
+class LeaveWorktreeRequest(_message.Message):
+    __slots__ = ("merge",)
+    MERGE_FIELD_NUMBER: _ClassVar[int]
+    merge: bool
+    def __init__(self, merge: _Optional[bool] = ...) -> None: ...
+
+class MergeWorktreeRequest(_message.Message):
+    __slots__ = ("target", "commits", "uncommitted", "branch")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    COMMITS_FIELD_NUMBER: _ClassVar[int]
+    UNCOMMITTED_FIELD_NUMBER: _ClassVar[int]
+    BRANCH_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    commits: bool
+    uncommitted: bool
+    branch: str
+    def __init__(self, target: _Optional[str] = ..., commits: _Optional[bool] = ..., uncommitted: _Optional[bool] = ..., branch: _Optional[str] = ...) -> None: ...
 
 class MessageList(_message.Message):
     __slots__ = ("messages",)

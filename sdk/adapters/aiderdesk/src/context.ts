@@ -86,12 +86,12 @@ const projectContext = {
     provider,
     model,
     agentProfileId,
+    autonomyMode,
     workingMode,
   }: Json = {}) {
-    if (workingMode === "worktree") unsupported("createTask in a worktree", "a session has none")();
-    const fields = { currentMode: mode, provider, model, agentProfileId };
+    const fields = { currentMode: mode, provider, model, agentProfileId, autonomyMode, workingMode };
     const data = await made((ctx) => ctx.project.createSession({ name, parentId: parentId ?? "" }), fields);
-    if (activate) await ask((ctx) => ctx.session.switch(data.id));
+    if (activate && workingMode !== "worktree") await ask((ctx) => ctx.session.switch(data.id));
     return data;
   },
   getTask(id: string) {

@@ -48,6 +48,8 @@ export class Task {
   extras: Json;
   /** The profile that `onAgentStarted` chose for the run under way. */
   runProfile: Json;
+  /** Whether it has entered or left a worktree, which makes the handles from before that stale. */
+  moved = false;
 
   constructor(info: types.SessionInfo) {
     this.info = info;
@@ -55,7 +57,7 @@ export class Task {
 
   /** A handle goes stale and a context must not, so outside its own invocation a task goes by its id. */
   host(): Context {
-    return running.getStore()?.task === this ? host() : host().forSession(this.info.id);
+    return running.getStore()?.task === this && !this.moved ? host() : host().forSession(this.info.id);
   }
 
   get mode(): string {
@@ -71,7 +73,7 @@ export class Task {
   }
 
   get data(): Json {
-    const { id, name, parentId, archived, created, updated, leafId } = this.info;
+    const { id, name, parentId, archived, created, updated, leafId, worktree } = this.info;
     const selection = this.state?.selection;
     return {
       id,
@@ -82,7 +84,9 @@ export class Task {
       state: this.state?.idle === false ? "IN_PROGRESS" : leafId ? "READY_FOR_REVIEW" : "TODO",
       createdAt: new Date(created * 1000).toISOString(),
       updatedAt: new Date(updated * 1000).toISOString(),
-      workingMode: "local",
+      workingMode: worktree ? "worktree" : "local",
+      worktree: worktree ? { path: worktree } : undefined,
+      autonomyMode: this.state?.autonomy,
       aiderTotalCost: 0,
       agentTotalCost: this.state?.usage?.cost ?? 0,
       agentProfileId: this.profile.id,
@@ -149,6 +153,7 @@ export async function refreshProject(): Promise<void> {
 export function forTask<T>(ctx: Context, work: (task: Task) => Promise<T>, fresh = true): Promise<T> {
   return invoked(ctx, async () => {
     const task = byHandle.get(handleOf(ctx)) ?? taskOf(await ctx.session.info());
+    if (!byHandle.has(handleOf(ctx))) task.moved = false;
     byHandle.set(handleOf(ctx), task);
     if (fresh) {
       setCapabilities((await ctx.host.info()).capabilities);

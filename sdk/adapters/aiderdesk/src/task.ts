@@ -12,12 +12,6 @@ const YES_OR_NO = [
   { text: "Yes", shortkey: "y" },
   { text: "No", shortkey: "n" },
 ];
-const WORKTREE_MEMBERS = [
-  "switchToWorktreeWorkingMode",
-  "switchToLocalWorkingMode",
-  "applyUncommittedChanges",
-  "mergeWorktreeToWorktree",
-];
 
 /** The host has no name for its ordinary mode. */
 export const hostMode = (mode?: string) => (mode === "agent" ? "" : mode);
@@ -56,12 +50,22 @@ function showUsage({
 export async function updateTask(task: Task, updates: Json): Promise<void> {
   const before = task.data;
   const changed = Object.entries(defined(updates)).filter(([key, value]) => value !== before[key]);
-  const { name, archived, provider, model, currentMode, agentProfileId, ...extras } =
-    Object.fromEntries<Json>(changed);
-  if (extras.workingMode || extras.worktree) unsupported("a task's workingMode", "it has no worktrees")();
-  if (extras.autonomyMode) unsupported("a task's autonomyMode", "only the user sets the autonomy")();
-  if (name !== undefined || archived !== undefined)
-    task.info = await task.host().session.update({ name, archived });
+  const {
+    name,
+    archived,
+    provider,
+    model,
+    currentMode,
+    agentProfileId,
+    autonomyMode,
+    workingMode,
+    ...extras
+  } = Object.fromEntries<Json>(changed);
+  if (extras.worktree) unsupported("a task's worktree", "set its workingMode")();
+  if (name !== undefined || archived !== undefined || autonomyMode) {
+    task.info = await task.host().session.update({ name, archived, maxAutonomy: autonomyMode });
+    if (autonomyMode) await task.refresh();
+  }
   const selection = defined({
     model: provider || model ? hostModel(provider ?? before.provider, model ?? before.model) : undefined,
     mode: hostMode(currentMode),
@@ -72,6 +76,17 @@ export async function updateTask(task: Task, updates: Json): Promise<void> {
     await task.refresh();
   }
   if (Object.keys(extras).length) await task.keep(extras);
+  if (workingMode) await setWorkingMode(task, workingMode === "worktree");
+}
+
+/** The move makes the session's handle stale, so from here on the task goes by its id. */
+async function setWorkingMode(task: Task, inWorktree: boolean, options: Json = {}): Promise<void> {
+  if (options.dropSourceChanges) unsupported("dropSourceChanges", "only the user drops their own work")();
+  const ctx = host().forSession(task.info.id);
+  if (inWorktree) await ctx.session.enterWorktree({ carryChanges: !!options.carryOverUncommittedChanges });
+  else await ctx.session.leaveWorktree({ merge: !!options.mergeBeforeSwitch });
+  task.moved = true;
+  await task.refresh();
 }
 
 export function taskContext(task: Task) {
@@ -119,7 +134,7 @@ export function taskContext(task: Task) {
     get data() {
       return task.data;
     },
-    getTaskDir: () => host().workspace,
+    getTaskDir: () => task.info.worktree || host().workspace,
     isInitialized: () => true,
     getTaskAgentProfile: async () => task.profile,
     async updateTask(updates: Json) {
@@ -142,7 +157,7 @@ export function taskContext(task: Task) {
     getUpdatedFileDiff: (path: string, commit?: string, previousPath?: string) =>
       call((ctx) => ctx.git.diff({ path, commit, previousPath })),
     async getLocalUncommittedFiles() {
-      const files = (await call((ctx) => ctx.git.changes())).map((file) => file.path);
+      const files = (await ask(() => host().forSession("").git.changes())).map((file) => file.path);
       return { count: files.length, files };
     },
     addToGit: (path: string) => act((ctx) => ctx.git.add([path])),
@@ -276,8 +291,12 @@ export function taskContext(task: Task) {
     },
 
     updateAutocompletionWords: unsupported("updateAutocompletionWords", "its editor has no list of words"),
-    ...Object.fromEntries(
-      WORKTREE_MEMBERS.map((name) => [name, unsupported(name, "a session has no worktree")]),
-    ),
+
+    switchToWorktreeWorkingMode: (options?: Json) => act(() => setWorkingMode(task, true, options)),
+    switchToLocalWorkingMode: (options?: Json) => act(() => setWorkingMode(task, false, options)),
+    applyUncommittedChanges: (branch?: string) =>
+      act((ctx) => ctx.session.mergeWorktree({ branch, uncommitted: true })),
+    mergeWorktreeToWorktree: (target: string, uncommitted = false) =>
+      act((ctx) => ctx.session.mergeWorktree({ target, commits: true, uncommitted })),
   };
 }

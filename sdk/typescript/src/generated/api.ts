@@ -258,8 +258,28 @@ export interface ProviderService {
 export interface SessionService {
   /** Its id, name and leaf. */
   info(): Promise<t.SessionInfo>;
-  /** Renames or archives it. Needs `session:write`. */
+  /** Renames or archives it, or lowers its autonomy. Needs `session:write`. */
   update(request?: Init<t.UpdateSessionRequest>): Promise<t.SessionInfo>;
+  /**
+   * Carries it on in a new task, which has a working tree of its own. It must be idle. Its id still
+   * names it. Needs `tasks` and `workspace:write`.
+   */
+  enterWorktree(request?: Init<t.EnterWorktreeRequest>): Promise<t.SessionInfo>;
+  /**
+   * Closes its task, and gives the session back to the project. Work that is not merged is kept on a
+   * branch. Needs `tasks` and `workspace:write`.
+   */
+  leaveWorktree(request?: Init<t.LeaveWorktreeRequest>): Promise<void>;
+  /**
+   * Brings its task's work into the project or another task, if the user agrees to the diff. Needs
+   * `tasks` and `workspace:write`.
+   */
+  mergeWorktree(target: string, more?: Omit<Init<t.MergeWorktreeRequest>, "target">): Promise<void>;
+  /**
+   * Brings its task's work into the project or another task, if the user agrees to the diff. Needs
+   * `tasks` and `workspace:write`.
+   */
+  mergeWorktree(request?: Init<t.MergeWorktreeRequest>): Promise<void>;
   /** The conversation, as the model would see it. Needs `session:read`. */
   messages(): Promise<t.Message[]>;
   /** The entries of the current branch, or of the whole tree. Needs `session:read`. */

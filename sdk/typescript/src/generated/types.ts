@@ -47,6 +47,8 @@ export interface AgentState {
   contextLimit?: number;
   /** The session's total. */
   usage?: Usage;
+  /** manual, guided or autonomous. */
+  autonomy: string;
 }
 export interface AskRequest {
   text: string;
@@ -324,6 +326,10 @@ export interface EmitRequest {
   data: Json;
 }
 export type Empty = Record<string, never>;
+export interface EnterWorktreeRequest {
+  /** Start with a copy of the project's uncommitted work. */
+  carryChanges: boolean;
+}
 export interface EntriesRequest {
   wholeTree: boolean;
 }
@@ -657,6 +663,10 @@ export interface KeyValue {
 export interface KeysRequest {
   prefix: string;
 }
+export interface LeaveWorktreeRequest {
+  /** First merge its work into the project's branch, if the user agrees to the diff. */
+  merge: boolean;
+}
 export interface ListFilesRequest {
   /** A regular expression that the path must contain. */
   pattern: string;
@@ -686,6 +696,15 @@ export interface MemoryMatches {
   memories: Memory[];
   /** False when the search was by keyword, because no embedding model is installed. */
   byMeaning: boolean;
+}
+export interface MergeWorktreeRequest {
+  /** The `worktree` of another session. Empty for the project. */
+  target: string;
+  /** Merge its commits. Without this, its uncommitted changes are applied and stay uncommitted. */
+  commits: boolean;
+  uncommitted: boolean;
+  /** If set, it is refused unless the target has this branch checked out. */
+  branch: string;
 }
 export interface Message {
   /** The id of the entry that holds it. */
@@ -1329,6 +1348,8 @@ export interface SessionInfo {
   leafId: string;
   /** The start of its first message. Empty until it has one. Needs `session:read`. */
   opening: string;
+  /** The folder of the open task that it leads. Empty for a session in the project's own folder. */
+  worktree: string;
 }
 export interface SessionInfos {
   sessions: SessionInfo[];
@@ -1660,6 +1681,8 @@ export interface UpdateMemoryRequest {
 export interface UpdateSessionRequest {
   name?: string;
   archived?: boolean;
+  /** manual, guided or autonomous. The session keeps its autonomy if that is lower. */
+  maxAutonomy: string;
 }
 export interface UpdateTodoRequest {
   name: string;

@@ -2,6 +2,8 @@ import subprocess
 
 from support.aiderdesk import aiderdesk_extension, desk
 from support.host import ScriptedAsker
+from support.model_server import call
+from support.repository import git, make_repository
 
 # Runs the body of a function, as a command would: between runs, where a task can be changed and prompted.
 EVALUATOR = """
@@ -107,12 +109,12 @@ async def test_the_contexts_work_on_the_session_the_project_and_the_memory(bench
 
 async def test_a_member_that_is_unsupported_or_not_granted_fails_and_says_which(bench):
     async with desk(bench, aiderdesk_extension(bench, EVALUATOR)) as d:
-        for member in ("updateAutocompletionWords", "switchToWorktreeWorkingMode"):
-            assert f"threw stockade does not support {member}" in await evaluate(d, f"task.{member}()")
-            assert member in bench.notices
-        assert "autonomyMode" in await evaluate(d, "task.updateTask({ autonomyMode: 'autonomous' })")
+        member = "updateAutocompletionWords"
+        assert f"threw stockade does not support {member}" in await evaluate(d, f"task.{member}()")
+        assert member in bench.notices
         for code, capability in {
             "task.runPrompt('x')": "session:write",
+            "task.switchToWorktreeWorkingMode()": "tasks",
             "task.getRepoMap()": "workspace:read",
             "project.getTasks()": "tasks",
             "context.getSetting('theme')": "settings:read:theme",
@@ -121,3 +123,45 @@ async def test_a_member_that_is_unsupported_or_not_granted_fails_and_says_which(
             assert capability in await evaluate(d, code)
             assert capability in d.refused
         assert not d.server.requests
+
+
+async def test_a_task_works_in_a_worktree_and_its_work_comes_back_only_with_the_users_word(bench):
+    root, asker = make_repository(bench.workspace), ScriptedAsker("no", "once", "once", "once")
+    (root / "draft.txt").write_text("not committed\n")
+    extension = aiderdesk_extension(bench, EVALUATOR, *GRANTS, "workspace:write")
+    async with desk(bench, extension, asker=asker) as d:
+        d.server.script(call("write", path="new.txt", content="new\n"))
+        start = """
+            const made = await project.createTask({ name: "One", workingMode: "worktree" });
+            globalThis.one = project.getTask(made.id);
+            await one.runPrompt("Write it");
+            globalThis.two = project.getTask((await project.duplicateTask(task.data.id)).id);
+            await two.switchToWorktreeWorkingMode({ carryOverUncommittedChanges: true });
+            return [one.data.workingMode, one.getTaskDir(), two.data.worktree.path, task.data.workingMode];
+        """
+        mode, one, two, own = await evaluate(d, start)
+        assert (mode, own) == ("worktree", "local")
+        assert [git(each, "status", "--short") for each in (root, one, two)] == [
+            "?? draft.txt",
+            "?? new.txt",
+            "?? draft.txt",
+        ]
+
+        assert "did not agree" in await evaluate(d, "one.applyUncommittedChanges()")
+        assert not (root / "new.txt").exists()
+        assert "+new" in asker.questions[0].subject
+        assert await evaluate(d, "one.applyUncommittedChanges('main')") is None
+        assert git(root, "status", "--short") == "?? draft.txt\n?? new.txt"
+        assert await evaluate(d, "one.mergeWorktreeToWorktree(two.data.worktree.path, true)") is None
+        assert git(two, "show", "HEAD:new.txt") == "new"
+
+        (root / "new.txt").unlink()
+        back = "await one.switchToLocalWorkingMode({ mergeBeforeSwitch: true }); return one.data.workingMode"
+        assert await evaluate(d, back) == "local"
+        assert git(root, "show", "HEAD:new.txt") == "new"
+
+        for wanted in ("manual", "autonomous"):
+            change = f"return (await two.updateTask({{ autonomyMode: '{wanted}' }})).autonomyMode"
+            assert await evaluate(d, change) == "manual"
+        own = "await task.switchToWorktreeWorkingMode(); return task.data.workingMode"
+        assert await evaluate(d, own) == "worktree"
