@@ -2,7 +2,7 @@
 
 import type { Context, Json, types } from "stockade-sdk";
 import { logStack } from "stockade-sdk/adapter";
-import { ask, host, unsupported, write } from "stockade-sdk/scope";
+import { ask, host, write } from "stockade-sdk/scope";
 import { refreshData, showComponents } from "./components.ts";
 import { listTasks, need, own, project, type Task, taskOf, tasks } from "./mirror.ts";
 import { providerProfile, showModel, showProfile } from "./profiles.ts";
