@@ -57,11 +57,13 @@ class SandboxSettings(Section):
 
 
 class ProjectSettings(Section):
-    """What you have opened for one project alone. It adds to the general keys of the same names."""
+    """What you have opened for one project alone. A key adds to the general one of the same name."""
 
     hosts: list[str] = []
     ports: list[Port] = []
     bash_allow: list[str] = []
+    reveal: list[str] = Field(default=[], description="Secret files that sandboxes see as they are.")
+    bind: list[str] = Field(default=[], description="FILE:NAME@HOST: a value that the proxy sends to a host.")
 
 
 class DockerSettings(Section):

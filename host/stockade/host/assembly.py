@@ -33,6 +33,7 @@ from stockade.features.providers.catalogue import Providers
 from stockade.features.record import Features
 from stockade.features.repo_map import RepoMap
 from stockade.features.resources import Resources
+from stockade.features.secret_files import SecretFiles
 from stockade.features.sessions import Sessions
 from stockade.features.subagents import Subagents
 from stockade.features.surfaces import Surfaces
@@ -71,6 +72,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
             project=ground.origin,
             store=secrets,
             session=ground.lead_id,
+            openings=workspace.openings,
             forbidden=ceiling.forbids,
             notify=lambda text: events.publish(Notice(text)),
         )
@@ -158,10 +160,11 @@ def _features(
     sessions = Sessions(env, agents, database, budget, first_is_new=not (options.session or agents.resumed))
     asks = env.asker.interactive and options.front_end in ("tui", "web")
     model_menu = ModelMenu(models, paths.state)
+    built_in = [*selecting(env, model_menu, ceiling), SecretFiles(env, shell, paths, ceiling).command()]
     return Features(
         attachments=Attachments(),
         budget=budget,
-        commands=Commands(env, extensions, resources, database, selecting(env, model_menu, ceiling)),
+        commands=Commands(env, extensions, resources, database, built_in),
         compaction=Compaction(budget),
         components=Components(extensions, agents, drawn=options.front_end == "web"),
         context_files=ContextFiles(env, extensions, database),

@@ -68,7 +68,7 @@ def _protected_paths(lines: list[str], launch: Launch) -> Iterator[str]:
     if hidden := named(launch.hidden):
         yield (
             f"The sandbox protects {listed(hidden, launch.cwd)} as the user's secrets. No command can read, "
-            "change or remove one, or move a folder that holds one. The user can do it themselves."
+            "change or remove one, or move a folder that holds one. The user can open it with /secrets."
         )
     if frozen := named(launch.frozen):
         yield (

@@ -246,7 +246,8 @@ class View:
 
 def _hidden(path: str | Path) -> Refused:
     return Refused(
-        f"{path} is protected: it may hold the user's credentials, or is not a regular file. Ask the user."
+        f"{path} is protected: it may hold the user's credentials, or is not a regular file. Ask the user, "
+        "who can reveal a secret file with /secrets."
     )
 
 

@@ -51,6 +51,8 @@ class Protection:
     stand_ins: Mapping[Path, str]
     hidden_globs: tuple[str, ...]  # The user's own, as regular expressions for a whole path.
     hidden_inodes: frozenset[Inode]
+    # The hidden files that the user may reveal, since neither the settings nor their place hides them.
+    revealable: frozenset[Path]
     # These look like credentials, but git holds them or a sandbox wrote them. Each has its time of change.
     ordinary: Mapping[Path, int]
     # Read-only. `own_code` is the part that is stockade's installation and cache.

@@ -18,6 +18,7 @@ from stockade.boundary.files import automatic, gitconfig
 from stockade.boundary.files.credentials import Credentials, glob_pattern
 from stockade.boundary.files.descriptors import peek, real
 from stockade.boundary.files.git import Repository
+from stockade.boundary.files.openings import Openings
 from stockade.boundary.files.origins import Origins
 from stockade.boundary.files.protection import KERNEL_FOLDERS, Inode, Protection, is_kernel, outermost, within
 from stockade.boundary.files.scan import Listing, Scanner
@@ -87,10 +88,17 @@ class Surveyor:
     """
 
     def __init__(
-        self, root: Path, paths: Paths, hidden: Sequence[str], origins: Origins, scrub: Callable[[str], None]
+        self,
+        root: Path,
+        paths: Paths,
+        hidden: Sequence[str],
+        origins: Origins,
+        openings: Openings,
+        scrub: Callable[[str], None],
     ) -> None:
         """`hidden` is the setting sandbox.hidden, and `scrub` is given each value in a secret file."""
         self._root, self._paths, self.origins, self._scrub = root, paths, origins, scrub
+        self._openings = openings
         entries = [os.path.expanduser(entry).rstrip("/") for entry in hidden if entry.strip("/")]
         self._patterns = [entry for entry in entries if "/" in entry]
         self._names = [entry for entry in entries if "/" not in entry]
@@ -240,11 +248,17 @@ class Surveyor:
         # What the user saves through a link with a credential's name is a secret, whoever made the link.
         reached = self._follow({path for path in suspects if path in users or path.is_symlink()})
         secrets = {path: to for path, to in reached.items() if path == to or self.origins.is_users(to)}
-        links = _links(found.always | secrets)
-        self._linked_credentials.update(filter(os.path.isfile, links.values()))
+        self._linked_credentials.update(filter(os.path.isfile, _links(found.always | secrets).values()))
         hidden = {*secrets.values(), *self._linked_credentials}
-        stand_ins = self._stand_ins(hidden - {*found.always.values(), *found.configs}) | found.stand_ins
-        hidden |= {*found.always.values(), *stand_ins}
+        files = hidden - {*found.always.values(), *found.configs}
+        revealable = {path for path in files if not self._is_named_in_settings(path)}
+        revealed = revealable & self._openings.revealed
+        # A revealed file's values are still scrubbed from output, so its stand-in is made and then dropped.
+        stand_ins = {path: text for path, text in self._stand_ins(files).items() if path not in revealed}
+        stand_ins |= found.stand_ins
+        secrets = {path: to for path, to in secrets.items() if to not in revealed}
+        links = _links(found.always | secrets)
+        hidden = (hidden - revealed) | {*found.always.values(), *stand_ins}
         hidden_inodes = _shared_inodes(hidden)
         hidden.update(_hard_links(hidden_inodes, listings))
         self._rely_on(self._of_secrets, {*suspects, *reached.values()})
@@ -259,6 +273,7 @@ class Surveyor:
             ),
             hidden_inodes=frozenset(hidden_inodes),
             stand_ins=stand_ins,
+            revealable=frozenset(revealable),
             ordinary={path: times[path] for path in times.keys() - hidden - secrets.keys()},
             frozen=frozenset(found.frozen),
             own_code=frozenset(found.own_code),
@@ -272,8 +287,10 @@ class Surveyor:
         )
 
     def _is_secret(self, path: Path) -> bool:
-        named = any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in self._names)
-        return named or self.origins.is_users(path)
+        return self._is_named_in_settings(path) or self.origins.is_users(path)
+
+    def _is_named_in_settings(self, path: Path) -> bool:
+        return any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in self._names)
 
     def _is_guarded(self, path: Path, target: Path) -> bool:
         """Whether something that runs by itself is the user's, or would be if the user made it."""
@@ -290,7 +307,7 @@ class Surveyor:
                 continue
             for value in env_files.secret_values(text):
                 self._scrub(value)
-            if (shown := env_files.stand_in(text)) is not None:
+            if (shown := self._openings.stand_in(path, text)) is not None:
                 stand_ins[path] = shown
         return stand_ins
 

@@ -11,13 +11,14 @@ from weakref import WeakValueDictionary
 import anyio
 
 from stockade.base.errors import Refused, UsageError
-from stockade.base.settings import Settings
+from stockade.base.settings import ProjectSettings, Settings
 from stockade.base.text import decode_typed
 from stockade.boundary.files import toolchains
 from stockade.boundary.files.descriptors import open_regular, real
 from stockade.boundary.files.exposure import Exposure, WritableFolders
 from stockade.boundary.files.files import FileError, Files, View
 from stockade.boundary.files.git import Repository
+from stockade.boundary.files.openings import Openings
 from stockade.boundary.files.origins import Origins
 from stockade.boundary.files.protection import within
 from stockade.boundary.files.reach import Reach, lasting, plan, refuse_unsafe
@@ -61,7 +62,8 @@ class Workspace:
         self._top = self._working_tree()
         project = _key(self.root)
         origins = Origins(self._top, paths.state / "origins" / _key(self._top))
-        self.surveyor = Surveyor(self.root, paths, settings.sandbox.hidden, origins, scrub)
+        self.openings = Openings(self.root, settings.projects.get(str(self.root), ProjectSettings()))
+        self.surveyor = Surveyor(self.root, paths, settings.sandbox.hidden, origins, self.openings, scrub)
         around = None if within(self._top, (self.root, *write)) else self._top
         # These are bash's home folder, and where this project's long output is saved.
         self.home = real(paths.cache) / "bash" / "v1" / project / "home"

@@ -1,7 +1,7 @@
 """Serves one connection from a sandbox: tunnels it, or forwards its requests one by one."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -34,16 +34,16 @@ class Proxy:
     """What the connections to one proxy socket share: the gate, the bound secrets and the certificates."""
 
     gate: NetworkGate
-    secrets: tuple[BoundSecret, ...]
+    secrets: Callable[[], Iterable[BoundSecret]]  # Asked at each request, since the user can change them.
     roots: str
-    server_context: ssl.SSLContext | None
+    server_contexts: Mapping[str, ssl.SSLContext]  # For each host that a secret is bound to.
     authority: Callable[[str], str]
     ports: Ports | None  # Without it, the sandbox's servers cannot be opened.
     # Told why a program's direct connection failed, since the program gets only an error number.
     unreachable: Callable[[str], None]
 
     def bound_to(self, to: Destination) -> list[BoundSecret]:
-        return [secret for secret in self.secrets if secret.binding.covers(to)]
+        return [secret for secret in self.secrets() if secret.binding.covers(to)]
 
 
 class Connection:
@@ -124,7 +124,7 @@ class Connection:
                 inner = await TLSStream.wrap(
                     stream,
                     server_side=True,
-                    ssl_context=self._proxy.server_context,
+                    ssl_context=self._proxy.server_contexts[to.host],
                     standard_compatible=False,
                 )
         self._client, self._inside_tunnel = Peer(inner, is_server=False), True

@@ -2,36 +2,32 @@
 
 import re
 import socket
-import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from secrets import token_hex
-from typing import cast
 
 import anyio
 from anyio.abc import ByteStream
 
 from stockade.base.errors import Refused, UsageError
-from stockade.base.lazy import lazy_module
 from stockade.base.settings import Settings
 from stockade.base.tasks import in_background
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.binding import AUTHENTICATION_HEADERS, BoundSecret, SecretBinding
+from stockade.boundary.network.certificates import ProxyCertificates
 from stockade.boundary.network.connection import Connection, Proxy, answer
 from stockade.boundary.network.folder import socket_folder
 from stockade.boundary.network.gate import Allows, NetworkGate, OnUnlisted, Resolver, system_resolver
 from stockade.boundary.network.listener import accept, listen
 from stockade.boundary.network.ports import Ports
 from stockade.boundary.network.rewrite import is_reserved_header
-from stockade.boundary.network.trust import CA_VARIABLES, system_roots, user_roots
+from stockade.boundary.network.trust import CA_VARIABLES, user_roots
 from stockade.boundary.network.wire import Peer
 from stockade.boundary.secrets import Secrets
 from stockade.policy.proxy_failure import Failure
-
-_authority = lazy_module("stockade.boundary.network.authority")
 
 MAX_CONNECTIONS = 128
 _BACK_OFF_SECONDS = 0.01
@@ -43,10 +39,20 @@ class Egress:
     """What a launch needs in order to use the proxy."""
 
     socket: Path  # for Launch.proxy
-    env: Mapping[str, str]  # for Launch.env: placeholders, and where to find the CA bundle
-    files: tuple[Path, ...]  # for Launch.code
+    variables: Mapping[str, str]  # such as placeholders
+    certificates: ProxyCertificates
     # Gives another socket, whose connections are judged by other rules for as long as the block lasts.
     side_socket: Callable[[Allows, OnUnlisted], AbstractContextManager[Path]]
+
+    @property
+    def env(self) -> dict[str, str]:
+        """For Launch.env: the variables, and where to find the CA bundle."""
+        return {**self.variables, **{name: str(file) for file in self.files for name in CA_VARIABLES}}
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """For Launch.code."""
+        return (self.certificates.bundle,) if self.certificates.bundle else ()
 
 
 @asynccontextmanager
@@ -56,6 +62,7 @@ async def open_egress(
     allows: Allows,
     refused: OnUnlisted,
     secrets: Sequence[SecretBinding] = (),
+    changing: Callable[[], Sequence[BoundSecret]] = tuple,
     store: Secrets,
     settings: Settings,
     audit: AuditLog,
@@ -68,7 +75,8 @@ async def open_egress(
 
     `allows` is asked before any bytes are passed on, so it must be quick. It must allow an address that
     is not public only if that very address was granted. `authority` gives the CA, if any, by which a host
-    with a bound secret is verified in place of the usual ones.
+    with a bound secret is verified in place of the usual ones. `changing` gives further secrets at each
+    request, whose hosts must have been added to the certificates.
     """
     # A provider's key may go to one port only. A grant that names no port was checked against port 443.
     secrets = [
@@ -93,21 +101,17 @@ async def open_egress(
         return authority(host) if authority and host not in keyed else ""
 
     with socket_folder() as folder:
-        bundle, context = roots, None
-        if bound:
-            ca, context = await anyio.to_thread.run_sync(_issue, {one.host for one in secrets}, folder)
-            bundle = ca + (roots or system_roots())
-        env = dict(placeholders)
-        files: tuple[Path, ...] = ()
-        if bundle:
-            files = (folder / "ca.pem",)
-            files[0].write_text(bundle)
-            files[0].chmod(0o644)  # a container's user is not the folder's owner
-            env |= dict.fromkeys(CA_VARIABLES, str(files[0]))
-        listeners = _Listeners(folder, Proxy(gate, bound, roots, context, authority_for, ports, unreachable))
+        certificates = ProxyCertificates(folder, roots)
+        await certificates.add({one.host for one in secrets})
+
+        def secrets_now() -> list[BoundSecret]:
+            return [*bound, *changing()]
+
+        proxy = Proxy(gate, secrets_now, roots, certificates.contexts, authority_for, ports, unreachable)
+        listeners = _Listeners(folder, proxy)
         async with in_background(listeners.tasks):
             listeners.listen(listeners.main, gate)
-            yield Egress(listeners.main, env, files, listeners.side_socket)
+            yield Egress(listeners.main, placeholders, certificates, listeners.side_socket)
 
 
 def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
@@ -127,10 +131,6 @@ def _value(binding: SecretBinding, store: Secrets, actor: str) -> str:
             f"{name} holds a line break or control code, so no request can carry it. Set it again."
         )
     return value
-
-
-def _issue(hosts: set[str], folder: Path) -> tuple[str, ssl.SSLContext]:
-    return cast(tuple[str, ssl.SSLContext], _authority.issue(sorted(hosts), folder))
 
 
 class _Listeners:

@@ -13,6 +13,8 @@ from stockade.base.questions import Asker, Choice, Question
 from stockade.base.settings import ProjectSettings, Settings
 from stockade.base.tasks import in_background
 from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.files.openings import Openings
+from stockade.boundary.network.binding import BoundSecret, SecretBinding
 from stockade.boundary.network.egress import Egress, open_egress
 from stockade.boundary.network.gate import Resolver, is_private, reaches, system_resolver
 from stockade.boundary.network.ports import Ports
@@ -51,13 +53,17 @@ async def bash_egress(
     notify: Callable[[str], None] = lambda text: None,
     session: Callable[[], str] = str,
     resolver: Resolver = system_resolver,
+    openings: Openings | None = None,
 ) -> AsyncIterator[BashEgress]:
-    """`forbidden` gives the reason if the team's policy denies a `net:` capability.
+    """`forbidden` gives the reason if the team's policy denies a capability.
 
     `session` gives the id of the session that the user is in, for answers that last as long as it does.
     """
     own = settings.projects.get(str(project), ProjectSettings())
-    hosts = _Hosts([*settings.sandbox.hosts, *own.hosts], project, paths, asker, audit, forbidden, session)
+    bound = partial(_bound_secrets, openings or Openings(project, ProjectSettings()), forbidden)
+    hosts = _Hosts(
+        [*settings.sandbox.hosts, *own.hosts], bound, project, paths, asker, audit, forbidden, session
+    )
     ports = Ports(
         [*settings.sandbox.ports, *own.ports],
         asker,
@@ -73,6 +79,7 @@ async def bash_egress(
             actor=_ACTOR,
             allows=partial(hosts.allows, hosts.background),
             refused=partial(hosts.refused, hosts.background),
+            changing=bound,
             store=store,
             settings=settings,
             audit=audit,
@@ -81,11 +88,31 @@ async def bash_egress(
             unreachable=hosts.background.note,
         ) as egress,
     ):
+        await egress.certificates.add({each.secret.host for each in openings.bound} if openings else set())
         # Only the runner knows whether the sandbox serves a local port itself, so those skip the proxy.
-        env = {**egress.env, **dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1,0.0.0.0")}
+        env = {
+            **egress.variables,
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1,0.0.0.0"),
+        }
         yield BashEgress(
-            egress.socket, env, egress.files, egress.side_socket, partial(hosts.for_command, egress), ports
+            egress.socket,
+            env,
+            egress.certificates,
+            egress.side_socket,
+            partial(hosts.for_command, egress),
+            ports,
         )
+
+
+def _bound_secrets(openings: Openings, forbidden: Callable[[Capability], str | None]) -> list[BoundSecret]:
+    """The values in the user's secret files that are bound to hosts now."""
+    return [
+        BoundSecret(
+            SecretBinding(each.secret.name, each.secret.host, each.secret.port), each.placeholder, value
+        )
+        for each in openings.bound
+        if (value := openings.value_of(each)) and not forbidden(each.secret)
+    ]
 
 
 def _add_to_setting(paths: Paths, key: Sequence[str], value: str | int) -> None:
@@ -120,6 +147,7 @@ class _Hosts:
     def __init__(
         self,
         listed: Sequence[str],
+        bound: Callable[[], Sequence[BoundSecret]],
         project: Path,
         paths: Paths,
         asker: Asker,
@@ -132,7 +160,7 @@ class _Hosts:
         except UsageError as error:
             raise UsageError(f"In sandbox.hosts, whose entries leave out the 'net:': {error}") from None
         self._paths, self._asker, self._audit, self._forbidden = paths, asker, audit, forbidden
-        self._project, self._session = project, session
+        self._project, self._session, self._bound = project, session, bound
         self._by_session: dict[str, Grants] = {}
         self._running: set[_Command] = set()
         # Stands for all the processes that earlier commands have left running.
@@ -158,6 +186,7 @@ class _Hosts:
     def allows(self, command: _Command, to: Destination) -> bool:
         standing = (self.listed, self._by_session.get(self._session(), Grants()))
         granted = any(reaches(each, to) for each in standing) or command.answers.get(_answer_key(to), False)
+        granted = granted or any(secret.binding.covers(to) for secret in self._bound())
         return granted and not self._forbidden(_capability(to))
 
     async def refused(self, command: _Command, to: Destination) -> str | None:

@@ -55,4 +55,4 @@ async def extension_egress(
         authority=authority,
     ) as egress:
         # Node's fetch heeds the proxy only when told to. Not for bash: Node 22 then warns at each start.
-        yield replace(egress, env={**egress.env, "NODE_USE_ENV_PROXY": "1"})
+        yield replace(egress, variables={**egress.variables, "NODE_USE_ENV_PROXY": "1"})
