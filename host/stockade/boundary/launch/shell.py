@@ -60,6 +60,7 @@ _DEFAULTS = {
     "PAGER": "cat",
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # Its check would make `npm run` ask for the network.
     "TAR_OPTIONS": "--no-same-owner",  # Root may not give files away in a sandbox.
 }
 

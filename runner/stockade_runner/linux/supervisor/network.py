@@ -12,6 +12,7 @@ import errno
 import os
 import select
 import socket
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -25,6 +26,7 @@ from .sockets import Address, Loopback, connect_now, far_end, is_tcp, plain
 
 _DNS_PORT = 53
 _WATCH_MILLISECONDS = 200
+_SETTLE_SECONDS = 0.02
 _MOST_ANNOUNCED = 32
 
 
@@ -40,7 +42,7 @@ class Network:
         """`otherwise` makes the connections that are not this class's business, such as to a Unix socket."""
         self._open_proxy, self._loopback, self._otherwise = open_proxy, loopback, otherwise
         self._names, self._pump = NameServer(), Pump()
-        self._announced: set[socket.socket] = set()
+        self._announced: set[select.epoll] = set()
 
     @classmethod
     def of(
@@ -123,7 +125,7 @@ class Network:
     def announce(self, server: socket.socket) -> None:
         """Tells the host of a listening socket. Closes the keeper's descriptor for it."""
         with server:
-            if is_tcp(server) and self._open_proxy:
+            if is_tcp(server) and self._open_proxy and len(self._announced) < _MOST_ANNOUNCED:
                 # An epoll object forgets a socket when its last descriptor closes. So it can tell whether
                 # the server is still there, without keeping it open.
                 watch = select.epoll()
@@ -138,22 +140,22 @@ class Network:
         def listening() -> bool:
             return b"tfd:" in kernel.read(f"/proc/self/fdinfo/{watch.fileno()}") and not watch.poll(0)
 
-        with watch, suppress(OSError):
-            if len(self._announced) >= _MOST_ANNOUNCED:
+        self._announced.add(watch)
+        with watch, ExitStack() as stack, suppress(OSError):
+            stack.callback(self._announced.remove, watch)
+            # Many sockets listen only for an instant, to find a free port. The host need not hear of those.
+            time.sleep(_SETTLE_SECONDS)
+            if not listening():
                 return
-            with self._request("listen", "localhost", port) as news:
-                self._announced.add(news)
-                try:
-                    poll = select.poll()
-                    poll.register(news, select.POLLIN)
-                    while listening():
-                        if poll.poll(_WATCH_MILLISECONDS):
-                            if not news.recv(1):
-                                return
-                            with suppress(OSError):
-                                self._bring_client(host, port)
-                finally:
-                    self._announced.remove(news)
+            news = stack.enter_context(self._request("listen", "localhost", port))
+            poll = select.poll()
+            poll.register(news, select.POLLIN)
+            while listening():
+                if poll.poll(_WATCH_MILLISECONDS):
+                    if not news.recv(1):
+                        return
+                    with suppress(OSError):
+                        self._bring_client(host, port)
 
     def _bring_client(self, host: str, port: int) -> None:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
