@@ -14,6 +14,7 @@ import commands
 import growth
 import sandboxed
 import searching
+import workbenches
 
 BENCHMARKS = [
     *(calls.hooks, calls.tools, calls.launch, calls.idle),
@@ -21,6 +22,7 @@ BENCHMARKS = [
     *(beside_pi.first_request, beside_pi.turns, beside_pi.long_session),
     *(sandboxed.bash, sandboxed.npm, sandboxed.window),
     searching.grep,
+    *(workbenches.second_workbench, workbenches.undo),
 ]
 # These have figures of their own, and no peer.
 INTERFACES = ["terminal", "web"]
