@@ -1,5 +1,6 @@
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -23,3 +24,11 @@ def test_each_promise_names_functions_and_tests_that_exist():
         if not any((each / path).exists() and defines(each / path, name) for each in PACKAGES):
             gone.append(f"{path}:{name}")
     assert gone == []
+
+
+def test_no_two_public_classes_share_a_name():
+    files = (file for each in PACKAGES for file in each.rglob("*.py") if "node_modules" not in file.parts)
+    text = "".join(file.read_text(encoding="utf-8") for file in files)
+    names = Counter(re.findall(r"^class ([A-Z]\w*)", text, re.MULTILINE))
+    # The library's documented `Agent` is the public face of the loop's.
+    assert [name for name, count in names.items() if count > 1] == ["Agent"]

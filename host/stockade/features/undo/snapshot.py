@@ -211,12 +211,12 @@ def read_entry(view: View, path: Path, mode: int) -> bytes:
     if stat.S_ISLNK(mode):
         return os.fsencode(os.readlink(path))
     with view.open_real(path) as file:
-        data = file.read(MAX_FILE_BYTES + 1)
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise OSError(TOO_LARGE)
+        data = file.read()
     # This is judged after the read, so that a secret which was saved in between is not taken.
     if view.protection.hides_entry(str(path)):
         raise Refused(SECRET)
-    if len(data) > MAX_FILE_BYTES:
-        raise OSError(TOO_LARGE)
     return data
 
 

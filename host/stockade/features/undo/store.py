@@ -67,6 +67,8 @@ class UndoStore:
         self._folder, self._secrets = private_folder(paths.state / "undo" / project), secrets
         (self._folder / "lock").touch()
         self.database = Database(self._folder / "store.db", Path(__file__).with_name("migrations"))
+        # Rows arrive in no order of their keys, so the first look at a large workspace needs a larger cache.
+        self.database.query("PRAGMA cache_size = -32000")
 
     def keep(self, data: bytes) -> str:
         """Stores content, less any known secret in it, and gives its hash."""
