@@ -21,7 +21,7 @@ from stockade.boundary.network import connection
 from stockade.boundary.network.gate import NetworkGate
 from stockade.config import toml_file
 from stockade.frontends.stdio import Lines
-from stockade.native.screen import Screen
+from stockade.native.screen import AgentScreen
 from stockade.packages import manifest
 from stockade.policy.capabilities import Capability
 from stockade.policy.shell import judge
@@ -115,7 +115,7 @@ def test_terminal_text_keeps_no_control_code_but_styling():
 def test_a_screen_reads_the_same_however_its_bytes_are_split():
     for text in mutants(*TERMINAL):
         with reporting(text):
-            whole, split = Screen(["limit"]).feed(raw(text)), Screen(["limit"])
+            whole, split = AgentScreen(["limit"]).feed(raw(text)), AgentScreen(["limit"])
             shown = "".join(map(split.feed, pieces(raw(text))))
             assert is_plain(whole + shown)
             assert shown == whole or len(text) > 4096  # a longer escape is not waited for

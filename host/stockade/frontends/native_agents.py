@@ -19,7 +19,7 @@ from stockade.frontends.line_asker import LineAsker
 from stockade.host import Options, Workbench, open_workbench
 from stockade.native import catalogue
 from stockade.native.adapter import Adapter, Detection, Start
-from stockade.native.policy import Request
+from stockade.native.policy import AgentRequest
 from stockade.native.run import NativeRun, under_team_policy
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class AgentChain:
     """The agents to run, each taking over when the one before it reaches its limit."""
 
     ids: Sequence[str]
-    request: Request
+    request: AgentRequest
     start: Start
     handoff: bool  # the session that the options name goes to the first of them
     approved: bool

@@ -12,7 +12,7 @@ import anyio
 
 from stockade.base.errors import UsageError
 from stockade.boundary.files.user_programs import search_path
-from stockade.native.policy import Policy, Request
+from stockade.native.policy import AgentPolicy, AgentRequest
 
 SHIMS = (".cmd", ".bat", ".ps1")
 _VERSION_SECONDS = 30
@@ -47,7 +47,7 @@ class Start:
 @dataclass(frozen=True)
 class PlannedCommand:
     arguments: list[str]
-    declared: Policy
+    declared: AgentPolicy
     note: str = ""
 
 
@@ -89,7 +89,7 @@ class Adapter(Protocol):
         """For a prompt, and each way to pick a session. None is unknown."""
 
     async def detect(self) -> Detection: ...
-    async def plan(self, request: Request, start: Start) -> PlannedCommand:
+    async def plan(self, request: AgentRequest, start: Start) -> PlannedCommand:
         """Raises Refused if no mode stays inside the request."""
 
     async def decode(self, text: str) -> Signs: ...

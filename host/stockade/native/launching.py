@@ -21,7 +21,7 @@ from stockade.boundary.network import open_egress
 from stockade.boundary.network.gate import reaches
 from stockade.config.paths import private_folder
 from stockade.native.needs import Needs
-from stockade.native.policy import Request
+from stockade.native.policy import AgentRequest
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
 
@@ -54,7 +54,7 @@ async def unconfined(argv: Sequence[str], workspace: Path, socket: Path) -> Asyn
 
 @asynccontextmanager
 async def confined(
-    host: "Workbench", agent_id: str, argv: Sequence[str], request: Request, socket: Path, handoff: str
+    host: "Workbench", agent_id: str, argv: Sequence[str], request: AgentRequest, socket: Path, handoff: str
 ) -> AsyncIterator[Wait]:
     """`handoff` is a folder that the agent may read, or is empty."""
     env, team, root = host.env, host.ceiling, host.env.workspace.root

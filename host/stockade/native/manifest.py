@@ -23,7 +23,7 @@ from stockade.native.adapter import (
     ask_version,
     locate,
 )
-from stockade.native.policy import Policy, Request, choose
+from stockade.native.policy import AgentPolicy, AgentRequest, choose
 
 ID = r"^[a-z0-9][a-z0-9_.-]{0,63}$"
 
@@ -40,12 +40,12 @@ Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Arguments = list[Argument]
 
 
-class Mode(Policy):
+class Mode(AgentPolicy):
     args: Arguments = Field(default=[])
     note: str = ""
 
 
-class Manifest(BaseModel):
+class AgentManifest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     version: Literal[1]
@@ -97,7 +97,7 @@ class ManifestAdapter:
             raise UsageError(f"{file}: it is not JSON: {error}") from None
         if not isinstance(data, dict):
             raise UsageError(f"{file}: it must hold one JSON object")
-        manifest = self._manifest = toml_file.validate(data, Manifest, str(file))
+        manifest = self._manifest = toml_file.validate(data, AgentManifest, str(file))
         self.id, self.name = manifest.id, manifest.name or manifest.id
         self.limit_phrases: Sequence[str] = manifest.limit_phrases
         self._ways = {
@@ -122,7 +122,7 @@ class ManifestAdapter:
             )
         return Detection(program, version.partition("\n")[0])
 
-    async def plan(self, request: Request, start: Start) -> PlannedCommand:
+    async def plan(self, request: AgentRequest, start: Start) -> PlannedCommand:
         manifest = self._manifest
         modes = (manifest.confined_modes if request.confined else None) or manifest.modes
         if not (mode := choose(modes, request)):

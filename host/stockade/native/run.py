@@ -22,8 +22,8 @@ from stockade.native import launching
 from stockade.native.adapter import Adapter, PlannedCommand, Start
 from stockade.native.console import Console
 from stockade.native.needs import Needs
-from stockade.native.policy import Policy, Request
-from stockade.native.screen import Screen, without
+from stockade.native.policy import AgentPolicy, AgentRequest
+from stockade.native.screen import AgentScreen, without
 from stockade.native.transcript import SCRAPED, StoredTranscript
 from stockade.sessions.markdown import markdown
 from stockade_protocol import pb
@@ -49,7 +49,7 @@ class Ended:
     limit_reached: bool
 
 
-def under_team_policy(host: "Workbench", request: Request) -> Request:
+def under_team_policy(host: "Workbench", request: AgentRequest) -> AgentRequest:
     team = host.ceiling
     if team.native_agents == "forbidden":
         raise Refused("The team's policy forbids native agents. Ask who maintains it.")
@@ -63,10 +63,10 @@ def under_team_policy(host: "Workbench", request: Request) -> Request:
 class NativeRun:
     """Plans an agent's command, runs it on the user's terminal, and records it in the session."""
 
-    def __init__(self, host: "Workbench", adapter: Adapter, request: Request, start: Start) -> None:
+    def __init__(self, host: "Workbench", adapter: Adapter, request: AgentRequest, start: Start) -> None:
         self._host, self._adapter, self._request, self._start = host, adapter, request, start
         self._native_id = ""
-        self._screen = Screen(adapter.limit_phrases)
+        self._screen = AgentScreen(adapter.limit_phrases)
         self._limit_reached = False
         given = Needs.of(host.paths, adapter.id).variables() if request.confined else os.environ
         self._scrub = DrawnTextScrubber(host.env.secrets.scrubber, given).text
@@ -195,7 +195,7 @@ class NativeRun:
         self._audit("allow", str(self._request.effective(plan.declared)), program=argv[0])
         return argv, plan
 
-    async def _approve(self, argv: list[str], declared: Policy) -> None:
+    async def _approve(self, argv: list[str], declared: AgentPolicy) -> None:
         """The host cannot know what another program's flags mean, so the user sees them."""
         extension, command = self._adapter.extension, shlex.join(argv)
         question = Question(

@@ -12,7 +12,7 @@ _POSITION = re.compile(r"\x1b\[(\d{1,5});(\d{1,5})H")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Screen:
+class AgentScreen:
     """Collects the lines that an agent has drawn. Full-screen programs redraw them, so each is kept once."""
 
     def __init__(self, limit_phrases: Sequence[str]) -> None:

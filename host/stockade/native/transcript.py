@@ -7,7 +7,7 @@ import anyio
 from stockade.agent.agent import Agent
 from stockade.base.content import text_block
 from stockade.native.adapter import Adapter, Carried
-from stockade.native.screen import Screen
+from stockade.native.screen import AgentScreen
 from stockade_protocol import pb
 
 SCRAPED = "text read off its terminal, which may be partial or garbled"
@@ -17,7 +17,9 @@ _SAVE_SECONDS = 0.25
 class StoredTranscript:
     """One message of the session, which is rewritten as output arrives so that a killed host keeps it."""
 
-    def __init__(self, agent: Agent, adapter: Adapter, screen: Screen, scrub: Callable[[str], str]) -> None:
+    def __init__(
+        self, agent: Agent, adapter: Adapter, screen: AgentScreen, scrub: Callable[[str], str]
+    ) -> None:
         self._agent, self._adapter, self._screen, self._scrub = agent, adapter, screen, scrub
         self._entry_id = ""
         self._changed = anyio.Event()

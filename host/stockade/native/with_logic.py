@@ -22,7 +22,7 @@ from stockade.native.adapter import (
     locate,
 )
 from stockade.native.manifest import ID
-from stockade.native.policy import Policy, Request
+from stockade.native.policy import AgentPolicy, AgentRequest
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -89,15 +89,15 @@ class ExtensionAdapter:
             return Detection(None, problem=f"{self.extension} says: {one_line(judged.problem)}")
         return Detection(program, one_line(judged.version, 60))
 
-    async def plan(self, request: Request, start: Start) -> PlannedCommand:
-        wanted = pb.NativePolicy(**request.model_dump(include=set(Policy.model_fields)))
+    async def plan(self, request: AgentRequest, start: Start) -> PlannedCommand:
+        wanted = pb.NativePolicy(**request.model_dump(include=set(AgentPolicy.model_fields)))
         if request.strictest:
             wanted.approval = "ask_every_action"
         mapping = (await self._ask(pb.NativeMapEvent(requested=wanted, confined=request.confined))).native_map
         if not mapping.HasField("effective"):
             raise Refused(f"{self.extension} did not say what {self.name} would do under {request}.")
-        axes = {axis: getattr(mapping.effective, axis) for axis in Policy.model_fields}
-        declared = toml_file.validate(axes, Policy, f"The mapping of {self.extension}")
+        axes = {axis: getattr(mapping.effective, axis) for axis in AgentPolicy.model_fields}
+        declared = toml_file.validate(axes, AgentPolicy, f"The mapping of {self.extension}")
         if not request.admits(declared):
             raise Refused(f"{self.extension} maps the request to {declared}, which is not inside {request}.")
         event = pb.NativePlanEvent(

@@ -16,7 +16,7 @@ import pytest
 from stockade.base.errors import Refused
 from stockade.native.adapter import Start
 from stockade.native.manifest import ManifestAdapter
-from stockade.native.policy import Approval, Filesystem, Network, Request
+from stockade.native.policy import AgentRequest, Approval, Filesystem, Network
 from stockade_runner.linux.supervisor.kernel import open_process
 from support.https_server import WebServer
 
@@ -178,7 +178,9 @@ def handed(done):
 async def test_the_example_manifest_under_every_requested_policy(adapters):
     adapter = ManifestAdapter(adapters / "my-agent.json")
     for approval, filesystem, network in itertools.product(*map(get_args, (Approval, Filesystem, Network))):
-        planning = adapter.plan(Request(approval=approval, filesystem=filesystem, network=network), Start())
+        planning = adapter.plan(
+            AgentRequest(approval=approval, filesystem=filesystem, network=network), Start()
+        )
         if {"filesystem": filesystem, "network": network} == LOOSE:
             assert (await planning).arguments == ["--yes"] * (approval == "never_ask")
         else:

@@ -13,16 +13,16 @@ from stockade.native.adapter import Start
 from stockade.native.catalogue import BUNDLED
 from stockade.native.escapes import WholeSequences, drawing_only
 from stockade.native.manifest import ManifestAdapter
-from stockade.native.policy import Approval, Filesystem, Network, Policy, Request, choose
-from stockade.native.screen import Screen, without
+from stockade.native.policy import AgentPolicy, AgentRequest, Approval, Filesystem, Network, choose
+from stockade.native.screen import AgentScreen, without
 
 AXES = {"approval": get_args(Approval), "filesystem": get_args(Filesystem), "network": get_args(Network)}
 VALUES = {axis: st.sampled_from(values) for axis, values in AXES.items()}
 
 
 @given(
-    st.lists(st.builds(Policy, **VALUES)),
-    st.builds(Request, **VALUES, confined=st.booleans(), strictest=st.booleans()),
+    st.lists(st.builds(AgentPolicy, **VALUES)),
+    st.builds(AgentRequest, **VALUES, confined=st.booleans(), strictest=st.booleans()),
 )
 def test_a_chosen_mode_never_exceeds_the_request_and_none_that_fits_is_missed(modes, request):
     def fits(mode):
@@ -43,7 +43,7 @@ def test_a_chosen_mode_never_exceeds_the_request_and_none_that_fits_is_missed(mo
 def test_a_limit_phrase_is_found_in_any_bytes_however_they_are_split(noise, cuts):
     # The bell and the letter end whatever sequence the noise left open.
     data = noise + b"\x07m \x1b[1;31mQUOTA\x1b[0m\x1b]0;title\x07\x1b[2C  \r\nExhausted"
-    screen, sequences, text = Screen(["quota exhausted"]), WholeSequences(), ""
+    screen, sequences, text = AgentScreen(["quota exhausted"]), WholeSequences(), ""
     for start, end in itertools.pairwise([0, *sorted(cuts), len(data) + 300]):
         text += screen.feed(sequences.feed(data[start:end]))
     assert screen.shows_limit
@@ -51,13 +51,13 @@ def test_a_limit_phrase_is_found_in_any_bytes_however_they_are_split(noise, cuts
 
 
 def test_other_text_is_no_limit_and_carried_context_holds_no_phrase():
-    screen = Screen(["quota exhausted"])
+    screen = AgentScreen(["quota exhausted"])
     screen.feed(without("the Quota\nexhausted us", ["quota exhausted"]))
     assert (screen.shows_limit, screen.transcript()) == (False, "the […] us")
 
 
 def test_a_limit_phrase_stops_counting_once_the_agent_has_gone_on_working():
-    screen = Screen(["quota exhausted"])
+    screen = AgentScreen(["quota exhausted"])
     screen.feed('raise Error("quota exhausted")\n' + "the same prompt box, drawn again\n" * 100)
     assert screen.shows_limit
     screen.feed("".join(f"the result of step {number}\n" for number in range(100)))
@@ -65,13 +65,13 @@ def test_a_limit_phrase_stops_counting_once_the_agent_has_gone_on_working():
 
 
 def test_redrawing_does_not_push_earlier_work_out_of_the_transcript():
-    screen = Screen([])
+    screen = AgentScreen([])
     screen.feed("the plan\n" + "\x1b[2K\x1b[1;1Hthinking..." * 20_000 + "\n")
     assert screen.transcript() == "the plan\nthinking..."
 
 
 def test_words_that_are_placed_one_by_one_along_a_row_form_one_line():
-    screen = Screen([])
+    screen = AgentScreen([])
     screen.feed("\x1b[3;1Hto\x1b[3;4Hbe\x1b[3;7Hor\x1b[4;1Hnot\x1b[4;5Hto\x1b[4;8Hbe")
     assert screen.transcript() == "to be or\nnot to be"
 

@@ -49,7 +49,7 @@ def content(path: Path) -> bytes | None:
     return None
 
 
-class Facts:
+class StoredFacts:
     """A set of facts about one project that outlasts the session. Only their hashes are stored."""
 
     def __init__(self, file: Path) -> None:
@@ -80,7 +80,7 @@ class Origins:
 
     def __init__(self, top: Path, file: Path) -> None:
         """Only the repositories in `top` are in a sandbox's reach. `file` keeps facts for later sessions."""
-        self._top, self.facts = top, Facts(file)
+        self._top, self.facts = top, StoredFacts(file)
         # For each path that a sandbox set out to write, and each that it renamed something to: the latest
         # time of change that is still that sandbox's doing.
         self._writes: dict[str, float] = {}

@@ -86,7 +86,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandOutcome:
     """How a command ended, with None if time ran out, and what the model must be told besides its output."""
 
     exit: Exit | None
@@ -196,7 +196,7 @@ class Shell:
 
     async def run(
         self, command: str, capture: Capture, seconds: float, *, read_only: bool = False
-    ) -> Outcome:
+    ) -> CommandOutcome:
         """A timeout or a cancellation ends all that the command started.
 
         With `read_only` the command can write only its temporary folder, and has no network.
@@ -223,7 +223,7 @@ class Shell:
             notes.append(f"The command was stopped. {self._explain_cap(ended.limit)}")
         elif job in self.jobs:
             notes.append(f"It left processes running, as job {job.number}. The jobs tool reads and stops it.")
-        return Outcome(ended, prepared, notes)
+        return CommandOutcome(ended, prepared, notes)
 
     async def stop(self, job: Job) -> None:
         """Ends a job and all that it started."""

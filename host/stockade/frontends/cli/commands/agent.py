@@ -58,13 +58,13 @@ def run(agent_id: str, extensions: tuple[str, ...], grants: tuple[str, ...], **g
     from stockade.frontends import native_agents
     from stockade.host import Options
     from stockade.native.adapter import Start
-    from stockade.native.policy import Request
+    from stockade.native.policy import AgentRequest
 
     ways = {"resume": given["resume"], "continue": given["latest"], "chosen": given["session_id"]}
     chosen: list[Any] = [way for way, value in ways.items() if value] or ["new"]
     if len(chosen) > 1:
         raise UsageError("Give only one of --resume, --continue and --session-id.")
-    request = Request(
+    request = AgentRequest(
         approval=given["approval"] or "never_ask",
         strictest=not given["approval"],
         filesystem=given["filesystem"],
