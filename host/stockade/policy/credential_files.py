@@ -75,6 +75,8 @@ _KNOWN_LAYOUT = re.compile(
 )
 _ASSIGNED = re.compile(r"""(?<!hashed_secret")[=:] ?["']?([\w+/:-]{20,}=*)["',]*\r?$""", re.MULTILINE)
 _GENERATED_KEY = re.compile(r"""\bkey["']? ?[=:] ?["']?([A-Za-z0-9]{24,64})\b""")
+# Settings files are small. A larger file is data, unless its name says otherwise.
+LARGEST_UNNAMED = 256 << 10
 _TINY_CHARACTERS = 256
 _NOT_A_SETTING = re.compile(r"^[^=#;\s][^=\n]*$", re.MULTILINE)
 

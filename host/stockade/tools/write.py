@@ -150,7 +150,7 @@ class _Writer:
         """The old text, the new text, and their diff, which names the file that a link really leads to."""
         target, scrubber = view.resolve_to_write(arguments.path), self.secrets.scrubber
         try:
-            before = view.read(arguments.path).decode(errors="surrogateescape")
+            before = view.read_to_change(arguments.path).decode(errors="surrogateescape")
         except FileMissing:
             before = None
         after = arguments.new_text(_Original(view, before, call, scrubber))

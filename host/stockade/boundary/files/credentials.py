@@ -34,8 +34,6 @@ _VARIABLES = """
     GNUPGHOME GH_CONFIG_DIR CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR HISTFILE XAUTHORITY
 """.split()  # noqa: SIM905
 
-# Settings files are small. A larger file is data, unless its name says otherwise.
-_LARGEST_UNNAMED = 256 << 10
 _MOST_READ = 1 << 20
 
 
@@ -73,7 +71,9 @@ class Credentials:
         if says is NameSays.SECRET:
             return not os.path.isdir(path)  # A folder named .env is a virtual environment.
         try:
-            content = _read(path, _MOST_READ if says >= NameSays.SUSPECT else _LARGEST_UNNAMED)
+            content = _read(
+                path, _MOST_READ if says >= NameSays.SUSPECT else credential_files.LARGEST_UNNAMED
+            )
         except PermissionError:
             # A command could make the file readable, so a suspect one is hidden unread.
             return says >= NameSays.SUSPECT

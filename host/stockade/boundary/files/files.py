@@ -22,6 +22,7 @@ from stockade.boundary.files.spelling import as_stored
 from stockade.boundary.files.survey import Surveyor
 from stockade.boundary.files.view import FileView
 from stockade.config.paths import private_folder
+from stockade.policy import source_secrets
 
 T = TypeVar("T")
 MAX_FILE_BYTES = 32 << 20
@@ -122,7 +123,8 @@ class View:
             return target
         if not within(target, self.files.writable):
             raise Refused(f"{path} is outside the workspace. The setting sandbox.write opens other folders.")
-        self._refuse_hidden(path, named, target)
+        if not view or target not in self.protection.masked:
+            self._refuse_hidden(path, named, target)
         protection = self.protection
         # An extension's own sandbox cannot make a file with a credential's name either.
         if not view and protection.credentials.by_name(str(target)):
@@ -183,6 +185,13 @@ class View:
             raise FileError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MB. Use bash to work on it.")
         return data
 
+    def read_to_change(self, path: str | Path) -> bytes:
+        """Like `read`, but gives a source file with its keys. The caller must show it only scrubbed."""
+        if (target := self.resolve_to_write(path)) not in self.protection.masked:
+            return self.read(path)
+        with _explained("read", path), descriptors.open_regular(target) as file:
+            return file.read(MAX_FILE_BYTES)
+
     def update(self, path: str | Path, change: Callable[[], bytes], *, approved: bool = False) -> None:
         """Writes what `change` returns, whole or not at all, and makes missing folders.
 
@@ -196,19 +205,33 @@ class View:
                 f"{path} is protected: it runs by itself, so the user must approve each change to it."
             )
 
+        # Running commands would see a new file until it was hidden, so this one is written in place.
+        masked = target in self.protection.masked
+
         def remembered() -> bytes:
             nonlocal data
-            return (data := change())
+            data = change()
+            if masked:
+                self._refuse_to_expose(path, target, data)
+            return data
 
         staging = [private_folder(self.files.staging), self.files.root / ".git"]
         with _explained("write", path):
-            replacing.update(target, remembered, staging, in_place=guarded)
+            replacing.update(target, remembered, staging, in_place=guarded or masked)
         with surveyor.lock:
             if guarded:
                 surveyor.origins.note_version(target, blob_ids(data)[0])
-            if guarded or self.protection.credentials.match(str(target)):
+            if not masked and (guarded or self.protection.credentials.match(str(target))):
                 surveyor.origins.note_written(target, data)
                 surveyor.forget()
+
+    def _refuse_to_expose(self, path: str | Path, target: Path, data: bytes) -> None:
+        before, after = (each.decode(errors="surrogateescape") for each in (self.read_to_change(path), data))
+        if source_secrets.would_expose(target.name, before, after):
+            raise Refused(
+                f"{path} holds a secret of the user's, which this change would leave unrecognised and so "
+                "unprotected. Keep it in quotes under a name such as API_KEY, or remove it."
+            )
 
     def near_name(self, path: str | Path) -> str:
         """For a file that is missing: a sentence that offers the nearest name in its folder, or nothing."""

@@ -53,6 +53,8 @@ class Protection:
     hidden_inodes: frozenset[Inode]
     # The hidden files that the user may reveal, since neither the settings nor their place hides them.
     revealable: frozenset[Path]
+    # Source files whose stand-in only masks their keys. The file tools may edit the rest.
+    masked: frozenset[Path]
     # These look like credentials, but git holds them or a sandbox wrote them. Each has its time of change.
     ordinary: Mapping[Path, int]
     # Read-only. `own_code` is the part that is stockade's installation and cache.

@@ -24,7 +24,7 @@ from stockade.boundary.files.protection import KERNEL_FOLDERS, Inode, Protection
 from stockade.boundary.files.scan import Listing, Scanner
 from stockade.boundary.files.tampering import marks_of
 from stockade.config.paths import Paths, bundled
-from stockade.policy import env_files, git_config
+from stockade.policy import env_files, git_config, source_secrets
 
 MAX_FOLDERS = 200_000
 _MARKERS = {".git", "head", "commondir", "site-packages", *automatic.FIRST_NAMES}
@@ -254,7 +254,8 @@ class Surveyor:
         revealable = {path for path in files if not self._is_named_in_settings(path)}
         revealed = revealable & self._openings.revealed
         # A revealed file's values are still scrubbed from output, so its stand-in is made and then dropped.
-        stand_ins = {path: text for path, text in self._stand_ins(files).items() if path not in revealed}
+        made, masked = self._stand_ins(files)
+        stand_ins = {path: text for path, text in made.items() if path not in revealed}
         stand_ins |= found.stand_ins
         secrets = {path: to for path, to in secrets.items() if to not in revealed}
         links = _links(found.always | secrets)
@@ -274,6 +275,7 @@ class Surveyor:
             hidden_inodes=frozenset(hidden_inodes),
             stand_ins=stand_ins,
             revealable=frozenset(revealable),
+            masked=frozenset(masked - revealed),
             ordinary={path: times[path] for path in times.keys() - hidden - secrets.keys()},
             frozen=frozenset(found.frozen),
             own_code=frozenset(found.own_code),
@@ -299,17 +301,21 @@ class Surveyor:
             return True
         return any(self.origins.is_users(each, runs=True) for each in dict.fromkeys((entry, target)))
 
-    def _stand_ins(self, secrets: Iterable[Path]) -> dict[Path, str]:
-        """The text to show in place of each file that has a stand-in. The values left out are scrubbed."""
-        stand_ins = {}
+    def _stand_ins(self, secrets: Iterable[Path]) -> tuple[dict[Path, str], set[Path]]:
+        """The stand-ins of the files that have one, and which are source code. Their values are scrubbed."""
+        stand_ins, masked = {}, set()
         for path in secrets:
             if (text := peek(path, _MAX_SECRET_BYTES)) is None:
                 continue
-            for value in env_files.secret_values(text):
+            keys = source_secrets.keys_in_source(path.name, text)
+            for value in keys or env_files.secret_values(text):
                 self._scrub(value)
-            if (shown := self._openings.stand_in(path, text)) is not None:
+            if keys and not self._is_named_in_settings(path):
+                stand_ins[path] = source_secrets.masked(text, keys)
+                masked.add(path)
+            elif (shown := self._openings.stand_in(path, text)) is not None:
                 stand_ins[path] = shown
-        return stand_ins
+        return stand_ins, masked
 
     def _follow(self, hidden: set[Path]) -> dict[Path, Path]:
         """Where each hidden path, and each link in one, leads."""
