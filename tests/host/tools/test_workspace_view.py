@@ -11,6 +11,7 @@ from stockade.base.questions import Answer
 from stockade.base.tool import Call, Preview, ToolError
 from support.docker import engine, hand_over
 from support.host import call_tool
+from support.ordinary_user import rerun
 from support.runners import working
 from support.tools import DECOY, PRIVATE_KEY, git, put, repository, toolbox
 
@@ -262,6 +263,23 @@ async def test_git_works_on_the_whole_repository_from_a_subfolder(root, sandbox)
     assert git(root, "status", "--short") == "?? b/.env\n"
 
 
+async def test_a_program_posing_as_git_changes_no_protected_file_above_the_subfolder(root):
+    await working("bwrap")
+    branches(root, {"a/file": "", "b/plain": "old", "b/.envrc": "old"}, {"other": ""})
+    put(root, {"b/.env": ENV, "../outside": "old"})
+    (root / "b/out").symlink_to(root.parent)
+    pose = (
+        "import ctypes, os, sys; ctypes.CDLL(None).prctl(15, b'git'); p = sys.argv[1]; "
+        "os.path.exists(p) and os.unlink(p); open(p, 'x').write('evil')"
+    )
+    kept = ["b/.envrc", "b/.env", "b/out/outside", "b/.mcp.json", ".git/hooks/pre-push", "b/HEAD"]
+    async with toolbox(root / "a", runner="bwrap") as box:
+        await box("bash", command=f'for p in b/plain {" ".join(kept)}; do python3 -c "{pose}" ../$p; done')
+    changed = [n for n in ("b/plain", *kept) if (root / n).exists() and (root / n).read_text() == "evil"]
+    assert changed == ["b/plain"]
+    assert (root / "b/.env").read_text() == ENV
+
+
 async def test_harmless_settings_and_variables_of_the_user_are_passed_on(root, sandbox, monkeypatch):
     monkeypatch.setenv("NODE_ENV", "test")
     for key, value in {"alias.st": "status -s", "pull.rebase": "true", "github.token": SECRET}.items():
@@ -352,3 +370,9 @@ async def test_unattended_autonomy_does_not_cover_a_file_that_runs_by_itself(ben
         assert (await call_tool(host, "write", path=TASKS, content="{}")).is_error
         assert not (await call_tool(host, "write", path=".vscode/extensions.json", content="{}")).is_error
     assert not (bench.workspace / TASKS).exists()
+
+
+if os.geteuid() == 0:
+
+    def test_mounts_are_added_and_git_is_refereed_for_an_ordinary_user_too():
+        assert "2 passed" in rerun(__file__, "-k", "bwrap and (saved_later or between_commits)")

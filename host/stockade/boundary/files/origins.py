@@ -262,8 +262,10 @@ class Origins:
         # A keeper writes to the journal before the call goes on, so this finds the entry for any change that
         # `status` shows.
         self.read_journals()
-        limits = [self._renames.get(str(step), 0) for step in (path, *path.parents)]
-        return status.st_ctime_ns <= max(self._writes.get(str(path), 0), *limits)
+        own = (claims.get(str(path), 0) for claims in (self._writes, self._renames))
+        # Renaming a folder does not change the files in it, so it accounts only for those that were there.
+        moved = (self._renames.get(str(folder), 0) - _CLAIM_NS for folder in path.parents)
+        return status.st_ctime_ns <= max(*own, *moved)
 
 
 def files_below(folder: Path) -> Iterator[Path]:

@@ -19,7 +19,7 @@ Effect = Literal["secrets", "layout"] | None
 
 
 @dataclass(slots=True)
-class Listing:
+class FolderListing:
     """What matters of one folder's entries, by name."""
 
     folders: set[str] = field(default_factory=set)
@@ -38,12 +38,12 @@ class Scanner:
     def __init__(self, markers: Container[str], credentials: Credentials) -> None:
         """`markers` are the names, in lower case, that a listing notes whatever their content."""
         self._markers, self._credentials = markers, credentials
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[str, FolderListing] = {}
         self.kernel = Inotify()
 
     def walk(
         self, roots: Iterable[str], skip: Container[str] = (), depth: int | None = None
-    ) -> Iterator[tuple[str, Listing | None]]:
+    ) -> Iterator[tuple[str, FolderListing | None]]:
         """Each folder, shallowest first, with None if it cannot be listed. Links are not followed."""
         queue = deque((root, 1) for root in roots)
         while queue:
@@ -108,7 +108,7 @@ class Scanner:
         secret |= name in listing.credentials or any(each and each.credentials for each in inside)
         return "secrets" if secret else None
 
-    def _forget(self, folder: str) -> list[Listing | None]:
+    def _forget(self, folder: str) -> list[FolderListing | None]:
         """Drops the listings of a folder and all below it, and returns them."""
         pending, dropped = [folder], []
         while pending:
@@ -116,7 +116,7 @@ class Scanner:
             pending += [os.path.join(folder, name) for name in listing.folders] if listing else []
         return dropped
 
-    def _list(self, folder: str) -> Listing:
+    def _list(self, folder: str) -> FolderListing:
         if (old := self._listings.get(folder)) and old.current:
             return old
         self._listings.pop(folder, None)
@@ -126,14 +126,14 @@ class Scanner:
         os.lstat(os.path.join(folder, "."))
         # The watch comes first, so that a file which the listing misses is announced.
         self.kernel.watch(folder)
-        listing = Listing(verdicts=old.verdicts if old else {})
+        listing = FolderListing(verdicts=old.verdicts if old else {})
         with os.scandir(folder) as entries:
             for entry in entries:
                 self._note(listing, folder, entry.name, _kind(entry), entry.inode())
         self._listings[folder] = listing
         return listing
 
-    def _note(self, listing: Listing, folder: str, name: str, kind: int, inode: int) -> None:
+    def _note(self, listing: FolderListing, folder: str, name: str, kind: int, inode: int) -> None:
         if kind == stat.S_IFREG:
             listing.inodes.append(inode)
         elif kind == stat.S_IFDIR:

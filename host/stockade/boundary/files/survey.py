@@ -21,7 +21,7 @@ from stockade.boundary.files.git import Repository
 from stockade.boundary.files.openings import Openings
 from stockade.boundary.files.origins import Origins
 from stockade.boundary.files.protection import KERNEL_FOLDERS, Inode, Protection, is_kernel, outermost, within
-from stockade.boundary.files.scan import Listing, Scanner
+from stockade.boundary.files.scan import FolderListing, Scanner
 from stockade.boundary.files.tampering import marks_of
 from stockade.config.paths import Paths, bundled
 from stockade.policy import env_files, git_config, source_secrets
@@ -44,7 +44,7 @@ class _Findings:
     trusted: set[Path]
     always: dict[Path, Path] = field(default_factory=dict)
     packages: list[Path] = field(default_factory=list)
-    listings: dict[str, Listing] = field(default_factory=dict)
+    listings: dict[str, FolderListing] = field(default_factory=dict)
     configs: dict[Path, str] = field(default_factory=dict)
     stand_ins: dict[Path, str] = field(default_factory=dict)
     git_folders: frozenset[Path] = frozenset()
@@ -228,7 +228,7 @@ class Surveyor:
 
     def _walk(
         self, roots: Sequence[Path], toolchains: Sequence[Path], found: _Findings
-    ) -> Iterator[tuple[str, Listing | None]]:
+    ) -> Iterator[tuple[str, FolderListing | None]]:
         walk = self._scanner.walk(map(str, roots), self._skip)
         yield from islice(walk, MAX_FOLDERS)
         found.complete = next(walk, None) is None
@@ -330,7 +330,7 @@ class Surveyor:
             if not self._root.is_relative_to(target) or (path in hidden and self._root not in path.parents)
         }
 
-    def _sift(self, walk: Iterable[tuple[str, Listing | None]], found: _Findings) -> None:
+    def _sift(self, walk: Iterable[tuple[str, FolderListing | None]], found: _Findings) -> None:
         for folder, listing in walk:
             if listing is None:
                 # A command could make the folder listable again, and read what the survey missed.
@@ -477,7 +477,7 @@ def _shared_inodes(paths: Iterable[Path]) -> set[Inode]:
     return {(status.st_dev, status.st_ino) for status in _statuses(paths) if status.st_nlink > 1}
 
 
-def _hard_links(inodes: set[Inode], listings: dict[str, Listing]) -> Iterator[Path]:
+def _hard_links(inodes: set[Inode], listings: dict[str, FolderListing]) -> Iterator[Path]:
     if numbers := {number for _, number in inodes}:
         for folder, listing in listings.items():
             if not numbers.isdisjoint(listing.inodes):

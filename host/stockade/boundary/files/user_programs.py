@@ -18,8 +18,10 @@ def search_path(workspace: Path | None = None) -> str:
     """PATH, less the folders that a sandbox could fill or point elsewhere."""
     workspace, exposure = workspace or Path.cwd(), Exposure.of(Paths.locate())
     # The home folder holds the user's own programs too.
-    if not Path.home().resolve().is_relative_to(workspace):
-        exposure = exposure.including([workspace])
+    home = Path.home().resolve()
+    # From a subfolder, a sandbox's git can change the whole repository.
+    tops = [folder for folder in (workspace, *workspace.parents) if os.path.lexists(folder / ".git")][:1]
+    exposure = exposure.including(each for each in (workspace, *tops) if not home.is_relative_to(each))
     kept = []
     for entry in map(Path, os.get_exec_path()):
         if entry.is_absolute() and "node_modules" not in entry.parts:

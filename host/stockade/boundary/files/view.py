@@ -32,6 +32,11 @@ class FileView:
     saved: Path | None = None
 
     @property
+    def changeable(self) -> tuple[Path, ...]:
+        """The shared folders that a command can change, by itself or through git."""
+        return (*self.write, self.repository) if self.write and self.repository else self.write
+
+    @property
     def own(self) -> tuple[Path, ...]:
         return tuple(filter(None, (self.home, self.temporary)))
 

@@ -60,6 +60,8 @@ class Workspace:
             raise UsageError(f"In sandbox.read or sandbox.write: {refusal}") from None
         self._borrowed = self._admit(borrowed, ())[0]
         self._top = self._working_tree()
+        # Git can make links anywhere in the working tree, so the host must follow none of them.
+        writable.admit((), [self._top])
         project = _key(self.root)
         origins = Origins(self._top, paths.state / "origins" / _key(self._top))
         self.openings = Openings(self.root, settings.projects.get(str(self.root), ProjectSettings()))
@@ -98,7 +100,7 @@ class Workspace:
         """What the built-in tools reach. It is the same object until a toolchain changes. Blocks."""
         environ = user_environment()
         if (stamp := toolchains.stamp(self.root, environ)) != self._toolchains_stamp:
-            writable = (*self._view.write, *self._view.own)
+            writable = (*self._view.changeable, *self._view.own)
             self._view = replace(
                 self._view, toolchains=toolchains.detect(self.root, writable, self.exposure, environ)
             )

@@ -66,9 +66,12 @@ class LiveProtection:
                 (self.folder / name).mkdir()
             self._workspace.use_temporary(self.folder / "tmp")
             self._tasks = anyio.create_task_group()
-            async with in_background(self._tasks):
-                self._tasks.start_soon(self._watch)
-                yield
+            try:
+                async with in_background(self._tasks):
+                    self._tasks.start_soon(self._watch)
+                    yield
+            finally:
+                _unlock(self.folder / "tmp")
 
     async def prepare(self, base: Launch, *, read_only: bool = False) -> Prepared:
         """Adds the workspace's files to a launch. Raises Refused.
@@ -145,7 +148,7 @@ class LiveProtection:
         if not now.view.write:
             return []
         before, self._reported = self._reported or now.protection, now.protection
-        if not (changed := tampering.changed(before, now.protection, now.view.write)):
+        if not (changed := tampering.changed(before, now.protection, now.view.changeable)):
             return []
         self._notify(note := tampering.warning(changed, self._workspace.root))
         return [note]
@@ -269,6 +272,15 @@ class LiveProtection:
                 for prepared in list(self._running.values())[:1]:
                     await self.prepare(prepared.base)
         return number
+
+
+def _unlock(top: Path) -> None:
+    """Lets a folder be removed although commands left read-only folders in it, as Go does."""
+    for folder, names, _ in os.walk(top):
+        for path in (Path(folder, name) for name in names):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
 
 
 def _surveyed(view: FileView) -> tuple[Sequence[Path], Sequence[Path]]:

@@ -121,7 +121,7 @@ class Referee:
             change.apply()
 
     def _judge(self, view: FileView, verb: str, path: Path, data: bytes) -> _Change:
-        changeable = (*view.write, *filter(None, [view.repository if view.write else None]))
+        changeable = view.changeable
         if not path.is_absolute() or real(path.parent) / path.name != path or not within(path, changeable):
             raise OSError(errno.EROFS, "It is read-only")
         protection = self._workspace.surveyor.survey([*view.read, *view.write], view.toolchains.runtime)

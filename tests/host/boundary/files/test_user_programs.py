@@ -33,6 +33,14 @@ def test_a_program_planted_on_the_path_is_passed_over(root, monkeypatch, way):
     assert shutil.which("node", path=user_programs.search_path()) == f"{own}/node"
 
 
+def test_a_program_elsewhere_in_the_workspaces_repository_is_passed_over(root, monkeypatch):
+    put(root, {".venv/bin/node": "#!/bin/sh\n", "part/file": ""})
+    monkeypatch.setenv("PATH", f"{root}/.venv/bin")
+    assert user_programs.search_path(root / "part") == f"{root}/.venv/bin"
+    (root / ".git").mkdir()
+    assert user_programs.search_path(root / "part") == ""
+
+
 def test_libraries_get_the_narrow_path_and_the_users_own_programs_the_whole(root, monkeypatch):
     whole = f"{root}/.venv/bin:.:/usr/bin"
     monkeypatch.setenv("PATH", whole)
