@@ -10,10 +10,10 @@ from pathlib import Path
 import anyio
 import pytest
 
+from census.pi_examples import examples
 from support.host import Written
 from support.model_server import call
 from support.pi import installed_pi
-from support.pi_census import examples
 
 ROOT = Path(__file__).parents[4]
 # One run with all of them. A line names the example that decides the call's result.
@@ -46,10 +46,11 @@ def programs():
 
 
 @pytest.mark.timeout(1200)
-def test_the_census_gives_the_counts_in_the_manual():
-    command = [sys.executable, ROOT / "scripts/pi_census.py", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    rows = [json.loads(line) for line in done.stdout.splitlines()]
+def test_the_census_gives_the_counts_in_the_manual(tmp_path):
+    command = [sys.executable, "-m", "census", "pi", "--results", tmp_path / "rows"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    rows = [json.loads(line) for line in (tmp_path / "rows").read_text().splitlines()]
 
     assert [(row["name"], row["problem"]) for row in rows if row["problem"]] == []
     assert done.returncode == 0, done.stderr

@@ -1,45 +1,34 @@
 """What Pi's examples do. Each check triggers one, asserts its effect, and names the grants that it takes."""
 
-import subprocess
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
+from census.frame import DOWN, ENTER, ESCAPE, READ, REWRITE, SESSION, WRITE, Checks, git, with_listed_grants
 from stockade.base.content import to_json
 from stockade.base.questions import Answer
 from stockade.features.sessions.changes import Blocked
 from stockade_protocol import pb
 from support.host import call_tool
 from support.model_server import call
-from support.pi import plain
+from support.pi import installed_pi, plain
 
-SESSION, REWRITE, READ, WRITE = "session:write", "tools:rewrite", "workspace:read", "workspace:write"
-ENTER, ESCAPE, DOWN = "\r", "\x1b", "\x1b[B"
+TITLE = "The examples in Pi's npm package"
+METHOD = """Each runs on a host of its own, with a scripted model and no network. A check triggers it under
+the grants that the check lists, asserts its effect, and must fail without it."""
 
-
-@dataclass(frozen=True)
-class Check:
-    run: Callable
-    grants: tuple
-    files: dict
-    dirty: bool  # the workspace is a repository, with a change to notes.txt
-    options: dict
+check = Checks()
 
 
-CHECKS = {}
+async def examples():
+    folder = await installed_pi() / "examples/extensions"
+    return {each.stem: each for each in sorted(folder.iterdir()) if each.suffix == ".ts" or each.is_dir()}
 
 
-def check(*grants, files=None, dirty=False, **options):
-    """The function is named after the example."""
-
-    def add(run):
-        CHECKS[run.__name__.replace("_", "-")] = Check(run, grants, files or {}, dirty, options)
-
-    return add
+async def names():
+    return list(await examples())
 
 
-def git(folder, *words):
-    return subprocess.check_output(["git", "-C", folder, *words], text=True)
+async def survey(name):
+    return await with_listed_grants(name, (await examples())[name], check.get(name), {})
 
 
 async def drawn_tool(s, name, **arguments):

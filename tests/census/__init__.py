@@ -1,0 +1,1 @@
+"""Counts how many published extensions do their job in stockade. `make census` runs it."""
