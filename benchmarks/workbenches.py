@@ -49,14 +49,16 @@ async def _recording(count: int) -> AsyncIterator[Row]:
             env, numbers = workbench.env, itertools.count()
             await env.workspace.files.use(lambda view: None)
             for when in ("in a new project", "in a later session"):
-                with closing(Recorder(env.workspace, workbench.paths, env.secrets, print)) as recorder:
+                with closing(
+                    Recorder(env.workspace, workbench.paths, env.secrets, env.audit, print)
+                ) as recorder:
                     began = time.perf_counter()
                     await recorder.prepare()
                     yield Row(f"Undo's first look at {count:,} files, {when}", [time.perf_counter() - began])
-            with closing(Recorder(env.workspace, workbench.paths, env.secrets, print)) as recorder:
+            with closing(Recorder(env.workspace, workbench.paths, env.secrets, env.audit, print)) as recorder:
 
                 async def recorded() -> None:
-                    async with recorder.recording("prompt"):
+                    async with recorder.recording("prompt", "bash"):
                         (workspace / "a.txt").write_text(str(next(numbers)))
 
                 ours, git = await race(recorded, lambda: run(workspace, "git", "status"), times=10)

@@ -18,7 +18,7 @@ from stockade.base.settings import NetworkSettings, Settings
 from stockade.base.styling import styled
 from stockade.base.text import inert, one_line
 from stockade.boundary.network import connection
-from stockade.boundary.network.gate import NetworkGate
+from stockade.boundary.network.gate import NetworkAccess, NetworkGate
 from stockade.config import toml_file
 from stockade.frontends.stdio import Lines
 from stockade.native.screen import AgentScreen
@@ -247,15 +247,17 @@ async def test_the_proxy_refuses_a_request_or_sends_it_well_formed_to_the_grante
     monkeypatch.setattr(connection, "dial", dial)
     gate = NetworkGate(
         actor="fuzz",
-        allows=lambda to: to.host in ("good.test", "192.0.2.1"),
-        refused=mock.AsyncMock(return_value="not granted"),
+        access=NetworkAccess(
+            lambda to: to.host in ("good.test", "192.0.2.1"), mock.AsyncMock(return_value="not granted")
+        ),
+        ceiling=(),
         resolver=lambda host: ["192.0.2.1"],
         settings=NetworkSettings(),
         environ={},
         audit=None,
     )
     monkeypatch.setattr(gate, "record", lambda *fields, **detail: anyio.lowlevel.checkpoint())
-    proxy = connection.Proxy(gate, tuple, "", {}, lambda host: "", None, lambda text: None)
+    proxy = connection.Proxy(gate, tuple, "", None, lambda host: "", None)
     for text in mutants(*REQUESTS):
         servers.clear()
         with reporting(text), anyio.fail_after(60):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from stockade.boundary.network.authority import issue
+from stockade.boundary.network.authority import CertificateAuthority
 
 
 @dataclass
@@ -26,9 +26,10 @@ class Certificates:
     """A CA, in the file `ca`, and a server context for these names."""
 
     def __init__(self, folder, names=("127.0.0.1", "api.test")):
-        pem, self.context = issue(names, folder)
+        authority = CertificateAuthority()
+        self.context = authority.server_context(names, folder)
         self.ca = folder / "ca.pem"
-        self.ca.write_text(pem)
+        self.ca.write_text(authority.pem)
 
 
 class Exchange(BaseHTTPRequestHandler):
@@ -44,7 +45,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.server.requests.append(self.received)
         route(self)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_TRACE = do_CONNECT = answer
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_TRACE = do_CONNECT = answer
 
     def reply(self, body=b"", status=200, headers=()):
         body = body.encode() if isinstance(body, str) else body

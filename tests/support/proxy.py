@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import socket
 import ssl
 import subprocess
@@ -19,6 +20,7 @@ from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.policy.capabilities import Grants
 
+ME = f"{pwd.getpwuid(os.getuid()).pw_name}@{os.uname().nodename}"
 KEY = "decoy-7Qx2mVb9Lr4Tz8Kc1Hn6Wd3F"
 
 
@@ -97,7 +99,7 @@ def read_all(connection):
     return data
 
 
-def egress_for(proxy, *, trust=None, environ=(), placements=(), network=(), resolver=no_names):
+def egress_for(proxy, *, trust=None, environ=(), placements=(), network=(), resolver=no_names, ceiling=()):
     paths = Paths.locate()
     store = Secrets(paths, {"KEY": KEY, **dict(environ)})
     bundle = {"ca_bundle": str(trust.ca)} if trust else {}
@@ -106,6 +108,7 @@ def egress_for(proxy, *, trust=None, environ=(), placements=(), network=(), reso
         lambda: proxy.grants,
         dict(placements),
         lambda capability: f"Run: stockade ext grant weather {capability}",
+        ceiling=ceiling,
         store=store,
         settings=Settings(network=bundle | dict(network)),
         audit=AuditLog(paths.audit, store.scrub),

@@ -14,6 +14,7 @@ from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network import bash_egress
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
+from stockade.policy.ceiling import Ceiling
 from support.proxy import no_names
 
 
@@ -40,7 +41,7 @@ async def bash(asker, hosts=(), resolver=no_names, *, ports=(), settings=None, *
     paths = Paths.locate()
     settings = settings or Settings(sandbox={"hosts": list(hosts), "ports": list(ports)})
     audit, store = AuditLog(paths.audit, str), Secrets(paths, {})
-    options = {"project": Path("/project"), **options}
+    options = {"project": Path("/project"), "ceiling": Ceiling(), **options}
     async with bash_egress(
         settings, paths, asker, audit, store=store, resolver=resolver, **options
     ) as egress:

@@ -13,6 +13,9 @@ class Cause:
     extensions: tuple[str, ...] = ()
     # The sessions whose runs wait for this work, which therefore must not wait for them.
     runs: frozenset[str] = frozenset()
+    # The tool call that is running, and its session. Audit records of what the call does name them.
+    session: str = ""
+    call: str = ""
 
 
 _current = ContextVar("cause", default=Cause())  # noqa: B039 (it is frozen)

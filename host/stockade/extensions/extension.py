@@ -298,6 +298,7 @@ class Extension:
             placements=manifest.secrets,
             stored_variables=self.variables.values,
             authority=authority,
+            causes=lambda: [each.cause for each in link.pending.values()],
         )
 
     async def _run_one_process(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:

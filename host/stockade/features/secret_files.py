@@ -102,17 +102,19 @@ class SecretFiles:
 
     async def _offer_to_bind(self, name: str, keys: list[str]) -> str | None:
         notes = [
-            "Choose the value, then type the host, such as api.example.com.",
+            "Choose the value, then type the host, such as api.example.com or GET api.example.com/v1/*.",
             "Commands can then reach that host and do there whatever the key allows, but never see the key.",
         ]
         choices = [Choice(f"value {key}", key, takes_text=True) for key in keys]
         if not (answer := await self._ask("Bind which value?", name, notes, choices)):
             return None
-        host = answer.text.strip().removeprefix("https://").partition("/")[0]
+        host = answer.text.strip()
+        if "*" not in host and " " not in host:  # A pasted URL means its host, and a rule is kept whole.
+            host = host.removeprefix("https://").partition("/")[0]
         bound = BoundValue.parse(f"{name}:{answer.choice.removeprefix('value ')}@{host}")
         if reason := self._ceiling.forbids(bound.secret):
             raise Refused(reason)
-        await self._shell.inspect_host(bound.secret.host)
+        await self._shell.read_requests()
         self._store("bind", str(bound), add=True)
         self._openings.bound = tuple(dict.fromkeys((*self._openings.bound, bound)))
         return f"{bound.secret.name} now works in requests to {host}. Restart any server that needs it."

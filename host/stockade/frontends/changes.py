@@ -53,7 +53,7 @@ async def _with_history(session_id: str | None, action: str, work: Callable[[Cha
             raise StockadeError(
                 f"There has been no session in {workspace.root}. Run this where you ran stockade."
             )
-        with closing(Recorder(workspace, host.paths, host.secrets, _warn)) as recorder:
+        with closing(Recorder(workspace, host.paths, host.secrets, host.audit, _warn)) as recorder:
             done = await recorder.use(lambda view: work(ChangeHistory(view, recorder.store, session)))
         if isinstance(done, Restored):
             done.audit(host.audit, action, session.id)

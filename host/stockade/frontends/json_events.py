@@ -4,11 +4,13 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 from stockade.base.content import text_of
 from stockade.base.events import Event, Notice, PromptReturned, RunResult, Surface
 from stockade.base.text import inert, well_formed
+from stockade.boundary.audit.reading import Refusals
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
 from stockade.host import Workbench
@@ -26,12 +28,14 @@ class JsonEvents:
         """While the reader is `behind`, updates are merged, since each repeats all that came before it."""
         self._send, self._behind = send, behind
         self._workbench: Workbench | None = None
+        self._refusals = Refusals()
         self._early: list[tuple[Event, str]] = []
         self._sessions: defaultdict[str, _Stream] = defaultdict(_Stream)
         self._queues: Record = {name: [] for name in _QUEUES}
 
     def attach(self, workbench: Workbench) -> None:
         self._workbench = workbench
+        workbench.env.audit.listeners.append(self._refusals.note)
         self._send(_header(workbench))
         while self._early:
             self(*self._early.pop(0))
@@ -46,6 +50,8 @@ class JsonEvents:
         if own and isinstance(event, pb.SessionStartEvent):
             self._send(_header(workbench))
         for record in self._sessions[session_id].records(event, self._behind()):
+            if own and isinstance(event, RunResult):
+                record["refusals"] = list(map(asdict, self._refusals.take()))
             self._send(record if own else {"type": "background", "sessionId": session_id, "event": record})
         if isinstance(event, RunResult) and not own:
             del self._sessions[session_id]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from stockade.agent import usage
-from stockade.base.errors import UsageError
+from stockade.base.errors import Refused, UsageError
 from stockade.base.events import Event, RunResult
 from stockade.base.text import inert
+from stockade.boundary.audit.reading import Refusals
 from stockade.frontends.activity import activity, describe_usage, notices
 from stockade.frontends.interrupts import Interrupts
 from stockade.frontends.json_events import JsonEvents
@@ -16,14 +17,27 @@ from stockade.host import Options, Workbench, open_workbench
 from stockade_protocol import pb
 
 
-def run(options: Options, prompt: str, images: Sequence[pb.Image], piped: str = "") -> int:
+def run(
+    options: Options,
+    prompt: str,
+    images: Sequence[pb.Image],
+    piped: str = "",
+    *,
+    fail_on_refusal: bool = False,
+) -> int:
     """The prompt may name a template, a skill or an extension's command. What was piped is only ever text."""
-    interrupts = Interrupts()
-    work = partial(_run, options, prompt, images, piped, interrupts)
-    if options.front_end != "json":
-        return interrupts.run(work)
-    wire = Wire()
-    return wire.run(partial(work, JsonEvents(wire.send, lambda: wire.behind)), interrupts)
+    interrupts, refusals = Interrupts(), Refusals()
+    work = partial(_run, options, prompt, images, piped, interrupts, refusals)
+    try:
+        if options.front_end != "json":
+            status = interrupts.run(work)
+        else:
+            wire = Wire()
+            status = wire.run(partial(work, JsonEvents(wire.send, lambda: wire.behind)), interrupts)
+    finally:
+        if refused := refusals.take():
+            print("stockade: Refused in this run:", *refused, sep="\n  ", file=sys.stderr)
+    return status or (Refused.exit_status if refused and fail_on_refusal else 0)
 
 
 async def _run(
@@ -32,6 +46,7 @@ async def _run(
     images: Sequence[pb.Image],
     piped: str,
     interrupts: Interrupts,
+    refusals: Refusals,
     records: JsonEvents | None = None,
 ) -> int:
     as_json = records is not None
@@ -47,6 +62,7 @@ async def _run(
     async with open_workbench(options, listener=draw) as workbench:
         if records:
             records.attach(workbench)
+        workbench.env.audit.listeners.append(refusals.note)
         interrupts.gently = workbench.interrupt
         # Scripts pass on other people's text, and `!` and built-in commands act with no approval.
         _refuse_built_in(prompt, workbench)

@@ -53,7 +53,7 @@ from stockade.tools.overflow import Overflow
 
 async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model: Model | None) -> Workbench:
     """Adds the models, tools, agents and features. Closing `stack` ends all that was opened."""
-    paths, secrets, audit, ceiling = host.paths, host.secrets, host.audit, host.ceiling
+    paths, secrets, audit, ceiling = host.paths, host.secrets, ground.audit, host.ceiling
     options, settings, asker, events = ground.options, ground.settings, ground.asker, ground.events
     workspace, launcher, extensions = ground.workspace, ground.launcher, ground.extensions
 
@@ -73,7 +73,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
             store=secrets,
             session=ground.lead_id,
             openings=workspace.openings,
-            forbidden=ceiling.forbids,
+            ceiling=ceiling,
             notify=lambda text: events.publish(Notice(text)),
         )
     )
@@ -87,7 +87,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
         audit=audit,
         egress=egress,
     )
-    recorder = stack.enter_context(closing(Recorder(workspace, paths, secrets, notify)))
+    recorder = stack.enter_context(closing(Recorder(workspace, paths, secrets, audit, notify)))
     overflow = Overflow(paths, workspace.saved_output)
     tools = builtin_tools(
         workspace,

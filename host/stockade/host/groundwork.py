@@ -18,10 +18,12 @@ from stockade.base.events import EventStream, Notice
 from stockade.base.lazy import lazy_module
 from stockade.base.questions import Answer, Asker, Question
 from stockade.base.settings import Settings
+from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.calls.link import Link
 from stockade.boundary.calls.methods import ContextCall
 from stockade.boundary.consent.trust import Trust
 from stockade.boundary.files import Workspace
+from stockade.boundary.files.git import remote_of
 from stockade.boundary.launch.confinement import Confinement
 from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
@@ -48,6 +50,7 @@ class Groundwork:
     options: Options
     asker: Asker
     events: EventStream
+    audit: AuditLog
     settings: Settings
     project: Scope | None
     launcher: Launcher
@@ -87,14 +90,16 @@ async def lay_groundwork(
 
     def listen(extension: Extension, link: Link, socket: Path) -> AbstractAsyncContextManager[None]:
         answer = partial(ground.answer, extension, link)
-        gate = _gate.CallGate(extension, link, answer, settings.limits, host.audit, host.secrets)
+        gate = _gate.CallGate(extension, link, answer, settings.limits, ground.audit, host.secrets)
         return cast(AbstractAsyncContextManager[None], _gate.serve(gate, socket))
 
     root = host.writable.resolve(options.workspace)
     origin, borrowed = (options.task.origin, [options.task.objects]) if options.task else (root, [])
     if origin.is_relative_to(host.paths.tasks):
         raise UsageError("This is a task's folder. Go to its project, and run `stockade --worktree NAME`.")
-    settings, project = await _settings(host, options, root, asker, notify)
+    audit = host.audit.for_workbench(origin, remote_of(origin), lambda: lead_id())
+    lead_id: Callable[[], str] = str  # Trust is settled before there is a session.
+    settings, project = await _settings(host, options, root, asker, audit, notify)
     workspace = Workspace(root, host.paths, settings, host.writable, host.secrets.remember, borrowed)
     store = SessionStore(host.database, origin)
     wanted = _first_session(store, options, host.paths, origin, notify)
@@ -106,6 +111,7 @@ async def lay_groundwork(
         options=options,
         asker=_NamingSession(asker, lambda: ground.lead_id()),
         events=events,
+        audit=audit,
         settings=settings,
         project=project,
         # The copy shares the host's probes of the runners, and obeys this project's settings.
@@ -117,10 +123,11 @@ async def lay_groundwork(
         session=session,
         forked_from=None if session is wanted else wanted,
     )
+    lead_id = ground.lead_id
     ground.loader = Loader(
         ground.extensions,
         paths=host.paths,
-        confinement=Confinement(ground.launcher, workspace, host.secrets, host.audit),
+        confinement=Confinement(ground.launcher, workspace, host.secrets, audit),
         database=host.database,
         events=events,
         front_end=options.front_end,
@@ -136,7 +143,7 @@ async def lay_groundwork(
 
 
 async def _settings(
-    host: Host, options: Options, root: Path, asker: Asker, notify: Callable[[str], None]
+    host: Host, options: Options, root: Path, asker: Asker, audit: AuditLog, notify: Callable[[str], None]
 ) -> tuple[Settings, Scope | None]:
     """Applies the user's settings, a trusted project's, the command line's, and last the team's ceiling."""
     settings = Scope.of_user(host.paths).settings
@@ -144,7 +151,7 @@ async def _settings(
         project = None if options.trust_project is False else options.task.project
     else:
         trusted = await Trust(root, host.paths).settle(
-            options.trust_project, settings.default_project_trust, asker, host.audit, notify
+            options.trust_project, settings.default_project_trust, asker, audit, notify
         )
         project = Scope.of_project(trusted) if trusted else None
     if project:

@@ -17,13 +17,13 @@ from stockade.base.text import one_line
 from stockade.boundary.files.user_programs import user_environment
 from stockade.boundary.launch import Launch
 from stockade.boundary.launch.launcher import OpenSandbox
-from stockade.boundary.network import open_egress
-from stockade.boundary.network.gate import reaches
+from stockade.boundary.network import NetworkAccess, open_egress
 from stockade.config.paths import private_folder
 from stockade.native.needs import Needs
 from stockade.native.policy import AgentRequest
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
+from stockade.policy.network import RuleList, reaches
 
 if TYPE_CHECKING:
     from stockade.host import Workbench
@@ -64,6 +64,7 @@ async def confined(
     hosts = Grants(
         f"net:{each}" for each in (*needs.provider_hosts(), *["*"] * (request.network == "allowed"))
     )
+    rules = RuleList(str(own), hosts, "Add a rule to its hosts.")
     live, read_only = host.shell.live, request.filesystem == "read_only"
 
     def forbidden(to: Destination) -> str | None:
@@ -74,8 +75,8 @@ async def confined(
 
     async with open_egress(
         actor=agent_id,
-        allows=lambda to: reaches(hosts, to) and not forbidden(to),
-        refused=refused,
+        access=NetworkAccess(lambda to: reaches(hosts, to) and not forbidden(to), refused, lambda: rules),
+        ceiling=team.network,
         store=env.secrets,
         settings=env.settings,
         audit=env.audit,

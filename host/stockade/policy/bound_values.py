@@ -10,7 +10,7 @@ from stockade.base.text import one_line
 from stockade.policy.capabilities import Capability
 from stockade.policy.env_files import PLACEHOLDER
 
-_ENTRY = re.compile(r"(?P<file>.+):(?P<name>\w+)@(?P<host>[^@/]+)")
+_ENTRY = re.compile(r"(?P<file>.+?):(?P<name>\w+)@(?P<host>.+)")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class BoundValue:
         try:
             secret = Capability.parse(f"secret:{found['name']}@{found['host']}")
         except UsageError:
-            raise UsageError(f"{problem}, with one host and no wildcard.") from None
+            narrowed = "It may be narrowed, as in GET api.example.com/v1/*"
+            raise UsageError(f"{problem}, with one host and no wildcard. {narrowed}.") from None
         # Without a port, the proxy would try to read every other protocol that the host serves.
         return cls(os.path.normpath(found["file"]), replace(secret, port=secret.port or 443))
 
@@ -39,4 +40,5 @@ class BoundValue:
         return f"{PLACEHOLDER}-{digest[:16]}"
 
     def __str__(self) -> str:
-        return f"{self.file}:{str(self.secret).removeprefix('secret:').removesuffix(':443')}"
+        secret = replace(self.secret, port=None) if self.secret.port == 443 else self.secret
+        return f"{self.file}:{secret.name}@{secret.rule}"

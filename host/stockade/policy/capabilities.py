@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from stockade.base.errors import UsageError
 from stockade.base.text import did_you_mean, inert, one_line
+from stockade.policy.requests import RequestPattern
 
 
 class _Kind(NamedTuple):
@@ -69,6 +70,7 @@ _NAMES = {
     "KEY": r"\*|[\w-]+(\.[\w-]+)*",
 }
 _ENDPOINT = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[^:\[\]]+))(?::(?P<port>[0-9]{1,5}))?")
+_RULE = re.compile(r"(?:(?P<methods>[A-Za-z][A-Za-z, ]*) )?(?P<endpoint>[^/ ]+)(?P<path>/\S*)?")
 _HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 # These are three spellings of this machine. A grant or denial of one covers all, and no wildcard grants any.
@@ -84,6 +86,7 @@ class Capability:
     path: str = ""  # absolute and normalised; links are not resolved
     host: str = ""  # lower case, an IPv6 address without brackets; may be * or start with *.
     port: int | None = None  # None is any port
+    requests: RequestPattern = RequestPattern()  # noqa: RUF009 (it is frozen)
 
     @classmethod
     def parse(cls, text: str) -> "Capability":
@@ -104,7 +107,12 @@ class Capability:
         kind = text.removesuffix(":*")
         if kind != text and kind != "net" and kind in _KINDS and _KINDS[kind].scope:
             return cls(kind, name="*")
-        return cls.parse(text)
+        if (denied := cls.parse(text)).requests:
+            raise UsageError(
+                f"'{one_line(text)}' has a method or path, but a denial is about a whole host. "
+                "List the requests that may be made under [network] allow."
+            )
+        return denied
 
     @classmethod
     def _scoped(cls, kind: str, form: str, scope: str) -> "Capability":
@@ -123,14 +131,41 @@ class Capability:
         if kind == "secret":
             name, _, scope = scope.partition("@")
             _name(name, "NAME")
-            if not scope or "*" in scope:
+            if not scope:
                 raise ValueError("a secret is bound to exactly one host")
-        host, port = _endpoint(scope)
-        return cls(kind, name=name, host=host, port=port)
+        found = _RULE.fullmatch(scope)
+        if not found or "://" in scope:
+            raise ValueError("give a host with no scheme, as in example.com or GET example.com/docs/*")
+        host, port = _endpoint(found["endpoint"])
+        if kind == "secret" and "*" in host:
+            raise ValueError("a secret is bound to exactly one host")
+        if re.fullmatch(r"[\d.]+|.*:.*", host) and re.fullmatch(r"/\d{1,3}", found["path"] or ""):
+            raise ValueError("a rule names one address, and not a range")
+        requests = RequestPattern.parse(found["methods"] or "", found["path"] or "")
+        return cls(kind, name=name, host=host, port=port, requests=requests)
+
+    @classmethod
+    def parse_rule(cls, text: str) -> "Capability":
+        """Parses an entry of a list of hosts, which is a `net:` capability without those four letters."""
+        try:
+            return cls._scoped("net", "HOST", text.strip())
+        except ValueError as error:
+            form = "[METHODS ]HOST[:PORT][/PATH]"
+            raise UsageError(f"Bad rule '{one_line(text)}': {error}. Write {form}.") from None
 
     def __str__(self) -> str:
-        scope = "@".join(filter(None, (self.name, self.path, self._address)))
+        scope = "@".join(filter(None, (self.name, self.path, self.rule)))
         return f"{self.kind}:{scope}" if scope else self.kind
+
+    @property
+    def rule(self) -> str:
+        """The host as a list of hosts writes it, with its methods and path."""
+        return self.requests.around(self._address)
+
+    @property
+    def whole(self) -> "Capability":
+        """The same, for every method and path."""
+        return replace(self, requests=RequestPattern()) if self.requests else self
 
     @property
     def sensitive(self) -> bool:
@@ -146,7 +181,7 @@ class Capability:
         address = self._address.replace("*.", "any sub-domain of ").replace("*", "any public host")
         name = self.name.replace("*", "every key")
         return _KINDS[self.kind].words.format(
-            " in requests to ".join(filter(None, (name, self.path, address)))
+            " in requests to ".join(filter(None, (name, self.path, address + self.requests.describe())))
         )
 
     def covers(self, other: "Capability") -> bool:
@@ -156,9 +191,10 @@ class Capability:
     def touches(self, other: "Capability") -> bool:
         """Whether holding this allows any part of what the other names.
 
-        A denial applies when this is true.
+        A denial applies when this is true. It is about whole hosts, so methods and paths are ignored.
         """
-        for held in self._implied():
+        other = other.whole
+        for held in self.whole._implied():
             # A capability with no port means every port, so it is compared as if it had the other's.
             mine, theirs = (
                 replace(held, port=held.port or other.port),
@@ -189,9 +225,8 @@ class Capability:
             return PurePath(other.path).is_relative_to(self.path)
         if _KINDS[self.kind].scope == "KEY":
             return self.name == "*" or f"{other.name}.".startswith(f"{self.name}.")
-        return (
-            self.name == other.name and self.port in (None, other.port) and _has_host(self.host, other.host)
-        )
+        same = self.name == other.name and self.port in (None, other.port)
+        return same and _has_host(self.host, other.host) and self.requests.contains(other.requests)
 
 
 class Grants(frozenset[Capability]):
@@ -201,7 +236,11 @@ class Grants(frozenset[Capability]):
         return super().__new__(cls, (Capability.parse(c) if isinstance(c, str) else c for c in capabilities))
 
     def __iter__(self) -> Iterator[Capability]:
-        return iter(sorted(super().__iter__(), key=str))
+        return iter(self._sorted)
+
+    @cached_property
+    def _sorted(self) -> list[Capability]:
+        return sorted(super().__iter__(), key=str)
 
     def allows(self, capability: Capability | str) -> bool:
         """Whether any of these covers the capability.
@@ -223,6 +262,11 @@ class Grants(frozenset[Capability]):
     def sensitive(self) -> "Grants":
         return Grants(held for held in self if held.sensitive)
 
+    @cached_property
+    def narrowed(self) -> tuple[Capability, ...]:
+        """Those that are limited to some methods or paths."""
+        return tuple(held for held in self if held.requests)
+
 
 BASIC = Grants(Capability(kind) for kind, facts in _KINDS.items() if facts.basic)
 
@@ -235,8 +279,8 @@ def _name(text: str, form: str) -> str:
 
 def _endpoint(text: str) -> tuple[str, int | None]:
     found = _ENDPOINT.fullmatch(text)
-    if not found or "/" in text:
-        raise ValueError("give a host with no scheme or path, and an IPv6 address in brackets")
+    if not found:
+        raise ValueError("give a host and at most one port, with an IPv6 address in brackets")
     port = int(found["port"]) if found["port"] else None
     if port is not None and not 0 < port < 65536:
         raise ValueError("a port is from 1 to 65535")

@@ -17,6 +17,7 @@ from stockade.policy.applicant import Applicant, GrantRequest
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.endpoints import Endpoint
 from stockade.policy.grants import decide
+from stockade.policy.network import RuleList
 from stockade.policy.source_patterns import matches
 from stockade.policy.spec import Spec
 from stockade.policy.team import Layer, NativeAgents
@@ -79,6 +80,12 @@ class Ceiling:
     @cached_property
     def denied(self) -> Grants:
         return Grants(each for policy in self._policies for each in policy.deny)
+
+    @cached_property
+    def network(self) -> Sequence[RuleList]:
+        """Each policy file's list of the only destinations, if it has one."""
+        lists = ((layer, layer.policy.network.allow) for layer in self.layers)
+        return [RuleList(str(layer), Grants(rules), _ASK) for layer, rules in lists if rules is not None]
 
     @cached_property
     def runners(self) -> Sequence[str] | None:

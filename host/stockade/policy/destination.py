@@ -57,6 +57,18 @@ class Destination:
             return None
 
     @property
+    def is_private(self) -> bool:
+        """Whether it is an address that is not public. Only a rule that names such an address opens it."""
+        return self.address is not None and not is_public(self.address)
+
+    @property
+    def unmapped(self) -> "Destination":
+        """The IPv4 destination that an IPv6 one stands for, or else the same."""
+        if self.address and any(self.address in network for network in _CARRY_IPV4):
+            return Destination(str(IPv4Address(self.address.packed[-4:])), self.port)
+        return self
+
+    @property
     def is_loopback(self) -> bool:
         return bool(self.address and self.address.is_loopback)
 

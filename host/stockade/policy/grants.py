@@ -29,11 +29,18 @@ def decide(request: GrantRequest, given: Grants, denied: Grants) -> Decision:
     # Where a request and a grant overlap, the extension gets the narrower of the two.
     candidates |= {c for c in given if not request.declared or requested.allows(c)}
     granted = Grants(c for c in candidates if not any(map(c.touches, denied)))
+    lacking = Grants(c for c in requested if not _answers(granted, c))
     return Decision(
         granted=granted,
-        undecided=Grants(c for c in requested if not granted.allows(c) and not any(map(c.touches, denied))),
-        missing=Grants(c for c in request.capabilities if not granted.allows(c)),
+        undecided=Grants(c for c in lacking if not any(map(c.touches, denied))),
+        missing=Grants(c for c in request.capabilities if not _answers(granted, c)),
     )
+
+
+def _answers(granted: Grants, wanted: Capability) -> bool:
+    """A user who narrows a requested host to some methods or paths has answered that request."""
+    narrowings = (each for each in granted.narrowed if each.whole == wanted.whole)
+    return granted.allows(wanted) or any(map(wanted.covers, narrowings))
 
 
 def ceiling_for(request: GrantRequest, ceiling: Grants, team: Grants | None) -> Grants:

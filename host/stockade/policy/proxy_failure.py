@@ -7,3 +7,11 @@ class Failure(Exception):
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)
         self.status, self.text = status, text
+
+
+class RefusedRequest(Failure):
+    """A request to an allowed host that a method or path rule does not allow."""
+
+    def __init__(self, subject: str, text: str) -> None:
+        super().__init__(403, text)
+        self.subject = subject

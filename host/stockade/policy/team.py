@@ -47,6 +47,7 @@ def _ban(text: str, base: Path | None) -> SourcePattern | str:
 
 _Address = Annotated[Endpoint, _written(lambda text, _: Endpoint.parse(text))]
 _Denial = Annotated[Capability, _written(lambda text, _: Capability.parse_denial(text))]
+_Rule = Annotated[Capability, _written(lambda text, _: Capability.parse_rule(text))]
 _Signer = Annotated[Signer, _written(lambda text, _: Signer.parse(text))]
 
 
@@ -95,6 +96,14 @@ class ApprovalRules(Section):
         return self
 
 
+class NetworkRules(Section):
+    """The team's ceiling on where sandboxes connect."""
+
+    allow: list[_Rule] | None = Field(
+        default=None, description="The only destinations, each written [METHODS ]HOST[:PORT][/PATH]."
+    )
+
+
 class Policy(Section):
     """One policy.toml. A key that is absent sets no limit."""
 
@@ -117,6 +126,7 @@ class Policy(Section):
     native_agents: NativeAgents = "allowed"
     otel_endpoint: _Address | None = Field(default=None, description="An OTLP/HTTP collector.")
     approval: ApprovalRules = ApprovalRules()
+    network: NetworkRules = NetworkRules()
     limits: LimitSettings = Field(default=LimitSettings(), description="The most that each may be.")
 
     def rules(self) -> Iterator[tuple[str, Any]]:

@@ -56,7 +56,7 @@ def test_spellings_have_one_canonical_form(text, canonical, monkeypatch):
         ("workspace:raed", "Did you mean workspace:read?"),
         ("setings:read:model", "Did you mean settings:read:model?"),
         ("net", "Write net:HOST[:PORT]"),
-        ("net:https://a.example/x", "no scheme or path"),
+        ("net:https://a.example/x", "no scheme"),
         ("net:a.example:0", "from 1 to 65535"),
         ("net:a.*.example", "wildcard goes only in front"),
         ("secret:KEY@*.example", "exactly one host"),

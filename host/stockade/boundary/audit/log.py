@@ -8,10 +8,13 @@ import hashlib
 import json
 import math
 import os
+import pwd
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,9 +24,26 @@ from stockade.config.lock import locked
 
 VERSION = 1
 MAX_RECORD_BYTES = 64 << 10
+# What callers write for the person at the keyboard. The log holds `login@machine` in its place.
+_USER = "user"
+# The field that marks the first record written after the head file was lost.
+_HEAD_LOST = "head_was_missing"
 _ORIGIN = "0" * 64
 _SEAL_BYTES = len(f',"hash":"{_ORIGIN}"}}')
 _encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+Record = dict[str, Any]
+
+
+@cache
+def _login_and_machine() -> tuple[str, str]:
+    """The account is taken from the system, since anybody can set the variable USER."""
+    try:
+        login = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container may run under a number that has no name.
+        login = str(os.getuid())
+    return login, os.uname().nodename
 
 
 class _Head(NamedTuple):
@@ -56,8 +76,17 @@ class AuditLog:
     ) -> None:
         self.path, self._head_path = path, _head_path(path)
         self._scrub, self._rotate_bytes, self._keep = scrub, rotate_bytes, keep
-        # Given each record once it is kept, in the writer's thread. It must not block.
-        self.listener: Callable[[dict[str, Any]], None] | None = None
+        # Each is given every record once it is kept, in the writer's thread. It must not block.
+        self.listeners: list[Callable[[Record], None]] = []
+        self._project = self._repository = ""
+        self._lead_session: Callable[[], str] = str
+
+    def for_workbench(self, project: Path, repository: str, lead_session: Callable[[], str]) -> "AuditLog":
+        """The same log, whose records name this project, and its lead session unless they name another."""
+        own = copy(self)
+        own.listeners, own._lead_session = [self._tell], lead_session
+        own._project, own._repository = self._text(str(project), 300), self._text(repository, 300)
+        return own
 
     def record(
         self,
@@ -72,6 +101,8 @@ class AuditLog:
         **detail: object,
     ) -> None:
         """Appends one record, and raises StockadeError if it cannot. `decision` is usually allow or deny."""
+        login, machine = _login_and_machine()
+        actor, approver = (f"{login}@{machine}" if who == _USER else who for who in (actor, approver))
         fields = {
             "action": self._text(action, 100),
             "decision": self._text(decision, 100),
@@ -79,50 +110,65 @@ class AuditLog:
             "subject": self._text(subject, 2000),
             "rule": self._text(rule, 500),
             "approver": self._text(approver, 200),
-            "session": self._text(session, 100),
+            "session": self._text(session or self._lead_session(), 100),
+            "login": login,
+            "machine": machine,
+            "repository": self._repository,
+            "project": self._project,
             "detail": self._value(detail, 4),
         }
-        if detail and len(whole := _encode(fields["detail"])) > 8000:
+        if detail and len(whole := _encode(fields["detail"])) > 12_000:
             fields["detail"] = {"truncated": whole[:4000]}
         try:
             with locked(self._head_path) as lock:
-                line = self._append(lock, fields)
+                record = self._append(lock, fields)
         except OSError as error:
             raise StockadeError(
                 f"Cannot write the audit log {self.path}: {error.strerror}. {write_remedy(error)}"
             ) from None
-        if listener := self.listener:
-            listener(json.loads(line))
+        self._tell(record)
+
+    def _tell(self, record: Record) -> None:
+        for listener in self.listeners:
+            listener(record)
 
     def _text(self, text: str, limit: int) -> str:
         # Scrubbed before it is cut, because half of a secret would not be recognised.
         text = self._scrub(text) if text else text
         return text if len(text) <= limit else f"{text[: limit * 3 // 4]}…{text[-(limit // 4) :]}"
 
-    def _value(self, value: object, depth: int) -> Any:
+    def _value(self, value: object, depth: int, limit: int = 1000) -> Any:
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if isinstance(value, Mapping | list | tuple | set | frozenset):
             if not depth:
                 return "…"
             if isinstance(value, Mapping):
+                # A command is what an auditor reads, so more of it is kept than of a file's content.
                 return {
-                    self._text(str(k), 100): self._value(v, depth - 1) for k, v in islice(value.items(), 32)
+                    self._text(str(key), 100): self._value(
+                        inner, depth - 1, 8000 if key == "command" else 1000
+                    )
+                    for key, inner in islice(value.items(), 32)
                 }
             return [self._value(item, depth - 1) for item in islice(value, 32)]
-        return self._text(value.decode(errors="replace") if isinstance(value, bytes) else str(value), 1000)
+        return self._text(value.decode(errors="replace") if isinstance(value, bytes) else str(value), limit)
 
-    def _append(self, lock: int, fields: dict[str, Any]) -> bytes:
+    def _append(self, lock: int, fields: Record) -> Record:
         log = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             head, size = _Head.read(lock, self.path), os.fstat(log).st_size
+            if head.size < 0 and size:
+                # The new head would vouch for a log whose end may have been cut, so the chain notes the loss.
+                fields = {**fields, _HEAD_LOST: True}
+            elif head.size < 0:
+                head._replace(size=0).write(lock)  # So that a kill cannot leave a record with no head.
             if size != head.size:
                 head = _recover(log, size, head)
             time = datetime.now(UTC).isoformat(timespec="milliseconds")
-            body = _encode(
-                {"v": VERSION, "seq": head.seq + 1, "time": time, **fields, "prev": head.hash}
-            ).encode()
-            digest = hashlib.sha256(body).hexdigest()
+            record = {"v": VERSION, "seq": head.seq + 1, "time": time, **fields, "prev": head.hash}
+            body = _encode(record).encode()
+            digest = record["hash"] = hashlib.sha256(body).hexdigest()
             line = rest = b'%s,"hash":"%s"}\n' % (body[:-1], digest.encode())
             while rest:
                 rest = rest[os.write(log, rest) :]
@@ -136,7 +182,7 @@ class AuditLog:
                 head._replace(first=int(expired[-1].stem[-12:]) + 1).write(lock)
                 for file in expired:
                     file.unlink()
-        return line
+        return record
 
 
 def _recover(log: int, size: int, head: _Head) -> _Head:
@@ -236,6 +282,7 @@ def verify(path: Path) -> Verified:
         return StockadeError(f"The audit log does not verify. {place}: {problem}.")
 
     count, seq, digest = 0, 0, _ORIGIN
+    lost = f"{_head_path(path).name} was deleted or damaged"
     with _view(path) as (head, lines):
         for place, line in lines:
             record = _unseal(line)
@@ -243,6 +290,8 @@ def verify(path: Path) -> Verified:
                 raise broken(place, "the record was edited")
             if record.get("v") != VERSION:
                 raise broken(place, "the record is in another version's format; upgrade stockade")
+            if record.get(_HEAD_LOST):
+                raise broken(place, f"{lost} before this record, so records before it may have been removed")
             if not count and 1 < record["seq"] <= head.first:
                 seq, digest = record["seq"] - 1, record.get("prev", "")
             if record["seq"] != seq + 1:
@@ -253,6 +302,8 @@ def verify(path: Path) -> Verified:
             count, seq, digest = count + 1, record["seq"], record["hash"]
             if seq == head.seq and digest != head.hash:
                 raise broken(place, "the record was edited or replaced")
+    if count and head.size < 0:
+        raise broken(path, f"{lost}, so the last records may have been removed")
     if seq < head.seq:
         raise broken(path, f"it ends at record {seq} of {head.seq}, so the last were removed")
     return Verified(count, digest)

@@ -1,4 +1,4 @@
-"""Sends audit records and spans to OpenTelemetry collectors. It needs the `otel` extra."""
+"""Sends audit records and spans to OpenTelemetry collectors."""
 
 import logging
 import os
@@ -66,7 +66,7 @@ class Exporter:
         self._tracer, self._logger = self._traces.get_tracer("stockade"), self._logs.get_logger("stockade")
         self._open: dict[tuple[str, str | None], Span] = {}  # by session and call; a run has no call
 
-    def record(self, record: Mapping[str, Any]) -> None:
+    def record(self, record: Mapping[str, Any], body: Mapping[str, Any] | None = None) -> None:
         detail, time = record.get("detail"), None
         with suppress(ValueError):
             time = round(datetime.fromisoformat(str(record.get("time"))).timestamp() * 1000) * 1_000_000
@@ -75,7 +75,7 @@ class Exporter:
             timestamp=time,
             context=self._within(str(record.get("session")), call),
             event_name="stockade.audit",
-            body=f"{record.get('action')} {record.get('decision')}",
+            body=body or f"{record.get('action')} {record.get('decision')}",
             attributes=attributes_of(record),
         )
 

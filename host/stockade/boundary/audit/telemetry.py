@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from importlib import import_module
 from typing import Any, Protocol, cast
 
 import anyio
@@ -15,15 +14,19 @@ import anyio.to_thread
 
 from stockade.base.errors import UsageError
 from stockade.base.events import Event, EventStream
+from stockade.base.lazy import lazy_module
 from stockade.boundary.audit.log import AuditLog
 from stockade.policy.endpoints import Endpoint
 from stockade.policy.team import Layer
 
+_otlp = lazy_module("stockade.boundary.audit.otlp")
+
 VARIABLE = "STOCKADE_OTEL_ENDPOINT"
 
 _FIELDS = ("seq", "action", "decision", "actor", "approver", "session", "prev", "hash")
+_WHERE = ("login", "machine", "repository")
 # The actions whose subject is a name or a host, never a path or somebody's words.
-_NAMED = ("tool", "call", "grant", "revoke", "net", "host", "secret", "autonomy")
+_NAMED = ("tool", "call", "grant", "revoke", "net", "request", "host", "secret", "autonomy")
 # A rule may go on to quote a command, and a refusal stands in for one, so only its origin is taken.
 _ORIGIN = re.compile(
     r"(policy(\.[\w.-]+)?|approval\.[\w.-]+|default|autonomy|mode|answer|--allow|--grant|remembered|basic"
@@ -34,14 +37,14 @@ _ORIGIN = re.compile(
 
 
 def attributes_of(record: Mapping[str, Any]) -> dict[str, str | int]:
-    found = {key: record.get(key) for key in _FIELDS}
+    found = {key: record.get(key) for key in (*_FIELDS, *_WHERE)}
     if record.get("action") in _NAMED:
         subject = str(record.get("subject"))
-        found["subject"] = re.sub(r"(?s)^(fs:\w+):.*", r"\1", subject)
+        found["subject"] = re.sub(r"(?s)^(fs:\w+):.*", r"\1", subject).partition("/")[0]
     if origin := _ORIGIN.match(str(record.get("rule"))):
         found["rule"] = origin[0]
     if isinstance(detail := record.get("detail"), dict):
-        found |= {key: detail.get(key) for key in ("extension", "digest")}
+        found |= {key: detail.get(key) for key in ("extension", "digest", "call")}
     return {
         f"stockade.{key}": value for key, value in found.items() if value and isinstance(value, str | int)
     }
@@ -63,18 +66,14 @@ def address(text: str, where: str) -> str:
 
 
 class RecordExporter(Protocol):
-    def record(self, record: Mapping[str, Any]) -> None: ...
+    def record(self, record: Mapping[str, Any], body: Mapping[str, Any] | None = None) -> None: ...
     def event(self, event: Event, session: str) -> None: ...
     def flush(self) -> bool: ...
     def close(self) -> bool: ...
 
 
 def open_exporter(endpoints: Sequence[str], scrub: Callable[[str], str] = str) -> RecordExporter:
-    try:
-        otlp = import_module("stockade.boundary.audit.otlp")
-    except ImportError:
-        raise UsageError("Export over OpenTelemetry needs the extra: install stockade[otel].") from None
-    return cast(RecordExporter, otlp.Exporter(endpoints, scrub))
+    return cast(RecordExporter, _otlp.Exporter(endpoints, scrub))
 
 
 @asynccontextmanager
@@ -90,12 +89,12 @@ async def exporting(
         yield
         return
     exporter = open_exporter(endpoints, scrub)
-    audit.listener = exporter.record
+    audit.listeners.append(exporter.record)
     try:
         with events.listening(exporter.event):
             yield
     finally:
-        audit.listener = None
+        audit.listeners.remove(exporter.record)
         with anyio.CancelScope(shield=True):
             if not await anyio.to_thread.run_sync(exporter.close):
                 warn(

@@ -4,12 +4,12 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio
 
-from stockade.base.cause import current_cause
+from stockade.base.cause import caused_by, current_cause
 from stockade.base.content import (
     check_plain,
     from_json,
@@ -164,7 +164,10 @@ class ToolCall:
             verdict = verdict or Verdict(True, "", "result supplied", outcome.changed_by[-1])
         else:
             verdict = await self._approve(tool, outcome.changed_by)
-        self._audit(verdict.allowed, verdict.rule, verdict.approver, rewritten_by=outcome.changed_by)
+        reason = "" if verdict.allowed else verdict.reason
+        self._audit(
+            verdict.allowed, verdict.rule, verdict.approver, rewritten_by=outcome.changed_by, reason=reason
+        )
         if not verdict.allowed:
             raise Refused(verdict.reason)
         self._looks_only = verdict.looks_only
@@ -239,7 +242,12 @@ class ToolCall:
             # Only tools that can change something ask for approval by default.
             changes_things = self._tools[self.name].approval != "always" and not self._looks_only
             await self._agent.before_tool_runs(self.id, changes_things)
-            with self._refusal_audited(), anyio.move_on_after(seconds), self._progress() as progress:
+            with (
+                caused_by(replace(current_cause(), session=self._agent.session_id, call=self.id)),
+                self._refusal_audited(),
+                anyio.move_on_after(seconds),
+                self._progress() as progress,
+            ):
                 return CallEnding(await self._tools[self.name].run(self._call_for_tool(progress)))
             raise ToolError(f"{self.name} was stopped after {seconds:g} s.")
         except StockadeError as error:

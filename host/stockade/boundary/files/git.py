@@ -77,6 +77,16 @@ class Repository:
         return self.folder if trees and real(locate(trees[-1], self.folder)) == self.top else None
 
 
+def remote_of(folder: Path) -> str:
+    """The address of the repository that holds the folder, less any login or token. Empty if it has none."""
+    for repository in Repository.around(folder)[:1]:
+        config = repository.config()
+        others = [value for key, value in config.entries if re.fullmatch(r"remote\..*\.url", key)]
+        for address in [*config.values("remote.origin.url"), *others]:
+            return re.sub(r"(?s)(?<=://).*@|[?#].*", "", address)
+    return ""
+
+
 def _pointer(file: Path, prefix: str = "") -> Path | None:
     text = peek(file, 8192)
     if not text or not text.startswith(prefix):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from stockade.base.cause import Cause
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch import Launch, Limits, Process
@@ -20,8 +21,11 @@ _FIXED_AT_LAUNCH = ("workspace:read", "workspace:write", "fs:read", "fs:write", 
 
 
 def fixed_at_launch(grants: Grants) -> Grants:
-    """The grants that are built into a sandbox. Changing one of them takes a new process."""
-    return Grants(each for each in grants if each.kind in _FIXED_AT_LAUNCH)
+    """The grants that are built into a sandbox. Changing one of them takes a new process.
+
+    A method or path rule is among them, because the process must trust the CA with which the proxy reads it.
+    """
+    return Grants(each for each in grants if each.kind in _FIXED_AT_LAUNCH or each.requests)
 
 
 def granted_paths(grants: Grants, workspace: Path, access: str) -> list[Path]:
@@ -60,6 +64,7 @@ class Confinement:
         placements: Mapping[str, Placement],
         stored_variables: Callable[[Sequence[str]], Mapping[str, str]],
         authority: Callable[[str], str],
+        causes: Callable[[], Sequence[Cause]],
     ) -> AsyncIterator[Process]:
         """Leaving the block ends the process and all that it started.
 
@@ -84,6 +89,8 @@ class Confinement:
                     lambda: extension.grants,
                     placements,
                     extension.want,
+                    ceiling=self.launcher.ceiling.network,
+                    causes=causes,
                     store=self.secrets,
                     settings=settings,
                     audit=self.audit,

@@ -232,7 +232,8 @@ class Referee:
         allowed = answer is not None and answer.choice == "once"
         if self._audit:
             decision, approver = "allow" if allowed else "deny", "user" if answer else ""
-            self._audit.record("file", decision, actor="bash", subject=name, approver=approver)
+            rule = "It would run outside the sandbox, so it needs the user's word."
+            self._audit.record("file", decision, actor="bash", subject=name, rule=rule, approver=approver)
         return allowed
 
 

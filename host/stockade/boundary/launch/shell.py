@@ -161,10 +161,10 @@ class Shell:
         """A launch that lacks only its command, with the files that it may reach now. Raises Refused."""
         return await self.live.prepare(self._base, read_only=read_only)
 
-    async def inspect_host(self, host: str) -> None:
-        """Lets the proxy read later commands' requests to a host, so that it can put a secret in them."""
+    async def read_requests(self) -> None:
+        """Lets the proxy read later commands' requests, so that it can put a secret in them."""
         if egress := self._egress:
-            await egress.certificates.add({host})
+            await egress.certificates.enable()
             self._base = replace(self._base, env={**self._base.env, **egress.env}, code=egress.files)
 
     def environment(self, prepared: Prepared, *, in_image: bool) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Protocol
 from urllib.parse import quote, unquote
 
 from stockade.policy.destination import Destination
+from stockade.policy.requests import RequestPattern
 
 AUTHENTICATION_HEADERS = frozenset(
     {
@@ -39,6 +40,7 @@ class SecretBinding:
     query: str | None = None
     # Asked at each request, so that revoking the grant takes effect at once.
     granted: Callable[[], bool] = field(default=lambda: True, compare=False)
+    requests: RequestPattern = field(default_factory=RequestPattern)
 
     def covers(self, to: Destination) -> bool:
         return self.host == to.host and self.port in (None, to.port)

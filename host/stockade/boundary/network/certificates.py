@@ -1,7 +1,10 @@
 """The certificates with which one proxy reads TLS, and the bundle that makes its sandbox trust them."""
 
 import ssl
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
+from typing import Protocol, cast
 
 import anyio
 
@@ -10,25 +13,49 @@ from stockade.boundary.network.trust import system_roots
 
 _authority = lazy_module("stockade.boundary.network.authority")
 
+_HOSTS_KEPT = 256
+
+
+class _Issuer(Protocol):
+    pem: str
+
+    def server_context(self, hosts: list[str], folder: Path) -> ssl.SSLContext: ...
+
 
 class ProxyCertificates:
-    """Hosts can be added while the proxy runs. Launches that have started keep the bundle that they got."""
+    """The CA is made when it is first needed. A launch that has started keeps the bundle that it got."""
 
     def __init__(self, folder: Path, roots: str) -> None:
         """`roots` are the user's own CAs as PEM, or empty."""
-        self._folder, self._trusted = folder, roots
-        self.contexts: dict[str, ssl.SSLContext] = {}
-        self.bundle = self._write() if roots else None
+        self._folder, self._roots = folder, roots
+        self._authority: _Issuer | None = None
+        self._lock = anyio.Lock()
+        self._issue: Callable[[str], ssl.SSLContext] = lru_cache(_HOSTS_KEPT)(self._new_context)
+        self.bundle = self._write("roots.pem", roots) if roots else None
 
-    async def add(self, hosts: set[str]) -> None:
-        if new := sorted(hosts - self.contexts.keys()):
-            ca, context = await anyio.to_thread.run_sync(lambda: _authority.issue(new, self._folder))
-            self._trusted = ca + (self._trusted or system_roots())
-            self.contexts |= dict.fromkeys(new, context)
-            self.bundle = self._write()
+    async def enable(self) -> None:
+        """Makes the CA, and puts it in the bundle."""
+        async with self._lock:
+            if not self._authority:
+                self._authority = made = await anyio.to_thread.run_sync(_new_authority)
+                self.bundle = self._write("ca.pem", made.pem + (self._roots or system_roots()))
 
-    def _write(self) -> Path:
-        file = self._folder / f"ca-{len(self.contexts)}.pem"
-        file.write_text(self._trusted)
+    async def server_context(self, host: str) -> ssl.SSLContext:
+        await self.enable()
+        async with self._lock:
+            return await anyio.to_thread.run_sync(self._issue, host)
+
+    def _new_context(self, host: str) -> ssl.SSLContext:
+        assert self._authority
+        return self._authority.server_context([host], self._folder)
+
+    def _write(self, name: str, pem: str) -> Path:
+        file = self._folder / name
+        file.write_text(pem)
         file.chmod(0o644)  # A container's user is not the folder's owner.
         return file
+
+
+def _new_authority() -> _Issuer:
+    """A function of its own, so that the slow import happens in the thread too."""
+    return cast(_Issuer, _authority.CertificateAuthority())

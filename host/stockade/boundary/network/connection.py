@@ -1,9 +1,8 @@
 """Serves one connection from a sandbox: tunnels it, or forwards its requests one by one."""
 
-import ssl
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import anyio
@@ -12,14 +11,15 @@ from anyio.abc import ByteStream
 from anyio.streams.tls import TLSStream
 
 from stockade.boundary.network.binding import BoundSecret
+from stockade.boundary.network.certificates import ProxyCertificates
 from stockade.boundary.network.dial import dial, proxy_refusal
 from stockade.boundary.network.gate import AdmittedRoute, NetworkGate
 from stockade.boundary.network.local_ports import is_served
 from stockade.boundary.network.ports import Ports
-from stockade.boundary.network.rewrite import Outgoing, RewrittenReply, outgoing
+from stockade.boundary.network.rewrite import Outgoing, RewrittenReply, judged, outgoing
 from stockade.boundary.network.wire import BROKEN, Peer
 from stockade.policy.destination import Destination, Target
-from stockade.policy.proxy_failure import Failure
+from stockade.policy.proxy_failure import Failure, RefusedRequest
 
 _IDLE_SECONDS = 120
 # A client that has stopped sending may have gone, or may be waiting for its reply.
@@ -36,11 +36,9 @@ class Proxy:
     gate: NetworkGate
     secrets: Callable[[], Iterable[BoundSecret]]  # Asked at each request, since the user can change them.
     roots: str
-    server_contexts: Mapping[str, ssl.SSLContext]  # For each host that a secret is bound to.
+    certificates: ProxyCertificates
     authority: Callable[[str], str]
     ports: Ports | None  # Without it, the sandbox's servers cannot be opened.
-    # Told why a program's direct connection failed, since the program gets only an error number.
-    unreachable: Callable[[str], None]
 
     def bound_to(self, to: Destination) -> list[BoundSecret]:
         return [secret for secret in self.secrets() if secret.binding.covers(to)]
@@ -58,7 +56,8 @@ class Connection:
         self._inside_tunnel = False
         self._is_direct_and_remote = False
         self._server: Peer | None = None
-        self._recorded: set[str] = set()
+        self._recorded: set[tuple[str, ...]] = set()  # What was audited during the current tool calls.
+        self._calls = ("", "")
 
     async def serve(self) -> None:
         """Serves the connection to its end. It never raises, so an error affects no other connection."""
@@ -92,12 +91,25 @@ class Connection:
         await self._close_server()
         self._asked_for, self._route = to, None
         self._route = route = await self._gate.admit(to, scheme)
-        through = "the user's proxy" if route.upstream else " ".join(route.addresses)
-        await self._gate.record("net", "allow", str(to), through=through)
+        self._recorded.clear()
+        await self._record_use(route)
         return route
 
+    async def _record_use(self, route: AdmittedRoute) -> None:
+        """Audits the connection, and does so again when a later tool call uses it."""
+        if (calls := self._gate.calls()) != self._calls and any(calls):
+            self._calls = calls
+            self._recorded.clear()
+        through = "the user's proxy" if route.upstream else " ".join(route.addresses)
+        await self._record_once("net", str(route.to), through=through)
+
+    async def _record_once(self, action: str, subject: str, rule: str = "", **detail: str) -> None:
+        if (action, subject, rule) not in self._recorded:
+            await self._gate.record(action, "allow", subject, rule, **detail)
+            self._recorded.add((action, subject, rule))
+
     async def _connect(self, request: h11.Request) -> bool:
-        """Handles CONNECT. Returns True if a secret is bound to the host, so the proxy reads the requests."""
+        """Handles CONNECT. Returns True if the proxy reads the requests, for a bound secret or a rule."""
         to = Destination.parse(request.target.decode())
         if not isinstance(await self._client.receive(), h11.EndOfMessage):
             raise Failure(400, "CONNECT takes no body.")
@@ -109,9 +121,9 @@ class Connection:
         if purpose == b"dial":
             self._expect_direct(to)
         route = await self._admit(to, "https")
-        if not self._proxy.bound_to(to):
+        if not route.must_be_read and not self._proxy.bound_to(to):
             server = await dial(route, self._proxy.roots, tls=False, tunnel=True)
-            await self._tunnel(server, partial(self._gate.check, route))
+            await self._tunnel(server, partial(self._gate.check, route), route)
             return False
 
         await self._client.send(_ESTABLISHED)
@@ -121,19 +133,27 @@ class Connection:
             self._tls = (await stream.peek()).startswith(_TLS_HANDSHAKE)
             inner: ByteStream = stream
             if self._tls:
-                inner = await TLSStream.wrap(
-                    stream,
-                    server_side=True,
-                    ssl_context=self._proxy.server_contexts[to.host],
-                    standard_compatible=False,
-                )
+                inner = await self._end_tls(stream, to)
         self._client, self._inside_tunnel = Peer(inner, is_server=False), True
         return True
+
+    async def _end_tls(self, stream: ByteStream, to: Destination) -> ByteStream:
+        context = await self._proxy.certificates.server_context(to.host)
+        try:
+            return await TLSStream.wrap(
+                stream, server_side=True, ssl_context=context, standard_compatible=False
+            )
+        except BROKEN:
+            self._gate.access.note(
+                f"The proxy reads requests to {to}, and a program did not accept its certificate. "
+                "Make that program trust the file that $SSL_CERT_FILE names."
+            )
+            raise
 
     def _expect_direct(self, to: Destination) -> None:
         """Prepares for a connection that a program made without knowing of the proxy."""
         self._is_direct_and_remote = not to.is_loopback
-        if to.is_loopback and not self._gate.allows(to):
+        if to.is_loopback and not self._gate.access.allows(to):
             # Scripts poll a port while their own server starts. That is no reason to ask the user.
             ports = self._proxy.ports
             if (ports and ports.holds(to.port)) or not is_served(to):
@@ -157,17 +177,23 @@ class Connection:
         else:
             raise Failure(502, f"Port {port} has no client.")
 
-    async def _tunnel(self, other: ByteStream, check: Callable[[], None]) -> None:
+    async def _tunnel(
+        self, other: ByteStream, check: Callable[[], None], route: AdmittedRoute | None = None
+    ) -> None:
         """Passes bytes between the sandbox and `other` for as long as `check` does not raise."""
         try:
             await self._client.send(_ESTABLISHED)
-            await self._relay(check, self._client.detach(), other)
+            await self._relay(check, self._client.detach(), other, route)
         finally:
             await anyio.aclose_forcefully(other)
 
-    async def _relay(self, check: Callable[[], None], client: ByteStream, server: ByteStream) -> None:
+    async def _relay(
+        self, check: Callable[[], None], client: ByteStream, server: ByteStream, route: AdmittedRoute | None
+    ) -> None:
         async def copy(source: ByteStream, sink: ByteStream) -> None:
             async for data in source:
+                if route and source is client:
+                    await self._record_use(route)
                 check()
                 await sink.send(data)
                 if tasks.cancel_scope.deadline != float("inf"):
@@ -197,12 +223,17 @@ class Connection:
         target, route = await self._locate(request)
         self._gate.check(route)
         by_proxy = None if target.tls or self._inside_tunnel else route.upstream
-        out = outgoing(
-            request, target, self._proxy.bound_to(target.to), by_proxy.headers if by_proxy else None
-        )
-        for subject in {f"{name}@{target.to}" for name in out.used} - self._recorded:
-            await self._gate.record("secret", "allow", subject)
-            self._recorded.add(subject)
+        secrets, asked, rules = self._proxy.bound_to(target.to), None, ""
+        await self._record_use(route)
+        if route.must_be_read or any(secret.binding.requests for secret in secrets):
+            asked = judged(request, target)
+            rules = self._gate.judge(route, asked)
+            target = replace(target, path=asked.path + asked.query)
+        out = outgoing(request, target, secrets, by_proxy.headers if by_proxy else None, asked)
+        if asked:
+            await self._record_once("request", f"{asked.method} {target.to}", rules)
+        for name in out.used:
+            await self._record_once("secret", f"{name}@{target.to}")
         if self._client.http.they_are_waiting_for_100_continue:
             await self._client.send(h11.InformationalResponse(status_code=100, reason="Continue", headers=[]))
 
@@ -275,12 +306,15 @@ class Connection:
 
     async def _fail(self, failure: Failure) -> None:
         with suppress(Exception):
+            if isinstance(failure, RefusedRequest):
+                self._gate.access.note(failure.text)
+                await self._gate.record("request", "deny", failure.subject, failure.text)
             # Audit a name that did not resolve too, because the look-up could itself have carried data out.
-            if failure.status == 403 or (self._asked_for and not self._route):
+            elif failure.status == 403 or (self._asked_for and not self._route):
                 await self._gate.record("net", "deny", str(self._asked_for or ""), failure.text)
         if self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
             if self._is_direct_and_remote and failure.status != 403:
-                self._proxy.unreachable(failure.text)
+                self._gate.access.note(failure.text)
             with suppress(Failure), anyio.move_on_after(_LINGER_SECONDS):
                 for event in answer(failure):  # one at a time, since a reply to HEAD takes no body
                     await self._client.send(event)

@@ -20,13 +20,14 @@ from stockade.boundary.network.binding import AUTHENTICATION_HEADERS, BoundSecre
 from stockade.boundary.network.certificates import ProxyCertificates
 from stockade.boundary.network.connection import Connection, Proxy, answer
 from stockade.boundary.network.folder import socket_folder
-from stockade.boundary.network.gate import Allows, NetworkGate, OnUnlisted, Resolver, system_resolver
+from stockade.boundary.network.gate import NetworkAccess, NetworkGate, Resolver, system_resolver
 from stockade.boundary.network.listener import accept, listen
 from stockade.boundary.network.ports import Ports
 from stockade.boundary.network.rewrite import is_reserved_header
 from stockade.boundary.network.trust import CA_VARIABLES, user_roots
 from stockade.boundary.network.wire import Peer
 from stockade.boundary.secrets import Secrets
+from stockade.policy.network import RuleList
 from stockade.policy.proxy_failure import Failure
 
 MAX_CONNECTIONS = 128
@@ -42,7 +43,7 @@ class Egress:
     variables: Mapping[str, str]  # such as placeholders
     certificates: ProxyCertificates
     # Gives another socket, whose connections are judged by other rules for as long as the block lasts.
-    side_socket: Callable[[Allows, OnUnlisted], AbstractContextManager[Path]]
+    side_socket: Callable[[NetworkAccess], AbstractContextManager[Path]]
 
     @property
     def env(self) -> dict[str, str]:
@@ -59,8 +60,8 @@ class Egress:
 async def open_egress(
     *,
     actor: str,
-    allows: Allows,
-    refused: OnUnlisted,
+    access: NetworkAccess,
+    ceiling: Sequence[RuleList],
     secrets: Sequence[SecretBinding] = (),
     changing: Callable[[], Sequence[BoundSecret]] = tuple,
     store: Secrets,
@@ -69,14 +70,12 @@ async def open_egress(
     resolver: Resolver = system_resolver,
     authority: Callable[[str], str] | None = None,
     ports: Ports | None = None,
-    unreachable: Callable[[str], None] = lambda text: None,
 ) -> AsyncIterator[Egress]:
     """Leaving the block ends every connection.
 
-    `allows` is asked before any bytes are passed on, so it must be quick. It must allow an address that
-    is not public only if that very address was granted. `authority` gives the CA, if any, by which a host
-    with a bound secret is verified in place of the usual ones. `changing` gives further secrets at each
-    request, whose hosts must have been added to the certificates.
+    `ceiling` is the team's lists of the only destinations. `authority` gives the CA, if any, by which a host
+    whose requests are read is verified in place of the usual ones. `changing` gives further secrets at each
+    request; enable the certificates before a sandbox that uses one is launched.
     """
     # A provider's key may go to one port only. A grant that names no port was checked against port 443.
     secrets = [
@@ -86,8 +85,8 @@ async def open_egress(
     bound = tuple(BoundSecret(one, placeholders[one.name], _value(one, store, actor)) for one in secrets)
     gate = NetworkGate(
         actor=actor,
-        allows=allows,
-        refused=refused,
+        access=access,
+        ceiling=ceiling,
         resolver=resolver,
         settings=settings.network,
         environ=store.environ,
@@ -102,12 +101,13 @@ async def open_egress(
 
     with socket_folder() as folder:
         certificates = ProxyCertificates(folder, roots)
-        await certificates.add({one.host for one in secrets})
+        if secrets or gate.reads_requests:
+            await certificates.enable()
 
         def secrets_now() -> list[BoundSecret]:
             return [*bound, *changing()]
 
-        proxy = Proxy(gate, secrets_now, roots, certificates.contexts, authority_for, ports, unreachable)
+        proxy = Proxy(gate, secrets_now, roots, certificates, authority_for, ports)
         listeners = _Listeners(folder, proxy)
         async with in_background(listeners.tasks):
             listeners.listen(listeners.main, gate)
@@ -147,9 +147,9 @@ class _Listeners:
         return scope
 
     @contextmanager
-    def side_socket(self, allows: Allows, refused: OnUnlisted) -> Iterator[Path]:
+    def side_socket(self, access: NetworkAccess) -> Iterator[Path]:
         path = self.main.with_stem(str(next(self._numbers)))
-        scope = self.listen(path, self._proxy.gate.with_rules(allows, refused))
+        scope = self.listen(path, self._proxy.gate.with_access(access))
         try:
             yield path
         finally:

@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import anyio
 
+from stockade.base.cause import Cause, current_cause
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.questions import Asker, Choice, Question
 from stockade.base.settings import ProjectSettings, Settings
@@ -16,13 +17,15 @@ from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files.openings import Openings
 from stockade.boundary.network.binding import BoundSecret, SecretBinding
 from stockade.boundary.network.egress import Egress, open_egress
-from stockade.boundary.network.gate import Resolver, is_private, reaches, system_resolver
+from stockade.boundary.network.gate import NetworkAccess, Resolver, system_resolver
 from stockade.boundary.network.ports import Ports
 from stockade.boundary.secrets import Secrets
 from stockade.config.load import update_setting
 from stockade.config.paths import Paths
 from stockade.policy.capabilities import LOCAL_HOSTS, Capability, Grants
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.destination import Destination
+from stockade.policy.network import RuleList, beyond_ceiling, reaches
 from stockade.policy.registries import with_its_registry
 
 _ACTOR = "bash"
@@ -49,26 +52,22 @@ async def bash_egress(
     *,
     project: Path,
     store: Secrets,
-    forbidden: Callable[[Capability], str | None] = lambda capability: None,
+    ceiling: Ceiling,
     notify: Callable[[str], None] = lambda text: None,
     session: Callable[[], str] = str,
     resolver: Resolver = system_resolver,
     openings: Openings | None = None,
 ) -> AsyncIterator[BashEgress]:
-    """`forbidden` gives the reason if the team's policy denies a capability.
-
-    `session` gives the id of the session that the user is in, for answers that last as long as it does.
-    """
+    """`session` gives the id of the session that the user is in, for answers that last as long as it does."""
     own = settings.projects.get(str(project), ProjectSettings())
-    bound = partial(_bound_secrets, openings or Openings(project, ProjectSettings()), forbidden)
-    hosts = _Hosts(
-        [*settings.sandbox.hosts, *own.hosts], bound, project, paths, asker, audit, forbidden, session
-    )
+    openings = openings or Openings(project, ProjectSettings())
+    bound = partial(_bound_secrets, openings, ceiling.forbids)
+    hosts = _Hosts(listed_hosts(settings, project), bound, project, paths, asker, audit, ceiling, session)
     ports = Ports(
         [*settings.sandbox.ports, *own.ports],
         asker,
         audit,
-        forbidden=forbidden,
+        forbidden=ceiling.forbids,
         remember=partial(_add_to_setting, paths, ("projects", str(project), "ports")),
         commands_ended=hosts.commands_ended,
         notify=notify,
@@ -77,18 +76,18 @@ async def bash_egress(
         in_background(ports.tasks),
         open_egress(
             actor=_ACTOR,
-            allows=partial(hosts.allows, hosts.background),
-            refused=partial(hosts.refused, hosts.background),
+            access=hosts.access(hosts.background),
+            ceiling=ceiling.network,
             changing=bound,
             store=store,
             settings=settings,
             audit=audit,
             resolver=resolver,
             ports=ports,
-            unreachable=hosts.background.note,
         ) as egress,
     ):
-        await egress.certificates.add({each.secret.host for each in openings.bound} if openings else set())
+        if openings.bound:
+            await egress.certificates.enable()
         # Only the runner knows whether the sandbox serves a local port itself, so those skip the proxy.
         env = {
             **egress.variables,
@@ -104,11 +103,25 @@ async def bash_egress(
         )
 
 
+def listed_hosts(settings: Settings, project: Path) -> RuleList:
+    """The hosts that the user has listed for `bash` in this project."""
+    own = settings.projects.get(str(project), ProjectSettings())
+    try:
+        rules = Grants(map(Capability.parse_rule, [*settings.sandbox.hosts, *own.hosts]))
+    except UsageError as error:
+        raise UsageError(f"In sandbox.hosts, whose entries leave out the 'net:': {error}") from None
+    return RuleList("Your list of hosts", rules, "To allow more, add a rule to sandbox.hosts.")
+
+
 def _bound_secrets(openings: Openings, forbidden: Callable[[Capability], str | None]) -> list[BoundSecret]:
     """The values in the user's secret files that are bound to hosts now."""
     return [
         BoundSecret(
-            SecretBinding(each.secret.name, each.secret.host, each.secret.port), each.placeholder, value
+            SecretBinding(
+                each.secret.name, each.secret.host, each.secret.port, requests=each.secret.requests
+            ),
+            each.placeholder,
+            value,
         )
         for each in openings.bound
         if (value := openings.value_of(each)) and not forbidden(each.secret)
@@ -124,6 +137,7 @@ class _Command:
 
     def __init__(self, running: bool) -> None:
         self.running = running
+        self.cause = current_cause()
         self.answers: dict[Destination, bool] = {}
         self.refusals: dict[str, None] = {}
         self.asking = anyio.CancelScope()
@@ -146,20 +160,17 @@ class _Hosts:
 
     def __init__(
         self,
-        listed: Sequence[str],
+        listed: RuleList,
         bound: Callable[[], Sequence[BoundSecret]],
         project: Path,
         paths: Paths,
         asker: Asker,
         audit: AuditLog,
-        forbidden: Callable[[Capability], str | None],
+        ceiling: Ceiling,
         session: Callable[[], str],
     ) -> None:
-        try:
-            self.listed = Grants(f"net:{host}" for host in listed)
-        except UsageError as error:
-            raise UsageError(f"In sandbox.hosts, whose entries leave out the 'net:': {error}") from None
-        self._paths, self._asker, self._audit, self._forbidden = paths, asker, audit, forbidden
+        self._listed, self._ceiling, self._forbidden = listed, ceiling, ceiling.forbids
+        self._paths, self._asker, self._audit = paths, asker, audit
         self._project, self._session, self._bound = project, session, bound
         self._by_session: dict[str, Grants] = {}
         self._running: set[_Command] = set()
@@ -173,18 +184,36 @@ class _Hosts:
         refusals: list[str] = []
         self._running.add(command)
         try:
-            with egress.side_socket(partial(self.allows, command), partial(self.refused, command)) as socket:
+            with egress.side_socket(self.access(command)) as socket:
                 yield socket, refusals
         finally:
             self._running.remove(command)
             refusals += dict.fromkeys(self.background.end() + command.end())
+
+    def access(self, command: _Command) -> NetworkAccess:
+        def note(text: str) -> None:
+            (command if command.running else self.background).note(text)
+
+        def causes() -> list[Cause]:
+            return [command.cause] if command.running else []
+
+        allows, refused = partial(self.allows, command), partial(self.refused, command)
+        return NetworkAccess(allows, refused, self._rules, causes, note)
+
+    def _rules(self) -> RuleList:
+        """The listed hosts, and those that a value is bound to."""
+        bound = [
+            Capability("secret", one.name, host=one.host, port=one.port, requests=one.requests)
+            for one in (secret.binding for secret in self._bound())
+        ]
+        return replace(self._listed, rules=Grants([*self._listed.rules, *bound])) if bound else self._listed
 
     async def commands_ended(self) -> None:
         for command in list(self._running):
             await command.ended.wait()
 
     def allows(self, command: _Command, to: Destination) -> bool:
-        standing = (self.listed, self._by_session.get(self._session(), Grants()))
+        standing = (self._listed.rules, self._by_session.get(self._session(), Grants()))
         granted = any(reaches(each, to) for each in standing) or command.answers.get(_answer_key(to), False)
         granted = granted or any(secret.binding.covers(to) for secret in self._bound())
         return granted and not self._forbidden(_capability(to))
@@ -200,7 +229,9 @@ class _Hosts:
                 if undecided and self._asker.interactive and len(answers) < _QUESTIONS_PER_COMMAND:
                     with anyio.CancelScope() as command.asking:
                         hosts = [
-                            each for each in with_its_registry(to) if not self._forbidden(_capability(each))
+                            each
+                            for each in with_its_registry(to)
+                            if each == to or not self._beyond_policy(each)
                         ]
                         answers |= dict.fromkeys(map(_answer_key, hosts), await self._ask(command, hosts))
             if self.allows(command, to):
@@ -210,6 +241,9 @@ class _Hosts:
         command.note(text)
         return text
 
+    def _beyond_policy(self, to: Destination) -> bool:
+        return bool(self._forbidden(_capability(to)) or beyond_ceiling(self._ceiling.network, to))
+
     async def _ask(self, command: _Command, hosts: Sequence[Destination]) -> bool:
         """The first host is the one that was dialled. The others belong to the same package registry."""
         to, subject = hosts[0], "\n".join(map(str, hosts))
@@ -218,7 +252,7 @@ class _Hosts:
         asker = "this command" if command.running else "a command in the background"
         notes = ["Whatever the command can read could be sent there."]
         # A service on the user's own machine or network belongs to one project, unlike a package registry.
-        local = is_private(to) or to.host == "localhost"
+        local = to.is_private or to.host == "localhost"
         if local:
             notes.append("This address is on your own machine or network.")
         always = Choice("always", "Always, in this project" if local else "Always")
@@ -235,14 +269,24 @@ class _Hosts:
         offered = [each.id for each in question.choices]
         choice = answer.choice if answer and answer.choice in offered else "no"
         decision = "deny" if choice == "no" else "allow"
+        cause = command.cause if command.running else Cause()
         for host in hosts:
             self._audit.record(
-                "host", decision, actor=_ACTOR, subject=str(host), rule=choice, approver="user"
+                "host",
+                decision,
+                actor=_ACTOR,
+                subject=str(host),
+                rule=choice,
+                approver="user",
+                session=cause.session,
+                call=cause.call,
             )
         if choice == "run":
             self._by_session[session] = Grants([*self._by_session.get(session, ()), *map(_capability, hosts)])
         elif choice == "always":
-            self.listed = Grants([*self.listed, *map(_capability, hosts)])
+            self._listed = replace(
+                self._listed, rules=Grants([*self._listed.rules, *map(_capability, hosts)])
+            )
             table = ("projects", str(self._project)) if local else ("sandbox",)
             try:
                 for host in hosts:

@@ -1,18 +1,20 @@
 """The proxy for an extension: its `net:` and `secret:` grants."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from stockade.base.cause import Cause
 from stockade.base.errors import CapabilityDenied
 from stockade.base.settings import Settings
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.binding import Placement, SecretBinding
 from stockade.boundary.network.egress import Egress, open_egress
-from stockade.boundary.network.gate import Resolver, reaches, system_resolver
+from stockade.boundary.network.gate import NetworkAccess, Resolver, system_resolver
 from stockade.boundary.secrets import Secrets
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
+from stockade.policy.network import RuleList, reaches
 
 
 @asynccontextmanager
@@ -22,6 +24,8 @@ async def extension_egress(
     placements: Mapping[str, Placement],
     remedy: Callable[[str], str],
     *,
+    ceiling: Sequence[RuleList],
+    causes: Callable[[], Sequence[Cause]] = tuple,
     store: Secrets,
     settings: Settings,
     audit: AuditLog,
@@ -30,7 +34,7 @@ async def extension_egress(
 ) -> AsyncIterator[Egress]:
     """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
 
-    Hosts may be granted and revoked while it runs. A secret granted later needs a new launch.
+    Hosts may be granted and revoked while it runs. A secret, method or path granted later needs a new launch.
     """
 
     async def refused(to: Destination) -> str:
@@ -40,13 +44,22 @@ async def extension_egress(
         place = placements.get(secret.name)
         header, query = (place.header, place.query) if place else (None, None)
         return SecretBinding(
-            secret.name, secret.host, secret.port, header, query, granted=lambda: grants().allows(secret)
+            secret.name,
+            secret.host,
+            secret.port,
+            header,
+            query,
+            lambda: grants().allows(secret),
+            secret.requests,
         )
+
+    def rules() -> RuleList:
+        return RuleList("What it was granted", grants(), "`stockade ext grant` adds a rule.")
 
     async with open_egress(
         actor=name,
-        allows=lambda to: reaches(grants(), to),
-        refused=refused,
+        access=NetworkAccess(lambda to: reaches(grants(), to), refused, rules, causes),
+        ceiling=ceiling,
         secrets=[binding(secret) for secret in grants().of_kind("secret")],
         store=store,
         settings=settings,

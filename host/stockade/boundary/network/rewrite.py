@@ -9,19 +9,20 @@ import h11
 
 from stockade.boundary.network.binding import BoundSecret, basic_credentials
 from stockade.boundary.secrets import Scrubber
-from stockade.policy.destination import Target
-from stockade.policy.proxy_failure import Failure
+from stockade.policy.destination import Destination, Target
+from stockade.policy.proxy_failure import Failure, RefusedRequest
+from stockade.policy.requests import JudgedRequest
 
 Headers = list[tuple[bytes, bytes]]
 
 _HOP_BY_HOP = re.compile("connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings")
 # The proxy writes these headers itself, so that it and the server agree on where a request goes and ends.
 _OURS = re.compile("host|content-length|expect")
-# These headers could send a secret to another site behind the same server, or have it echoed in pieces or in
-# an encoding that the scrubber would miss.
-_UNSAFE_NEAR_SECRETS = re.compile(
-    "(.*-)?range|accept-(encoding|charset)|forwarded|x-(forwarded|original|rewrite)-.*|x-host"
-)
+# These headers could send a request to another site or path behind the same server.
+_REROUTING = "forwarded|x-(forwarded|original|rewrite)-.*|x-host"
+_UNSAFE_UNDER_RULES = re.compile(_REROUTING)
+# The others here could have a secret echoed in pieces, or in an encoding that the scrubber would miss.
+_UNSAFE_NEAR_SECRETS = re.compile(f"(.*-)?range|accept-(encoding|charset)|{_REROUTING}")
 _METHOD_OVERRIDE = re.compile("x-(http-)?method(-override)?")
 _ECHOING_METHODS = (b"TRACE", b"TRACK")
 _PIECE = 64 * 1024
@@ -44,15 +45,44 @@ def is_reserved_header(name: str) -> bool:
     return any(rule.fullmatch(name) for rule in (_HOP_BY_HOP, _OURS, _UNSAFE_NEAR_SECRETS, _METHOD_OVERRIDE))
 
 
+def judged(request: h11.Request, target: Target) -> JudgedRequest:
+    overrides = (value.decode("latin-1") for value in _method_overrides(request))
+    return JudgedRequest.of(request.method.decode(), target.path, overrides)
+
+
+def _method_overrides(request: h11.Request) -> list[bytes]:
+    return [value for name, value in request.headers if _METHOD_OVERRIDE.fullmatch(_plain(name))]
+
+
+def _check_rules(
+    secret: BoundSecret, bound: Sequence[BoundSecret], to: Destination, asked: JudgedRequest | None
+) -> None:
+    """Refuses a request that carries a secret but fits none of the rules to which that secret is narrowed."""
+    rules = [
+        one.binding.requests
+        for one in bound
+        if one.placeholder == secret.placeholder and one.binding.requests
+    ]
+    if rules and not (asked and any(rule.admits(asked) for rule in rules)):
+        allowed = ", ".join(f'"{rule.around(to.host)}"' for rule in rules)
+        raise RefusedRequest(
+            f"{asked.method if asked else ''} {to}",
+            f"{secret.binding.name} may be sent only with: {allowed}.",
+        )
+
+
 def outgoing(
     request: h11.Request,
     target: Target,
     secrets: Sequence[BoundSecret],
     proxy_headers: Mapping[str, str] | None = None,
+    asked: JudgedRequest | None = None,
 ) -> Outgoing:
-    """`secrets` are those bound to the target. With `proxy_headers`, it is addressed to another proxy."""
-    given = dict(request.headers)
-    overrides = [value for name, value in request.headers if _METHOD_OVERRIDE.fullmatch(_plain(name))]
+    """`secrets` are those bound to the target. With `proxy_headers`, it is addressed to another proxy.
+
+    `asked` is given if method and path rules apply to the request.
+    """
+    given, overrides = dict(request.headers), _method_overrides(request)
     if any(method.upper() in _ECHOING_METHODS for method in (request.method, *overrides)):
         raise Failure(403, "TRACE is refused, because it echoes credentials.")
     if request.method == b"CONNECT":
@@ -64,7 +94,8 @@ def outgoing(
 
     hidden = {secret.value: secret.placeholder for secret in secrets}
     hidden |= {value.partition(" ")[2]: "redacted" for value in (proxy_headers or {}).values()}
-    headers = _end_to_end(request, _OURS, *([_UNSAFE_NEAR_SECRETS] if hidden else []))
+    unsafe = [_UNSAFE_NEAR_SECRETS] if hidden else [_UNSAFE_UNDER_RULES] if asked else []
+    headers = _end_to_end(request, _OURS, *unsafe)
     path, used = target.path, []
     for secret in secrets:
         swapped = [(name, secret.in_header(name.lower().decode(), value)) for name, value in headers]
@@ -72,6 +103,7 @@ def outgoing(
             continue
         if not secret.binding.granted():
             raise Failure(403, f"The grant of secret:{secret.binding.name}@{target.to} was revoked.")
+        _check_rules(secret, secrets, target.to, asked)
         if not target.tls and not target.to.is_loopback:
             raise Failure(403, f"{secret.binding.name} is not sent over plain HTTP. Use https.")
         for (_, old), (_, new) in zip(headers, swapped, strict=True):
@@ -83,6 +115,10 @@ def outgoing(
 
     framing = [(name, given[name]) for name in (b"content-length", b"transfer-encoding") if name in given]
     headers = [(b"Host", target.authority.encode()), *headers, *((n.title(), v) for n, v in framing)]
+    repeatable = request.method in (b"GET", b"HEAD") and not framing
+    if asked and not repeatable:
+        # A server that left the body unread would take it for the next request, which no rule has judged.
+        headers.append((b"Connection", b"close"))
     if hidden:
         headers.append((b"Accept-Encoding", b"identity"))
     if proxy_headers is not None:
@@ -92,7 +128,7 @@ def outgoing(
         head=h11.Request(method=request.method, target=path, headers=headers),
         used=tuple(used),
         scrubber=Scrubber(hidden) if hidden else None,
-        repeatable=request.method in (b"GET", b"HEAD") and not framing,
+        repeatable=repeatable,
     )
 
 

@@ -43,9 +43,11 @@ class Undo(Feature):
                 return await tool.run(call)
             if tool.spec.name == "bash":
                 witnessed = not (await self._shell.runner()).unprotected
-                recording = self._recorder.recording(prompt_id, witnessed=witnessed)
+                recording = self._recorder.recording(prompt_id, "bash", witnessed=witnessed)
             else:
-                recording = self._recorder.recording(prompt_id, only=expand_path(call.input["path"]))
+                recording = self._recorder.recording(
+                    prompt_id, tool.spec.name, only=expand_path(call.input["path"])
+                )
             async with recording:
                 return await tool.run(call)
 
@@ -55,7 +57,7 @@ class Undo(Feature):
         """Records a call of an extension's tool or hook, if it can write and a prompt is running."""
         writes = granted_paths(extension.grants, self._env.workspace.root, "write")
         prompt_id = self._running_prompt(handle.partition(":")[0]) if writes else None
-        return self._recorder.recording(prompt_id) if prompt_id else nullcontext()
+        return self._recorder.recording(prompt_id, extension.name) if prompt_id else nullcontext()
 
     async def before_turn(self, agent: Agent) -> None:
         # A run that answers in one turn, with nobody there, never needs the snapshot.

@@ -12,13 +12,17 @@ from typing import TypeVar
 
 import anyio
 
+from stockade.base.cause import current_cause
 from stockade.base.errors import StockadeError
+from stockade.base.text import well_formed
+from stockade.boundary.audit.log import AuditLog, Record
 from stockade.boundary.files import Workspace
 from stockade.boundary.files.descriptors import real
 from stockade.boundary.files.files import View
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.features.undo.git_activity import BY_GIT, git_activity
+from stockade.features.undo.history import changed_files
 from stockade.features.undo.snapshot import Differences, Snapshot
 from stockade.features.undo.store import ABSENT, FileChange, UndoStore
 
@@ -28,6 +32,7 @@ BY_OTHERS = "something else changed it while a command ran"
 MOVED_IN = "it may have been moved out of a place that is not covered"
 _UNFINISHED = "its end was not recorded", "what the last call changed"
 _EXPIRE_EVERY_SECONDS = 600
+_FILES_AUDITED = 32
 # The kernel stamps files with a clock that can be this far behind.
 _TICK_NS = 12_000_000
 
@@ -41,6 +46,8 @@ class _Call:
     only: str | None
     # The paths that the sandbox set out to write, if its runner can tell.
     written: set[str] | None
+    # The files that it has been credited with.
+    changed: list[FileChange] = field(default_factory=list)
     began_ns: int = field(default_factory=lambda: time.time_ns() - _TICK_NS)
 
 
@@ -48,8 +55,14 @@ class Recorder:
     """Records what calls change in one workspace. What changes between calls is left to the user."""
 
     def __init__(
-        self, workspace: Workspace, paths: Paths, secrets: Secrets, notify: Callable[[str], None]
+        self,
+        workspace: Workspace,
+        paths: Paths,
+        secrets: Secrets,
+        audit: AuditLog,
+        notify: Callable[[str], None],
     ) -> None:
+        self._audit = audit
         self._workspace, self._paths, self._secrets, self._notify = workspace, paths, secrets, notify
         self._lock = anyio.Lock(fast_acquire=True)
         self._calls: list[_Call] = []
@@ -80,9 +93,9 @@ class Recorder:
 
     @asynccontextmanager
     async def recording(
-        self, prompt_id: str, *, only: str | None = None, witnessed: bool = False
+        self, prompt_id: str, actor: str, *, only: str | None = None, witnessed: bool = False
     ) -> AsyncIterator[None]:
-        """Credits the prompt with what changes during the block.
+        """Credits the prompt with what changes during the block, and audits it.
 
         `only` names the one file that can change. `witnessed` says that the sandbox reports each file that
         it writes, so that a file which the user saves meanwhile is not taken for the prompt's work.
@@ -124,6 +137,10 @@ class Recorder:
                 surveyor.origins.witnesses.pop(call, None)
                 with suppress(ValueError):
                     self._calls.remove(call)
+                if files := changed_files(call.changed):
+                    cause, names = current_cause(), list(map(well_formed, files[:_FILES_AUDITED]))
+                    about: Record = {"call": cause.call, "files": names, "count": len(files)}
+                    self._audit.record("change", "made", actor=actor, session=cause.session, **about)
 
     async def attempt(self, work: Callable[[View], T]) -> T | None:
         """Like `use`, but a store that fails, on a full disk for example, must not stop the user's work."""
@@ -178,6 +195,7 @@ class Recorder:
                 if call.only is None and found.in_git:
                     omissions.update((BY_GIT, each) for each in git_activity(root, call.began_ns))
                 left = others
+                call.changed += own
                 if own or omissions:
                     self.store.save(self.store.prompt(call.prompt_id))
                     self.store.add_changes(call.prompt_id, own)

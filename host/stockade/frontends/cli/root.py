@@ -59,13 +59,16 @@ def _lacks_its_value(word: str, options: dict[str, bool]) -> bool:
     default="text",
     help="What -p prints; or rpc, to take commands as JSON Lines on standard input.",
 )
+@click.option("--fail-on-refusal", is_flag=True, help="With -p, exit with status 3 if anything was refused.")
 @agent_options
 @click.option("-c", "--continue", "continue_last", is_flag=True, help="Continue this folder's last session.")
 @click.option("--session", metavar="ID", help="Continue that session.")
 @click.option("--worktree", metavar="NAME", help="Work in that task, in a git worktree of its own.")
 @click.version_option(package_name="stockade", message="%(prog)s %(version)s")
 @click.pass_context
-def command(ctx: click.Context, /, prompt: str | None, mode: str, **given: Any) -> int | None:
+def command(
+    ctx: click.Context, /, prompt: str | None, mode: str, fail_on_refusal: bool, **given: Any
+) -> int | None:
     """A coding agent whose extensions you do not have to trust.
 
     An extension's own flags go among these options, as --name, --name VALUE or --name=VALUE.
@@ -79,7 +82,11 @@ def command(ctx: click.Context, /, prompt: str | None, mode: str, **given: Any) 
             raise UsageError(f"Put {one_line(flags[0])} after `{ctx.invoked_subcommand}`, if it takes it.")
         return None
     assert isinstance(ctx.command, _Root)
+    if fail_on_refusal and prompt is None:
+        raise UsageError("--fail-on-refusal is for one run. Add -p PROMPT.")
     try:
+        if prompt is not None and mode != "rpc":
+            return _run_once(prompt, mode, given | {"flags": flags}, fail_on_refusal)
         return _start(prompt, mode, given | {"flags": flags}, ctx.command.options(ctx))
     except* UsageError as group:
         from stockade.features.flags import UnknownFlag
@@ -97,8 +104,6 @@ def _start(prompt: str | None, mode: str, given: dict[str, Any], options: dict[s
         from stockade.host import Options
 
         return rpc.run(Options(**given, front_end="rpc"))
-    if prompt is not None:
-        return _run_once(prompt, mode, given)
     if mode == "text" and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
         from stockade.frontends.terminal import run
 
@@ -111,7 +116,7 @@ def _start(prompt: str | None, mode: str, given: dict[str, Any], options: dict[s
     )
 
 
-def _run_once(prompt: str, mode: str, given: dict[str, Any]) -> int:
+def _run_once(prompt: str, mode: str, given: dict[str, Any], fail_on_refusal: bool) -> int:
     from stockade.frontends.piped import read_piped
 
     piped, images = read_piped()
@@ -122,4 +127,6 @@ def _run_once(prompt: str, mode: str, given: dict[str, Any]) -> int:
     from stockade.host import Options
 
     options = Options(**given, front_end="json" if mode == "json" else "print")
-    return one_shot.run(options, prompt, images, piped if piped.strip() else "")
+    return one_shot.run(
+        options, prompt, images, piped if piped.strip() else "", fail_on_refusal=fail_on_refusal
+    )

@@ -90,6 +90,19 @@ def test_the_chain_goes_on_after_a_writer_died_at_any_point(path, written, kept)
     assert verify(path).records == kept + 1
 
 
+@pytest.mark.parametrize("head", [None, b"", b"damaged"])
+def test_cutting_the_end_and_deleting_the_head_is_found_and_later_records_do_not_hide_it(path, head):
+    fill(path, 5)
+    assert verify(path).records == 5
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:3]))
+    file = path.with_suffix(".head")
+    file.unlink() if head is None else file.write_bytes(head)
+    for _ in range(2):
+        with pytest.raises(StockadeError, match=r"audit\.head"):
+            verify(path)
+        fill(path, 1)
+
+
 def test_rotation_bounds_the_log_and_a_missing_file_is_found(path):
     fill(path, 100, rotate_bytes=2000, keep=3)
     rotated = sorted(path.parent.glob("audit.0*.jsonl"))

@@ -4,6 +4,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from click.testing import CliRunner
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from stockade.base.errors import Refused
 from stockade.boundary.audit.log import AuditLog, read_records
@@ -11,9 +13,6 @@ from stockade.config.paths import Paths
 from stockade.frontends.cli.root import command
 from support.host import call_tool
 from support.model_server import KEY, call
-
-logs = pytest.importorskip("opentelemetry.proto.collector.logs.v1.logs_service_pb2")
-traces = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import pytest
 
 from support.https_server import Certificates, WebServer
+from support.policy import policy  # noqa: F401
 from support.proxy import proxied
 
 

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.base.settings import NetworkSettings
-from stockade.boundary.network.gate import NetworkGate, reaches
+from stockade.boundary.network.gate import NetworkAccess, NetworkGate
 from stockade.boundary.network.upstream import upstream_for
 from stockade.policy.capabilities import Grants
 from stockade.policy.destination import Destination, Target, is_public
+from stockade.policy.network import reaches
 from stockade.policy.proxy_failure import Failure
 
 PUBLIC = "93.184.215.14"
@@ -32,8 +33,8 @@ async def admit(authority, grants, answers=(), asked=None):
 
     gate = NetworkGate(
         actor="weather",
-        allows=lambda to: reaches(Grants(grants), to),
-        refused=refused,
+        access=NetworkAccess(lambda to: reaches(Grants(grants), to), refused),
+        ceiling=(),
         resolver=resolver,
         settings=NetworkSettings(),
         environ={},

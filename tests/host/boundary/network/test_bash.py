@@ -12,7 +12,7 @@ from stockade.base.questions import Unattended
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths
 from support import docker
-from support.proxy import audited, connect, no_names
+from support.proxy import ME, audited, connect, no_names
 from support.runners import working
 from support.servers import User, bash
 from support.tools import toolbox
@@ -60,8 +60,8 @@ async def test_one_answer_serves_all_of_a_commands_connections_and_no_later_comm
         ("host", plain.authority)
     ] * 2
     assert [(record["decision"], record["approver"]) for record in audited("host")] == [
-        ("allow", "user"),
-        ("deny", "user"),
+        ("allow", ME),
+        ("deny", ME),
     ]
     assert not Paths.locate().settings.exists()
 
@@ -142,12 +142,12 @@ async def test_an_open_question_is_withdrawn_when_the_command_ends(plain):
         assert await status(own, plain.url) == 403
 
 
-async def test_the_teams_policy_beats_the_list_and_the_user_is_not_asked(plain):
-    user = User("always")
-    async with bash(user, [plain.authority], forbidden=lambda capability: f"Denied: {capability}.") as egress:
+async def test_the_teams_policy_beats_the_list_and_the_user_is_not_asked(plain, policy):
+    user, ceiling = User("always"), policy.machine('deny = ["net:localhost"]')
+    async with bash(user, [plain.authority], ceiling=ceiling) as egress:
         with command(egress) as (own, refusals):
             assert await status(own, plain.url) == 403
-        assert f"Denied: net:{plain.authority}." in refusals[0]
+        assert f"denies net:{plain.authority}." in refusals[0]
     assert not user.questions
 
 

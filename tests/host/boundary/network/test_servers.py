@@ -135,15 +135,15 @@ async def test_a_remote_host_is_reached_by_name_and_only_a_listed_name_is_looked
     assert (looked_up, other.heard) == (["db.test", "gone.test"], [])
 
 
-async def test_the_teams_policy_closes_a_listed_service_and_a_listed_port(sandbox):
+async def test_the_teams_policy_closes_a_listed_service_and_a_listed_port(sandbox, policy):
     port, notices = free_port(), []
     with greeter() as service:
-        options = {"ports": [port], "forbidden": lambda capability: "Denied.", "notify": notices.append}
+        options = {"ports": [port], "ceiling": policy.machine('deny = ["net:*"]'), "notify": notices.append}
         async with sandbox(User("always"), [f"localhost:{service.port}"], **options) as box:
-            assert "Denied." in (await dial(box, f"127.0.0.1:{service.port}"))[1]
+            assert "policy denies" in (await dial(box, f"127.0.0.1:{service.port}"))[1]
             await box.bash(serve(port))
             await eventually(lambda: notices)
-            with pytest.raises(Refused, match="Denied"):
+            with pytest.raises(Refused, match="policy denies"):
                 box.ports.open(port)
             assert not is_served(Destination("127.0.0.1", port))
     assert (service.heard, notices) == ([], [f"Port {port} was not opened. Denied."])

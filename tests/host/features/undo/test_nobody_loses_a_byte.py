@@ -49,7 +49,7 @@ async def test_undo_and_redo_keep_every_line_that_the_user_wrote(bench):
     outcomes = Counter()
     async with bench.host() as host:
         env, root = host.env, host.env.workspace.root
-        with closing(Recorder(env.workspace, host.paths, env.secrets, pytest.fail)) as recorder:
+        with closing(Recorder(env.workspace, host.paths, env.secrets, env.audit, pytest.fail)) as recorder:
             for seed in range(40):
                 rng, numbers, session = random.Random(seed), itertools.count(), host.agents.store.create()
                 # The lines that a prompt has removed or moved. Playing that prompt may do so again.
@@ -69,7 +69,7 @@ async def test_undo_and_redo_keep_every_line_that_the_user_wrote(bench):
                         message = pb.Message(role=pb.ROLE_USER, content=[text_block("Go")])
                         session.append(entry := pb.Entry(message=message))
                         for _ in range(rng.randrange(1, 4)):
-                            async with recorder.recording(entry.id):
+                            async with recorder.recording(entry.id, "bash"):
                                 lines = users_lines(root)
                                 scribble(rng, root, rng.choice([b"", b"}", b"agent %d" % next(numbers)]))
                                 touched |= lines - users_lines(root)

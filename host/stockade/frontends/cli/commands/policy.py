@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stockade.base.errors import UsageError
+from stockade.base.errors import Refused, UsageError
 from stockade.base.text import inert, one_line
 from stockade.config.team import read_ceiling
 
@@ -20,21 +20,28 @@ def command() -> None:
 
 
 @command.command("explain")
-@click.option("--json", "as_json", is_flag=True, help="Print the rules as JSON.")
-def explain(as_json: bool) -> None:
-    """Show each rule in effect, and the file that it came from."""
+@click.argument("request", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def explain(request: tuple[str, ...], as_json: bool) -> int | None:
+    """Show each rule in effect, and the file that it came from.
+
+    With a REQUEST, such as DELETE https://api.github.com/repos/acme/shop, say whether it is allowed and by
+    which rule. Nothing is sent. The exit status is 3 if the policy refuses it.
+    """
     from stockade.config import team
     from stockade.config.load import load_settings
     from stockade.config.paths import Paths
 
     held = read_ceiling()
+    if request:
+        return _explain_request(" ".join(request), held, as_json)
     files, rules = [str(layer.path) for layer in held.layers], _rules(held)
     overruled = held.overruled(load_settings(Paths.locate()))
     if as_json:
         click.echo(
             json.dumps({"version": 1, "files": files, "rules": rules, "overruled": overruled}, indent=2)
         )
-        return
+        return None
     if not files:
         click.echo(f"There is no team policy: {team.MACHINE} does not exist, and {team.VARIABLE} is not set.")
     for file in files:
@@ -46,6 +53,26 @@ def explain(as_json: bool) -> None:
         click.echo("Whatever runs must pass both files.")
     if overruled:
         click.echo(f"It overrules these settings of yours: {', '.join(overruled)}.")
+    return None
+
+
+def _explain_request(text: str, held: "Ceiling", as_json: bool) -> int:
+    from stockade.boundary.network.for_bash import listed_hosts
+    from stockade.config.load import load_settings
+    from stockade.config.paths import Paths
+    from stockade.policy.request_trial import RequestTrial
+
+    trial = RequestTrial.parse(text)
+    allowed, reason = trial.under_policy(held)
+    listed, for_bash = trial.under_list(listed_hosts(load_settings(Paths.locate()), Path.cwd()))
+    if as_json:
+        bash = {"allowed": allowed and listed, "reason": for_bash if allowed else reason}
+        shown = {"version": 1, "request": str(trial), "allowed": allowed, "reason": reason, "bash": bash}
+        click.echo(json.dumps(shown, indent=2))
+    else:
+        lines = [str(trial), f"{'Allowed' if allowed else 'Refused'}: {reason}"]
+        click.echo(inert("\n".join([*lines, f"For bash here: {for_bash}"] if allowed else lines)))
+    return 0 if allowed else Refused.exit_status
 
 
 def _rules(held: "Ceiling") -> list[dict[str, Any]]:
@@ -58,7 +85,12 @@ def _rules(held: "Ceiling") -> list[dict[str, Any]]:
         return not key.startswith("limits.") or all(value <= other for k, other, _ in given if k == key)
 
     return [
-        {"key": key, "value": _plain(value), "origin": origin, "effective": effective(key, value)}
+        {
+            "key": key,
+            "value": _plain([each.rule for each in value] if key == "network.allow" else value),
+            "origin": origin,
+            "effective": effective(key, value),
+        }
         for key, value, origin in given
     ]
 
