@@ -21,6 +21,7 @@ from stockade.boundary.network import connection
 from stockade.boundary.network.gate import NetworkAccess, NetworkGate
 from stockade.config import toml_file
 from stockade.frontends.stdio import Lines
+from stockade.native.escapes import WholeSequences
 from stockade.native.screen import AgentScreen
 from stockade.packages import manifest
 from stockade.policy.capabilities import Capability
@@ -115,8 +116,9 @@ def test_terminal_text_keeps_no_control_code_but_styling():
 def test_a_screen_reads_the_same_however_its_bytes_are_split():
     for text in mutants(*TERMINAL):
         with reporting(text):
-            whole, split = AgentScreen(["limit"]).feed(raw(text)), AgentScreen(["limit"])
-            shown = "".join(map(split.feed, pieces(raw(text))))
+            whole = AgentScreen(["limit"]).feed(WholeSequences().feed(raw(text)))
+            drawn = map(WholeSequences().feed, pieces(raw(text)))
+            shown = "".join(map(AgentScreen(["limit"]).feed, drawn))
             assert is_plain(whole + shown)
             assert shown == whole or len(text) > 4096  # a longer escape is not waited for
 

@@ -1,6 +1,7 @@
 """Finds and reads the team's policy files."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from stockade.base.errors import UsageError
@@ -25,13 +26,7 @@ def layers() -> list[Layer]:
         if not _is_there(path):
             raise UsageError(f"{VARIABLE} names {path}, which does not exist. Correct or unset it.")
         if not found or not (path.exists() and path.samefile(MACHINE)):
-            found.append(_read(path))
-            # Whoever sets a variable, a project's .envrc say, must not thereby answer for the user.
-            if any(each.grants for each in found[-1].policy.required):
-                raise UsageError(
-                    f"{path}: required has grants, but the file that {VARIABLE} names can only tighten. "
-                    f"Move them to {MACHINE}, or use --grant or `stockade ext grant`."
-                )
+            found.append(replace(_read(path), may_grant=False))
     pins: dict[str, Spec] = {}
     for layer in found:
         for spec in (each.source for each in layer.policy.required):

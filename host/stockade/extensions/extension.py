@@ -78,7 +78,9 @@ class Extension:
         self.source, self.name, self.front_end, self.has_ui = source, source.manifest.name, front_end, has_ui
         self._confinement, self._serve, self._paths, self._events = confinement, serve, paths, events
         self._audit, self._secrets = confinement.audit, confinement.secrets
-        self.limits, self.workspace_root = confinement.launcher.settings.limits, confinement.workspace.root
+        ceiling, self.workspace_root = confinement.launcher.ceiling, confinement.workspace.root
+        self.limits = ceiling.limits_of(source.id, confinement.launcher.settings.limits)
+        self.required_by_team, self.missed_event = ceiling.requires(source.id), ""
         self._around_call = around_call
         self._ever_held: set[str] = set()
         self._set_grants(grants)

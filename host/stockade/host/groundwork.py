@@ -27,6 +27,7 @@ from stockade.boundary.files.git import remote_of
 from stockade.boundary.launch.confinement import Confinement
 from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
+from stockade.config.untrusted import hidden_by_project
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
@@ -35,7 +36,7 @@ from stockade.host.shared import Host
 from stockade.host.workbench import Workbench
 from stockade.packages.scope import Scope
 from stockade.policy.model_providers import default_model
-from stockade.policy.project import tightened
+from stockade.policy.project import hiding, tightened
 from stockade.sessions.session import Session
 from stockade.sessions.store import SessionStore
 
@@ -158,6 +159,12 @@ async def _settings(
         settings, ignored = tightened(settings, project.settings, default_model(host.secrets.get) or "")
         if ignored and not options.task:
             notify(f"A project can only tighten your settings, so these were ignored: {', '.join(ignored)}.")
+    else:
+        try:
+            if hidden := hidden_by_project(root):
+                settings = hiding(settings, hidden)
+        except UsageError as error:
+            notify(f"Any files that this project asks to hide are not hidden: {error}")
     settings = options.override(settings)
     if not options.task and (overruled := host.ceiling.overruled(settings)):
         notify(f"The team's policy overrules {', '.join(overruled)}. See `stockade policy explain`.")

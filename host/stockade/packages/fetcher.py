@@ -22,6 +22,7 @@ from stockade.packages import lockfile
 from stockade.packages.lockfile import Locked
 from stockade.packages.scope import Listed
 from stockade.packages.source import Source, copy_source, open_source, read_source
+from stockade.policy.dependencies import Pins, check_nothing_added
 from stockade.policy.spec import Spec
 
 if TYPE_CHECKING:
@@ -45,10 +46,10 @@ class Fetcher:
         return await self._launcher.choose(Launch(argv=("true",), cwd=code, code=(code,)))
 
     async def open(self, text: str | Spec) -> Source:
-        """For one run. A path is taken as it is now, with its dependencies left open."""
+        """For one run. A path is taken as it is now. Its dependencies are locked only for a policy."""
         spec = Spec.parse(text) if isinstance(text, str) else text
         if spec.kind == "path":
-            return await self.fetch(spec)
+            return await self._locked_for_policy(await self.fetch(spec))
         if spec.exact and (seen := lockfile.read(self._seen).get(str(spec))):
             return await self.restore(spec, seen)
         source = await self.fetch(spec)
@@ -66,6 +67,7 @@ class Fetcher:
             self.ceiling.check_spec(listed.spec)
             source = await anyio.to_thread.run_sync(copy_source, listed.spec, listed.place, self.paths)
             self.ceiling.check_source(source)
+            source = await self._locked_for_policy(source)
         elif listed.level in ("user", "project"):
             raise UsageError(f"{listed.spec} is not in the lock file. Run `stockade ext sync`.")
         else:
@@ -90,9 +92,28 @@ class Fetcher:
 
     async def pin(self, source: Source) -> Source:
         """Settles each dependency on one version and its hashes."""
-        source = source.pinned(await pinning.pin(source, self))
+        source = source.pinned(await self._needs_of(source, afresh=True))
         self.ceiling.check_source(source)
         return source
+
+    async def _locked_for_policy(self, source: Source) -> Source:
+        if self.ceiling.judges_dependencies(source.id):
+            source = source.pinned(await self._needs_of(source))
+            self.ceiling.check_source(source)
+        return source
+
+    async def _needs_of(self, source: Source, afresh: bool = False) -> Pins:
+        """The dependencies by the team's lock file, or else as this machine resolved them."""
+        layers = self.ceiling.layers
+        if layers and (fixed := source.pins_in(layers[0].lock_file)) is not None:
+            return fixed
+        known = self.paths.cache / "resolved" / f"{source.content.removeprefix('sha256:')}.lock"
+        if not afresh and (earlier := source.pins_in(known)) is not None:
+            return earlier
+        if pins := await pinning.pin(source, self):
+            private_folder(known.parent)
+            lockfile.write(known, {str(source.spec): record(source.pinned(pins))})
+        return pins
 
     async def restore(self, spec: Spec, lock: Locked) -> Source:
         """The locked content and no other: from the cache if this source put it there, else afresh."""
@@ -107,6 +128,8 @@ class Fetcher:
                     f"The hash of {spec} has changed: the lock file has {lock.content}, but it is now "
                     f"{source.content}. If you expected that, run `stockade ext update {lock.name}`."
                 )
+        if self.ceiling.judges_dependencies(source.id):
+            check_nothing_added(spec, lock.name, lock.dependencies, await self._needs_of(source))
         source = source.pinned(lock.dependencies)
         self.ceiling.check_source(source)
         return source

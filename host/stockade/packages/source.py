@@ -9,9 +9,10 @@ from typing import Any
 from stockade.base.errors import Refused, UsageError
 from stockade.boundary.code import snapshot
 from stockade.config.paths import Paths, bundled
+from stockade.packages import lockfile
 from stockade.packages.formats import Found, recognise
-from stockade.packages.lockfile import digest_with
 from stockade.packages.manifest import FILE_NAME, Manifest
+from stockade.packages.runtimes import npm_project
 from stockade.policy import signatures
 from stockade.policy.spec import Spec
 
@@ -32,7 +33,7 @@ class Source:
 
     @property
     def digest(self) -> str:
-        return digest_with(self.content, self.manifest.pins)
+        return lockfile.digest_with(self.content, self.manifest.pins)
 
     @property
     def handle(self) -> str:
@@ -56,8 +57,27 @@ class Source:
             return self.content
         return snapshot.digest_of(self.code, Paths.locate(), whole=True, without=signatures.FILE_NAME)
 
+    def pins_in(self, lock_file: Path) -> Mapping[str, Mapping[str, Any]] | None:
+        """The dependencies that a lock file gives this very content, if it has it."""
+        records = lockfile.read(lock_file).values()
+        return next((each.dependencies for each in records if each.content == self.content), None)
+
+    def locks_itself(self) -> bool:
+        """Whether its own package-lock.json has each of its dependencies, with the same hash."""
+        if not all(key.startswith("node_modules/") for key in self.manifest.pins):
+            return False
+        own = npm_project.read_needs(self.manifest.name, self.code).locked
+        return all(
+            key in own and pin.get("integrity", pin.get("inBundle")) and _identity(pin) == _identity(own[key])
+            for key, pin in self.manifest.pins.items()
+        )
+
     def pinned(self, pins: Mapping[str, Mapping[str, Any]]) -> "Source":
         return replace(self, manifest=self.manifest.settled(pins=pins))
+
+
+def _identity(pin: Mapping[str, Any]) -> list[object]:
+    return [pin.get(key) for key in ("name", "version", "integrity", "inBundle")]
 
 
 def source_id(text: str) -> str:

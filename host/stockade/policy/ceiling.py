@@ -1,36 +1,25 @@
 """Answers every question that the host has for the team's policy."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, get_args
+from typing import Any, Protocol, get_args
 
 from stockade.base.errors import Refused
-from stockade.base.lazy import lazy_module
-from stockade.base.settings import Autonomy, RunnerName, Settings
+from stockade.base.settings import Autonomy, LimitSettings, RunnerName, Settings
 from stockade.base.text import one_line
 from stockade.policy import signatures
 from stockade.policy.applicant import Applicant, GrantRequest
 from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.dependencies import Pins, check_dependencies, packages_in
 from stockade.policy.endpoints import Endpoint
 from stockade.policy.grants import decide
 from stockade.policy.network import RuleList
 from stockade.policy.source_patterns import matches
 from stockade.policy.spec import Spec
 from stockade.policy.team import Layer, NativeAgents
-
-if TYPE_CHECKING:
-    from packaging import requirements as pep508
-else:
-    pep508 = lazy_module("packaging.requirements")
-
-if TYPE_CHECKING:
-    from packaging import utils as pep503
-else:
-    pep503 = lazy_module("packaging.utils")
 
 _ASK = "Ask who maintains it."
 
@@ -39,7 +28,7 @@ class VersionedRequest(GrantRequest, Protocol):
     @property
     def version(self) -> str: ...
     @property
-    def pins(self) -> Mapping[str, Mapping[str, Any]]: ...
+    def pins(self) -> Pins: ...
 
 
 class SourceCode(Applicant, Protocol):
@@ -53,6 +42,8 @@ class SourceCode(Applicant, Protocol):
     def content(self) -> str: ...
     def unsigned_content(self) -> str: ...
     def signatures(self, detached: Path) -> str: ...
+    def pins_in(self, lock_file: Path) -> Pins | None: ...
+    def locks_itself(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -73,8 +64,10 @@ class Ceiling:
     @cached_property
     def pinned(self) -> Sequence[Pinned]:
         first: dict[str, Pinned] = {}
-        for each in (each for policy in self._policies for each in policy.required):
-            first.setdefault(each.source.id, Pinned(str(each.source), each.grants))
+        for layer in self.layers:
+            for each in layer.policy.required:
+                grants = each.grants if layer.may_grant else Grants()
+                first.setdefault(each.source.id, Pinned(str(each.source), grants))
         return list(first.values())
 
     @cached_property
@@ -113,6 +106,23 @@ class Ceiling:
     def limits_endpoints(self) -> bool:
         return any(policy.endpoints is not None for policy in self._policies)
 
+    def judges_dependencies(self, source_id: str) -> bool:
+        """Whether the extension's dependencies must be locked, so that the policy can be applied to them."""
+        rules = (
+            each.banned or each.sources is not None or each.signers is not None for each in self._policies
+        )
+        return any(rules) or self.requires(source_id)
+
+    def requires(self, source_id: str) -> bool:
+        return any(layer.required(source_id) for layer in self.layers)
+
+    def limits_of(self, source_id: str, limits: LimitSettings) -> LimitSettings:
+        """The limits of one extension. A user cannot cut the time that a required one has for a hook."""
+        if not self.requires(source_id):
+            return limits
+        least = self.cap(Settings()).limits.hook_seconds
+        return limits.model_copy(update={"hook_seconds": max(limits.hook_seconds, least)})
+
     def config_of(self, source_id: str) -> dict[str, Any] | None:
         """Gives the team's settings for a required extension. The user's could switch off a guard's rules."""
         return next((pin.config for layer in self.layers if (pin := layer.required(source_id))), None)
@@ -134,7 +144,7 @@ class Ceiling:
         content = source.unsigned_content()
         for layer in self.layers:
             _check_bans(layer, source.spec, source.manifest.version)
-            for dependency in _dependencies(source):
+            for dependency in packages_in(source.manifest.pins):
                 _check_bans(layer, dependency, needed_by=source.spec)
             if hashes := [h for h in (content, source.content, source.digest) if h in layer.policy.banned]:
                 raise Refused(f"{layer} bans the content of {source.spec}, {hashes[0]}. Use another version.")
@@ -144,6 +154,9 @@ class Ceiling:
                     f"{layer} pins {pin.source} to {pin.hash}, but its content is {content}. {_ASK}"
                 )
             _check_signature(layer, source, content)
+            if pins := source.manifest.pins:
+                by_team = pins == source.pins_in(layer.lock_file)
+                check_dependencies(layer, source.spec, pins, by_team=by_team, by_author=source.locks_itself())
         self._check_not_blinded(source)
 
     def check_paths(self, name: str, grants: Grants, workspace: Path) -> None:
@@ -169,6 +182,8 @@ class Ceiling:
             "write": [each for each in sandbox.write if not self._forbids_path("fs:write", each)],
             "env": [each for each in sandbox.env if not self.forbids(Capability("env", name=each))],
         }
+        hidden = (each for policy in self._policies for each in policy.sandbox.hidden)
+        reach["hidden"] = list(dict.fromkeys([*sandbox.hidden, *hidden]))
         accepted = settings.accept_unprotected_workspace and self.allow_unprotected_workspace
         return settings.model_copy(
             update={
@@ -185,7 +200,7 @@ class Ceiling:
         keys = [
             f"{table}.{key}"
             for table in ("approval", "limits", "sandbox")
-            for key in sorted(getattr(settings, table).model_fields_set)
+            for key in sorted(getattr(settings, table).model_fields_set - {"hidden"})
             if getattr(getattr(settings, table), key) != getattr(getattr(capped, table), key)
         ]
         accepted = settings.accept_unprotected_workspace
@@ -251,23 +266,6 @@ def _check_signature(layer: Layer, source: SourceCode, content: str) -> None:
             f"{layer} requires a signature for {source.spec}, but {problem}. "
             f"Ask its author or your team to sign its hash, {content}."
         )
-
-
-def _dependencies(source: SourceCode) -> Iterator[Spec]:
-    for key, pin in source.manifest.pins.items():
-        _, folder, name = key.rpartition("node_modules/")
-        if folder:
-            yield Spec("npm", pin.get("name", name), pin.get("version", ""))
-        else:
-            yield from _python_dependency(key)
-
-
-def _python_dependency(pin: str) -> Iterator[Spec]:
-    """Reads a locked `name==version`. One that does not parse is refused later, by the installer."""
-    with suppress(pep508.InvalidRequirement):
-        wanted = pep508.Requirement(pin)
-        for version in [each.version for each in wanted.specifier] or [""]:
-            yield Spec("pypi", pep503.canonicalize_name(wanted.name), f"=={version}")
 
 
 def _as_path(capability: Capability, workspace: Path) -> Iterator[Capability]:

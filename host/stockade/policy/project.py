@@ -44,15 +44,19 @@ def tightened(user: Settings, project: Settings, default_model: str = "") -> tup
             "bash_deny": [*mine.bash_deny, *theirs.bash_deny],
         }
     )
-    update["sandbox"] = user.sandbox.model_copy(
-        update={"hidden": [*user.sandbox.hidden, *project.sandbox.hidden]}
-    )
+    update["sandbox"] = hiding(user, project.sandbox.hidden).sandbox
     # A lower limit is safe: it can make a guard fail, and a guard that fails blocks the call.
     limits = {key: min(value, getattr(user.limits, key)) for key, value in given.get("limits", {}).items()}
     update["limits"] = LimitSettings(**(user.limits.model_dump() | limits))
     result = user.model_copy(update=update)
     own = {key: value for key, value in given.items() if key not in _ITS_OWN}
     return result, _ignored(own, result.model_dump(), "")
+
+
+def hiding(settings: Settings, hidden: list[str]) -> Settings:
+    """The settings with more files hidden."""
+    sandbox = settings.sandbox.model_copy(update={"hidden": [*settings.sandbox.hidden, *hidden]})
+    return settings.model_copy(update={"sandbox": sandbox})
 
 
 def _same_provider(model: str, other: str) -> bool:

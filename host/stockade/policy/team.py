@@ -104,6 +104,12 @@ class NetworkRules(Section):
     )
 
 
+class HiddenFiles(Section):
+    """The files that the team hides from every sandbox and tool."""
+
+    hidden: list[Pattern] = Field(default=[], description="As in the setting of the same name.")
+
+
 class Policy(Section):
     """One policy.toml. A key that is absent sets no limit."""
 
@@ -127,6 +133,7 @@ class Policy(Section):
     otel_endpoint: _Address | None = Field(default=None, description="An OTLP/HTTP collector.")
     approval: ApprovalRules = ApprovalRules()
     network: NetworkRules = NetworkRules()
+    sandbox: HiddenFiles = HiddenFiles()
     limits: LimitSettings = Field(default=LimitSettings(), description="The most that each may be.")
 
     def rules(self) -> Iterator[tuple[str, Any]]:
@@ -148,6 +155,13 @@ class Layer:
 
     path: Path
     policy: Policy
+    # Whoever sets a variable, a project's .envrc say, must not thereby answer for the user.
+    may_grant: bool = True
+
+    @property
+    def lock_file(self) -> Path:
+        """Where the team can fix the dependencies of extensions."""
+        return self.path.with_name("extensions.lock")
 
     def required(self, source_id: str) -> Required | None:
         return next((each for each in self.policy.required if each.source.id == source_id), None)

@@ -62,8 +62,9 @@ def test_the_variable_must_name_a_file_and_that_file_cannot_grant(policy, monkey
     assert policy.machine(granting).pinned == [
         ceiling.Pinned(str(policy.folder / "guard"), Grants(["net:example.com"]))
     ]
-    with pytest.raises(UsageError, match="can only tighten"):
-        policy.extra(granting)
+    assert policy.extra(granting).pinned[1] == ceiling.Pinned(str(policy.folder / "user/guard"), Grants())
+    team.MACHINE.unlink()
+    assert [each.grants for each in read_ceiling().pinned] == [Grants()]
     monkeypatch.setenv(team.VARIABLE, str(policy.folder / "absent.toml"))
     with pytest.raises(UsageError, match="does not exist"):
         read_ceiling()

@@ -7,7 +7,7 @@ from typing import Generic, Protocol
 import anyio
 from google.protobuf.message import Message
 
-from stockade.base.errors import StockadeError
+from stockade.base.errors import Refused, StockadeError
 from stockade.base.hooks import E, Outcome
 from stockade.base.text import one_line
 from stockade.boundary.calls import merge
@@ -22,6 +22,9 @@ class Hooked(Protocol):
 
     name: str
     registry: Registry
+    required_by_team: bool
+    # Why a hook of a required extension that only observes has failed, until that has stopped a run.
+    missed_event: str
 
     @property
     def running(self) -> bool: ...
@@ -43,6 +46,7 @@ class Dispatch(Generic[E]):
     handle: str
     check: Callable[[Outcome[E]], None] | None
     settled: bool = False
+    failure: Refused | None = None  # of a required extension's hook
 
     async def run(self, extensions: Sequence[Hooked], skip: Collection[str]) -> Outcome[E]:
         event = self.outcome.event
@@ -61,6 +65,10 @@ class Dispatch(Generic[E]):
                 await self._run_hooks(extension, final=False)
         if guards and not self.outcome.blocked_by:
             await self._run_guards(guards)
+        if self.failure:
+            raise self.failure
+        if self.kind.name == "turn_start":
+            await _check_observers(extensions)
         return self.outcome
 
     async def _run_guards(self, guards: Sequence[Hooked]) -> None:
@@ -75,7 +83,7 @@ class Dispatch(Generic[E]):
 
     async def _run_hooks(self, extension: Hooked, final: bool) -> None:
         """Runs each of the extension's hooks. A `final` event can be blocked, but no longer changed."""
-        if self.kind.fails_closed:
+        if self._fails_closed(extension):
             await extension.restarted()
         elif not extension.running:
             return
@@ -84,16 +92,24 @@ class Dispatch(Generic[E]):
                 await self._run_hook(extension, hook, final)
             except (StockadeError, ValueError) as error:
                 problem = f"its {self.kind.name} hook failed: {one_line(str(error), 600)}"
-                if self.kind.fails_closed:
+                if self._fails_closed(extension):
                     self.outcome = replace(self.outcome, blocked_by=extension.name, reason=problem)
+                    # Not every event can be blocked, so this ends whatever was waiting for the answer.
+                    self.failure = None if self.kind.fails_closed else _stopped_by(extension, problem)
+                elif extension.required_by_team:
+                    extension.missed_event = problem
                 extension.blame(problem)
             if self.outcome.blocked_by or (self.settled and self.kind.merge != pb.MERGE_VETO):
                 return
 
+    def _fails_closed(self, extension: Hooked) -> bool:
+        decides = self.kind.merge not in (pb.MERGE_OBSERVE, pb.MERGE_STREAM)
+        return self.kind.fails_closed or (extension.required_by_team and decides)
+
     async def _run_hook(self, extension: Hooked, hook: int, final: bool) -> None:
         kind, outcome = self.kind, self.outcome
         if not may_see(extension, kind, outcome.event):
-            if kind.fails_closed:
+            if self._fails_closed(extension):
                 extension.require(declarations.fill(kind.seen_with[0], outcome.event))
             return
         invocation = invocation_for(extension, hook, kind, outcome.event, self.handle)
@@ -116,6 +132,19 @@ class Dispatch(Generic[E]):
             if self.check:
                 self.check(changed)
             self.outcome, self.settled = changed, kind.merge == pb.MERGE_FIRST or merge.settles(change)
+
+
+async def _check_observers(extensions: Sequence[Hooked]) -> None:
+    """A hook that only observes has nothing to block, so its failure stops the next request to the model."""
+    for extension in (each for each in extensions if each.required_by_team):
+        await extension.restarted()
+        problem, extension.missed_event = extension.missed_event, ""
+        if problem or not extension.running:
+            raise _stopped_by(extension, problem or "it is no longer running")
+
+
+def _stopped_by(extension: Hooked, problem: str) -> Refused:
+    return Refused(f"The team's policy requires {extension.name}, and {problem}")
 
 
 def hooks_of(extension: Hooked, kind: EventKind, event: Message) -> list[int]:

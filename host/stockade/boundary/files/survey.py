@@ -310,7 +310,9 @@ class Surveyor:
             keys = source_secrets.keys_in_source(path.name, text)
             for value in keys or env_files.secret_values(text):
                 self._scrub(value)
-            if keys and not self._is_named_in_settings(path):
+            if self._is_named_in_settings(path):
+                continue  # A stand-in would show part of a file that somebody asked to hide.
+            if keys:
                 stand_ins[path] = source_secrets.masked(text, keys)
                 masked.add(path)
             elif (shown := self._openings.stand_in(path, text)) is not None:

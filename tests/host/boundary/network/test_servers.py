@@ -146,7 +146,8 @@ async def test_the_teams_policy_closes_a_listed_service_and_a_listed_port(sandbo
             with pytest.raises(Refused, match="policy denies"):
                 box.ports.open(port)
             assert not is_served(Destination("127.0.0.1", port))
-    assert (service.heard, notices) == ([], [f"Port {port} was not opened. Denied."])
+    assert service.heard == []
+    assert notices == [f"Port {port} was not opened. The team's policy denies net:localhost:{port}."]
 
 
 async def test_the_sandboxs_own_server_wins_and_never_takes_the_users_port(sandbox):

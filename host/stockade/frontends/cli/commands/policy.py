@@ -49,6 +49,10 @@ def explain(request: tuple[str, ...], as_json: bool) -> int | None:
         for rule in (rule for rule in rules if rule["origin"] == file):
             note = "" if rule["effective"] else "  (the other file is tighter)"
             click.echo(f"  {rule['key']} = {inert(json.dumps(rule['value'], ensure_ascii=False))}{note}")
+    if any(each.grants for layer in held.layers if not layer.may_grant for each in layer.policy.required):
+        click.echo(
+            f"Grants count only in {team.MACHINE}. From {team.VARIABLE} they are checked, and give nothing."
+        )
     if len(files) > 1:
         click.echo("Whatever runs must pass both files.")
     if overruled:

@@ -1,0 +1,76 @@
+"""Applies a team's rules for sources to the packages that an extension depends on."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from stockade.base.errors import Refused
+from stockade.base.lazy import lazy_module
+from stockade.base.text import one_line
+from stockade.policy.spec import Spec
+from stockade.policy.team import Layer
+
+if TYPE_CHECKING:
+    from packaging import requirements as pep508
+    from packaging import utils as pep503
+else:
+    pep508 = lazy_module("packaging.requirements")
+    pep503 = lazy_module("packaging.utils")
+
+# A lock file's entries, by an npm package's place or a Python package's `name==version`.
+Pins = Mapping[str, Mapping[str, Any]]
+
+_NAMES_QUOTED = 10
+
+
+def packages_in(pins: Pins) -> Iterator[Spec]:
+    for key, pin in pins.items():
+        _, folder, name = key.rpartition("node_modules/")
+        if folder:
+            yield Spec("npm", pin.get("name", name), pin.get("version", ""))
+            continue
+        with suppress(pep508.InvalidRequirement):  # The installer refuses such an entry.
+            wanted = pep508.Requirement(key)
+            for version in [each.version for each in wanted.specifier] or [""]:
+                yield Spec("pypi", pep503.canonicalize_name(wanted.name), f"=={version}")
+
+
+def check_dependencies(layer: Layer, spec: Spec, pins: Pins, *, by_team: bool, by_author: bool) -> None:
+    """Raises Refused unless the policy's `hash`, `signers` and `sources` cover these packages.
+
+    `by_team` says that the lock file beside the policy has exactly them. `by_author` says that a lock file
+    inside the extension has, so that the extension's own hash fixes them.
+    """
+    required = layer.required(spec.id)
+    hashed = bool(required and required.hash)
+    if not pins or by_team or (hashed and by_author):
+        return
+    vouch = f"Whoever maintains the policy can install it, and put the lock file at {layer.lock_file}."
+    if not by_author and (hashed or layer.policy.signers is not None):
+        raise Refused(
+            f"{layer} requires a {'hash' if hashed else 'signature'} for {spec}, but that does not cover "
+            f"its dependencies: {_quoted(list(packages_in(pins)))}. {vouch}"
+        )
+    if (allowed := layer.policy.sources) is not None and (
+        others := [each for each in packages_in(pins) if not any(one.allows(each) for one in allowed)]
+    ):
+        raise Refused(f"{layer} does not allow {_quoted(others)}, on which {spec} depends. {vouch}")
+
+
+def check_nothing_added(spec: Spec, name: str, locked: Pins, needed: Pins) -> None:
+    """Raises Refused if a lock file has other packages than the extension needs. It may choose versions.
+
+    A lock that leaves out a whole registry is refused too, since that would be resolved unchecked.
+    """
+    has, needs = list(packages_in(locked)), list(packages_in(needed))
+    ids, kinds = {each.id for each in needs}, {each.kind for each in has}
+    fix = f"Run `stockade ext update {name}`."
+    if added := [each for each in has if each.id not in ids]:
+        raise Refused(f"The lock file adds {_quoted(added)}, which {spec} does not need. {fix}")
+    if lacking := [each for each in needs if each.kind not in kinds]:
+        raise Refused(f"The lock file leaves out {_quoted(lacking)}, which {spec} needs. {fix}")
+
+
+def _quoted(packages: list[Spec]) -> str:
+    more = f" and {len(packages) - _NAMES_QUOTED} more" * (len(packages) > _NAMES_QUOTED)
+    return ", ".join(one_line(str(each)) for each in packages[:_NAMES_QUOTED]) + more
