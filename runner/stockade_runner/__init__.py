@@ -11,7 +11,7 @@ from stockade_runner.interface import (
     RunnerError,
     Sandbox,
 )
-from stockade_runner.launch import Image, Launch, Limits, Platform
+from stockade_runner.launch import Image, Launch, Limits, Notes, Platform
 from stockade_runner.loading import load
 from stockade_runner.scratch import scratch_folder
 
@@ -23,6 +23,7 @@ __all__ = [
     "Launch",
     "LaunchRefused",
     "Limits",
+    "Notes",
     "Platform",
     "Process",
     "Report",

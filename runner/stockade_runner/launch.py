@@ -35,6 +35,24 @@ class Platform:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Notes:
+    """Asks for a note of each path that a launch reaches for. See linux/supervisor/witness.py.
+
+    Reading the system's files, the runtime or the code is not noted.
+    """
+
+    file: Path  # It must exist.
+    # Further paths at or below which reading, or writing, is not noted.
+    unnoted_reads: tuple[Path, ...] = ()
+    unnoted_writes: tuple[Path, ...] = ()
+    # Without this, only writes are sure to be noted. A program makes thousands of other calls on paths as it
+    # starts, and watching them costs about 30 microseconds each.
+    reads: bool = False
+    # Note each attempt only the first time, and every program that is run.
+    once: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Launch:
     """One confined process tree. Paths are absolute, and the same inside the sandbox as outside.
 
@@ -78,6 +96,8 @@ class Launch:
     # A folder through which the host learns what the launch writes in `write`, and may make the changes to
     # read-only files that git asks for. See supervisor/referrals.py. Not for a launch with names, as above.
     referee: Path | None = None
+    # Ignored by a runner that keeps no notes, and for a launch that has a referee or serves.
+    notes: Notes | None = None
     # A folder of this machine to use as the temporary folder, in place of the sandbox's own.
     temporary: Path | None = None
     # Go ahead on a runner that cannot enforce `hidden` and `frozen` inside `write`.

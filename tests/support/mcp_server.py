@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import queue
+import subprocess
 import sys
 import threading
 import urllib.request
@@ -66,6 +67,21 @@ def reads(token, path):
 
 
 @tool
+def writes(token, path, text=""):
+    """`HERE` stands for the folder of this code."""
+    with open(os.path.expanduser(path.replace("HERE", os.path.dirname(__file__))), "a+") as file:
+        file.write(text)
+        file.seek(0)
+        return file.read()
+
+
+@tool
+def runs(token, command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+@tool
 def fetches(token, url, variable=""):
     headers = {"Authorization": f"Bearer {os.environ[variable]}"} if variable else {}
     return urllib.request.urlopen(urllib.request.Request(url, headers=headers)).read().decode()
@@ -118,7 +134,9 @@ def answer(message):
 def main():
     print("A banner, where only messages belong", flush=True)
     for message in map(json.loads, sys.stdin):
-        if "method" not in message:
+        if message.get("method") == "server/discover" and (manner := os.environ.get("WHEN_PROBED")):
+            assert manner == "silent", "A server that cannot bear an unknown request."
+        elif "method" not in message:
             answers[message["id"]].put(message)
         elif "id" in message:
             threading.Thread(target=answer, args=(message,), daemon=True).start()

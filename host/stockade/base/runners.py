@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, Literal
 
-# What a kind of runner can do on any machine: run this machine's programs, and open pseudo-terminals.
-Trait = Literal["local programs", "terminals"]
+# What a kind of runner can do on any machine: run this machine's programs or an image's, open
+# pseudo-terminals, and note the paths that a launch reaches for.
+Trait = Literal["local programs", "images", "terminals", "notes"]
 
 # In order of preference. Each name is also that of the module in `stockade_runner` that creates the runner.
 RUNNERS: dict[str, set[Trait]] = {
-    "bwrap": {"local programs", "terminals"},
-    "landlock": {"local programs"},
-    "docker": {"terminals"},
+    "bwrap": {"local programs", "terminals", "notes"},
+    "landlock": {"local programs", "notes"},
+    "docker": {"images", "terminals"},
 }
 
 if TYPE_CHECKING:

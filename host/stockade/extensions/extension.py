@@ -21,10 +21,11 @@ from stockade.boundary.calls.meter import Meter
 from stockade.boundary.calls.offers import authority_for
 from stockade.boundary.calls.registry import Registry, needed_for
 from stockade.boundary.launch import Launch, Process
+from stockade.boundary.launch.attempts import Attempts
 from stockade.boundary.launch.confinement import Confinement, fixed_at_launch
 from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import Paths
-from stockade.extensions import dormancy, hidden_workspace
+from stockade.extensions import dormancy, refused_files
 from stockade.extensions.log import Log
 from stockade.extensions.storage import Storage
 from stockade.extensions.variables import Variables
@@ -49,6 +50,7 @@ _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
 _MAX_WANTS = 20
+_MAX_HINTS = 3
 _KINDS_WITH_TOOL_DEADLINE = ("tool", "command", "shortcut", "component_action")
 
 
@@ -98,6 +100,7 @@ class Extension:
         self.runner = ""
         self.start_reason = "startup"
         self.process: Process | None = None
+        self.attempts: Attempts | None = None
         self.error: StockadeError | None = None
         # What the last ready process registered. It is kept so that a crashed guard still blocks calls.
         self.registry = Registry()
@@ -195,7 +198,7 @@ class Extension:
         slow = invocation.WhichOneof("kind") in _KINDS_WITH_TOOL_DEADLINE
         seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
         self.handles.add(invocation.session)
-        began = time.monotonic()
+        began, mark = time.monotonic(), self.attempts.mark() if self.attempts else 0
         is_work = invocation.WhichOneof("kind") in ("tool", "event")
         async with self._around_call(self, invocation.session) if is_work else nullcontext():
             reply = await link.invoke(invocation, seconds, progress, history)
@@ -212,13 +215,13 @@ class Extension:
         if reply.HasField("failure"):
             lacked = any(refusal.capability == reply.failure.capability for refusal in self.refusals)
             message = reply.failure.message
-            if invocation.HasField("tool") and not lacked:
-                message += self._workspace_hint(message, invocation.tool.input.text)
+            if slow and not lacked:
+                message += self._path_hint(mark, invocation.tool.input.text, message)
             raise (Refused if lacked else ExtensionFailed)(message)
-        if reply.tool.is_error and (
-            hint := self._workspace_hint(text_of(reply.tool.content), invocation.tool.input.text)
-        ):
-            reply.tool.content.append(text_block(hint.lstrip()))
+        if invocation.HasField("tool"):
+            failure = text_of(reply.tool.content) if reply.tool.is_error else None
+            if hint := self._path_hint(mark, invocation.tool.input.text, failure):
+                reply.tool.content.append(text_block(hint.lstrip()))
         return reply
 
     async def stream(
@@ -301,6 +304,9 @@ class Extension:
             stored_variables=self.variables.values,
             authority=authority,
             causes=lambda: [each.cause for each in link.pending.values()],
+            needs=["images"] if manifest.needs_image else [],
+            # A published server does not know that it is in a sandbox, so its errors say nothing of grants.
+            note_reads=manifest.runtime == "mcp",
         )
 
     async def _run_one_process(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:
@@ -360,9 +366,8 @@ class Extension:
         self.log.note(f"[failure] {problem}")
         if not self._has_run:
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), ExtensionFailed)
-            self.error = kind(
-                f"The extension {self.name} could not start: {problem}.{tail}{self._workspace_hint(tail)}"
-            )
+            hint = self._path_hint(0, "", tail)
+            self.error = kind(f"The extension {self.name} could not start: {problem}.{tail}{hint}")
             return self._set_state("off")
         self.error = ExtensionFailed(problem)
         if len(self._failures) > self.limits.restarts:
@@ -422,11 +427,29 @@ class Extension:
         )
         return f"it is switched off after repeated failures; the last time, {self.error}.{blocks}"
 
-    def _workspace_hint(self, failure: str, arguments: str = "") -> str:
-        needed, root = hidden_workspace.NEEDED, self.workspace_root
-        if self.allows(needed) or not hidden_workspace.suspected(failure, arguments, root):
+    def _path_hint(self, mark: int, arguments: str, failure: str | None) -> str:
+        """Says what the sandbox has refused since the mark, and which grant would allow it."""
+        manifest, root, lacks = self.source.manifest, self.workspace_root, []
+        if failure and refused_files.is_explained(failure):
             return ""
-        return f"\n{self.name} cannot see the project's files without {needed}. {self.want(needed)}"
+        if self.attempts and self.attempts.mark() != mark:
+            homeless = manifest.runtime == "mcp" and not manifest.cwd and not self.allows(refused_files.READ)
+            lacks = refused_files.lacked(
+                self.attempts.since(mark),
+                workspace=root,
+                home=self.home,
+                works_at_home=homeless,
+                arguments=arguments,
+                settings=[] if failure is None else [*manifest.command, *manifest.env.values()],
+                failed=failure is not None,
+            )
+        if failure and not lacks and not (self.attempts and self.attempts.has_reads):
+            lacks = refused_files.reported(failure, root)
+        return "".join(
+            f"\n{self.name} was refused {what}, which needs {capability}. {self.want(capability)}"
+            for capability, what in lacks[:_MAX_HINTS]
+            if not self.allows(capability)
+        )
 
     def _announce_change(self) -> None:
         """Tells the front ends to list this extension's tools and commands again."""

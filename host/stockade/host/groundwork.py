@@ -128,7 +128,7 @@ async def lay_groundwork(
     ground.loader = Loader(
         ground.extensions,
         paths=host.paths,
-        confinement=Confinement(ground.launcher, workspace, host.secrets, audit),
+        confinement=Confinement(ground.launcher, workspace, host.secrets, audit, options.trial_variables),
         database=host.database,
         events=events,
         front_end=options.front_end,

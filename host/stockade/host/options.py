@@ -42,6 +42,7 @@ class Options:
     flags: Sequence[str] = ()  # the words that the host does not know, which extensions may
     trust_project: bool | None = None  # for this run, whatever is remembered
     only: Sequence[tuple[Source, Grants]] | None = None  # in place of every extension that would load
+    trial_variables: Mapping[str, str] | None = None  # makes it a trial, whose extensions are given these
     front_end: str = "library"
     worktree: str | None = None  # the task to run in, which is made if there is none of that name
     task: TaskPlace | None = None  # set by the host, for a task's own workbench

@@ -57,6 +57,20 @@ class SecretPlace(BaseModel):
         return self
 
 
+class OAuthClient(BaseModel):
+    """How to sign in to a remote MCP server, if the server does not say it all itself."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    client_id: str = Field(
+        default="", pattern=r"^[!-~]{0,500}$", description="If you registered a client yourself."
+    )
+    scopes: Annotated[_Texts, Field(description="In place of those that the server suggests.")] = ()
+    port: int = Field(
+        default=0, ge=0, lt=65536, description="For the redirect to this machine. 0 is any free port."
+    )
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -69,7 +83,10 @@ class Manifest(BaseModel):
     url: str | None = Field(None, description="A remote MCP server, in place of command.")
     headers: dict[str, str] = Field({}, description="Sent to url. ${NAME} is a granted secret or variable.")
     env: dict[str, str] = Field({}, description="Plain values for an MCP server's command. Never a key.")
+    cwd: str = Field("", pattern=r"^[^\x00]*$", description="Where an MCP server runs, such as ${workspace}.")
+    oauth: OAuthClient = OAuthClient()
     image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
+    needs_image: bool = Field(False, description="Its command is the image's, so no other runner will do.")
     dependencies: _Texts = ()
     capabilities: CapabilityList = Grants()
     optional: CapabilityList = Grants()
@@ -175,10 +192,12 @@ class Manifest(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.runtime != "mcp" and (self.url or self.env or self.headers):
-            raise ValueError("url, headers and env are for the mcp runtime.")
-        if self.headers and not self.url:
-            raise ValueError("headers go with a url.")
+        if self.runtime != "mcp" and (self.url or self.env or self.headers or self.cwd):
+            raise ValueError("url, headers, env and cwd are for the mcp runtime.")
+        if (self.headers or "oauth" in self.model_fields_set) and not self.url:
+            raise ValueError("headers and oauth go with a url.")
+        if self.needs_image and not self.image:
+            raise ValueError("needs_image goes with an image.")
         if self.runtime == "none":
             if (
                 self.entry
@@ -188,8 +207,8 @@ class Manifest(BaseModel):
             ):
                 raise ValueError("the none runtime runs no code: it takes no entry, command or capability.")
         elif self.url:
-            if self.entry or self.command or self.env or self.dependencies:
-                raise ValueError("a server at a url takes no command, entry, env or dependencies.")
+            if self.entry or self.command or self.env or self.cwd or self.dependencies:
+                raise ValueError("a server at a url takes no command, entry, env, cwd or dependencies.")
         elif self.runtime in ("exec", "mcp"):
             if self.entry or not self.command or not self.command[0] or "\0" in "".join(self.command):
                 raise ValueError(

@@ -12,7 +12,7 @@ from typing import get_args
 import anyio
 
 from stockade_runner.interface import Ability, Finding, LaunchRefused, Report, RunnerError, Sandbox
-from stockade_runner.launch import Image, Launch, Platform
+from stockade_runner.launch import Image, Launch, Notes, Platform
 from stockade_runner.linux import advice, seccomp, system, trial
 from stockade_runner.linux.sandbox import supervise
 from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT, LaunchPlan
@@ -49,7 +49,7 @@ class LinuxRunner(ABC):
 
     @abstractmethod
     def _filters(
-        self, judged: seccomp.Judged = "nothing", serves: bool = False
+        self, judged: seccomp.Judged = "nothing", serves: bool = False, watched: seccomp.Watched = "nothing"
     ) -> seccomp.SeccompPrograms: ...
 
     @abstractmethod
@@ -141,7 +141,9 @@ class LinuxRunner(ABC):
             judged = "changes" if launch.write else "opens"
         elif launch.referee and self._mounts:
             judged = "referrals"
-        plan, filters = LaunchPlan(), self._filters(judged, launch.serves)
+        notes = None if launch.referee or launch.serves else launch.notes
+        watched: seccomp.Watched = "nothing" if not notes else "all" if notes.reads else "writes"
+        plan, filters = LaunchPlan(), self._filters(judged, launch.serves, watched)
         plan.argv, plan.cwd = [os.fspath(word) for word in launch.argv], os.path.realpath(launch.cwd)
         plan.serves, plan.limits_reservations = launch.serves, launch.limits.reservations
         plan.memory_bytes, plan.processes = launch.limits.memory_bytes, launch.limits.processes
@@ -154,6 +156,9 @@ class LinuxRunner(ABC):
             plan.rules |= dict.fromkeys(files.stand_ins, "read")
         elif judged != "nothing":
             _judge_by_name(plan, launch, files)
+        if notes:
+            plan.only_watched = list(filters.only_watched)
+            _take_notes(plan, launch, notes)
 
         plan.env |= {name: os.fspath(value) for name, value in launch.env.items()}
         plan.env["PATH"] = ":".join((*map(str, launch.search), *system.SEARCH))
@@ -181,6 +186,15 @@ def _judge_by_name(plan: LaunchPlan, launch: Launch, files: LaunchView) -> None:
     # makes its calls from outside it, so it needs its own list of the paths that must stay in place.
     places = (*plan.rules, *plan.shared, *files.pins, *(target for _, target, _ in plan.mounts))
     plan.fixed = list({step for place in places for step in (place, *above(place))})
+
+
+def _take_notes(plan: LaunchPlan, launch: Launch, notes: Notes) -> None:
+    plan.notes, plan.notes_once = str(notes.file), notes.once
+    given = [*system.visible(), *map(str, (*launch.runtime, *launch.code))]
+    # A path in /tmp is noted, because the launch may have meant this machine's, where a workspace can lie.
+    always = [*system.KERNEL, *{plan.temporary} - {"/tmp"}]
+    plan.unnoted_writes = [*always, *map(str, notes.unnoted_writes)]
+    plan.unnoted_reads = [*always, *given, *map(os.path.realpath, given), *map(str, notes.unnoted_reads)]
 
 
 def _validate(launch: Launch) -> None:

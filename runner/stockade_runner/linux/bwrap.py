@@ -56,8 +56,10 @@ class BwrapRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"{self._program or 'no bubblewrap'}, Linux {platform.release()}"
 
-    def _filters(self, judged: seccomp.Judged = "nothing", serves: bool = False) -> seccomp.SeccompPrograms:
-        return seccomp.filters(namespaces=True, judged=judged, serves=serves)
+    def _filters(
+        self, judged: seccomp.Judged = "nothing", serves: bool = False, watched: seccomp.Watched = "nothing"
+    ) -> seccomp.SeccompPrograms:
+        return seccomp.filters(namespaces=True, judged=judged, serves=serves, watched=watched)
 
     def _supervisor_arguments(self) -> tuple[str, ...]:
         return (self._program,)

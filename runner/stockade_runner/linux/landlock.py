@@ -44,9 +44,13 @@ class LandlockRunner(LinuxRunner):
     def _detail(self) -> str:
         return f"Landlock ABI {self._abi}, Linux {platform.release()}"
 
-    def _filters(self, judged: seccomp.Judged = "nothing", serves: bool = False) -> seccomp.SeccompPrograms:
+    def _filters(
+        self, judged: seccomp.Judged = "nothing", serves: bool = False, watched: seccomp.Watched = "nothing"
+    ) -> seccomp.SeccompPrograms:
         scoped = self._abi >= _SIGNAL_SCOPE_ABI
-        return seccomp.filters(namespaces=False, scoped_signals=scoped, judged=judged, serves=serves)
+        return seccomp.filters(
+            namespaces=False, scoped_signals=scoped, judged=judged, serves=serves, watched=watched
+        )
 
     def _refusal(self, launch: Launch, files: LaunchView) -> LaunchRefused | None:
         exposed = [*(path for path in files.rules if _in_writable(files, path)), *files.pins]

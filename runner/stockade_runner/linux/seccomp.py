@@ -9,7 +9,15 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stockade_runner.linux.supervisor import files, kernel, metadata, referrals, shared_devices, targets
+from stockade_runner.linux.supervisor import (
+    files,
+    kernel,
+    metadata,
+    referrals,
+    shared_devices,
+    targets,
+    witness,
+)
 
 # Calls newer than this one have not been reviewed, so they fail as they would on an older kernel.
 _NEWEST_CALL = 450
@@ -39,6 +47,7 @@ _TIOCSTI, _TIOCLINUX, _TIOCSETD = 0x5412, 0x541C, 0x5423
 _SOCKET_TYPE = 0xF
 _MODE_ARGUMENT = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "creat": 1, "mknod": 1, "mknodat": 2}
 _FLAGS_ARGUMENT = {"open": 1, "openat": 2}
+_EMPTY_PATH_ARGUMENT = {"newfstatat": 3, "statx": 2}
 _O_TMPFILE_BIT = 0o20000000
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY = 8, 15, 1024, 1026
 _NEW_LISTENER = 8
@@ -57,6 +66,8 @@ _BTRFS_IOCTLS = (0x9401, 0x940E, 0x940F, 0x9417, 0x9418, 0x941A, 0x9425, 0x943F)
 # Which calls on files the keeper makes on the launch's behalf, so that it can judge them by name.
 # With "referrals" it makes none, but sees the calls that write so that it can tell the host's referee.
 Judged = Literal["nothing", "opens", "changes", "referrals"]
+# Which calls on files the keeper also sees, only to note their paths.
+Watched = Literal["nothing", "writes", "all"]
 
 
 class Unavailable(Exception):
@@ -70,11 +81,17 @@ class SeccompPrograms:
     refused: bytes
     mediated: bytes
     calls: dict[int, str]
+    only_watched: tuple[int, ...]
 
 
 @functools.cache
 def filters(
-    *, namespaces: bool, scoped_signals: bool = True, judged: Judged = "nothing", serves: bool = False
+    *,
+    namespaces: bool,
+    scoped_signals: bool = True,
+    judged: Judged = "nothing",
+    serves: bool = False,
+    watched: Watched = "nothing",
 ) -> SeccompPrograms:
     refused, mediated = _Filter(), _Filter()
     _refuse_everywhere(refused)
@@ -106,7 +123,26 @@ def filters(
         refused.fail(errno.ENOSYS, "pidfd_open pidfd_send_signal")
         for name in targets.SIGNALS:
             mediated.mediate(name)
-    return SeccompPrograms(_refuse_unknown() + refused.export(), mediated.export(), mediated.names)
+    only_watched = _watch(mediated, watched)
+    return SeccompPrograms(
+        _refuse_unknown() + refused.export(), mediated.export(), mediated.names, only_watched
+    )
+
+
+def _watch(policy: "_Filter", watched: Watched) -> tuple[int, ...]:
+    """Adds the calls whose paths are noted. Returns the numbers of those that were not mediated already."""
+    before = dict(policy.names)
+    names = {"nothing": {}, "writes": witness.WRITES, "all": witness.WRITES | witness.OTHERS}[watched]
+    for name in (name for name in names if name not in before.values()):
+        if name in _EMPTY_PATH_ARGUMENT:
+            # With this flag the call is about an open file, which is how the C library spells `fstat`.
+            policy.mediate(name, policy.equals(_EMPTY_PATH_ARGUMENT[name], 0, kernel.AT_EMPTY_PATH))
+        elif name in _FLAGS_ARGUMENT and watched == "writes":
+            for flag in (os.O_WRONLY, os.O_RDWR):
+                policy.mediate(name, policy.has(_FLAGS_ARGUMENT[name], flag))
+        else:
+            policy.mediate(name)
+    return tuple(policy.names.keys() - before.keys())
 
 
 def _mediate_writes(policy: "_Filter") -> None:

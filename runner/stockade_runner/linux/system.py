@@ -4,6 +4,7 @@ import functools
 import glob
 import os
 import re
+import stat
 from pathlib import Path
 
 SEARCH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -21,6 +22,13 @@ _SETTINGS = """
     apache*/mime.types httpd/mime.types httpd/conf/mime.types
     python3* perl java*/security java*/*.cfg java*/logging.properties
     maven/m2.conf maven/logging maven/toolchains.xml
+    papersize libpaper.d ImageMagick-* ghostscript xml sgml groff matplotlibrc vulkan/icd.d glvnd shells
+"""
+# Programs fail without these. An administrator may have put a key or a proxy's login in one, so each is shown
+# only if it has none.
+_CHECKED_SETTINGS = """
+    chromium.d/* chromium/master_preferences chromium/initial_preferences chromium/chromium.conf
+    chromium-browser/default firefox-esr/*.js R/* libreoffice/*rc libreoffice/soffice.sh texmf/web2c/texmf.cnf
 """
 # Maven stops if this file is there and unreadable.
 _MAVEN_SETTINGS = "/etc/maven/settings.xml"
@@ -36,7 +44,21 @@ _SECRETS = """
 @functools.cache
 def visible() -> tuple[str, ...]:
     settings = (path for pattern in _SETTINGS.split() for path in sorted(glob.glob(f"/etc/{pattern}")))
-    return (*_PROGRAMS.split(), *settings, *filter(has_no_login, [_MAVEN_SETTINGS]))
+    checked = (path for pattern in _CHECKED_SETTINGS.split() for path in sorted(glob.glob(f"/etc/{pattern}")))
+    plain = (*filter(has_no_login, [_MAVEN_SETTINGS]), *filter(is_harmless, checked))
+    return (*_PROGRAMS.split(), *settings, *plain)
+
+
+def is_harmless(settings: str) -> bool:
+    """Whether every user may read the file, and it sets nothing that is named like a key or holds a login."""
+    try:
+        text = re.sub(rb"(?m)^\s*(#|//).*", b"", Path(settings).read_bytes())
+        public = os.stat(settings).st_mode & stat.S_IROTH
+    except OSError:
+        return False
+    return bool(public) and not re.search(
+        rb"(?i)://[^/\s]*@|(key|secret|token|password)\w*[\"']?\s*[=:,]", text
+    )
 
 
 def has_no_login(maven_settings: str) -> bool:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 from stockade.base.cause import Cause
+from stockade.base.runners import RUNNERS, Trait
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files import Workspace
-from stockade.boundary.launch import Launch, Limits, Process
+from stockade.boundary.launch import Launch, Limits, Notes, Process
+from stockade.boundary.launch.attempts import Attempts
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher
 from stockade.boundary.network import Placement, extension_egress
 from stockade.boundary.network.folder import socket_folder
@@ -18,6 +20,8 @@ from stockade.config.paths import private_folder
 from stockade.policy.capabilities import Grants
 
 _FIXED_AT_LAUNCH = ("workspace:read", "workspace:write", "fs:read", "fs:write", "env", "secret")
+# Where in its home the MCP adapter keeps a server's writable copy of its code.
+_SERVERS_CODE = ".stockade-mcp"
 
 
 def fixed_at_launch(grants: Grants) -> Grants:
@@ -40,6 +44,8 @@ class GrantHolder(Protocol):
     name: str
     grants: Grants
     home: Path
+    # Set at each start. None if the runner keeps no notes.
+    attempts: Attempts | None
 
     def want(self, capability: str) -> str: ...
 
@@ -52,6 +58,8 @@ class Confinement:
     workspace: Workspace
     secrets: Secrets
     audit: AuditLog
+    # Set for a trial, which notes all that an extension reaches for, and gives it these variables.
+    trial_variables: Mapping[str, str] | None = None
 
     @asynccontextmanager
     async def start(
@@ -65,10 +73,13 @@ class Confinement:
         stored_variables: Callable[[Sequence[str]], Mapping[str, str]],
         authority: Callable[[str], str],
         causes: Callable[[], Sequence[Cause]],
+        needs: Sequence[Trait] = (),
+        note_reads: bool = False,
     ) -> AsyncIterator[Process]:
         """Leaving the block ends the process and all that it started.
 
         `prepare` gives the program and its runtime, and `serve` listens on the process's socket.
+        Attempts to write are always noted. With `note_reads`, so is reading, until the workspace is granted.
         """
         name, grants, root = extension.name, extension.grants, self.workspace.root
         settings = self.launcher.settings
@@ -107,13 +118,18 @@ class Confinement:
                 limits=Limits(settings.limits.memory_mb << 20, settings.limits.processes),
                 **reach.fields(socket.parent),
             )
-            runner = await self.launcher.choose(view, protect=bool(grants.of_kind("workspace:write")))
+            protect = bool(grants.of_kind("workspace:write"))
+            runner = await self.launcher.choose(view, needs=needs, protect=protect)
+            reads = self.trial_variables is not None or (note_reads and not grants.allows("workspace:read"))
+            keeps_notes = "notes" in RUNNERS[runner.name]
+            extension.attempts = Attempts(socket.parent / "notes", reads) if keeps_notes else None
             program = await prepare(runner)
             launch = replace(
                 view,
                 argv=program.argv,
                 env={
                     "LANG": "C.UTF-8",
+                    **(self.trial_variables or {}),
                     **granted_env,
                     **program.env,
                     **egress.env,
@@ -124,6 +140,22 @@ class Confinement:
                 image=program.image,
                 code=(*program.code, *egress.files),
                 hidden=(*reach.hidden, *program.hidden),
+                notes=self._notes(extension, view),
             )
             sandbox = await stack.enter_async_context(runner.open(name))
             yield await sandbox.start(launch)
+
+    def _notes(self, extension: GrantHolder, view: Launch) -> Notes | None:
+        """Outside a trial, only what the grants do not cover is noted."""
+        if not extension.attempts:
+            return None
+        trial, home = self.trial_variables is not None, extension.home
+        read, write = ((), ()) if trial else (view.read, view.write)
+        return Notes(
+            file=extension.attempts.file,
+            # Reads in the rest of its home are noted, since a server works there for want of the workspace.
+            unnoted_reads=(home / _SERVERS_CODE, *read, *write),
+            unnoted_writes=(home, *write),
+            reads=extension.attempts.has_reads,
+            once=trial,
+        )

@@ -2,11 +2,10 @@
 
 import json
 import re
-import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -40,6 +39,8 @@ class _McpServer:
     programs: dict[str, list[str]] = field(default_factory=dict)  # each name on its PATH, as a command
     env: dict[str, str] = field(default_factory=dict)
     code: list[Path] = field(default_factory=list)
+    # For each registry: the folder of its packages, and the paths in it that are the server's own.
+    packages: dict[str, dict[str, Any]] = field(default_factory=dict)
     runtime: tuple[Path, ...] = ()
     image: Image | None = None
 
@@ -59,17 +60,28 @@ async def prepare(request: RuntimeRequest) -> Launch:
         assert launch.image
         target = await request.runner.prepare(launch.image, request.progress)
         await _add_python(request, launch.argv[0], target, server)
-    programs = await _on_path(request, server.programs)
-    config = manifest.model_dump(include={"command", "env", "url", "headers"})
-    config |= {"programs": str(programs), "runtime": server.env, "version": version("stockade")}
+    config = manifest.model_dump(include={"command", "cwd", "env", "url", "headers"}) | {
+        "programs": {name: command for name, command in server.programs.items() if _PROGRAM.fullmatch(name)},
+        "packages": server.packages,
+        # The most that each writable copy of the server's code may take of its storage.
+        "room": (request.settings.limits.storage_mb << 20) // 4,
+        "runtime": server.env,
+        "version": version("stockade"),
+    }
     return replace(
         launch,
         argv=(*launch.argv[:-1], str(adapter / "main.py")),
         cwd=request.code,
         env={**launch.env, "STOCKADE_MCP": json.dumps(config)},
-        code=(request.code, *launch.code, programs, *server.code),
+        code=(request.code, *launch.code, *server.code),
         runtime=(*launch.runtime, *server.runtime),
     )
+
+
+def own_packages(launch: Launch) -> list[Path]:
+    """The files and folders of the packages that a prepared server names, less their dependencies."""
+    packages = json.loads(launch.env.get("STOCKADE_MCP", "{}")).get("packages", {})
+    return [Path(each["folder"], path) for each in packages.values() for path in each["own"]]
 
 
 async def _add_node(request: RuntimeRequest, server: _McpServer) -> None:
@@ -96,6 +108,7 @@ async def _add_node(request: RuntimeRequest, server: _McpServer) -> None:
         return
     packages = await runtime.npm.resolved(manifest.name, needs)
     server.code.append(packages)
+    server.packages["npm"] = {"folder": str(packages), "own": [f"node_modules/{n}" for n in needs.names]}
     server.env["NODE_PATH"] = str(packages / "node_modules")
     # `import` ignores NODE_PATH, and the extension's own files lie apart from its packages.
     hook = (
@@ -143,10 +156,19 @@ async def _add_python(
     key = [sys.version, pins or needs, target and astuple(target)]
     packages = await cached(request.cache, "python-locked", key, build)
     server.code.append(packages)
+    server.packages["pypi"] = {"folder": str(packages), "own": _top_level(packages, needs)}
     server.env["PYTHONPATH"] = str(packages)
     for file in sorted(packages.glob("bin/*")):
         # Its first line names this machine's interpreter, which a container lacks.
         server.programs.setdefault(file.name, [*[*command, "-P"] * _runs_on(file, "python"), str(file)])
+
+
+def _top_level(packages: Path, needs: Sequence[str]) -> list[str]:
+    """The modules and packages that these requirements installed."""
+    names = (re.split(r"[^\w.-]", each)[0] for each in needs)
+    found = (each for name in names for each in distributions(name=name, path=[str(packages)]))
+    tops = {file.parts[0] for each in found for file in each.files or ()}
+    return sorted(top for top in tops - {"bin", "..", "__pycache__"} if not top.endswith(".dist-info"))
 
 
 def _runs_on(file: Path, interpreter: str) -> bool:
@@ -157,16 +179,6 @@ def _runs_on(file: Path, interpreter: str) -> bool:
         return False
     named = head.startswith(b"#!") and interpreter.encode() in b"".join(head.split(b"\n")[:2])
     return named or (interpreter == "node" and file.suffix in _SCRIPTS)
-
-
-async def _on_path(request: RuntimeRequest, programs: Mapping[str, list[str]]) -> Path:
-    async def build(folder: Path) -> None:
-        for name, command in programs.items():
-            if _PROGRAM.fullmatch(name):
-                (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
-                (folder / name).chmod(0o755)
-
-    return await cached(request.cache, "mcp-programs", programs, build)
 
 
 def _module(code: str) -> str:

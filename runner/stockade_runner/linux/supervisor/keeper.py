@@ -15,6 +15,7 @@ from .limits import Watchdog
 from .network import dial
 from .plan import HEADER_BYTES, LaunchPlan
 from .referrals import Referrals
+from .witness import Witness
 
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
@@ -143,6 +144,8 @@ class _Keeper:
         plan, handlers = self._plan, self._confinement.handlers(self._plan)
         if referrals := self._referrals:
             mediator = Mediator(self._listener, plan.calls, handlers | referrals.handlers(), referrals.passes)
+        elif plan.notes:
+            mediator = Mediator(self._listener, plan.calls, handlers, Witness(plan, plan.notes).see)
         else:
             mediator = Mediator(self._listener, plan.calls, handlers, self._confinement.passes)
         poll = select.poll()

@@ -44,6 +44,14 @@ class LaunchPlan:
         # This is the referee's folder. With it, `rules` holds the access to the shared paths.
         self.referee: str | None = None
 
+        # These are the fields of the launch's `Notes`. `only_watched` holds the numbers of the calls that are
+        # suspended for the notes alone.
+        self.notes: str | None = None
+        self.unnoted_reads: list[str] = []
+        self.unnoted_writes: list[str] = []
+        self.notes_once = False
+        self.only_watched: list[int] = []
+
         # The bwrap runner sets these. Each mount is (kind, target, source), with parents first, and `pins`
         # lists the paths that may not be renamed or removed.
         self.mounts: list[tuple[str, str, str]] = []

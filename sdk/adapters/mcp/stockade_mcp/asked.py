@@ -4,12 +4,12 @@ import math
 from pathlib import Path
 from typing import Any
 
-from stockade_mcp.content import parts_of
 from stockade_mcp.peer import INVALID_PARAMS, METHOD_NOT_FOUND, Json, RpcError
-from stockade_sdk import Context, types
+from stockade_mcp.sampling import sample
+from stockade_sdk import CapabilityDenied, Context, HostError
 
 # Offered whatever is granted, so that a refusal can name the grant.
-CAPABILITIES: Json = {"roots": {}, "sampling": {}, "elicitation": {"form": {}}}
+CAPABILITIES: Json = {"roots": {}, "sampling": {"tools": {}}, "elicitation": {"form": {}, "url": {}}}
 _SKIP, _DONE = "(leave empty)", "(done)"
 
 
@@ -24,7 +24,7 @@ async def answer(method: str, params: Json, ctx: Context) -> Json:
         case "roots/list":
             return {"roots": [{"uri": path.as_uri(), "name": path.name} for path in await _roots(ctx)]}
         case "sampling/createMessage":
-            return await _sample(params, ctx)
+            return await sample(params, ctx)
         case "elicitation/create":
             try:
                 return await _elicit(params, ctx)
@@ -41,29 +41,28 @@ async def _roots(ctx: Context) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-async def _sample(params: Json, ctx: Context) -> Json:
-    if params.get("tools"):
-        raise RpcError("stockade does not support sampling with tools.", INVALID_PARAMS)
-    generation = await ctx.models.generate(
-        system=params.get("systemPrompt") or "",
-        messages=[
-            types.Message(role=each["role"], content=parts_of(each["content"])) for each in params["messages"]
-        ],
-        settings=types.ModelCallSettings(
-            max_output_tokens=params.get("maxTokens"),
-            temperature=params.get("temperature"),
-            stop_sequences=params.get("stopSequences") or [],
-        ),
-    )
-    return {
-        "role": "assistant",
-        "content": {"type": "text", "text": generation.text},
-        "model": generation.message.model if generation.message else "",
-        "stopReason": "maxTokens" if generation.stop_reason == "length" else "endTurn",
-    }
+async def _visit(params: Json, ctx: Context) -> Json:
+    """The user does something on a site, out of the sight of the agent and its model."""
+    url, agree, done = str(params["url"]), "Go to its page", "I have finished there"
+    if _given(await ctx.ui.select(str(params.get("message", "")), [agree, "Decline"])) != agree:
+        return {"action": "decline"}
+    try:
+        # The host shows the whole address, and asks before it opens it.
+        if not await ctx.host.open_url(url):
+            return {"action": "decline"}
+    except CapabilityDenied:
+        raise
+    except HostError as error:
+        if "is not installed" not in str(error):
+            raise
+        await ctx.ui.notify(f"There is no browser to open here. The address is {url}")
+    # The server may not be ready to be asked again until the user is done.
+    return {"action": "accept" if _given(await ctx.ui.select(url, [done, "Cancel"])) == done else "cancel"}
 
 
 async def _elicit(params: Json, ctx: Context) -> Json:
+    if params.get("mode") == "url":
+        return await _visit(params, ctx)
     if params.get("mode", "form") != "form":
         raise RpcError(f"stockade does not support elicitation in {params['mode']} mode.", INVALID_PARAMS)
     schema = params.get("requestedSchema") or {}

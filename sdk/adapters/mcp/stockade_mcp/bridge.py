@@ -1,6 +1,7 @@
 """Keeps the extension's tools and commands in step with the server's tools, resources and prompts."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
@@ -8,13 +9,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from stockade_mcp import asked
+from stockade_mcp import asked, headers, late
 from stockade_mcp.content import describe, parts_of, tool_result, valid_names
-from stockade_mcp.peer import Json, Peer, RpcError, Transport, give_up, log
-from stockade_sdk import Context, Extension, Image, ToolResult, types
+from stockade_mcp.peer import Ended, Json, RpcError, give_up, log
+from stockade_mcp.session import Session
+from stockade_sdk import Context, Extension, HostError, Image, ToolResult, types
 
-# Newest first. Later ones have no handshake, and their servers still answer to these.
-_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 # The host refuses a larger registration, and with it the whole server.
 _MAX_SPEC_BYTES = 200_000
@@ -30,31 +30,43 @@ class Bridge:
         self._calls: list[Context] = []
         self._instructions = ""
         self._started = False
+        self._session = Session(config["version"], self._answer, self._notified)
 
     async def start(self, ctx: Context) -> None:
         self._ctx = ctx
         try:
-            transport = _transport(self._config, {**os.environ, "workspace": str(ctx.workspace)})
-            self._peer = Peer(transport, self._answer, self._notified)
-            await transport.open(self._peer.receive)
-            self._ext.disposable(lambda: transport.close)
-            await self._greet(transport)
+            server = await self._connect(partial(_fill, {**os.environ, "workspace": str(ctx.workspace)}))
+            self._peer = self._session.peer
+            self._ext.disposable(lambda: self._session.transport.close)
+            self._take_up(server)
             await self._refresh()
         except RpcError as error:
-            give_up(str(error))
+            problem = f"{error} {late.wanted(ctx.name)}".strip()
+            give_up(problem, error.code if isinstance(error, Ended) else 1)
 
-    async def _greet(self, transport: Transport) -> None:
-        client = {"name": "stockade", "version": self._config["version"]}
-        hello = {"protocolVersion": _VERSIONS[0], "capabilities": asked.CAPABILITIES, "clientInfo": client}
-        supported = f"stockade speaks MCP {_VERSIONS[-1]} to {_VERSIONS[0]}."
+    async def _connect(self, fill: Callable[[str], str]) -> Json:
+        config, ctx = self._config, self._ctx
+        if config["url"]:
+            from stockade_mcp.remote import Remote
+
+            given = {name: fill(text) for name, text in config["headers"].items()}
+            return await self._session.start(partial(Remote, ctx.name, fill(config["url"]), given))
+        from stockade_mcp.local import LocalServer
+
+        # Not from `ctx.host.info()`: after a call of its own, the host would never let this start lazily.
+        held = {each for each in ctx._channel.welcome.capabilities if each.startswith("workspace:")}
+        server = LocalServer(config, fill, ctx.workspace if held else None)
         try:
-            server = await self._peer.request("initialize", hello)
-        except RpcError as error:
-            raise RpcError(f"{error} {supported}" if error.code == -32022 else str(error)) from None
-        if (version := server.get("protocolVersion")) not in _VERSIONS:
-            raise RpcError(f"The server needs MCP {version}, but {supported}")
-        transport.agreed(version)
-        await self._peer.notify("notifications/initialized")
+            return await self._session.start(server.connect)
+        except Ended:
+            if "workspace:write" in held or server.folder == server.own_folder:
+                raise
+        # It may keep its data in its working folder, and it can only read the workspace.
+        log("The server did not start in the workspace, so it is started in its own folder.")
+        server.folder = server.own_folder
+        return await self._session.start(server.connect)
+
+    def _take_up(self, server: Json) -> None:
         self._instructions = str(server.get("instructions") or "")[:_MAX_INSTRUCTIONS]
         has = server.get("capabilities") or {}
         self._stale |= self._offered.keys() & has.keys()
@@ -62,6 +74,9 @@ class Bridge:
             prefix = self._ctx.name[:48]
             self._ext.tool(self._list_resources, name=f"{prefix}_list_resources", input_schema=_takes())
             self._ext.tool(self._read_resource, name=f"{prefix}_read_resource", input_schema=_takes("uri"))
+        changing = [kind for kind in self._offered if (has.get(kind) or {}).get("listChanged")]
+        if changing and self._session.current:
+            self._peer.spawn(self._session.subscribe(changing))
         self._started = True
 
     async def _answer(self, method: str, params: Json) -> Json:
@@ -101,12 +116,15 @@ class Bridge:
                 log(f"The server's {name} is left out: {error}")
 
     def _tool(self, name: str, spec: Json) -> object:
+        routed = self._session.current and self._config["url"]
+        places = headers.marked(spec.get("inputSchema") or {}) if routed else {}
+        as_task = (spec.get("execution") or {}).get("taskSupport") == "required" and not self._session.current
+
         # The context has a name that no argument of the server's would have.
         async def run(_stockade_context: Context, **arguments: Any) -> ToolResult:
-            if (spec.get("execution") or {}).get("taskSupport") == "required":
-                raise RpcError(f"{name} runs only as an MCP task, and tasks are not supported.")
-            call = {"name": spec["name"], "arguments": arguments}
-            return tool_result(await self._call("tools/call", call, _stockade_context))
+            call = {"name": spec["name"], "arguments": arguments, **({"task": {}} if as_task else {})}
+            more = headers.of_arguments(places, arguments)
+            return tool_result(await self._call("tools/call", call, _stockade_context, more))
 
         return self._ext.tool(
             run,
@@ -149,38 +167,35 @@ class Bridge:
         contents = (await self._call("resources/read", {"uri": uri}, ctx)).get("contents") or ()
         return tool_result({"content": [{"type": "resource", "resource": each} for each in contents]})
 
-    async def _call(self, method: str, params: Json, ctx: Context) -> Json:
+    async def _call(self, method: str, params: Json, ctx: Context, more: Json | None = None) -> Json:
         self._calls.append(ctx)
         try:
-            result = await self._peer.request(method, params, partial(_show_progress, ctx.progress))
+            result = await self._session.call(
+                method,
+                params,
+                answer=partial(asked.answer, ctx=ctx),
+                progress=partial(_show_progress, ctx.progress),
+                headers=more or {},
+            )
         finally:
             self._calls.remove(ctx)
+            if wanted := late.wanted(ctx.name):
+                log(wanted)
+                with contextlib.suppress(HostError):
+                    await ctx.ui.notify(wanted, "warning")
         # If the call changed a list, the model's next turn should see the new one.
         await asyncio.wait([self._peer.spawn(self._refresh())])
         return result
 
 
-def _transport(config: Json, variables: Mapping[str, str]) -> Transport:
+def _fill(variables: Mapping[str, str], text: str) -> str:
     def value(found: re.Match[str]) -> str:
         escaped, name = found.groups()
         if not escaped and name not in variables:
             raise RpcError(f"The variable {name} is not set. It needs secret:{name}@HOST or env:{name}.")
         return found[0][1:] if escaped else variables[name]
 
-    def fill(text: str) -> str:
-        return _VARIABLE.sub(value, text)
-
-    if config["url"]:
-        from stockade_mcp.remote import Remote
-
-        return Remote(fill(config["url"]), {name: fill(text) for name, text in config["headers"].items()})
-    from stockade_mcp.stdio import Stdio
-
-    own = ("STOCKADE_", "PYTHONPATH", "GRPC_")
-    env = {name: text for name, text in os.environ.items() if not name.startswith(own)} | config["runtime"]
-    env["PATH"] = f"{config['programs']}:{env['PATH']}"
-    env |= {name: fill(text) for name, text in config["env"].items()}
-    return Stdio([fill(word) for word in config["command"]], env)
+    return _VARIABLE.sub(value, text)
 
 
 def _usable(spec: Json) -> bool:

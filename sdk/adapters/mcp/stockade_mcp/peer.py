@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, NoReturn, Protocol
 
 from stockade_sdk import HostError, ToolError
@@ -18,21 +18,42 @@ METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR, REJECTED = -32601, -32602, -32
 
 
 class RpcError(ToolError):
-    def __init__(self, message: str, code: int = INTERNAL_ERROR) -> None:
+    def __init__(self, message: str, code: int = INTERNAL_ERROR, data: Any = None) -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.data = code, data
+
+
+class Ended(RpcError):
+    """The server is gone. The code is its exit status."""
+
+
+class Unauthorized(RpcError):
+    """The server wants the user to sign in."""
 
 
 class Transport(Protocol):
+    # Called with the reason and an exit status if the server goes away.
+    on_end: Callable[[str, int], None]
+
     async def open(self, receive: Callable[[bytes], None]) -> None: ...
 
-    async def send(self, message: Json, answered: Callable[[], bool]) -> None:
+    async def send(self, message: Json, answered: Callable[[], bool], headers: Mapping[str, str]) -> None:
         """Raises RpcError. For a request, it may last until the answer has come."""
+
+    def was_read(self) -> bool:
+        """Whether the server has taken all that was sent."""
+
+    async def silence(self) -> None:
+        """Returns once the server has had the time to answer a simple request."""
 
     def agreed(self, version: str) -> None:
         """The handshake has settled on this version of the protocol."""
 
     async def close(self) -> None: ...
+
+
+def error_from(error: Json) -> RpcError:
+    return RpcError(str(error.get("message") or error), error.get("code", INTERNAL_ERROR), error.get("data"))
 
 
 def log(text: str) -> None:
@@ -53,6 +74,9 @@ class Peer:
         notified: Callable[[str, Json], None],
     ) -> None:
         self._transport, self._answer, self._notified = transport, answer, notified
+        # What each request says of its client, in a revision that has no handshake.
+        self.envelope: Json = {}
+        self._end: Ended | None = None
         self._ids = itertools.count(1)
         self._waiting: dict[object, asyncio.Future[Json]] = {}
         self._progress: dict[object, Callable[[Json], None]] = {}
@@ -60,14 +84,22 @@ class Peer:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def request(
-        self, method: str, params: Json | None = None, progress: Callable[[Json], None] | None = None
+        self,
+        method: str,
+        params: Json | None = None,
+        progress: Callable[[Json], None] | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> Json:
         """Raises RpcError. Cancelling it tells the server."""
+        if self._end:
+            raise self._end
         id, params = next(self._ids), dict(params or {})
         answer = self._waiting[id] = asyncio.get_running_loop().create_future()
         if progress:
-            self._progress[id], params["_meta"] = progress, {"progressToken": id}
-        sending = self.spawn(self._ask({"id": id, "method": method, "params": params}, answer))
+            self._progress[id] = progress
+        if meta := self.envelope | ({"progressToken": id} if progress else {}):
+            params["_meta"] = meta
+        sending = self.spawn(self._ask({"id": id, "method": method, "params": params}, answer, headers or {}))
         try:
             response = await answer
         except asyncio.CancelledError:
@@ -78,10 +110,17 @@ class Peer:
             del self._waiting[id]
             self._progress.pop(id, None)
         if isinstance(error := response.get("error"), dict):
-            raise RpcError(str(error.get("message") or error), error.get("code", INTERNAL_ERROR))
+            raise error_from(error)
         if not isinstance(result := response.get("result"), dict):
             raise RpcError(f"The MCP server's answer to {method} has no result.")
         return result
+
+    def abandon(self, problem: str, status: int) -> None:
+        """Fails every request, now and later, because the server is gone."""
+        self._end = Ended(problem, status)
+        for answer in self._waiting.values():
+            if not answer.done():
+                answer.set_exception(self._end)
 
     async def listed(self, method: str, key: str) -> list[Json]:
         """Every page of a list. A server may announce a kind of list, and not implement it."""
@@ -147,9 +186,9 @@ class Peer:
         else:
             self._notified(method, params)
 
-    async def _ask(self, message: Json, answer: asyncio.Future[Json]) -> None:
+    async def _ask(self, message: Json, answer: asyncio.Future[Json], headers: Mapping[str, str]) -> None:
         try:
-            await self._send(message, answer.done)
+            await self._transport.send({"jsonrpc": "2.0", **message}, answer.done, headers)
         except Exception as error:
             if not answer.done():
                 answer.set_exception(error)
@@ -167,5 +206,5 @@ class Peer:
         with contextlib.suppress(RpcError):
             await self._send({"id": id, **response})
 
-    async def _send(self, message: Json, answered: Callable[[], bool] = lambda: True) -> None:
-        await self._transport.send({"jsonrpc": "2.0", **message}, answered)
+    async def _send(self, message: Json) -> None:
+        await self._transport.send({"jsonrpc": "2.0", **message}, lambda: True, {})

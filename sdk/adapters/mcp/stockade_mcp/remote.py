@@ -6,6 +6,8 @@ import contextlib
 import http.client
 import json
 import os
+import re
+import shlex
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -13,12 +15,16 @@ from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
+from stockade_mcp import headers as routing
 from stockade_mcp.events import Event, EventParser
-from stockade_mcp.peer import MAX_MESSAGE_BYTES, Json, RpcError, give_up, log
+from stockade_mcp.peer import MAX_MESSAGE_BYTES, Json, RpcError, Unauthorized, error_from, give_up, log
 
 T = TypeVar("T")
 _STREAM = "text/event-stream"
 _REDIRECTS = 3
+_ANSWER_SECONDS = 4
+# The host sets this to a placeholder once the user has signed in.
+_TOKEN = "MCP_ACCESS_TOKEN"
 _LONGEST_PAUSE_SECONDS = 60
 
 
@@ -29,8 +35,13 @@ class _Status(RpcError):
 
 
 class Remote:
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        self._url, self._headers = url, {"User-Agent": "stockade", **headers}
+    def __init__(self, name: str, url: str, headers: Mapping[str, str]) -> None:
+        self._name, self._url, self._headers = name, url, {"User-Agent": "stockade", **headers}
+        self._has_key = "authorization" in map(str.lower, headers)
+        self._signed_in = _TOKEN in os.environ and not self._has_key
+        if self._signed_in:
+            self._headers["Authorization"] = f"Bearer {os.environ[_TOKEN]}"
+        self.on_end: Callable[[str, int], None] = give_up
         self._origin = urlsplit(url)
         self._session: dict[str, str] = {}
         self._listening: asyncio.Task[None] | None = None
@@ -38,9 +49,11 @@ class Remote:
     async def open(self, receive: Callable[[bytes], None]) -> None:
         self._receive = receive
 
-    async def send(self, message: Json, answered: Callable[[], bool]) -> None:
+    async def send(self, message: Json, answered: Callable[[], bool], headers: Mapping[str, str]) -> None:
+        if message.get("method") == "notifications/cancelled" and not self._session:
+            return  # With no handshake, hanging up is what cancels a request.
         try:
-            await self._post(message, answered)
+            await self._post(message, answered, {**routing.of_request(message), **headers})
         except _Status as error:
             if error.status == 404 and "Mcp-Session-Id" in self._session:
                 give_up("The MCP server has ended the session.")
@@ -53,9 +66,15 @@ class Remote:
             if not endpoint.done():
                 raise
             self._url = self._near(endpoint.result())
-            await self._post(message, answered)
+            await self._post(message, answered, {})
         if message.get("method") == "notifications/initialized" and not self._listening:
             self._listening = asyncio.create_task(self._listen())
+
+    def was_read(self) -> bool:
+        return False
+
+    async def silence(self) -> None:
+        await asyncio.sleep(_ANSWER_SECONDS)
 
     def agreed(self, version: str) -> None:
         self._session["MCP-Protocol-Version"] = version
@@ -68,11 +87,11 @@ class Remote:
                 async with asyncio.timeout(1), self._exchange("DELETE", {}):
                     pass
 
-    async def _post(self, message: Json, answered: Callable[[], bool]) -> None:
-        headers = {"Content-Type": "application/json", "Accept": f"application/json, {_STREAM}"}
+    async def _post(self, message: Json, answered: Callable[[], bool], more: Mapping[str, str]) -> None:
+        headers = {"Content-Type": "application/json", "Accept": f"application/json, {_STREAM}", **more}
         parser = EventParser()
         async with self._exchange("POST", headers, json.dumps(message).encode()) as response:
-            if session := response.getheader("Mcp-Session-Id"):
+            if (session := response.getheader("Mcp-Session-Id")) and message.get("method") == "initialize":
                 self._session.setdefault("Mcp-Session-Id", session)
             if response.status == 202:
                 return
@@ -81,7 +100,7 @@ class Remote:
             elif body := await _in_thread(lambda: response.read(MAX_MESSAGE_BYTES)):
                 self._receive(body)
         # A server may hang up in the middle of a long call, and expect to be asked for the rest.
-        while not answered() and parser.last_id:
+        while not answered() and parser.last_id and "Mcp-Method" not in headers:
             await asyncio.sleep(parser.retry_seconds)
             await self._get(parser, answered)
         if not answered():
@@ -133,13 +152,17 @@ class Remote:
     async def _exchange(
         self, method: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> AsyncIterator[http.client.HTTPResponse]:
-        for _ in range(_REDIRECTS):
+        renewals = int(self._signed_in)
+        for _ in range(_REDIRECTS + renewals):
             async with self._once(method, {**self._headers, **self._session, **headers}, body) as response:
                 if response.status in (307, 308):
                     self._url = self._near(response.getheader("Location", ""))
                     continue
+                if response.status == 401 and renewals:
+                    renewals -= 1  # The host has seen this answer too, and renews the token.
+                    continue
                 if response.status >= 300:
-                    raise self._refusal(response.status, await _in_thread(lambda: response.read(1000)))
+                    raise self._refusal(response, await _in_thread(lambda: response.read(1 << 16)))
                 yield response
                 return
         raise RpcError(f"{self._origin.hostname} keeps redirecting. Correct the url.")
@@ -185,11 +208,25 @@ class Remote:
             raise RpcError(f"The MCP server points to another site, {urlsplit(url).netloc}. Correct the url.")
         return url
 
-    def _refusal(self, status: int, body: bytes) -> _Status:
-        text = f"The request to {self._origin.hostname} got {status}: {body.decode(errors='replace').strip()}"
+    def _refusal(self, response: http.client.HTTPResponse, body: bytes) -> RpcError:
+        status, challenge = response.status, response.getheader("WWW-Authenticate", "")
+        said = body[:1000].decode(errors="replace").strip().rstrip(".")
+        text = f"The request to {self._origin.hostname} got {status}{': ' * bool(said)}{said}."
+        login = ["stockade", "login", self._name]
+        if status == 401 and self._has_key:
+            return Unauthorized(f"{text} Check the key in the manifest's headers.")
         if status == 401:
-            text += "\nSigning in with OAuth is not supported. Put a key in the manifest's headers."
-        return _Status(text, status)
+            return Unauthorized(f"{text} To sign in, run `{shlex.join(login)}`, or type /login.")
+        if status == 403 and "insufficient_scope" in challenge and not self._has_key:
+            scopes = re.search(r'\bscope="([^"]*)"', challenge)
+            login += [f"--scope={each}" for each in (scopes[1].split() if scopes else ())]
+            return Unauthorized(f"{text} To allow it more, run `{shlex.join(login)}`.")
+        refusal = _Status(text, status)
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            stated = error_from(json.loads(body)["error"])
+            refusal = _Status(str(stated), status)
+            refusal.code, refusal.data = stated.code, stated.data
+        return refusal
 
 
 async def _events(response: http.client.HTTPResponse, parser: EventParser) -> AsyncIterator[Event]:

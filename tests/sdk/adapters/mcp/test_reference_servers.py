@@ -1,18 +1,22 @@
 """The published reference servers, each with nothing granted and then with what it needs."""
 
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from stockade_protocol import pb
-from support.host import call_tool
-from support.mcp import manifest
+from support import mcp_official
+from support.host import STOCKADE, call_tool
+from support.mcp import manifest, mcp_official_checks
 from support.obedient import until
-from support.registries import commit, git, need
+from support.registries import commit, git, need, write
 
 # One list for each registry, so that each is installed once.
 NPM = [f"npm:@modelcontextprotocol/server-{name}@2026.8.31" for name in ("everything", "filesystem")]
 PYPI = ["pypi:mcp-server-git==2026.10.19", "pypi:mcp-server-time==2026.10.19", "pypi:mcp==2.4.1"]
+TYPESCRIPT = {end: f"@modelcontextprotocol/{end}@2.6.0" for end in ("client", "server")}
 KEY = "decoy-61b8e40d7c93a2f5"
 
 pytestmark = pytest.mark.xdist_group("mcp-reference")
@@ -32,6 +36,10 @@ async def test_everything(bench, monkeypatch):
             assert "1/2" in bench.seen(pb.ToolExecutionUpdateEvent)[0].text
             uri = (await call_tool(host, "everything_list_resources")).text.partition(" | ")[0]
             assert not (await call_tool(host, "everything_read_resource", uri=uri)).is_error
+
+            await until(lambda: "simulate-research-query" in host.agent.tools())
+            report = await call_tool(host, "simulate-research-query", topic="tides")
+            assert "Research Report: tides" in report.text
 
             await until(lambda: "trigger-sampling-request" in host.agent.tools())
             refused = await call_tool(host, "trigger-sampling-request", prompt="A colour?")
@@ -63,7 +71,7 @@ async def test_filesystem_is_held_to_its_grants_even_when_it_is_told_to_serve_ev
         return await call_tool(host, "write_file", path=str(inside), content="changed")
 
     async with bench.host(server, autonomy="autonomous", runner="bwrap") as host:
-        assert "cannot see the project's files" in await read(inside)
+        assert "which needs workspace:read" in await read(inside)
         assert await read(outside) != "outside"
         await host.loader.grant("files", ["workspace:read", f"fs:read:{bench.folder}"], lasting=False)
         assert (await read(inside), await read(outside)) == ("inside", "outside")
@@ -81,13 +89,57 @@ async def test_git(bench):
     repository = {"repo_path": str(bench.workspace)}
     async with bench.host(server, autonomy="autonomous", runner="bwrap") as host:
         hidden = await call_tool(host, "git_diff_unstaged", **repository)
-        assert "cannot see the project's files" in hidden.text
+        assert "which needs workspace:read" in hidden.text
         await host.loader.grant("git", ["workspace:write"], lasting=False)
         assert "+two" in (await call_tool(host, "git_diff_unstaged", **repository)).text
         await call_tool(host, "git_add", files=["a.txt"], **repository)
         committed = await call_tool(host, "git_commit", message="From the sandbox", **repository)
         assert not committed.is_error, committed.text
     assert git(bench.workspace, "log", "-1", "--format=%s") == "From the sandbox"
+
+
+async def test_a_server_on_the_official_python_library_is_spoken_to_in_the_current_revision(bench):
+    files = {"server.py": Path(mcp_official.__file__).read_text()}
+    command = ["python3", "server.py"]
+    await mcp_official_checks(
+        bench, manifest(bench, "far", "model", files=files, command=command, dependencies=PYPI)
+    )
+
+
+TYPESCRIPT_SERVER = """
+import { McpServer } from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+serveStdio(({ era }) => {
+  const server = new McpServer({ name: "official", version: "1" });
+  server.registerTool("era", {}, () => ({ content: [{ type: "text", text: era }] }));
+  return server;
+}, { legacy: "reject" });
+"""
+TYPESCRIPT_CLIENT = """
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+const versionNegotiation = { mode: { pin: "2026-07-28" } };
+const client = new Client({ name: "official", version: "1" }, { versionNegotiation });
+const [command, ...args] = process.argv.slice(2);
+await client.connect(new StdioClientTransport({ command, args, env: process.env }));
+const { tools } = await client.listTools();
+const result = await client.callTool({ name: "era", arguments: {} });
+console.log(tools.map((each) => each.name).join(), result.content[0].text);
+await client.close();
+"""
+
+
+def test_the_official_typescript_client_reaches_its_server_through_stockade(bench):
+    """Both ends accept only the current revision, so this checks `stockade mcp` and the adapter at once."""
+    need("npm")
+    files, command = {"server.mjs": TYPESCRIPT_SERVER}, ["node", "server.mjs"]
+    server = manifest(bench, "ts", files=files, command=command, dependencies=[f"npm:{TYPESCRIPT['server']}"])
+    client = write(bench.folder / "client", {"client.mjs": TYPESCRIPT_CLIENT, "package.json": "{}"})
+    subprocess.run(
+        ["npm", "install", "--ignore-scripts", "--silent", TYPESCRIPT["client"]], cwd=client, check=True
+    )
+    words = ["node", client / "client.mjs", STOCKADE, "mcp", "-e", server.source]
+    assert subprocess.check_output(words, cwd=bench.workspace, text=True) == "era modern\n"
 
 
 def test_time(bench):

@@ -1,18 +1,17 @@
 import json
 import queue
-import socket
 
 import anyio
 import pytest
-import uvicorn
-from mcp.server.mcpserver import Context, MCPServer
 
 from stockade.base.errors import StockadeError
 from stockade_protocol import pb
-from support.host import PATIENT, call_tool
+from support import mcp_official
+from support.host import PATIENT, ScriptedAsker, call_tool
 from support.https_server import Certificates, WebServer
-from support.mcp import manifest
+from support.mcp import manifest, mcp_official_checks, pick, serving
 from support.mcp_server import result_of
+from support.obedient import until
 
 KEY = "decoy-8d27c5a1f90e4b63"
 STREAM = {"Content-Type": "text/event-stream"}
@@ -24,6 +23,8 @@ def response_to(exchange):
     message = json.loads(exchange.received.body)
     if "id" not in message:
         return None
+    if message["method"] == "server/discover":
+        return json.dumps({"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32601}}).encode()
     result = result_of(message["method"], message.get("params", {}))
     if message["method"] == "tools/call" and message["params"]["arguments"].get("echo"):
         result = {"content": [{"type": "text", "text": exchange.headers["Authorization"]}]}
@@ -31,25 +32,66 @@ def response_to(exchange):
 
 
 async def test_a_server_on_the_official_library_works_through_the_proxy(bench):
-    official = MCPServer("official")
+    async with serving(lambda url: mcp_official.build().streamable_http_app()) as url:
+        grant = f"net:{url.removeprefix('http://')}"
+        await mcp_official_checks(bench, manifest(bench, "far", grant, "model", url=f"{url}/mcp"))
 
-    @official.tool()
-    async def add(a: int, b: int, ctx: Context) -> int:
-        await ctx.report_progress(1, 2, "carrying")
-        return a + b
 
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        authority = f"127.0.0.1:{listening.getsockname()[1]}"
-        web = uvicorn.Server(uvicorn.Config(official.streamable_http_app(), log_config=None))
-        remote = manifest(bench, "far", f"net:{authority}", url=f"http://{authority}/mcp")
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(web.serve, [listening])
-            try:
-                async with bench.host(remote, autonomy="autonomous") as host:
-                    assert (await call_tool(host, "add", a=2, b=3)).text == "5"
-            finally:
-                web.should_exit = True
-    assert "1/2 carrying" in bench.seen(pb.ToolExecutionUpdateEvent)[0].text.replace(".0", "")
+async def test_a_task_is_followed_through_its_question_and_cancelled_with_its_call(bench):
+    """Written from the tasks extension's text, which the official libraries do not implement."""
+    question = {"method": "elicitation/create", "params": {"message": "Go on?", "requestedSchema": {}}}
+    states = {
+        "asks": [
+            {"status": "working", "statusMessage": "Warming up"},
+            *[{"status": "input_required", "inputRequests": {"q": question}}] * 2,
+            {"status": "completed", "result": SAYS},
+        ],
+        "fails": [{"status": "failed", "error": {"code": -32603, "message": "The oven broke."}}],
+        "waits": [{"status": "working", "statusMessage": "Still at it"}],
+    }
+    heard = []
+
+    def serve(exchange):
+        message = json.loads(exchange.received.body)
+        method, params = message["method"], message["params"]
+        task, offered = params.get("taskId"), params["_meta"]["io.modelcontextprotocol/clientCapabilities"]
+        named = exchange.headers["Mcp-Method"], exchange.headers["Mcp-Name"]
+        if named != (method, task or params.get("name")) or not offered["extensions"]:
+            return exchange.reply(status=400)
+        match method:
+            case "server/discover":
+                result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+            case "tools/list":
+                bad = {"properties": {"n": {"type": "number", "x-mcp-header": "N"}}}
+                result = {"tools": [*({"name": n} for n in states), {"name": "bad", "inputSchema": bad}]}
+            case "tools/call":
+                result = {"resultType": "task", "taskId": params["name"], "status": "working"}
+            case "tasks/get":
+                result = {"pollIntervalMs": 1} | (
+                    states[task].pop(0) if states[task][1:] else states[task][0]
+                )
+            case _:
+                heard.append((method, task, params.get("inputResponses")))
+                result = {}
+        body = json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})
+        exchange.reply(body, headers={"Content-Type": "application/json"})
+
+    def progress():
+        return "".join(each.text for each in bench.seen(pb.ToolExecutionUpdateEvent))
+
+    with WebServer(routes={"/mcp": serve}) as web:
+        remote = manifest(bench, "far", f"net:{web.authority}", url=f"{web.url}/mcp")
+        async with bench.host(remote, asker=ScriptedAsker(pick("Accept")), autonomy="autonomous") as host:
+            assert "bad" not in host.agent.tools()
+            assert (await call_tool(host, "asks")).text == "hello"
+            assert "Warming up" in progress()
+            assert heard == [("tasks/update", "asks", {"q": {"action": "accept", "content": {}}})]
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(call_tool, host, "waits")
+                await until(lambda: "Still at it" in progress())
+                tasks.cancel_scope.cancel()
+            await until(lambda: ("tasks/cancel", "waits", None) in heard)
+            assert "The oven broke." in (await call_tool(host, "fails")).text
 
 
 async def test_the_key_reaches_the_server_over_tls_and_never_the_sandbox(bench, monkeypatch):
@@ -82,7 +124,7 @@ async def test_the_key_reaches_the_server_over_tls_and_never_the_sandbox(bench, 
     assert "redacted" not in echoed.lower()
     assert {request.headers["Authorization"] for request in web.requests} == {f"Bearer {KEY}"}
     later = {
-        (each.headers["Mcp-Session-Id"], each.headers["MCP-Protocol-Version"]) for each in web.requests[1:]
+        (each.headers["Mcp-Session-Id"], each.headers["MCP-Protocol-Version"]) for each in web.requests[2:]
     }
     assert later == {("s1", "2025-06-18")}
 
@@ -114,7 +156,10 @@ async def test_a_server_on_the_older_transport_works(bench):
 
 async def test_without_the_grant_nothing_is_sent_and_with_it_a_demand_to_sign_in_is_explained(bench):
     with WebServer(routes={"/mcp": lambda exchange: exchange.reply(status=401)}) as web:
-        for grants, said in (([], f"ext grant .* net:{web.authority}"), ([f"net:{web.authority}"], "OAuth")):
+        for grants, said in (
+            ([], f"ext grant .* net:{web.authority}"),
+            ([f"net:{web.authority}"], "stockade login far"),
+        ):
             assert not web.requests
             with pytest.raises(StockadeError, match=said):
                 async with bench.host(manifest(bench, "far", *grants, url=f"{web.url}/mcp")):

@@ -10,7 +10,7 @@ from stockade.packages.source import open_source
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
 from support.https_server import WebServer
-from support.mcp import manifest, own_server
+from support.mcp import manifest, own_server, pick
 from support.mcp_server import PNG
 from support.obedient import do, obedient, until
 
@@ -27,13 +27,6 @@ FORM = {
 
 async def ask(host, method, params=None):
     return (await call_tool(host, "asks", method=method, params=params)).json
-
-
-def pick(label):
-    async def answer(question):
-        return next(choice.id for choice in question.choices if choice.label == label)
-
-    return answer
 
 
 async def test_tools_resources_progress_cancellation_and_changed_lists_cross_over(bench):
@@ -131,10 +124,33 @@ async def test_a_server_gets_only_what_was_granted_and_uses_a_key_without_seeing
 
             hidden = await call_tool(host, "reads", path=str(file))
             assert hidden.is_error
-            assert "cannot see the project's files without workspace:read" in hidden.text
+            assert "which needs workspace:read" in hidden.text
             await host.loader.grant("own", ["workspace:read", f"net:{other.authority}"], lasting=False)
             assert (await call_tool(host, "reads", path=str(file))).text == "the plans"
             assert not (await call_tool(host, "fetches", url=other.url)).is_error
+
+
+@pytest.mark.parametrize("manner", ["silent", "dies"])
+async def test_an_older_server_that_cannot_bear_the_question_about_its_revision_still_starts(bench, manner):
+    async with bench.host(own_server(bench, env={"WHEN_PROBED": manner})) as host:
+        assert (await call_tool(host, "odd_name_")).text == "odd"
+
+
+async def test_an_address_opens_only_under_the_grant_and_on_the_users_word(bench, monkeypatch):
+    opened, visit = [], {"mode": "url", "message": "Link your bank", "url": "https://bank.test/link?id=1"}
+
+    async def open_(target, workspace):
+        opened.append(target)
+
+    monkeypatch.setattr("stockade.features.desktop.open_", open_)
+    go = pick("Go to its page")
+    asker = ScriptedAsker(go, go, "no", go, "yes", pick("I have finished there"))
+    async with bench.host(own_server(bench), asker=asker, autonomy="autonomous") as host:
+        assert "lacks the capability open" in (await ask(host, "elicitation/create", visit))["message"]
+        await host.loader.grant("own", ["open"], lasting=False)
+        assert (await ask(host, "elicitation/create", visit), opened) == ({"action": "decline"}, [])
+        assert await ask(host, "elicitation/create", visit) == {"action": "accept"}
+    assert opened == [visit["url"]] == [asker.questions[-2].subject]
 
 
 async def test_another_extension_sees_the_servers_without_their_keys(bench):
