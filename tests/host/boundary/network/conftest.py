@@ -1,5 +1,6 @@
 import pytest
 
+from support.databases import postgres, redis  # noqa: F401
 from support.https_server import Certificates, WebServer
 from support.policy import policy  # noqa: F401
 from support.proxy import proxied

@@ -1,0 +1,1 @@
+from support.databases import postgres, redis  # noqa: F401
