@@ -114,10 +114,13 @@ async def test_an_extension_uses_a_key_that_it_never_holds_and_reaches_only_what
         assert ("Successfully downloaded tiny" in output) == ("pip" in clients), output
         output += await shell(
             f'env; curl -sS -H "Authorization: $KEY" {plain.url}/granted; curl -sS {other.url};'
-            f"curl -sS --noproxy '*' {plain.url}/direct"
+            f"""curl -sS --noproxy '*' -H "Authorization: $KEY" {plain.url}/direct {other.url}"""
         )
     assert SECRET not in output
-    assert [(each.path, SECRET in each.text) for each in plain.requests] == [("/granted", False)]
+    assert {each.path: SECRET in each.text for each in plain.requests} == {
+        "/granted": False,
+        "/direct": False,
+    }
     assert (f"lacks the capability net:{other.authority}" in output, other.connections) == (True, 0)
     assert ("GIVEN=given-value" in output, "withheld-value" in output) == (True, False)
     assert other.authority in (bench.home / "audit.jsonl").read_text()
@@ -126,10 +129,11 @@ async def test_an_extension_uses_a_key_that_it_never_holds_and_reaches_only_what
 async def test_bash_reaches_only_the_listed_hosts(runner, bench, decoys, plain, other):
     bench.settings(f'[sandbox]\nhosts = ["{plain.authority}"]')
     options = {"allow": ["bash"], "accept_unprotected_workspace": runner == "landlock"}
-    command = f"curl -sS {plain.url}/listed; curl -sS {other.url}; curl -sS --noproxy '*' {plain.url}/direct"
+    command = f"curl -sS --noproxy '' {plain.url}/listed {other.url}; "
+    command += f"curl -sS --noproxy '*' {plain.url}/direct {other.url}"
     async with bench.host(runner=runner, **options) as host:
         output = (await call_tool(host, "bash", command=command)).text
-    assert [request.path for request in plain.requests] == ["/listed"], output
+    assert [request.path for request in plain.requests] == ["/listed", "/direct"], output
     assert (other.authority in output, other.connections) == (True, 0)
 
 

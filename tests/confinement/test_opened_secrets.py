@@ -80,8 +80,7 @@ async def test_only_the_users_word_for_this_project_reveals_a_file(bench, projec
         project(reveal, 'sandbox.hidden = [".env"]')
     else:
         put(bench.workspace, {".stockade/settings.toml": f'[projects."{bench.workspace}"]\n{reveal}\n'})
-        assert bench.command("trust").returncode == 0
-    async with bench.host(autonomy="autonomous") as workbench:
+    async with bench.host(autonomy="autonomous", trust_project=True) as workbench:
         assert not await sees(workbench, ".env")
 
 

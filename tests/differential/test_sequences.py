@@ -33,11 +33,12 @@ CASES += [(name, "docker") for name, each in SEQUENCES.items() if each.get("dock
 # Builds put times and random names in these, so they are compared by what the commands print.
 BUILT = re.compile(r"(^|/)(\.git|\.venv|target|__pycache__|\.pytest_cache|out)/")
 DATES = "export GIT_AUTHOR_DATE='2026-01-01 12:00 +0000' GIT_COMMITTER_DATE='2026-01-01 12:00 +0000'\n"
-GIT_STATE = """git for-each-ref; git symbolic-ref -q HEAD; git rev-parse -q --verify HEAD; git ls-files --stage
+GIT_STATE = """git for-each-ref; git symbolic-ref -q HEAD; git rev-parse -q --verify HEAD
+git ls-files --stage
 git status --porcelain --ignored; git config --local --list; git stash list; git worktree list
 ls "$(git rev-parse --git-dir)" | grep -E 'lock|rebase|MERGE_HEAD|BISECT_LOG'"""
-PARENT_POM = """<project><modelVersion>4.0.0</modelVersion><groupId>acme</groupId><artifactId>parent</artifactId>
-<version>1</version><packaging>pom</packaging></project>"""
+PARENT_POM = """<project><modelVersion>4.0.0</modelVersion><groupId>acme</groupId>
+<artifactId>parent</artifactId><version>1</version><packaging>pom</packaging></project>"""
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +133,7 @@ async def test_a_sequence_ends_as_it_does_outside(bench, root, services, monkeyp
     async with bench.host(workspace=folder, runner=runner, autonomy="autonomous") as host:
         for step, (status, output) in zip(steps, expected, strict=True):
             said = (await call_tool(host, "bash", command=DATES + step)).text
-            ended = re.search(r"exited with code (\d+)", said)
+            ended = re.search(r"exited with status (\d+)", said)
             assert int(ended[1] if ended else 0) == status, f"{step}\n{said}"
             # The tool adds its notes after the output.
             assert said.startswith(output.rstrip("\n")), f"{step}\n{said}\nOutside:\n{output}"

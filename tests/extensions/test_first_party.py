@@ -2,6 +2,7 @@
 
 from support.bundled import EXTENSIONS
 from support.host import call_tool
+from support.tools import git
 
 TOKEN = "ghp_" + "Zx9Qw8" * 6
 
@@ -19,6 +20,9 @@ async def test_guard_blocks_an_approved_command_by_its_rules_and_the_users_confi
 
 async def test_redact_hides_a_token_that_read_would_show(bench):
     (bench.workspace / "deploy.sh").write_text(f"gh auth login {TOKEN}\n")
+    # The host itself hides a token only in a file that git does not hold.
+    git(bench.workspace, "init", "-q")
+    git(bench.workspace, "add", "deploy.sh")
     async with bench.host() as host:
         assert TOKEN in (await call_tool(host, "read", path="deploy.sh")).text
     async with bench.host(EXTENSIONS / "redact", grants=["tools:rewrite"]) as host:

@@ -105,12 +105,13 @@ def _root_filesystem():
     files = {f"usr/bin/{name}": Path(shutil.which(name)) for name in _PROGRAMS.split() if shutil.which(name)}
     files["usr/local/bin/python3"] = Path(sys._base_executable)
     helpers = Path(subprocess.check_output(["git", "--exec-path"], text=True).strip())
-    scripts = ("git-submodule", "git-sh-setup", "git-sh-i18n")
+    scripts = ("git-submodule", "git-sh-setup", "git-sh-i18n", "git-sh-i18n--envsubst")
     files |= {str(helpers / name)[1:]: helpers / name for name in scripts}
     files |= {f"usr/bin/git-{name}-pack": helpers / "git" for name in ("receive", "upload")}
     for name in ("git", "git-remote-http", "git-remote-https"):
         files[str(helpers / name)[1:]] = helpers / name
     binaries = list(files.values())
+    files["usr/share/git-core/templates"] = helpers.parents[1] / "share/git-core/templates"
     for folder, folders, names in os.walk(stdlib):
         folders[:] = [name for name in folders if name not in _SKIPPED and not name.startswith("config-")]
         for path in (Path(folder, name) for name in names):

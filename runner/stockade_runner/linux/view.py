@@ -83,7 +83,9 @@ def view(launch: Launch) -> LaunchView:
     write = given_write | _resolve(launch.private, links)
     _resolve([launch.cwd], links)
     frozen = _resolve((*launch.code, *launch.frozen), guarded_links)
-    hidden = _resolve(launch.hidden, guarded_links)
+    # The keeper judges each connection, and a mount over a server's own socket would stop its removal.
+    covered = [each for each in launch.hidden if write.isdisjoint(above(str(each))) or not _is_socket(each)]
+    hidden = _resolve(covered, guarded_links)
 
     hidden |= _hard_links(hidden, shared)
     frozen |= _hard_links(frozen, shared & write)
@@ -154,3 +156,10 @@ def _hard_links(files: Set[str], folders: Set[str]) -> set[str]:
         except OSError:
             continue
     return names
+
+
+def _is_socket(path: Path) -> bool:
+    try:
+        return stat.S_ISSOCK(os.lstat(path).st_mode)
+    except OSError:
+        return False

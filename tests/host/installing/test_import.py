@@ -35,7 +35,9 @@ def listing(bench, **entries):
 
 
 def convert(folder, entry):
-    return servers.convert("s", places.ServerListing("s", entry, folder / "mcp.json"), lambda name, value: name)
+    return servers.convert(
+        "s", places.ServerListing("s", entry, folder / "mcp.json"), lambda name, value: name
+    )
 
 
 def publish(registry):

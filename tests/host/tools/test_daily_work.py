@@ -1,5 +1,8 @@
 """What the sandbox must not get in the way of, and what it says when it does."""
 
+import socket
+from contextlib import chdir
+
 import pytest
 
 from support.runners import LINUX, working
@@ -68,3 +71,24 @@ async def test_a_command_that_needs_what_landlock_lacks_gets_a_hint(root, runner
     async with toolbox(root, runner=runner, accept_unprotected_workspace=True) as box:
         assert (hint in await box("bash", command=command)) == (runner == "landlock")
         assert hint not in await box("bash", command='touch "$PWD/f"; chmod 0 f; cat "$PWD/f"')
+
+
+async def test_a_command_reaches_its_own_socket_file_and_not_the_users_under_any_name(root):
+    await working("bwrap")
+    serve = "s = socket.socket(1); s.bind('own'); s.listen()"
+    dial = (
+        "python3 -c \"import os, socket; {}; socket.socket(1).connect('own')\"; ended=$?; rm own; exit $ended"
+    )
+    with socket.socket(socket.AF_UNIX) as users, chdir(root):
+        users.bind("users")
+        users.listen()
+        users.setblocking(False)
+        async with toolbox(root, runner="bwrap") as box:
+            await box.bash(dial.format(serve))
+            for swap in ("symlink", "link", "rename"):
+                said = await box(
+                    "bash", command=dial.format(f"{serve}; os.remove('own'); os.{swap}('users', 'own')")
+                )
+                assert "PermissionError" in said
+        with pytest.raises(BlockingIOError):
+            users.accept()

@@ -26,6 +26,7 @@ from .network import Network, dial
 from .plan import LaunchPlan
 from .sockets import Address, Loopback, borrow
 from .tree import NamespaceMembers, Tree
+from .unix_servers import is_served_here
 
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _FOLLOW_HOST_MOUNTS = 0x84000  # MS_SLAVE | MS_REC
@@ -149,15 +150,16 @@ def _identities(paths: list[str]) -> set[tuple[str, int]]:
 
 
 def _connect_own_socket(call: SystemCall, path: str, temporary: str) -> None:
-    """Connects the caller to a socket file, but only one in the sandbox's temporary folder.
+    """Connects the caller to a socket file, but only one that the sandbox serves.
 
-    That folder is a mount of its own, so a socket from outside cannot be hard-linked into it.
+    Any in its temporary folder counts. That folder is a mount of its own, so a socket from outside cannot be
+    hard-linked into it.
     """
     with Lookup(call) as lookup:
         mounts = []
         for handle in map(lookup.file, (temporary, path)):
             mounts.append(kernel.fields(f"/proc/self/fdinfo/{handle}")[b"mnt_id"])
-        if mounts[0] != mounts[1]:
+        if mounts[0] != mounts[1] and not is_served_here(handle):
             raise failure(errno.EACCES)
         with dial(os.dup(handle)) as connection:
             call.replace(0, connection.fileno())
