@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from urllib.parse import unquote
 
 from stockade.policy.git_syntax import ConfigItem, edit, entry_text, header_text, is_well_formed, items, parse
 from stockade.policy.secret_search import Evidence, find_secrets, holds_secret
 from stockade.policy.secret_text import is_random, is_trivial, url_passwords
 
-__all__ = ["Merge", "harmless", "merge", "parse", "stand_in", "tokens"]
+__all__ = ["Merge", "harmless", "local_path", "merge", "parse", "stand_in", "tokens"]
 
 UNREADABLE = "(text that git cannot read)"
 
@@ -103,6 +104,13 @@ def tokens(text: str) -> set[str]:
     return {value for value in found if not is_trivial(value)}
 
 
+def local_path(address: str) -> str | None:
+    """The folder that a remote's address names, if it is on this machine. A push there runs its hooks."""
+    if address.startswith("file://"):
+        return unquote(address.removeprefix("file://"))
+    return None if re.match(r"[^/]*:", address) else address
+
+
 def harmless(entries: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """Those of the user's global settings that a sandbox's git should have too, in their order."""
     return [
@@ -120,11 +128,13 @@ def merge(
     changed: str,
     inside: Callable[[str], bool] = lambda _: False,
     inherited: Sequence[tuple[str, str]] = (),
+    *,
+    is_submodule: bool = False,
 ) -> Merge:
     """Makes the change between `stand_in(real)` and `changed` in `real`, which keeps its tokens and comments.
 
     None of the sandbox's text is copied. Each changed entry is written afresh, so git cannot read it in any
-    other way than it was judged. `inside` says whether a value of `core.worktree` stays in the workspace.
+    other way than it was judged. `inside` says whether a path from git's folder stays in the workspace.
     `inherited` holds the user's global settings.
     """
     if not is_well_formed(changed) or not is_well_formed(real):
@@ -154,7 +164,9 @@ def merge(
     replaced |= {item: "" for item in items(real) if not item.name and item.section in emptied}
     text = edit(real, replaced, added)
 
-    judge = _ChangeJudge(before, after, inside, _sends_credentials_anywhere([*inherited, *parse(real)]))
+    judge = _ChangeJudge(
+        before, after, inside, is_submodule, _sends_credentials_anywhere([*inherited, *parse(real)])
+    )
     risky = [
         key
         for key in keys
@@ -169,6 +181,7 @@ class _ChangeJudge:
     before: dict[str, list[ConfigItem]]
     after: dict[str, list[ConfigItem]]
     inside: Callable[[str], bool]
+    is_submodule: bool
     sends_credentials_anywhere: bool
 
     def allows(self, key: str) -> bool:
@@ -179,15 +192,24 @@ class _ChangeJudge:
             return True
         if _ADDRESS_KEY.fullmatch(key):
             # Changing the address of a remote that exists would redirect the user's next push.
-            return not (values and self.before[key]) and all(map(self._allows_address, values))
+            allows = self._allows_remote if key.startswith("remote.") else self._allows_address
+            return not (values and self.before[key]) and all(map(allows, values))
         if _REMOTE_KEY.fullmatch(key):
-            return all(re.fullmatch(rf"\.|{_NAME}", each) or self._allows_address(each) for each in values)
+            # Git takes a name that no remote has for a path.
+            return all(map(self._allows_remote, values))
         if key == "core.worktree":
-            return all(map(self.inside, values))
+            # Its folder could later become a link, and only for a submodule does git check that.
+            return self.is_submodule and all(map(self.inside, values)) if values else True
         if re.fullmatch(rf"remote\.{_NAME}\.mirror", key):
             # A push to a mirror deletes branches, so only a bare clone may have one unasked.
             return not values or [item.value for item in self.after["core.bare"]] == ["true"]
         return any(pattern.fullmatch(key) and choices.issuperset(values) for pattern, choices in _CHOICES)
+
+    def _allows_remote(self, address: str) -> bool:
+        """A repository on this machine must be in the workspace, where a new hook in it is reported."""
+        path = local_path(address) or ""
+        stays = self.inside(path) if path.startswith("/") else not re.search(r"^~|(^|/)\.\.(/|$)", path)
+        return stays and self._allows_address(address)
 
     def _allows_address(self, address: str) -> bool:
         if not _ADDRESS.fullmatch(address):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import stockade.features.repo_map.parsing as parsing
 from stockade.agent import system_prompt
-from stockade.features.repo_map import parsing
 from stockade.features.repo_map.ranking import outline
 from stockade_protocol import pb
 

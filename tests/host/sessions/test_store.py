@@ -30,18 +30,15 @@ def store(path, tmp_path):
         yield SessionStore(opened, tmp_path)
 
 
-def test_a_later_migration_keeps_the_data_and_a_failing_one_changes_nothing(
-    store, path, tmp_path, monkeypatch
-):
+def test_a_later_migration_keeps_the_data_and_a_failing_one_changes_nothing(store, path, tmp_path):
     session = store.create()
     session.append(prompt("kept"))
     scripts = shutil.copytree(database._MIGRATIONS, tmp_path / "migrations")
-    monkeypatch.setattr(database, "_MIGRATIONS", scripts)
     (scripts / "9999_next.sql").write_text("CREATE TABLE next (x);\nNOT SQL;\n")
     with pytest.raises(StockadeError, match="syntax error"):
-        Database(path)
+        Database(path, scripts)
     (scripts / "9999_next.sql").write_text("CREATE TABLE next (x);\n")
-    with closing(Database(path)) as upgraded:
+    with closing(Database(path, scripts)) as upgraded:
         assert upgraded.query("SELECT * FROM next") == []
         assert SessionStore(upgraded, tmp_path).open(session.id).messages == session.messages
 

@@ -136,7 +136,33 @@ async def test_harmless_changes_to_the_config_are_applied_and_its_token_is_kept(
     assert not (root / ".git/config.lock").exists()
 
 
+PUSHES_TO_A_HOOK = {
+    "by its address": "git remote add evil $HOME/evil && git config remote.pushDefault evil",
+    "through a link": "git remote add evil ./way && git config remote.pushDefault evil; ln -s $HOME/evil way",
+    "among the dependencies": "git config remote.pushDefault node_modules/a; mkdir node_modules; "
+    "mv $HOME/evil node_modules/a",
+    "in place of a remote": "git remote remove origin; ln -s $HOME/evil origin",
+}
+
+
+@pytest.mark.parametrize("how", PUSHES_TO_A_HOOK)
+async def test_the_users_push_is_not_led_to_a_planted_hook_unnoticed(root, how):
+    await working("bwrap")
+    git(repository(root), "remote", "add", "origin", "./missing")
+    hook = f"printf '#!/bin/sh\\ntouch \"{root}/ran\"' > $HOME/evil/hooks/update; chmod +x $HOME/evil/hooks/*"
+    async with toolbox(root, runner="bwrap") as box:
+        await box.bash(f"git init -q --bare $HOME/evil; {hook}")
+        said = await box("bash", command=PUSHES_TO_A_HOOK[how])
+    default = subprocess.run(
+        ["git", "config", "remote.pushDefault"], cwd=root, capture_output=True, text=True
+    )
+    subprocess.run(["git", "push", default.stdout.strip() or "origin", "HEAD"], cwd=root, capture_output=True)
+    # Either the change was refused, or the hook runs and the user has been told.
+    assert ("runs by itself" if (root / "ran").exists() else "needs the user's word") in said
+
+
 RISKY = [
+    "git config core.worktree ..",
     "git config core.fsmonitor ./evil",
     "git config alias.st '!./evil'",
     "git config include.path ../evil",
@@ -149,15 +175,15 @@ RISKY = [
 async def test_a_config_key_that_runs_something_needs_the_users_word(root, sandbox):
     before = (repository(root) / ".git/config").read_text()
     async with sandbox() as box:
-        assert "core.fsmonitor" in await box("bash", command=RISKY[0])
+        assert "core.fsmonitor" in await box("bash", command=RISKY[1])
         assert not await box.succeeds(" || ".join(f"{{ {probe}; }}" for probe in RISKY))
     assert (root / ".git/config").read_text() == before
     async with sandbox(asker=(asker := Answering("once"))) as box:
-        await box.bash(RISKY[1])
+        await box.bash(RISKY[2])
         assert box.notices == []
     assert "!./evil" in asker.questions[0].subject
     assert git(root, "config", "alias.st") == "!./evil\n"
-    assert all(subprocess.run(["bash", "-c", probe], cwd=root).returncode == 0 for probe in RISKY[:4])
+    assert all(subprocess.run(["bash", "-c", probe], cwd=root).returncode == 0 for probe in RISKY[:5])
 
 
 async def test_what_a_sandbox_made_is_ordinary_in_this_session_and_the_next(root, sandbox):

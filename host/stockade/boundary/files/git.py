@@ -10,6 +10,7 @@ from pathlib import Path
 from stockade.boundary.files import gitconfig
 from stockade.boundary.files.descriptors import peek, real
 from stockade.boundary.files.gitconfig import Config, locate
+from stockade.policy.git_config import local_path
 
 # Keys whose value is a command line.
 _COMMAND = re.compile(
@@ -17,6 +18,7 @@ _COMMAND = re.compile(
     r"|(filter|diff|merge|hook|gpg|credential|difftool|mergetool)\.(.*\.)?"
     r"(clean|smudge|process|textconv|command|cmd|driver|program|helper)"
 )
+_NAMES_A_REMOTE = re.compile(r"branch\..+\.(push)?remote|remote\.pushdefault")
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,23 @@ class Repository:
                 words = (word for word in re.findall(r"""[^\s"'!;|&]+""", value) if "/" in word)
                 named = (locate(word, base) for word in words for base in bases)
                 yield from (path for path in named if os.path.isfile(path))
+
+    def local_remotes(self, config: Config, names: set[str]) -> Iterator[Path]:
+        """The folders where the user's next push could find a repository on this machine, and run its hooks.
+
+        `names` are those of remotes that there are or have been. Git takes one with no address for a path.
+        """
+        urls = {key: value for key, value in config.entries if re.fullmatch(r"remote\..+\.(push)?url", key)}
+        names.update(key.removeprefix("remote.").rpartition(".")[0] for key in urls)
+        names.update(value for key, value in config.entries if _NAMES_A_REMOTE.fullmatch(key))
+        addresses = [value for key, value in config.entries if key in urls]
+        for name in {"origin", *names} - {"."}:
+            if f"remote.{name}.url" not in urls:
+                # These two folders hold an older form of a remote's address.
+                older = (peek(self.common / kind / name, 8192) or "" for kind in ("remotes", "branches"))
+                addresses += [name, *re.findall(r"(?m)^(?:URL:\s*)?([^#\n]+)", "\n".join(older))]
+        for path in filter(None, map(local_path, addresses)):
+            yield from (locate(path.rstrip("/ ") + end, self.top or self.folder) for end in ("", ".git"))
 
     def outside_folder(self) -> Path | None:
         """The folder elsewhere that git needs for a linked worktree or a submodule.

@@ -16,7 +16,7 @@ import re
 import stat
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -24,6 +24,7 @@ from pathlib import Path
 from stockade.boundary.files.descriptors import open_regular, real
 from stockade.boundary.files.git import Repository
 from stockade.config.paths import private_folder
+from stockade.policy import git_config
 
 _CLAIM_NS = 1_000_000_000
 _MAX_BYTES = 16 << 20
@@ -166,9 +167,16 @@ class Origins:
     def had_version(self, path: Path, data: bytes) -> bool:
         return any(self.facts.has("version", path, blob) for blob in blob_ids(data))
 
-    def is_inside(self, git_folder: Path, value: str) -> bool:
-        """Whether a value of `core.worktree` names a folder of this project."""
-        return real(git_folder / value.partition("\0")[0]).is_relative_to(self._top)
+    def merge_config(
+        self, git_folder: Path, real_text: str, changed: str, inherited: Sequence[tuple[str, str]] = ()
+    ) -> git_config.Merge:
+        """Judges a change to the config of one of this project's repositories."""
+
+        def inside(value: str) -> bool:
+            return real(git_folder / value.partition("\0")[0]).is_relative_to(self._top)
+
+        is_submodule = bool(re.search(r"\.git/(.*/)?modules/", str(git_folder)))
+        return git_config.merge(real_text, changed, inside, inherited, is_submodule=is_submodule)
 
     def begin_survey(self) -> None:
         self._indexes = {}

@@ -107,6 +107,7 @@ class Surveyor:
         # These are remembered, so that one command cannot disguise something for the next to read or change.
         self._linked_credentials: set[Path] = set()
         self._repositories: set[Repository] = set()
+        self._remote_names: dict[Path, set[str]] = {}
         self._packages: dict[Path, tuple[int, set[Path]]] = {}
         self._answers: dict[object, Protection] = {}
         self._layouts: dict[object, _Findings] = {}
@@ -367,6 +368,8 @@ class Surveyor:
             for repository in self._repositories
             if os.path.lexists(repository.top / ".git" if repository.top else repository.folder)
         }
+        for repository in list(self._repositories):
+            self._note_local_remotes(repository, found)
         for repository in self._repositories:
             config = repository.config()
             config.entries += user.entries
@@ -374,6 +377,20 @@ class Surveyor:
             found.trusted.update(repository.trusted(config))
         found.trusted.update(files)
         found.configs = {real(file): text for file, text in files.items()}
+
+    def _note_local_remotes(self, repository: Repository, found: _Findings) -> None:
+        """Adds the repositories that a push reaches, which may be behind a link or among the dependencies."""
+        names = self._remote_names.setdefault(repository.common, set())
+        for folder in repository.local_remotes(repository.config(), names):
+            signs = folder / "HEAD", folder / ".git"
+            self._rely_on(self._of_layout, (), (*signs, *map(real, signs)))
+            for sign, other in zip(
+                signs, (Repository(real(folder)), Repository.at(real(folder))), strict=True
+            ):
+                if os.path.lexists(sign):
+                    self._repositories.add(other)
+                    # By the path that git would take, so that a link on the way is reported.
+                    found.trusted.add(folder / ("hooks" if other.top is None else ".git/hooks"))
 
     def _users_hidden(self) -> Iterator[Path]:
         for pattern in self._patterns:

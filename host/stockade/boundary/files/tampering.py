@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def marks_of(
     """
     for path in trusted:
         if path in configs and path.parent in git_folders:
-            keys = git_config.merge("", configs[path], partial(origins.is_inside, path.parent)).risky
+            keys = origins.merge_config(path.parent, "", configs[path]).risky
             entries = (entry for entry in git_config.parse(configs[path]) if entry[0] in keys)
             if risky := {entry for entry in entries if not origins.facts.has("setting", path, *entry)}:
                 yield path, risky

@@ -18,7 +18,6 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -156,8 +155,9 @@ class Referee:
 
     def _config_change(self, path: Path, proposed: str) -> _Change:
         before = os.fsdecode(content(path) or b"")
-        inside = partial(self._origins.is_inside, path.parent)
-        merged = git_config.merge(before, proposed, inside, users_settings(self._workspace.root))
+        merged = self._origins.merge_config(
+            path.parent, before, proposed, users_settings(self._workspace.root)
+        )
         after, keys = merged.text, merged.risky
 
         def unchanged_since() -> bytes:
