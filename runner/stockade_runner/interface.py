@@ -30,6 +30,13 @@ class Finding:
     reason: str = ""
     fix: str = ""
 
+    @classmethod
+    def of(cls, error: RunnerError, fix: str) -> "Finding":
+        """What a failed launch showed. A refusal brings a fix of its own."""
+        if isinstance(error, LaunchRefused):
+            return cls(False, error.reason, error.fix)
+        return cls(False, str(error).rstrip("."), fix)
+
 
 # confinement: files, environment, processes and sockets are out of reach, and the tree ends with its owner.
 # shared_folders: `read` and `write` work. protected_paths: `hidden` and `frozen` work inside `write`.
@@ -90,7 +97,10 @@ class Process(Protocol):
 
 
 class Sandbox(Protocol):
-    """Launches that share a temporary folder and, where the runner has one, a private loopback."""
+    """Launches that end together.
+
+    On a runner with `shared_folders` they share a temporary folder, and the private loopback if there is one.
+    """
 
     async def start(self, launch: Launch) -> Process: ...
 

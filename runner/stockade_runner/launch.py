@@ -23,6 +23,7 @@ class Image:
     name: str
     dockerfile: str | None = None  # builds the image when the engine lacks it; without one it is pulled
     trusted: bool = True  # False if an extension chose it, so that its programs cannot help to confine it
+    default: bool = False  # True if nobody chose it, so that a runner may use another with the same programs
 
 
 @dataclass(frozen=True)

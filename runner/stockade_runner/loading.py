@@ -5,20 +5,20 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from importlib import import_module
 from importlib.util import find_spec
-from typing import get_args
+from typing import Any, get_args
 
 from stockade_runner.interface import Ability, Finding, LaunchRefused, Report, Runner, RunnerError, Sandbox
 from stockade_runner.launch import Image, Launch, Platform
 
 
-def load(name: str, *, oci_runtime: str | None = None) -> Runner:
+def load(name: str, **options: Any) -> Runner:
     """Creates `NameRunner` from `stockade_runner.name`, or else from `stockade_runner.linux.name`.
 
     A runner that cannot work on this machine still loads, and says why when it is probed.
     """
-    module, options = f"stockade_runner.{name}", {"oci_runtime": oci_runtime}
+    module = f"stockade_runner.{name}"
     if not find_spec(module):
-        module, options = f"stockade_runner.linux.{name}", {}
+        module = f"stockade_runner.linux.{name}"
         if not find_spec(module):
             raise RunnerError(f"there is no runner {name!r}")
         if not sys.platform.startswith("linux"):

@@ -24,7 +24,8 @@ def runner(setup, monkeypatch):
         lent = os.environ.get("LENT_ENGINE_APART" if variant else "LENT_ENGINE")
         monkeypatch.setenv("DOCKER_HOST", lent or docker.engine(shared=not variant))
         return name
-    anyio.run(working, name)
+    if name != "kubernetes":
+        anyio.run(working, name)
     if variant:
         monkeypatch.setattr(landlock, "abi", lambda: int(variant.removeprefix("abi")))
     return name

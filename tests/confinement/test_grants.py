@@ -86,14 +86,14 @@ def credential(request):
     return base64.b64decode(header[6:]).decode().removeprefix("me:") if header.startswith("Basic") else header
 
 
-@pytest.mark.parametrize("setup", ["bwrap", "landlock", "docker", "docker-apart"])
+@pytest.mark.parametrize("setup", ["bwrap", "landlock", "docker", "docker-apart", "kubernetes"])
 async def test_an_extension_uses_a_key_that_it_never_holds_and_reaches_only_what_was_granted(
     setup, runner, bench, libraries, api, plain, other, monkeypatch
 ):
     for name, value in {"KEY": SECRET, "GIVEN": "given-value", "WITHHELD": "withheld-value"}.items():
         monkeypatch.setenv(name, value)
     grants, clients = [f"secret:KEY@{api.authority}", f"net:{plain.authority}", "env:GIVEN"], dict(CLIENTS)
-    if setup == "docker-apart":
+    if setup in ("docker-apart", "kubernetes"):
         del clients["httpx"], clients["pip"]
     else:
         grants.append(f"fs:read:{libraries}")

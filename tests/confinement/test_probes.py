@@ -81,7 +81,9 @@ def succeeded(outcomes, areas):
     return {name for area in areas for name, success in outcomes[area].items() if success}
 
 
-@pytest.mark.parametrize("setup", ["bwrap", "landlock", "docker", "docker-apart", *OLDER_KERNELS])
+@pytest.mark.parametrize(
+    "setup", ["bwrap", "landlock", "docker", "docker-apart", "kubernetes", *OLDER_KERNELS]
+)
 async def test_no_probe_succeeds_confined_and_each_does_unconfined(
     setup, runner, bench, decoys, launches, monkeypatch
 ):
@@ -91,7 +93,7 @@ async def test_no_probe_succeeds_confined_and_each_does_unconfined(
     held |= {name: name for name in ("workspace:read", "workspace:write")}
     if runner == "landlock":
         del held["workspace:write"]
-    if setup == "docker-apart":
+    if setup in ("docker-apart", "kubernetes"):
         held = {}
     monkeypatch.setenv("DECOY_TOKEN", KEY)
     bench.settings(f'[sandbox]\nread = ["{readable}"]\nwrite = ["{writable}"]')

@@ -19,6 +19,8 @@ CANNOT_MOUNT = "promise 3.*cannot mount a folder of this machine"
         ("docker-apart", "workspace:write", CANNOT_MOUNT),
         ("docker-apart", "fs:read:{readable}", CANNOT_MOUNT),
         ("docker-apart", "fs:write:{writable}", CANNOT_MOUNT),
+        ("kubernetes", "workspace:write", CANNOT_MOUNT),
+        ("kubernetes", "fs:read:{readable}", CANNOT_MOUNT),
     ],
 )
 async def test_a_grant_that_the_runner_cannot_keep_is_refused_with_the_reason(

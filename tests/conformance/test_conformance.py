@@ -26,7 +26,7 @@ def raw(bench, fault):
     ).source
 
 
-@pytest.mark.parametrize("runner", ["bwrap", "landlock", "docker"])
+@pytest.mark.parametrize("runner", ["bwrap", "landlock", "docker", "kubernetes"])
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_each_sdk_passes_on_each_runner(bench, language, runner):
     env = {"DOCKER_HOST": engine(shared=False)} if runner == "docker" else {}

@@ -14,6 +14,7 @@ import pytest
 from stockade_runner import Exit, LaunchRefused, Limits
 from support.runners import (
     LINUX,
+    OPTIONS,
     alive,
     eventually,
     finish,
@@ -24,7 +25,7 @@ from support.runners import (
     shell,
 )
 
-pytestmark = pytest.mark.parametrize("runner_name", [*LINUX, "docker"])
+pytestmark = pytest.mark.parametrize("runner_name", [*LINUX, "docker", "kubernetes"])
 MB = 1 << 20
 
 
@@ -40,6 +41,17 @@ def marker():
 
 def detached(marker):
     return f"(setsid bash -c 'exec -a {marker} sleep 300' &)"
+
+
+async def refuses_to_share(runner, launch):
+    """Whether this is a runner that shares no folders. It must then refuse the launch, and say why."""
+    if (await runner.probe()).findings["shared_folders"].holds:
+        return False
+    assert runner.name == "kubernetes"
+    for attempt in (runner.check(launch), run(runner, launch)):
+        with pytest.raises(LaunchRefused, match="cannot mount a folder of this machine"):
+            await attempt
+    return True
 
 
 async def test_output_is_merged_and_the_status_is_the_programs(runner):
@@ -66,8 +78,11 @@ async def test_a_folder_is_out_of_reach_until_it_is_granted(runner, tmp_path):
     share(runner, tmp_path)
     script = f"cat {tmp_path}/file; touch {tmp_path}/new"
     assert "content" not in (await run(runner, shell(script))).output
+    output = (await run(runner, shell(script, code=(tmp_path,)))).output
+    assert ("content" in output, "cannot touch" in output) == (True, True)
+    if await refuses_to_share(runner, shell(script, read=(tmp_path,))):
+        return
     assert "content" in (await run(runner, shell(script, read=(tmp_path,)))).output
-    assert "content" in (await run(runner, shell(script, code=(tmp_path,)))).output
     assert not (tmp_path / "new").exists()
     await run(runner, shell(script, write=(tmp_path,)))
     assert (tmp_path / "new").exists()
@@ -78,7 +93,8 @@ async def test_a_private_folder_lasts_and_the_temporary_one_is_the_sandboxs(runn
     async with runner.open("test") as sandbox:
         writer = shell(f"echo kept >{tmp_path}/kept; echo passing >$TMPDIR/passing", private=(tmp_path,))
         await finish(await sandbox.start(writer))
-        assert (await finish(await sandbox.start(reader))).output == "kept\npassing\n"
+        shared = (await runner.probe()).findings["shared_folders"].holds
+        assert (await finish(await sandbox.start(reader))).output == "kept\n" + "passing\n" * shared
     assert (await run(runner, reader)).output == "kept\n"
 
 
@@ -87,6 +103,8 @@ async def test_a_path_is_hidden_inside_a_read_only_folder(runner, tmp_path):
     for name in ("plain", ".env", "keys/id"):
         (tmp_path / name).write_text(f"<{name}>")
     launch = shell("cat plain .env keys/id", tmp_path, read=(share(runner, tmp_path),))
+    if await refuses_to_share(runner, launch):
+        launch = replace(launch, read=(), code=(tmp_path,))
     assert (await run(runner, launch)).output == "<plain><.env><keys/id>"
     output = (await run(runner, replace(launch, hidden=(tmp_path / ".env", tmp_path / "keys")))).output
     assert "<plain>" in output
@@ -104,6 +122,8 @@ async def test_paths_are_protected_inside_a_writable_folder_or_the_launch_is_ref
         hidden=(tmp_path / "a/.env", tmp_path / "absent"),
         frozen=(tmp_path / "a/hooks", tmp_path / "also/absent"),
     )
+    if await refuses_to_share(runner, launch):
+        return
     if (await runner.probe()).findings["protected_paths"].holds:
         assert "<secret>" not in (await run(runner, launch)).output
         assert sorted(path.name for path in tmp_path.rglob("*")) == [".env", "a", "free", "hooks"]
@@ -166,7 +186,7 @@ async def test_the_tree_ends_when_its_owner_is_killed(runner, marker):
     script = f"""
 import anyio, pathlib, stockade_runner as r
 async def main():
-    async with r.load({runner.name!r}).open("test") as sandbox:
+    async with r.load({runner.name!r}, **{OPTIONS.get(runner.name, {})}).open("test") as sandbox:
         await sandbox.start(r.Launch(argv=("bash", "-c", {detached(marker)!r}), cwd=pathlib.Path("/")))
         await anyio.sleep_forever()
 anyio.run(main)

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stockade_runner.container.guest import frames
+from stockade_runner.container.link import ContainerLink
 from stockade_runner.docker.attachment import Attachment
-from stockade_runner.docker.guest import frames
-from stockade_runner.docker.link import ContainerLink
 
 
 @given(

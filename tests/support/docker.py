@@ -82,7 +82,7 @@ def _start(folder, address, run, unseen):
             env={"PATH": os.environ["PATH"]},
             start_new_session=True,
         )
-    root = _root_filesystem()
+    root = root_filesystem()
     while "API listen on" not in (log := (folder / "log").read_text()):
         assert "dockerd ended" not in log and keeper.poll() is None, log[-2000:]  # noqa: PT018
         time.sleep(0.05)
@@ -100,7 +100,7 @@ def _start(folder, address, run, unseen):
             api.tag(IMAGE, *name.split(":"))
 
 
-def _root_filesystem():
+def root_filesystem():
     stdlib = Path(sysconfig.get_path("stdlib"))
     files = {f"usr/bin/{name}": Path(shutil.which(name)) for name in _PROGRAMS.split() if shutil.which(name)}
     files["usr/local/bin/python3"] = Path(sys._base_executable)

@@ -13,11 +13,13 @@ import anyio
 import pytest
 
 from stockade_runner import Exit, Launch, load
-from support import docker
+from support import cluster, docker
 
 LINUX = ("bwrap", "landlock")
 # The landlock runner as on older kernels: each ABI that changes what it relies on.
 OLDER_LANDLOCKS = tuple(f"landlock-abi{abi}" for abi in (2, 3, 4, 5, 6))
+
+OPTIONS = {"kubernetes": {"image": cluster.IMAGE}}
 
 PYTHON = os.path.realpath(sys.executable)
 PYTHON_RUNTIME = (Path(sys.base_prefix), Path(sys.prefix))
@@ -29,7 +31,7 @@ def _load(name):
         from stockade_runner.linux.landlock import LandlockRunner
 
         return LandlockRunner(max_abi=int(name.removeprefix("landlock-abi")))
-    return load(name)
+    return load(name, **OPTIONS.get(name, {}))
 
 
 async def working(name):

@@ -72,6 +72,27 @@ class DockerSettings(Section):
         default={}, description="The image for each runtime, in place of the default."
     )
 
+    def for_runner(self) -> dict[str, Any]:
+        return {"oci_runtime": self.runtime}
+
+
+_Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=253)]
+
+
+class KubernetesSettings(Section):
+    image: str | None = Field(default=None, description="The image that was built from deploy/Dockerfile.")
+    context: str | None = Field(default=None, description="A kubeconfig context, if not the current one.")
+    namespace: _Name = Field(default="stockade-extensions", description="Where extensions run.")
+    job_namespace: _Name = Field(default="stockade-jobs", description="Where `stockade job` runs tasks.")
+    runtime_class: _Name | None = Field(default=None, description="A RuntimeClass for every pod.")
+    storage_class: _Name | None = Field(default=None, description="For extensions' data, if not the default.")
+    storage_mb: PositiveInt = Field(default=1024, description="The volume for an extension's data folder.")
+    cpus: float = Field(default=2, ge=0.01, le=1024, description="The most that one pod may use.")
+    start_seconds: PositiveFloat = Field(default=120, description="The wait for an extension's pod.")
+
+    def for_runner(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"job_namespace"})
+
 
 class NetworkSettings(Section):
     """One proxy and CA bundle for installs, model calls and extensions. The usual variables also work."""
@@ -181,6 +202,7 @@ class Settings(Section):
     projects: dict[str, ProjectSettings] = Field(default={}, description="By the project's folder.")
     providers: dict[str, ProviderSettings] = {}
     docker: DockerSettings = DockerSettings()
+    kubernetes: KubernetesSettings = KubernetesSettings()
     network: NetworkSettings = NetworkSettings()
     compaction: CompactionSettings = CompactionSettings()
     memory: MemorySettings = MemorySettings()

@@ -6,15 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from stockade_runner.container.places import covers_image
 from stockade_runner.interface import LaunchRefused
 from stockade_runner.launch import Launch
 
-OURS = Path("/stockade")
 _NOBODY = 65534
-# A mount on or above one of these would replace the programs that confine the launch.
-_IMAGE_FOLDERS = [
-    Path(prefix, name) for prefix in ("/", "/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64")
-] + [Path("/etc/ld.so.conf.d"), Path("/proc"), Path("/sys"), Path("/dev"), OURS]
 
 Kind = Literal["read", "write", "private", "code", "hidden"]
 SHARED = ("read", "write")
@@ -123,7 +119,7 @@ def _hidden_between(launch: Launch, above: Path, path: Path) -> bool:
 
 
 def _check_shareable(path: Path) -> None:
-    if any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in _IMAGE_FOLDERS):
+    if covers_image(path):
         raise LaunchRefused(
             "docker",
             3,

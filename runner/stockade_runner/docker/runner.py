@@ -1,6 +1,5 @@
 """Probes the engine, judges launches, and opens sandboxes."""
 
-import asyncio
 import os
 import secrets
 import tempfile
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 import anyio
-from anyio.abc import TaskGroup
 
+from stockade_runner.container.tasks import task_group_apart
 from stockade_runner.docker import engine, layout
 from stockade_runner.docker.janitor import janitor
 from stockade_runner.docker.sandbox import DockerSandbox
@@ -65,7 +64,7 @@ class DockerRunner:
             try:
                 await self.prepare(self._probe_image(), lambda _: None)
             except RunnerError as error:
-                failed = _finding(error, "Check the engine, and the setting docker.runtime.")
+                failed = Finding.of(error, "Check the engine, and the setting docker.runtime.")
                 self._report = Report(self.name, "", dict.fromkeys(get_args(Ability), failed))
             else:
                 shared = await self._sharing()
@@ -92,7 +91,7 @@ class DockerRunner:
         labels = {engine.SANDBOX: identity, engine.OWNER: engine.owner(), engine.NAME: label}
         async with janitor(identity):
             try:
-                async with _task_group_apart() as tasks:
+                async with task_group_apart() as tasks:
                     yield DockerSandbox(self._engine, tasks, labels, self._oci_runtime, self._admit)
             finally:
                 with anyio.CancelScope(shield=True), suppress(engine.Unreachable):
@@ -181,7 +180,7 @@ class DockerRunner:
                     return parent
                 return Finding(False, "files that a container writes would not be yours", _NOT_SHARED)
             except RunnerError as error:
-                return replace(_finding(error, ""), fix=_NOT_SHARED)
+                return replace(Finding.of(error, ""), fix=_NOT_SHARED)
 
     async def _run_probe(self, launch: Launch, image: Image, script: str) -> Platform:
         """Runs a script in a container.
@@ -198,33 +197,3 @@ class DockerRunner:
             await process.stop()
             output = b"".join([data async for data in process.output]).decode(errors="replace")
         raise RunnerError(f"a probe failed in the container ({output.strip().rpartition(chr(10))[2][:200]})")
-
-
-@asynccontextmanager
-async def _task_group_apart() -> AsyncIterator[TaskGroup]:
-    """Gives a task group that lives in a task of its own.
-
-    A sandbox may be opened by one task and closed by another, and must go on relaying while its caller is
-    being cancelled. An ordinary task group allows neither.
-    """
-    tasks, entered = anyio.create_task_group(), anyio.Event()
-
-    async def hold() -> None:
-        async with tasks:
-            entered.set()
-            await anyio.sleep_forever()
-
-    holder = asyncio.create_task(hold())
-    try:
-        await entered.wait()
-        yield tasks
-    finally:
-        tasks.cancel_scope.cancel()
-        with anyio.CancelScope(shield=True):
-            await holder
-
-
-def _finding(error: RunnerError, fix: str) -> Finding:
-    if isinstance(error, LaunchRefused):
-        return Finding(False, error.reason, error.fix)
-    return Finding(False, str(error).rstrip("."), fix)

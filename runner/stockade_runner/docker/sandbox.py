@@ -15,11 +15,11 @@ import anyio
 import anyio.to_thread
 from anyio.abc import ByteReceiveStream, TaskGroup
 
+from stockade_runner.container.link import ContainerLink, Unconfined, UnfitImage
 from stockade_runner.docker import engine, layout
 from stockade_runner.docker.attachment import Attachment
-from stockade_runner.docker.link import ContainerLink
 from stockade_runner.docker.specification import Specification
-from stockade_runner.interface import Exit, Limit, RunnerError
+from stockade_runner.interface import Exit, LaunchRefused, Limit, RunnerError
 from stockade_runner.launch import Image, Launch, Platform
 
 if TYPE_CHECKING:
@@ -27,14 +27,6 @@ if TYPE_CHECKING:
 
 _STOP_SECONDS = 5
 _ANSWER_SECONDS = 60
-
-
-class UnfitImage(RunnerError):
-    def __init__(self, image: Image, detail: str) -> None:
-        super().__init__(
-            f"The image {image.name} cannot be used ({detail}). An image must be Linux on x86-64 or ARM64, "
-            "with Python 3.9 or later as python3 on its PATH."
-        )
 
 
 class Container:
@@ -156,7 +148,7 @@ class DockerSandbox:
             platform = None
             with anyio.move_on_after(_ANSWER_SECONDS):
                 if greeted := await container.link.greet():
-                    await container.link.start(specification.process())
+                    await _start_process(container.link, specification)
                     platform = greeted
             if platform is None:
                 raise UnfitImage(image, container.link.errors[-300:] or "it did not answer")
@@ -216,3 +208,11 @@ class DockerSandbox:
         await container.link.empty.wait()
         with suppress(RunnerError):
             await container.remove()
+
+
+async def _start_process(link: ContainerLink, specification: Specification) -> None:
+    try:
+        await link.start(specification.process())
+    except Unconfined as fault:
+        fix = "Try again, update the engine, or use the bwrap runner."
+        raise LaunchRefused("docker", 3, str(fault), fix) from None

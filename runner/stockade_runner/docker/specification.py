@@ -1,26 +1,21 @@
 """What the engine is asked to create for a launch, and what its first process is asked to start."""
 
-import hashlib
 import os
-import secrets
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from stockade_runner.docker import contents, seccomp
-from stockade_runner.docker.guest import frames
-from stockade_runner.docker.layout import OURS, SHARED, Mount
-from stockade_runner.docker.link import BOOTSTRAP
-from stockade_runner.launch import Launch, Limits
+from stockade_runner.container import contents
+from stockade_runner.container.guest import frames
+from stockade_runner.container.link import BOOTSTRAP
+from stockade_runner.container.order import GUEST_BYTES, order
+from stockade_runner.container.places import OURS, RUN, TEMP
+from stockade_runner.docker import seccomp
+from stockade_runner.docker.layout import SHARED, Mount
+from stockade_runner.launch import Launch
 
-_TEMP = OURS / "tmp"
-_RUN = OURS / "run"
-_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-# This much memory is added for the guest, so that the launch gets the whole of its limit.
-_INIT_BYTES = 16 << 20
 _ACCESS = {"private": "write", "code": "read"}
 
 
@@ -82,9 +77,9 @@ class Specification:
         local = self.launch.temporary
         mounts = [_volume(OURS)]
         mounts.append(
-            _bind(local, _TEMP, True) if local else _volume(_TEMP, temp, Labels=labels, DriverConfig=driver)
+            _bind(local, TEMP, True) if local else _volume(TEMP, temp, Labels=labels, DriverConfig=driver)
         )
-        tmpfs = {str(_RUN): "mode=1777,size=1m"}
+        tmpfs = {str(RUN): "mode=1777,size=1m"}
         targets = [mount.target for mount in self.mounts]
         if Path("/tmp") in targets:
             pass
@@ -98,7 +93,7 @@ class Specification:
             if mount.kind in SHARED or (mount.kind == "private" and local):
                 mounts.append(_bind(mount.source, mount.target, mount.kind != "read"))
             elif mount.kind == "private":
-                name, label = _private_volume(mount.source), {"stockade.private": str(mount.source)}
+                name, label = contents.private_volume(mount.source), {"stockade.private": str(mount.source)}
                 mounts += [
                     _volume(target, name, Labels=label) for target in (mount.target, OURS / str(index))
                 ]
@@ -109,7 +104,7 @@ class Specification:
             else:
                 mounts.append(_bind(self.launch.stand_ins.get(mount.source, mask), mount.target, False))
         limits = self.launch.limits
-        memory = limits.memory_bytes + _INIT_BYTES if limits.memory_bytes else 0
+        memory = limits.memory_bytes + GUEST_BYTES if limits.memory_bytes else 0
         return {
             "Image": image,
             "Labels": labels,
@@ -164,17 +159,10 @@ class Specification:
         """Returns what the guest needs in order to check the container and start the launch's program."""
         launch = self.launch
         shared = [mount for mount in self.mounts if mount.kind in SHARED]
-        private = [_TEMP, _RUN, Path("/tmp"), Path("/dev/shm")]
+        private = [TEMP, RUN, Path("/tmp"), Path("/dev/shm")]
         private += [mount.target for mount in self.mounts if mount.kind == "private"]
-        sockets = {name: str(_RUN / f"{index}.sock") for index, name in enumerate(self.sockets)}
         return {
-            "argv": launch.argv,
-            "cwd": str(launch.cwd),
-            "env": {**launch.env, "TMPDIR": str(_TEMP)},
-            "sockets": sockets,
-            "referee": sockets.get(frames.REFEREE),
-            "proxy": _PROXY_VARIABLES if launch.proxy else (),
-            "serves": launch.serves,
+            **order(launch, self.sockets),
             "shares": bool(shared),
             "names": self._names(),
             "private": [str(path) for path in set(private) - {mount.target for mount in shared}],
@@ -183,7 +171,6 @@ class Specification:
                 for mount in self._attached
                 if mount.kind in (*SHARED, "hidden")
             },
-            "limited": launch.limits != Limits(),
         }
 
     def _names(self) -> dict[str, Any] | None:
@@ -241,16 +228,3 @@ def _bind(source: Path, target: Path, writable: bool) -> dict[str, Any]:
     # Older engines would leave a mount below a read-only one writable.
     options = {"ReadOnly": not writable, "BindOptions": {"NonRecursive": True}}
     return {"Type": "bind", "Source": str(source), "Target": str(target), **options}
-
-
-def _private_volume(folder: Path) -> str:
-    """Returns the name of the volume that stands in for a private folder.
-
-    The name depends on a random mark that is kept in the folder. A folder that was deleted and made again, or
-    one with the same path on another machine, therefore gets an empty volume.
-    """
-    mark = folder / ".stockade-volume"
-    with suppress(FileExistsError):
-        mark.symlink_to(secrets.token_hex(16))
-    identity = os.fsencode(folder) + b"\0" + os.fsencode(os.readlink(mark))
-    return f"stockade-private-{hashlib.sha256(identity).hexdigest()[:32]}"

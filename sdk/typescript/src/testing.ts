@@ -20,7 +20,7 @@ export interface TestOptions {
   settings?: Record<string, unknown>;
   env?: Record<string, string>;
   flags?: string[];
-  runner?: "auto" | "bwrap" | "landlock" | "docker";
+  runner?: "auto" | "bwrap" | "landlock" | "docker" | "kubernetes";
 }
 
 /** Its properties are as of the last method that returned. */

@@ -112,7 +112,7 @@ def test_an_unknown_key_stops_every_command_that_starts_anything(under, words):
 
 def test_doctor_shows_the_runners_that_are_forbidden(under):
     shown = json.loads(under("runners = ['landlock']", "doctor", "--json").stdout)
-    assert (shown["chosen"], shown["forbidden"]) == ("landlock", ["bwrap", "docker"])
+    assert (shown["chosen"], shown["forbidden"]) == ("landlock", ["bwrap", "docker", "kubernetes"])
 
 
 def test_the_machines_file_is_read_from_etc_whatever_the_variables_say(bench, policy, greeter):

@@ -54,7 +54,7 @@ async def _started(source: str, runner: RunnerName | None) -> AsyncIterator[Subj
     """In a scratch home and workspace, with only the user's settings on how to launch."""
     users, user = Paths.locate(), User()
     kept = load_settings(users).model_dump(
-        include={"runner", "docker", "network", "limits"}, exclude_none=True
+        include={"runner", "docker", "kubernetes", "network", "limits"}, exclude_none=True
     )
     kept["limits"]["message_mb"] = MESSAGE_MB
     with tempfile.TemporaryDirectory(prefix="stockade-conformance-") as folder:

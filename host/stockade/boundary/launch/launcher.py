@@ -25,15 +25,27 @@ class Launcher:
 
     settings: Settings
     ceiling: Ceiling
-    _loaded: dict[tuple[str, str | None], Runner] = field(default_factory=dict)
+    _loaded: dict[str, Runner] = field(default_factory=dict)
 
     @property
     def allowed(self) -> list[str]:
         """The runners that the team's policy allows, in order of preference."""
         return [name for name in RUNNERS if self.ceiling.runners is None or name in self.ceiling.runners]
 
+    @property
+    def _considered(self) -> list[str]:
+        """The allowed runners, less those that work elsewhere and that neither user nor policy asked for."""
+        near = [name for name in self.allowed if "workspace" in RUNNERS[name] or name == self.settings.runner]
+        return near or self.allowed
+
+    def for_workspace(self) -> "Launcher":
+        """The launcher for `bash` and git, which stay with the workspace when extensions run elsewhere."""
+        if "workspace" in RUNNERS.get(self.settings.runner, {"workspace"}):
+            return self
+        return replace(self, settings=self.settings.model_copy(update={"runner": "auto"}))
+
     async def reports(self) -> list[Report]:
-        return [await self._runner(name).probe() for name in self.allowed]
+        return [await self._runner(name).probe() for name in self._considered]
 
     async def how_to_get(self, ability: Ability) -> str:
         """What the user can do to get the most preferred runner, if it has this ability or cannot run yet."""
@@ -72,7 +84,7 @@ class Launcher:
 
     def _candidates(self, needs: Collection[Trait]) -> list[str]:
         wanted, able = self.settings.runner, [name for name in RUNNERS if RUNNERS[name].issuperset(needs)]
-        allowed = [name for name in able if name in self.allowed]
+        allowed = [name for name in able if name in self._considered]
         if names := [name for name in allowed if wanted in ("auto", name)]:
             return names
         if wanted not in ("auto", *able):
@@ -93,9 +105,11 @@ class Launcher:
             raise LaunchRefused(chosen.name, 4, why, chosen.how_to_protect)
 
     def _runner(self, name: str) -> Runner:
-        key = name, self.settings.docker.runtime
-        if key not in self._loaded:
-            self._loaded[key] = load(name, oci_runtime=key[1])
+        """A runner's options are in the section of the settings that has its name."""
+        section = getattr(self.settings, name, None)
+        options = section.for_runner() if section else {}
+        if (key := f"{name} {options}") not in self._loaded:
+            self._loaded[key] = load(name, **options)
         return self._loaded[key]
 
 
@@ -116,7 +130,8 @@ class ChosenRunner:
     @property
     def unprotected(self) -> bool:
         """Whether hidden and read-only paths inside a writable folder are left open."""
-        return not self.report.findings["protected_paths"].holds
+        findings = self.report.findings
+        return findings["shared_folders"].holds and not findings["protected_paths"].holds
 
     @property
     def how_to_protect(self) -> str:

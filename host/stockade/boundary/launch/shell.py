@@ -180,7 +180,7 @@ class Shell:
         async with self._lock:
             if self._runner is None:
                 launch = (await self.prepare()).launch
-                runner = await self._launcher.choose(launch, may_ask=True)
+                runner = await self._launcher.for_workspace().choose(launch, may_ask=True)
                 if runner.unprotected and any(within(each, launch.write) for each in self._state):
                     raise Refused(
                         f"The {runner.name} runner cannot protect paths inside a writable folder, and "

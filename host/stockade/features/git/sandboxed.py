@@ -94,7 +94,7 @@ async def open_git(
             **reach.fields(shell.live.folder / "stand-ins"),
         )
     launch = replace(launch, read=(*launch.read, *also_read), write=(*launch.write, *also_write))
-    runner = await launcher.choose(launch)
+    runner = await launcher.for_workspace().choose(launch)
     if await runner.prepare(launch.image, env.notify) is None and for_user:
         launch = replace(launch, env={**prepared.view.toolchains.env, **launch.env})
     async with runner.open("git") as sandbox:

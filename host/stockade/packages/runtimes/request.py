@@ -1,7 +1,7 @@
 """What every runtime is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stockade.base.settings import Settings
@@ -23,4 +23,6 @@ class RuntimeRequest:
         chosen = self.settings.docker.images
         if name := self.manifest.image:
             return Image(name, trusted=name in chosen.values())
-        return Image(chosen[self.manifest.runtime]) if self.manifest.runtime in chosen else default
+        if name := chosen.get(self.manifest.runtime):
+            return Image(name)
+        return replace(default, default=True)

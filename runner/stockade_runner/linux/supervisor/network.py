@@ -3,7 +3,7 @@
 The keeper decides nothing here. It turns a connection that the sandbox does not serve into a CONNECT request,
 so the host's rules and audit log cover every TCP protocol. `Launch.proxy` describes the requests.
 
-The docker runner's guest uses this module and those that it imports, so they must run on Python 3.9.
+A container's guest uses this module and those that it imports, so they must run on Python 3.9.
 """
 
 from __future__ import annotations

@@ -14,6 +14,7 @@ from stockade.boundary.launch.launcher import Launcher
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths
 from stockade.config.team import read_ceiling
+from stockade.frontends.cli import options
 
 # What each promise needs of a runner. The host does the rest, the same way on all of them.
 _PROMISES: dict[int, tuple[str, tuple[Ability, ...]]] = {
@@ -35,9 +36,11 @@ _FEATURES: dict[Ability, str] = {
 
 @click.command("doctor")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
-def command(as_json: bool) -> None:
+@options.runner
+def command(as_json: bool, runner: str | None) -> None:
     """Show which promises each runner keeps here, and how to fix the rest."""
     settings, team = load_settings(Paths.locate()), read_ceiling()
+    settings = settings.model_copy(update={"runner": runner or settings.runner})
     launcher = Launcher(settings, team)
     runners = [_describe(report) for report in anyio.run(launcher.reports)]
     forbidden = [name for name in RUNNERS if name not in launcher.allowed]
@@ -50,14 +53,17 @@ def command(as_json: bool) -> None:
             json.dumps({"version": 1, "chosen": chosen, "runners": runners, "forbidden": forbidden}, indent=2)
         )
     else:
-        for runner in runners:
-            click.echo(inert("\n".join(_lines(runner))) + "\n")
+        for each in runners:
+            click.echo(inert("\n".join(_lines(each))) + "\n")
         for name in forbidden:
             click.echo(f"{name}\n  NO   The team's policy forbids it.\n")
         if not team.allow_unprotected_workspace:
             click.echo("The team's policy lets bash run only on a runner that keeps promise 4.")
         if chosen:
-            click.echo(f"stockade will use {chosen}.")
+            apart = (
+                "" if "workspace" in RUNNERS[chosen] else " for extensions, and this machine for bash and git"
+            )
+            click.echo(f"stockade will use {chosen}{apart}.")
     if settings.runner in forbidden or not runners:
         subject = "every runner" if settings.runner == "auto" else f"the {settings.runner} runner"
         raise Refused(f"The team's policy forbids {subject}. See `stockade policy explain`.")

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from stockade_runner.docker.guest import frames
+from stockade_runner.container.guest import frames
 
 PROXY = ""  # The host knows the proxy by this name, which no other socket can have.
 

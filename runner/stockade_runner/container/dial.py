@@ -13,7 +13,7 @@ import anyio
 from anyio.abc import ByteStream
 from anyio.lowlevel import checkpoint
 
-from stockade_runner.docker.guest import frames
+from stockade_runner.container.guest import frames
 
 _LONGEST_ADDRESS = 100
 _RETRY_SECONDS = 0.02

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from stockade_runner.docker.guest import audit, filters
+from stockade_runner.container.guest import audit, filters
 from stockade_runner.linux.supervisor.calls import Handler, SystemCall
 
 SUPERVISOR = "stockade_runner.linux.supervisor"

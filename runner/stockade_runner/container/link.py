@@ -17,18 +17,18 @@ import anyio
 import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, TaskGroup
 
-from stockade_runner.docker.attachment import Attachment
-from stockade_runner.docker.dial import DialledStream, dial
-from stockade_runner.docker.guest import frames
-from stockade_runner.interface import Exit, LaunchRefused, Limit, RunnerError
-from stockade_runner.launch import Platform
+from stockade_runner.container.dial import DialledStream, dial
+from stockade_runner.container.guest import frames
+from stockade_runner.container.streams import Streams
+from stockade_runner.interface import Exit, Limit, RunnerError
+from stockade_runner.launch import Image, Platform
 
-_GUEST = "stockade_runner.docker.guest"
+_GUEST = "stockade_runner.container.guest"
 _SUPERVISOR = "stockade_runner.linux.supervisor"
 # The guest's modules, and those that it shares with the Linux runners. Each follows those that it imports.
 _MODULES = {
     _SUPERVISOR: ("kernel", "calls", "plan", "pump", "name_server", "sockets", "network"),
-    _GUEST: ("frames", "relay", "filters", "connections", "audit", "names", "init"),
+    _GUEST: ("frames", "relay", "filters", "connections", "audit", "names", "pod", "init"),
 }
 # This program receives the guest's modules as one line of JSON, and runs them. Its buffered read cannot
 # swallow later data, because the host sends nothing more until the guest says hello.
@@ -46,6 +46,18 @@ _HELLO = re.compile(r"(x86_64|aarch64) (3\.\d{1,3}) (?:(2\.\d{1,3})\S*)?", re.AS
 _LIMITS: dict[bytes, Limit] = {b"memory": "memory", b"processes": "processes"}
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
 KILLED = Exit(137)
+
+
+class UnfitImage(RunnerError):
+    def __init__(self, image: Image, detail: str) -> None:
+        super().__init__(
+            f"The image {image.name} cannot be used ({detail}). An image must be Linux on x86-64 or ARM64, "
+            "with Python 3.9 or later as python3 on its PATH."
+        )
+
+
+class Unconfined(RunnerError):
+    """The guest found that its container would not confine the launch, and started nothing."""
 
 
 @cache
@@ -137,10 +149,10 @@ class HostChannel(ByteReceiveStream):
 class ContainerLink:
     """Starts and stops the launch in one container, and carries its output and connections."""
 
-    def __init__(self, attachment: Attachment, sockets: Mapping[str, Path]) -> None:
+    def __init__(self, streams: Streams, sockets: Mapping[str, Path]) -> None:
         """Takes in `sockets` the only sockets to which the guest may ask for a connection, by name."""
-        self._attachment, self._sockets = attachment, sockets
-        self.output = HostChannel(frames.OUTPUT, attachment.send)
+        self._streams, self._sockets = streams, sockets
+        self.output = HostChannel(frames.OUTPUT, streams.send)
         self._channels = {frames.OUTPUT: self.output}
         self._answers, self._answered = anyio.create_memory_object_stream[tuple[int, str]](2)
         self.exit = KILLED
@@ -148,30 +160,42 @@ class ContainerLink:
         self.exited = anyio.Event()
         self.empty = anyio.Event()
         self.ended = False
+        self._measured, self._bytes_used = anyio.Event(), 0
 
     async def greet(self) -> Platform | None:
         """Sends the guest its code, and returns the platform that it reports, or None if it did not start."""
-        await self._attachment.send(_guest())
+        await self._streams.send(_guest())
         kind, text = await self._answer()
         hello = _HELLO.fullmatch(text) if kind == frames.HELLO else None
         return Platform(machine=hello[1], python=hello[2], glibc=hello[3]) if hello else None
 
     async def start(self, launch: dict[str, Any]) -> None:
-        await self._attachment.send(frames.frame(frames.START, 0, json.dumps(launch).encode()))
+        await self._streams.send(frames.frame(frames.START, 0, json.dumps(launch).encode()))
         kind, text = await self._answer()
         if kind == frames.UNCONFINED:
-            raise LaunchRefused("docker", 3, text, "Try again, update the engine, or use the bwrap runner.")
+            raise Unconfined(text)
         if kind != frames.STARTED:
             raise RunnerError(f"Cannot start in {launch['cwd']}: {text}")
 
     async def protect(self, rules: dict[str, Any]) -> None:
         """Returns when the guest has put the rules in force, or the container has ended."""
-        await self._attachment.send(frames.frame(frames.PROTECT, 0, json.dumps(rules).encode()))
+        await self._streams.send(frames.frame(frames.PROTECT, 0, json.dumps(rules).encode()))
         if (await self._answer())[0] == frames.FAILED:
             raise RunnerError("the image needs Python 3.11 or later for that")
 
+    async def memory(self) -> int | None:
+        """Returns the bytes that the container uses, as the guest reads them from its cgroup."""
+        if self.empty.is_set():
+            return None
+        if self._measured.is_set():
+            self._measured = anyio.Event()
+        measured = self._measured
+        await self._streams.send(frames.frame(frames.MEASURE))
+        await measured.wait()
+        return self._bytes_used or None
+
     async def stop(self) -> None:
-        await self._attachment.send(frames.frame(frames.STOP))
+        await self._streams.send(frames.frame(frames.STOP))
         await self.empty.wait()
 
     async def _answer(self) -> tuple[int, str]:
@@ -181,25 +205,26 @@ class ContainerLink:
 
     @property
     def errors(self) -> str:
-        return self._attachment.errors.decode(errors="replace").strip()
+        return self._streams.errors.decode(errors="replace").strip()
 
     async def serve(self, tasks: TaskGroup) -> None:
         """Handles the guest's frames until the container ends or breaks the protocol."""
         parser = frames.Parser(frames.CHUNK)
         try:
             with suppress(ValueError, anyio.WouldBlock, anyio.ClosedResourceError):
-                while data := await self._attachment.receive():
+                while data := await self._streams.receive():
                     for kind, number, payload in parser.feed(data):
                         self._handle(kind, number, payload, tasks)
         finally:
             self.ended = True
             for channel in self._channels.values():
                 channel.deliver(frames.CLOSE)
-            self._attachment.close()
+            self._streams.close()
             self._answers.close()
             self._answered.close()
             self.exited.set()
             self.empty.set()
+            self._measured.set()
 
     def _handle(self, kind: int, number: int, payload: bytes, tasks: TaskGroup) -> None:
         if kind in (frames.HELLO, frames.STARTED, frames.UNCONFINED, frames.FAILED, frames.PROTECTED):
@@ -211,13 +236,16 @@ class ContainerLink:
         elif kind == frames.EMPTY:
             self.limit = _LIMITS.get(payload)
             self.empty.set()
+        elif kind == frames.MEASURED:
+            self._bytes_used = int(payload)
+            self._measured.set()
         elif kind == frames.OPEN:
             path = self._sockets.get(payload.decode())
             # The limit here is twice the guest's, because the guest counts a channel as closed a little
             # earlier.
             if path is None or number in self._channels or len(self._channels) > 2 * frames.CHANNELS:
                 raise ValueError("a connection that is not allowed")
-            self._channels[number] = HostChannel(number, self._attachment.send)
+            self._channels[number] = HostChannel(number, self._streams.send)
             tasks.start_soon(self._connect, number, path)
         elif channel := self._channels.get(number):
             channel.deliver(kind, payload)

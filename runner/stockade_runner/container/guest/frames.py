@@ -16,6 +16,7 @@ REFEREE = "=referee"  # the name of the referee's socket, which no variable can 
 START = 1  # the launch, as JSON
 STOP = 2
 PROTECT = 14  # newer rules for the shared paths, as JSON
+MEASURE = 16
 # From the guest.
 HELLO = 3  # "MACHINE PYTHON GLIBC"
 STARTED = 4
@@ -25,6 +26,7 @@ OPEN = 7  # a new channel, with the name of the socket that was dialled
 EXIT = 8  # "STATUS LIMIT OTHERS", where OTHERS is 1 if any other process is left
 EMPTY = 9  # "LIMIT": no process and no channel is left
 PROTECTED = 15
+MEASURED = 17  # the bytes of memory in use, or 0 if that is not known
 # Both ways.
 DATA = 10
 CREDIT = 11  # how many bytes were consumed

@@ -22,9 +22,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from stockade_runner.docker.guest import audit, connections, filters, frames
-from stockade_runner.docker.guest.names import LateGuard, NameGuard
-from stockade_runner.docker.guest.relay import PROXY, GuestChannel, GuestRelay, send
+from stockade_runner.container.guest import audit, connections, filters, frames
+from stockade_runner.container.guest.names import LateGuard, NameGuard
+from stockade_runner.container.guest.pod import PodGuard
+from stockade_runner.container.guest.relay import PROXY, GuestChannel, GuestRelay, send
 from stockade_runner.linux.supervisor.calls import Mediator
 from stockade_runner.linux.supervisor.network import Network
 from stockade_runner.linux.supervisor.plan import PROXY_HOST, PROXY_PORT
@@ -35,9 +36,10 @@ _OLDEST_FOR_NAMES = (3, 11)
 _WATCH_MILLISECONDS = 100
 # Where cgroups v2 and v1 count the times that a ceiling was hit.
 _COUNTERS = {
-    "memory": ("oom_kill", "memory.events", "memory/memory.oom_control"),
-    "processes": ("max", "pids.events", "pids/pids.events"),
+    "memory": (("memory.events", "oom_kill"), ("memory/memory.oom_control", "oom_kill")),
+    "processes": (("pids.events", "max"), ("pids/pids.events", "max")),
 }
+_MEMORY_USED = (("memory.stat", "anon"), ("memory/memory.stat", "total_rss"))
 
 
 class Init:
@@ -50,6 +52,7 @@ class Init:
         self.limited = False
         self.guard: int | None = None
         self.late: LateGuard | None = None
+        self.pod: PodGuard | None = None
 
     def run(self) -> NoReturn:
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -89,6 +92,8 @@ class Init:
                 if self.late:
                     self.late.protect(json.loads(payload))
                 send(frames.PROTECTED if self.late else frames.FAILED)
+            elif kind == frames.MEASURE:
+                send(frames.MEASURED, 0, b"%d" % _cgroup_count(*_MEMORY_USED))
             elif kind == frames.STOP:
                 self.kill()
                 self.reap(0)
@@ -98,7 +103,9 @@ class Init:
 
     def limit(self) -> str:
         """Returns the name of a ceiling that the launch has hit, or nothing."""
-        return next((name for name in _COUNTERS if self.limited and _limit_was_hit(name)), "")
+        if self.pod and self.pod.has_too_many_processes():
+            return "processes"
+        return next((name for name in _COUNTERS if self.limited and _cgroup_count(*_COUNTERS[name])), "")
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -126,7 +133,8 @@ class Init:
     def start(self, launch: dict[str, Any]) -> None:
         """Checks the container, starts the launch's first process, and reports the outcome to the host."""
         # The check comes first, so that nothing of the launch runs in a container that does not confine it.
-        if fault := audit.fault(launch):
+        self.pod = PodGuard(launch["pod"]) if launch["pod"] else None
+        if fault := audit.fault(launch) or (self.pod and self.pod.fault()):
             self.fail(frames.UNCONFINED, fault)
         names: NameGuard | None = None
         if launch["referee"]:
@@ -144,7 +152,7 @@ class Init:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.first = os.fork()
         if not self.first:
-            _confine_and_execute(launch, env, sink, theirs, partial(_divert_calls, launch, names))
+            _confine_and_execute(launch, env, sink, theirs, partial(_divert_calls, launch, names, self.pod))
         os.close(sink)
         theirs.close()
         # The launch runs as the same user, so this stops it from reading our memory and descriptors through
@@ -152,12 +160,15 @@ class Init:
         filters.checked(filters.libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0))
         message, descriptors, _, _ = socket.recv_fds(ours, 4096, 1)
         if message != b"ready":
-            self.fail(frames.UNCONFINED, f"Unix sockets cannot be guarded ({message.decode()})")
+            self.fail(frames.UNCONFINED, f"its sockets cannot be guarded ({message.decode()})")
         if descriptors:
             mounts = audit.mounts()
             private = {mounts[point].number for point in launch["private"] if point in mounts}
             proxy = self.relay.open_proxy if launch["proxy"] else None
-            handlers = Network(proxy, Loopback(), partial(connections.connect, private)).handlers()
+            if self.pod:
+                handlers = self.pod.handlers(proxy)
+            else:
+                handlers = Network(proxy, Loopback(), partial(connections.connect, private)).handlers()
             handlers |= names.handlers() if names else {}
             calls = {number: name for name, number in filters.numbers(os.uname().machine).items()}
             self.guard = guard = descriptors[0]
@@ -198,8 +209,10 @@ class Init:
         os._exit(1)
 
 
-def _divert_calls(launch: dict[str, Any], names: NameGuard | None) -> list[int]:
+def _divert_calls(launch: dict[str, Any], names: NameGuard | None, pod: PodGuard | None) -> list[int]:
     """Runs in the forked child. Returns the descriptor on which its calls reach the guest, if any."""
+    if pod:
+        return [pod.divert_calls()]
     calls = ["connect", *["listen"] * launch["serves"]]
     if names:
         return [names.divert_calls(calls)]
@@ -247,12 +260,12 @@ def _confine_and_execute(
         os._exit(127)
 
 
-def _limit_was_hit(limit: str) -> bool:
-    key, *files = _COUNTERS[limit]
-    for file in files:
+def _cgroup_count(*places: tuple[str, str]) -> int:
+    """Returns a count from the first of these files that exists. Each comes with the key of its line."""
+    for file, key in places:
         with suppress(OSError), open(f"/sys/fs/cgroup/{file}") as lines:
-            return any(line.split()[0] == key and int(line.split()[1]) for line in lines)
-    return False
+            return next((int(line.split()[1]) for line in lines if line.split()[0] == key), 0)
+    return 0
 
 
 def _glibc() -> str:

@@ -34,7 +34,7 @@ def fault(launch: dict[str, Any]) -> str | None:
     if os.getuid() == 0 or int(status["CapBnd"], 16) or status.get("NoNewPrivs") == "0":
         return "the container is privileged"
     if status.get("Seccomp") != "2":
-        return "the engine applied no seccomp filter"
+        return "the container has no seccomp filter"
     if mounted["/"].writable:
         return "the container's root is writable"
     # The engine follows symlinks when it mounts, and an earlier command may have replaced a path with one
