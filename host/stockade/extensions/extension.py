@@ -24,6 +24,8 @@ from stockade.boundary.launch import Launch, Process
 from stockade.boundary.launch.attempts import Attempts
 from stockade.boundary.launch.confinement import Confinement, fixed_at_launch
 from stockade.boundary.launch.launcher import ChosenRunner
+from stockade.boundary.oauth.remote_server import RemoteServer
+from stockade.boundary.oauth.tokens import SignIns
 from stockade.config.paths import Paths
 from stockade.extensions import dormancy, refused_files
 from stockade.extensions.log import Log
@@ -307,6 +309,21 @@ class Extension:
             needs=["images"] if manifest.needs_image else [],
             # A published server does not know that it is in a sandbox, so its errors say nothing of grants.
             note_reads=manifest.runtime == "mcp",
+            server=self._remote_server(manifest.url) if manifest.url else None,
+        )
+
+    def _remote_server(self, url: str) -> RemoteServer:
+        launcher = self._confinement.launcher
+        return RemoteServer(
+            name=self.name,
+            source_id=self.source.id,
+            url=url,
+            grants=lambda: self.grants,
+            sign_ins=SignIns(self._paths, self._secrets),
+            secrets=self._secrets,
+            settings=launcher.settings,
+            ceiling=launcher.ceiling,
+            audit=self._audit,
         )
 
     async def _run_one_process(self, on_restart: Callable[["Extension"], None]) -> StockadeError | None:

@@ -16,6 +16,7 @@ from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
 from stockade.features.jobs import Jobs
 from stockade.features.lifetime import Lifetime
+from stockade.features.login import Login
 from stockade.features.manual import Manual
 from stockade.features.memory import Memory
 from stockade.features.model_menu import ModelMenu
@@ -48,6 +49,7 @@ class Features:
     grant_offers: GrantOffers
     jobs: Jobs
     lifetime: Lifetime
+    login: Login
     manual: Manual
     memory: Memory
     model_menu: ModelMenu

@@ -12,6 +12,8 @@ from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.launch.shell import Shell
 from stockade.boundary.network import bash_egress
 from stockade.boundary.network.ports import Ports
+from stockade.boundary.oauth.tokens import SignIns
+from stockade.features.accounts import Accounts
 from stockade.features.attachments import Attachments
 from stockade.features.budget import Budget
 from stockade.features.commands import Commands
@@ -26,6 +28,7 @@ from stockade.features.git import Git
 from stockade.features.grant_offers import GrantOffers
 from stockade.features.jobs import Jobs
 from stockade.features.lifetime import Lifetime
+from stockade.features.login import Login
 from stockade.features.manual import Manual
 from stockade.features.memory import Memory
 from stockade.features.model_menu import ModelMenu
@@ -60,7 +63,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
     def notify(text: str) -> None:
         events.publish(Notice(text, "warning"))
 
-    models = Models(settings, secrets.get, ceiling, host.connections)
+    models = Models(settings, secrets.get, ceiling, host.connections, SignIns(paths, secrets))
     approvals = Approvals(settings, options.allow, asker, paths, ceiling, ground.origin)
 
     egress = await stack.enter_async_context(
@@ -161,6 +164,19 @@ def _features(
     asks = env.asker.interactive and options.front_end in ("tui", "web")
     model_menu = ModelMenu(models, paths.state)
     built_in = [*selecting(env, model_menu, ceiling), SecretFiles(env, shell, paths, ceiling).command()]
+    accounts = Accounts(
+        paths=paths,
+        workspace=env.workspace.root,
+        secrets=env.secrets,
+        settings=env.settings,
+        ceiling=ceiling,
+        audit=env.audit,
+        connections=host.connections,
+        asker=env.asker,
+        say=lambda text: env.events.publish(Notice(text)),
+    )
+    login = Login(env, extensions, accounts)
+    built_in += login.built_in()
     return Features(
         attachments=Attachments(),
         budget=budget,
@@ -177,6 +193,7 @@ def _features(
         ),
         jobs=Jobs(shell, ports, env.secrets.scrub),
         lifetime=Lifetime(env, agents, resources),
+        login=login,
         manual=Manual(env, loader, paths),
         memory=Memory(env, agents, database, paths.cache),
         model_menu=model_menu,

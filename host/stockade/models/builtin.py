@@ -11,6 +11,7 @@ import anyio
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.settings import Settings
 from stockade.base.text import one_line
+from stockade.boundary.oauth.tokens import CHATGPT, SignIns
 from stockade.models import catalogue, loading
 from stockade.models.catalogue import ModelListing
 from stockade.models.connections import Connections
@@ -34,7 +35,12 @@ class Models:
     """Every model that a workbench can call, under the user's settings and the team's policy."""
 
     def __init__(
-        self, settings: Settings, key: KeySource, ceiling: Ceiling, connections: Connections | None = None
+        self,
+        settings: Settings,
+        key: KeySource,
+        ceiling: Ceiling,
+        connections: Connections | None = None,
+        sign_ins: SignIns | None = None,
     ) -> None:
         """`key` gives the value of a provider's variable, from the environment or the keyring.
 
@@ -43,6 +49,7 @@ class Models:
         self._settings, self._key, self._ceiling = settings, key, ceiling
         self._connections = connections or Connections(settings.network, ceiling.check_endpoint)
         self._owns_connections = connections is None
+        self._sign_ins = sign_ins
         self._transcripts = WireTranscripts()
         # What servers have said about models that the catalogue lacks, by address and name.
         self._told: dict[tuple[str, str], ModelListing] = {}
@@ -81,6 +88,9 @@ class Models:
     async def available(self) -> list[pb.ModelInfo]:
         """Extensions' models, and those that are listed or in the settings, if the team allows them."""
         routes = await anyio.to_thread.run_sync(self._routes_on_offer)
+        with suppress(StockadeError):  # A locked keyring must not empty the list.
+            if self._sign_ins and (plan := await self._sign_ins.get(CHATGPT)) and plan.access_token:
+                routes += [find_route(f"{CHATGPT}/{name}") for name in plan.details["models"]]
         built_in = (with_settings(route, self._settings).listing.describe(route.model) for route in routes)
         listed = [*(self.provided.available() if self.provided else ()), *built_in]
         return [info for info in listed if not self._ceiling.forbids_model(info.id)]
@@ -130,6 +140,13 @@ class Models:
         return self._with_settings(route)
 
     async def _client(self, route: Route) -> "Client":
+        if route.provider == CHATGPT:
+            if not self._sign_ins:
+                raise UsageError(f"{route.model} needs a sign-in, and none is kept here.")
+            plan: Client = (await loading.finish(route.client)).CLIENT(
+                route, self._connections, self._sign_ins
+            )
+            return plan
         variables = key_variables(route.provider)
         key = find_key(variables, self._key)
         # Anthropic, and gateways in front of it, also take a bearer token.

@@ -17,6 +17,7 @@ CLIENTS = {
     "anthropic": "stockade.models.clients.anthropic",
     "chat": "stockade.models.clients.openai_chat",
     "responses": "stockade.models.clients.openai_responses",
+    "chatgpt": "stockade.models.clients.chatgpt",
     "gemini": "stockade.models.clients.gemini",
     "ollama": "stockade.models.clients.ollama",
     "litellm": "stockade.models.clients.litellm",

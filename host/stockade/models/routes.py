@@ -22,6 +22,7 @@ class _Api(NamedTuple):
 DIRECT = {
     "anthropic": _Api("anthropic", "https://api.anthropic.com"),
     "openai": _Api("chat", "https://api.openai.com/v1"),
+    "chatgpt": _Api("chatgpt", "https://api.openai.com/v1"),
     "gemini": _Api("gemini", "https://generativelanguage.googleapis.com/v1beta"),
     "openrouter": _Api("chat", "https://openrouter.ai/api/v1"),
     "deepseek": _Api("chat", "https://api.deepseek.com"),

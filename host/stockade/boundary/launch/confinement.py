@@ -15,6 +15,7 @@ from stockade.boundary.launch.attempts import Attempts
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher
 from stockade.boundary.network import Placement, extension_egress
 from stockade.boundary.network.folder import socket_folder
+from stockade.boundary.oauth.remote_server import RemoteServer
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import private_folder
 from stockade.policy.capabilities import Grants
@@ -75,6 +76,7 @@ class Confinement:
         causes: Callable[[], Sequence[Cause]],
         needs: Sequence[Trait] = (),
         note_reads: bool = False,
+        server: RemoteServer | None = None,
     ) -> AsyncIterator[Process]:
         """Leaving the block ends the process and all that it started.
 
@@ -106,6 +108,7 @@ class Confinement:
                     settings=settings,
                     audit=self.audit,
                     authority=authority,
+                    token=await server.bound_token() if server else None,
                 )
             )
             view = Launch(

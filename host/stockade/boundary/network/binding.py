@@ -3,7 +3,7 @@
 import base64
 import binascii
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 from urllib.parse import quote, unquote
 
@@ -46,6 +46,16 @@ class SecretBinding:
         return self.host == to.host and self.port in (None, to.port)
 
 
+class TokenSource(Protocol):
+    """Gives a secret that is renewed from time to time."""
+
+    async def value(self) -> str:
+        """Raises Failure if there is none."""
+
+    def rejected(self, value: str) -> None:
+        """The server has answered 401 to this value."""
+
+
 @dataclass(frozen=True)
 class BoundSecret:
     """A binding with the secret's value, and the placeholder that the sandbox holds in its place."""
@@ -53,6 +63,10 @@ class BoundSecret:
     binding: SecretBinding
     placeholder: str
     value: str = field(repr=False)
+    source: TokenSource | None = field(default=None, repr=False)  # with one, `current` fills in the value
+
+    async def current(self) -> "BoundSecret":
+        return replace(self, value=await self.source.value()) if self.source else self
 
     def in_header(self, name: str, value: bytes) -> bytes:
         """The header's value with the secret in place, if it is a header that may carry it."""

@@ -229,6 +229,7 @@ class Connection:
             asked = judged(request, target)
             rules = self._gate.judge(route, asked)
             target = replace(target, path=asked.path + asked.query)
+        secrets = [await secret.current() for secret in secrets]
         out = outgoing(request, target, secrets, by_proxy.headers if by_proxy else None, asked)
         if asked:
             await self._record_once("request", f"{asked.method} {target.to}", rules)
@@ -250,6 +251,9 @@ class Connection:
                 response = await server.response()
             if by_proxy and response.status_code == 407:
                 raise proxy_refusal(407, route.to)
+            for secret in secrets if response.status_code == 401 else ():
+                if secret.source and secret.binding.name in out.used:
+                    secret.source.rejected(secret.value)
             await self._download(route, server, RewrittenReply(response, out))
             tasks.cancel_scope.cancel()
         if not (self._server and out.repeatable and self._server.next_cycle()):

@@ -8,7 +8,7 @@ from stockade.base.cause import Cause
 from stockade.base.errors import CapabilityDenied
 from stockade.base.settings import Settings
 from stockade.boundary.audit.log import AuditLog
-from stockade.boundary.network.binding import Placement, SecretBinding
+from stockade.boundary.network.binding import BoundSecret, Placement, SecretBinding
 from stockade.boundary.network.egress import Egress, open_egress
 from stockade.boundary.network.gate import NetworkAccess, Resolver, system_resolver
 from stockade.boundary.secrets import Secrets
@@ -31,10 +31,12 @@ async def extension_egress(
     audit: AuditLog,
     resolver: Resolver = system_resolver,
     authority: Callable[[str], str] | None = None,
+    token: BoundSecret | None = None,
 ) -> AsyncIterator[Egress]:
     """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
 
     Hosts may be granted and revoked while it runs. A secret, method or path granted later needs a new launch.
+    `token` is that of the user's sign-in to the extension's server. It opens no host by itself.
     """
 
     async def refused(to: Destination) -> str:
@@ -61,11 +63,16 @@ async def extension_egress(
         access=NetworkAccess(lambda to: reaches(grants(), to), refused, rules, causes),
         ceiling=ceiling,
         secrets=[binding(secret) for secret in grants().of_kind("secret")],
+        changing=lambda: [token] if token else [],
         store=store,
         settings=settings,
         audit=audit,
         resolver=resolver,
         authority=authority,
     ) as egress:
+        variables = dict(egress.variables)
+        if token:
+            await egress.certificates.enable()
+            variables[token.binding.name] = token.placeholder
         # Node's fetch heeds the proxy only when told to. Not for bash: Node 22 then warns at each start.
-        yield replace(egress, variables={**egress.variables, "NODE_USE_ENV_PROXY": "1"})
+        yield replace(egress, variables={**variables, "NODE_USE_ENV_PROXY": "1"})

@@ -73,8 +73,8 @@ class Commands(Feature):
         return self._own
 
     def add(self, command: Command) -> None:
-        """For a front end's own commands, which then count as the host's."""
-        self._own.append(command)
+        """For a front end's own commands, which then count as the host's. It replaces one of that name."""
+        self._own = [*(each for each in self._own if each.spec.name != command.spec.name), command]
 
     def list(self) -> builtins.list[pb.CommandInfo]:
         return [known.info for known in self._known().values()]

@@ -121,8 +121,12 @@ class Hosted:
         own: list[tuple[str, str, Callable[[Agent, str], Awaitable[None]]]] = [
             ("extensions", "Show, grant, revoke, restart and disable extensions", lambda *_: self.inspect()),
             ("theme", "Choose the colours", self._theme),
-            ("login", "Store a model provider's key", lambda *_: login.guide(desk, workbench)),
-            ("logout", "Remove a stored key", lambda *_: login.forget(desk, workbench)),
+            ("login", "Sign in, or store a key", lambda _, name: login.guide(desk, workbench, name.strip())),
+            (
+                "logout",
+                "Sign out, or remove a key",
+                lambda _, name: login.forget(desk, workbench, name.strip()),
+            ),
             ("settings", "Change the settings", lambda *_: preferences.show(desk, workbench)),
             ("hotkeys", "List the keys", self._hotkeys),
             ("copy", "Copy the last answer", self._copy),

@@ -1,4 +1,4 @@
-"""Guides a user who has no model to one, and removes a key again."""
+"""The terminal's /login and /logout, which add keys to the sign-ins that every front end has."""
 
 import anyio
 
@@ -11,23 +11,33 @@ from stockade.host import Workbench
 from stockade.policy.model_providers import WELL_KNOWN, find_key
 from stockade_protocol import pb
 
-_OTHER = "other"
+_OTHER, _SIGN_IN = "other", "sign in:"
 _PLACES = {
     "keyring": "the system's keyring",
     "file": "a file that only you can read, since there is no keyring",
 }
 
 
-async def guide(desk: Desk, workbench: Workbench) -> None:
+async def guide(desk: Desk, workbench: Workbench, named: str = "") -> None:
+    login = workbench.features.login
+    if named:
+        return await login.sign_in(workbench.agent, named)
+    sign_ins = [Choice(_SIGN_IN + each.id, f"{'browser':<12}{each.label}") for each in login.choices()]
     choices = [Choice(name, f"{name:<12}{provider.default_model}") for name, provider in WELL_KNOWN.items()]
     question = Question(
         kind="select",
         title="Choose a model provider",
         notes=("To look round with no key, quit and run `stockade demo`.",),
-        choices=(*choices, Choice(_OTHER, f"{_OTHER:<12}a local model, or any that litellm knows")),
+        choices=(
+            *choices,
+            *sign_ins,
+            Choice(_OTHER, f"{_OTHER:<12}a local model, or any that litellm knows"),
+        ),
     )
     if not (answer := await desk.ask(question)):
         return
+    if answer.choice.startswith(_SIGN_IN):
+        return await login.sign_in(workbench.agent, answer.choice.removeprefix(_SIGN_IN))
     model = await (
         _name_a_model(desk, workbench)
         if answer.choice == _OTHER
@@ -40,12 +50,19 @@ async def guide(desk: Desk, workbench: Workbench) -> None:
         desk.say(f"The model is now {model}. /model changes it.")
 
 
-async def forget(desk: Desk, workbench: Workbench) -> None:
-    secrets = workbench.env.secrets
-    if not (stored := await anyio.to_thread.run_sync(secrets.names)):
+async def forget(desk: Desk, workbench: Workbench, named: str = "") -> None:
+    secrets, login = workbench.env.secrets, workbench.features.login
+    if named:
+        return await login.sign_out(named)
+    stored = await anyio.to_thread.run_sync(secrets.names)
+    choices = [Choice(name, f"{name}, in {_PLACES[place]}") for name, place in stored.items()]
+    choices += [Choice(_SIGN_IN + each.id, each.label) for each in await login.signed_in()]
+    if not choices:
         raise UsageError("No key is stored. If one is set in the environment, unset it in your shell.")
-    choices = tuple(Choice(name, f"{name}, in {_PLACES[place]}") for name, place in stored.items())
-    if answer := await desk.ask(Question(kind="select", title="Remove which key?", choices=choices)):
+    answer = await desk.ask(Question(kind="select", title="Remove which key?", choices=tuple(choices)))
+    if answer and answer.choice.startswith(_SIGN_IN):
+        await login.sign_out(answer.choice.removeprefix(_SIGN_IN))
+    elif answer:
         await anyio.to_thread.run_sync(secrets.remove, name := answer.choice)
         desk.say(f"Removed {name}.")
         if secrets.environ.get(name):
