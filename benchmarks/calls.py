@@ -88,7 +88,7 @@ async def tools() -> AsyncIterator[Row]:
                 times=2000,
                 batch=100,
             )
-    yield Row("An extension's tool call, audit included", ours, peer, "MCP", 1 / 3)
+    yield Row("An extension's tool call, audit included", ours, peer, "MCP", 1 / 2)
 
 
 async def launch() -> AsyncIterator[Row]:
