@@ -21,7 +21,8 @@ from stockade_protocol import pb
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
 PEERS = Path(__file__).with_name("peers")
-INSTALLED_PEERS = Path(sys.prefix, "peers/node_modules/.bin")
+# Pi is measured in the version that its adapter locks.
+INSTALLED_PEERS = Path(__file__).parents[1] / "sdk/adapters/pi/node_modules/.bin"
 TOOL = '''
 @ext.tool
 async def word_count(text: str) -> int:

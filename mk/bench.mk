@@ -1,14 +1,7 @@
-PEERS := $(VENV)/peers
-
 .PHONY: bench fuzz soak
 
-bench: setup compile $(PEERS)/.ready
+bench: setup compile sdk/adapters/pi/node_modules/.package-lock.json
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
-
-$(PEERS)/.ready: mk/bench.mk | $(READY)
-	npm install --prefix $(PEERS) --no-save --ignore-scripts --no-audit --no-fund \
-		@earendil-works/pi-coding-agent@1.10.0
-	touch $@
 
 soak: setup compile
 	SOAK_CALLS=100000 $(BIN)/pytest -s --timeout 0 tests/load/test_soak.py
