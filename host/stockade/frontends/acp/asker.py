@@ -15,7 +15,8 @@ from stockade.frontends.acp.updates import Updates
 from stockade.frontends.stdio import Record
 
 # An editor draws an option by its kind, and may answer by it. Any other choice allows once.
-_KINDS = {"run": "allow_always", "always": "allow_always", "no": "reject_once", "never": "reject_always"}
+_KINDS = {"no": "reject_once", "never": "reject_always"}
+_KINDS |= dict.fromkeys(("run", "always", "edit", "autonomous"), "allow_always")
 _DISMISS = {"optionId": "dismiss", "name": "Dismiss", "kind": "reject_once"}
 
 

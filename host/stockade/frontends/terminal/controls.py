@@ -18,6 +18,7 @@ _JOBS: dict[str, Job] = {
     "ctrl+p": lambda hosted: hosted.cycle_model(1),
     "ctrl+shift+p": lambda hosted: hosted.cycle_model(-1),
     "ctrl+t": lambda hosted: hosted.cycle_thinking(),
+    "f4": lambda hosted: hosted.switch_autonomy(),
     "ctrl+r": lambda hosted: hosted.drafting.search_history(),
     "ctrl+g": lambda hosted: hosted.drafting.edit_outside(),
     "ctrl+v": lambda hosted: hosted.drafting.attach_clipboard(),

@@ -209,6 +209,10 @@ class Hosted:
         self._workbench.features.model_menu.remember(agent.selection.model)
         await agent.select(pb.Selection(model=model))
 
+    async def switch_autonomy(self) -> None:
+        asking = self._workbench.agent.autonomy == "manual"
+        await self.run_built_in("autonomy", "autonomous" if asking else "manual")
+
     async def cycle_thinking(self) -> None:
         agent, levels = self._workbench.agent, get_args(Thinking)
         level = levels[(levels.index(agent.selection.thinking) + 1) % len(levels)]

@@ -23,6 +23,7 @@ ctrl+l           choose a model
 ctrl+p, ctrl+t   next of your recent models; next thinking level
 ctrl+n, F3       next task; /task NAME starts one
 F2               extensions
+F4               stop asking before edits and commands, or ask again
 ctrl+]           leave or return to an extension's editor
 ctrl+c           clear, close or interrupt; twice to quit
 ctrl+z           suspend

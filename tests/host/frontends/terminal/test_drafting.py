@@ -82,6 +82,9 @@ async def test_the_picker_starts_on_the_current_model_and_keys_step_through_rece
         await t.until("thinking: none")
         await t.press("shift+tab")
         await t.until("thinking: minimal")
+        for autonomy in ("autonomous", "manual"):
+            await t.press("f4")
+            await t.until(lambda autonomy=autonomy: agent.autonomy == autonomy)
         assert "/model" not in t.desk.hosted.commands.history.recent()
 
 
