@@ -10,6 +10,7 @@ from stockade.base.errors import Refused, StockadeError, leaves
 from stockade.base.runners import RUNNERS, Trait
 from stockade.base.settings import Settings
 from stockade.boundary.launch import Image, Launch, Platform, Process, Report
+from stockade.boundary.launch.ahead import take_probed
 from stockade.policy.ceiling import Ceiling
 from stockade_runner import Ability, LaunchRefused, Runner, RunnerError, Sandbox, load
 
@@ -109,7 +110,7 @@ class Launcher:
         section = getattr(self.settings, name, None)
         options = section.for_runner() if section else {}
         if (key := f"{name} {options}") not in self._loaded:
-            self._loaded[key] = load(name, **options)
+            self._loaded[key] = take_probed(name) or load(name, **options)
         return self._loaded[key]
 
 

@@ -47,6 +47,8 @@ def main() -> None:
     """The one place where errors become exit statuses."""
     # Start-up makes a great many lasting objects, which the default of 700 would walk again and again.
     gc.set_threshold(50_000)
+    # While one thread imports a library, a key press or a sandbox's start waits this long at each step.
+    sys.setswitchinterval(0.0005)
     # pydantic would read the metadata of every installed package, in search of plugins that we do not use.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     from stockade.frontends.cli.root import command

@@ -84,6 +84,10 @@ def command(
     assert isinstance(ctx.command, _Root)
     if fail_on_refusal and prompt is None:
         raise UsageError("--fail-on-refusal is for one run. Add -p PROMPT.")
+    if given["runner"] in (None, "auto"):
+        from stockade.boundary.launch.ahead import probe_ahead
+
+        probe_ahead()
     try:
         if prompt is not None and mode != "rpc":
             return _run_once(prompt, mode, given | {"flags": flags}, fail_on_refusal)

@@ -1,6 +1,5 @@
 """`stockade`: the terminal interface."""
 
-import sys
 from typing import Any
 
 import anyio
@@ -14,8 +13,6 @@ __all__ = ["run"]
 
 def run(**options: Any) -> int:
     """Takes the fields of `Options`, not the class: the host is imported only once the screen is up."""
-    # A key passes through three threads, and each waits this long while another imports litellm.
-    sys.setswitchinterval(0.0005)
     hangup.drop_output_after_hangup()
     interrupts = Interrupts()
 
