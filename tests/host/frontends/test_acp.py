@@ -121,6 +121,7 @@ async def test_the_official_client_drives_a_session_from_its_grant_to_loading_it
                 "allow_always",
                 "allow_always",
                 "reject_once",
+                "allow_always",
             ]
             change = approval.content[0]
             assert (change.path, change.old_text, change.new_text) == (str(notes), "one\ntwo\n", "one\n2\n")

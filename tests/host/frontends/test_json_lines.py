@@ -54,7 +54,8 @@ def attached(records, behind):
     session = SimpleNamespace(id="own", info=pb.SessionInfo(id="own"))
     agent = SimpleNamespace(session=session, current_run=None)
     events = JsonEvents(records.append, lambda: behind)
-    events.attach(SimpleNamespace(agent=agent, env=SimpleNamespace(workspace=SimpleNamespace(root="/"))))
+    env = SimpleNamespace(workspace=SimpleNamespace(root="/"), audit=SimpleNamespace(listeners=[]))
+    events.attach(SimpleNamespace(agent=agent, env=env))
     return events
 
 

@@ -161,8 +161,10 @@ class Approvals:
                 session_id=session_id,
             )
             if may_stop_asking and not self._has_asked:
-                question, self._has_asked = replace(question, notes=(*question.notes, _ABOUT_AUTONOMY)), True
+                question = replace(question, notes=(*question.notes, _ABOUT_AUTONOMY))
             answer = await self._asker.ask(question)
+            # Set only now, because an MCP client's answer counts only if the question is the same again.
+            self._has_asked |= may_stop_asking
             if answer is None or answer.choice not in {choice.id for choice in question.choices}:
                 answer = Answer("no")
             if answer.choice in ("no", "reason"):
