@@ -147,9 +147,9 @@ async def test_grep_says_what_it_did_not_search(root):
             "No matches.",
             "",
             "[Not searched, being protected: .env]",
-            "[Not searched, being binary: blob]",
             "[Not searched, being ignored by git: build/]",
             "[Not searched, being a link (give it as path to search it): link]",
+            "[Not searched, being binary: blob]",
             "[Not searched, being not UTF-8 (only ASCII can match): old.txt]",
             "[Not searched, being UTF-16 or UTF-32 (convert it with iconv): wide.txt]",
         ]

@@ -129,15 +129,16 @@ async def test_what_is_written_is_what_the_approval_showed(bench, notes):
 
 
 async def test_a_secret_survives_a_read_and_a_write_and_its_marker_is_not_copied(bench, notes, monkeypatch):
-    monkeypatch.setenv("SERVICE_API_KEY", KEY)
-    notes.write_text(f'key = "{KEY}"\n')
-    shown = 'key = "[redacted]"\n'
+    # It has no known form, or the whole file would be hidden.
+    monkeypatch.setenv("SERVICE_API_KEY", secret := "k3J9x2Qm7Lp4Vb8Zr1Tn")
+    notes.write_text(f"It opens with {secret} now.\n")
+    shown = "It opens with [redacted] now.\n"
     assert await turns(bench, READ) == shown
     write = call("write", path="notes.txt", content=shown + "more\n")
     copy = call("write", path="copy.txt", content=shown)
     assert "stands for a secret" in await turns(bench, write, copy, session=bench.session)
-    assert notes.read_text() == f'key = "{KEY}"\nmore\n'
+    assert notes.read_text() == f"It opens with {secret} now.\nmore\n"
     assert not (bench.workspace / "copy.txt").exists()
-    assert KEY not in json.dumps([request.text for request in bench._server.requests]) + str(bench.events)
+    assert secret not in json.dumps([request.text for request in bench._server.requests]) + str(bench.events)
     # A model that was shown no marker means the word itself.
     assert "Wrote" in await turns(bench, copy)
