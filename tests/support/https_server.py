@@ -87,8 +87,8 @@ class WebServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, certificates=None, routes=()):
-        super().__init__(("127.0.0.1", 0), Exchange)
+    def __init__(self, certificates=None, routes=(), port=0):
+        super().__init__(("127.0.0.1", port), Exchange)
         self.certificates, self.routes, self.requests = certificates, dict(routes), []
         self.connections = 0
         self.port = self.server_address[1]

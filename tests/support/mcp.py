@@ -9,6 +9,7 @@ import tomlkit
 import uvicorn
 
 from stockade.base.questions import Answer
+from stockade.boundary.network import local_ports
 from stockade_protocol import pb
 from support import mcp_server
 from support.host import ScriptedAsker, Written, call_tool
@@ -66,3 +67,15 @@ async def mcp_official_checks(bench, server):
             await until(lambda: "grown" in host.agent.tools())
     assert list(model.requests[0].tools) == ["weather"]
     assert "Cold in Oslo" in str(model.requests[1].body)
+
+
+async def serve_a_page(bench, host):
+    """Starts a web server in the sandbox of `bash`, and gives its port."""
+    listeners = local_ports.take(0)
+    port = listeners[0].getsockname()[1]
+    for each in listeners:
+        each.close()
+    (bench.workspace / "index.html").write_text("<script>document.write(6 * 7 + ' apples')</script>")
+    await call_tool(host, "bash", command=f"python3 -m http.server -b 127.0.0.1 {port} > /dev/null 2>&1 &")
+    await until(lambda: host.ports)
+    return port

@@ -80,6 +80,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
             notify=lambda text: events.publish(Notice(text)),
         )
     )
+    ground.ports = egress.ports
     shell = Shell(
         workspace,
         launcher,

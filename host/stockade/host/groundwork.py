@@ -26,6 +26,7 @@ from stockade.boundary.files import Workspace
 from stockade.boundary.files.git import remote_of
 from stockade.boundary.launch.confinement import Confinement
 from stockade.boundary.launch.launcher import Launcher
+from stockade.boundary.network.ports import Ports
 from stockade.config.paths import Paths
 from stockade.config.untrusted import hidden_by_project
 from stockade.extensions.extension import Extension
@@ -63,6 +64,7 @@ class Groundwork:
     forked_from: Session | None  # the session that was asked for, if it is open elsewhere
     extensions: Loaded = field(default_factory=Loaded)
     loader: Loader = field(init=False)
+    ports: Ports | None = None  # the servers that commands run
     workbench: Workbench | None = None
     _built: anyio.Event = field(default_factory=anyio.Event)
 
@@ -128,7 +130,9 @@ async def lay_groundwork(
     ground.loader = Loader(
         ground.extensions,
         paths=host.paths,
-        confinement=Confinement(ground.launcher, workspace, host.secrets, audit, options.trial_variables),
+        confinement=Confinement(
+            ground.launcher, workspace, host.secrets, audit, options.trial_variables, lambda: ground.ports
+        ),
         database=host.database,
         events=events,
         front_end=options.front_end,

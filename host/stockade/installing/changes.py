@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from stockade.installing.trial import Trial
     from stockade.packages.source import Source
 
+_SHOWN = 25
+
 
 @dataclass(frozen=True)
 class Inheritance:
@@ -54,7 +56,20 @@ def report(
     lines += _texts("arguments of", *({name: t.schemas[name] for name in changed} for t in (before, after)))
     lines += _texts("command", before.commands, after.commands)
     lines += _names("hook", before.hooks, after.hooks)
-    return [*lines, *_names("resource", before.resources, after.resources)]
+    lines += _names("resource", before.resources, after.resources)
+    if not before.error:
+        was = before.footprint.sections()
+        for words, now in after.footprint.sections().items():
+            lines += _first(_names(words, was[words], now))
+        refusals = ([str(c) for c in trial.refused if c.kind != "net"] for trial in (before, after))
+        lines += _first(_names("tries to use", *refusals))
+    return [*lines, *map(one_line, after.footprint.gaps)]
+
+
+def _first(lines: list[str]) -> list[str]:
+    """What is new comes first, so that what went away cannot push it out of sight."""
+    rest = [f"  and {len(lines) - _SHOWN} more, which `stockade ext try` lists"] * (len(lines) > _SHOWN)
+    return [*sorted(lines, key=lambda line: line[0] == "-")[:_SHOWN], *rest]
 
 
 def _asks(source: "Source") -> Grants:

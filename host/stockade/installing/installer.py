@@ -1,7 +1,7 @@
 """Installs, updates and reproduces packages. Nothing is written until the new code is ready and agreed."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from stockade.base.errors import Refused, StockadeError, UsageError
@@ -15,7 +15,7 @@ from stockade.boundary.secrets import Secrets
 from stockade.installing import changes
 from stockade.installing.catalogue import Catalogue
 from stockade.installing.editor import Editor
-from stockade.installing.trial import Trial, smallest_grant, try_out
+from stockade.installing.trial import Depth, Trial, smallest_grant, try_out
 from stockade.packages.building import prepare_runtime
 from stockade.packages.fetcher import record
 from stockade.packages.pinning import npm_for
@@ -25,6 +25,13 @@ from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
 from stockade.policy.grants import decide
 from stockade.policy.spec import Spec
+
+# How the lines start that an error has on refused paths. They are from before it was installed.
+_HINT = "\n{} was refused "
+
+
+class CannotStart(Refused):
+    """It is installed, and needs the user to allow it something."""
 
 
 class Installer:
@@ -43,13 +50,28 @@ class Installer:
         self._audit = AuditLog(paths.audit, self._secrets.scrub)
 
     async def install(
-        self, spec: Spec, local: bool, flagged: Grants, agreed: bool = False, withheld: Sequence[str] = ()
+        self,
+        spec: Spec,
+        local: bool,
+        flagged: Grants,
+        agreed: bool = False,
+        withheld: Sequence[str] = (),
+        must_start_with: Mapping[str, str] | None = None,
     ) -> None:
-        """`withheld` are basic capabilities that loading it must not grant."""
+        """`withheld` are basic capabilities that loading it must not grant.
+
+        With `must_start_with`, it has to start when it is given those variables and the paths that were
+        granted. If it does not, and no grant could be the reason, it is not installed. If a grant could be,
+        it is installed, and this raises CannotStart.
+        """
         listed = next((each for each in self._catalogue.listed(local) if each.spec.id == spec.id), None)
         if listed and listed.locked:
             return await self.update(listed, spec, flagged, agreed)
-        source, trial = await self._ready(await self._fetch(spec), flagged)
+        source, trial = await self._ready(await self._fetch(spec), flagged, variables=must_start_with)
+        lacks = Grants(c for c in trial.refused if not flagged.allows(c))
+        late = "stockade ext add" in trial.error
+        if must_start_with is not None and trial.error and not (trial.refused or late):
+            raise StockadeError(f"{trial.error}\nTo import it all the same, add --no-check.")
         manifest, stored = source.manifest, self._store.get(source.id)
         given = Grants(stored.allowed(source.digest) | flagged)
         denied = Grants(stored.deny - flagged | self.fetcher.ceiling.denied)
@@ -73,10 +95,18 @@ class Installer:
             f"Installed {manifest.name} {manifest.version} from {source.spec}{' for this project' * local}."
         )
         held = decide(manifest, Grants(given | flagged), denied).granted
+        if must_start_with is not None and trial.error and (lacks or late):
+            fix = f"\nIt was refused {_list(lacks)}. To grant that, run `{_command(source, lacks)}`."
+            raise CannotStart(f"{trial.error.partition(_HINT.format(manifest.name))[0]}{fix * bool(lacks)}")
         self._advise(source, trial, held)
 
-    async def update(self, listed: Listed, spec: Spec, flagged: Grants, agreed: bool) -> None:
-        """Moves what is installed to what `spec` stands for today."""
+    async def update(
+        self, listed: Listed, spec: Spec, flagged: Grants, agreed: bool, again: Sequence[str] = ()
+    ) -> None:
+        """Moves what is installed to what `spec` stands for today.
+
+        `again` is the `ext` command that would ask for this once more, if that is not `update`.
+        """
         assert listed.locked
         lock, local = listed.locked, listed.level == "project"
         old_digest, new = lock.digest, await self._fetch(spec)
@@ -86,9 +116,9 @@ class Installer:
             self._grant(new, flagged, "ext install")
             self._editor(local).put(spec, record(new, lock.guard), text)
             return self._say(f"{lock.name} {lock.version} is up to date with {spec}.")
-        new, after = await self._ready(new, flagged)
+        new, after = await self._ready(new, flagged, "work")
         old = await self._outgoing(listed)
-        before = await try_out(old, self.fetcher, self._runner) if old else Trial()
+        before = await try_out(old, self.fetcher, self._runner, depth="work") if old else Trial()
         stored = self._store.get(new.id)
         denied = Grants(stored.deny | self.fetcher.ceiling.denied)
         passed = changes.inheritance(
@@ -102,14 +132,8 @@ class Installer:
         else:
             self._say("\n".join([title, *(f"  {line}" for line in lines)]))
             if open_needs or not agreed:
-                words = [
-                    "stockade",
-                    "ext",
-                    "update",
-                    *["-l"] * local,
-                    lock.name if text else str(spec),
-                    "--yes",
-                ]
+                command = again or ["update", *["-l"] * local, lock.name if text else str(spec)]
+                words = ["stockade", "ext", *command, "--yes"]
                 words += [word for c in Grants(flagged | open_needs) for word in ("--grant", str(c))]
                 raise Refused(f"{lock.name} stays at {lock.version}. To agree, run `{shlex.join(words)}`.")
 
@@ -144,10 +168,23 @@ class Installer:
     async def _fetch(self, spec: Spec) -> Source:
         return replace(await self.fetcher.pin(await self.fetcher.fetch(spec)), installed=True)
 
-    async def _ready(self, source: Source, flagged: Grants) -> tuple[Source, Trial]:
+    async def _ready(
+        self,
+        source: Source,
+        flagged: Grants,
+        depth: Depth = "empty",
+        variables: Mapping[str, str] | None = None,
+    ) -> tuple[Source, Trial]:
         self._check(source, flagged)
         await self._prepare(source)
-        trial = await try_out(source, self.fetcher, self._runner)
+        if variables is None:
+            trial = await try_out(source, self.fetcher, self._runner, depth=depth)
+        else:
+            # A trial changes none of the user's files, so it may only read what the extension may change.
+            readable = Grants(replace(c, kind="fs:read") for c in flagged if c.path)
+            trial = await try_out(
+                source, self.fetcher, self._runner, depth="start", readable=readable, variables=variables
+            )
         if libraries := [each for spec in trial.components for each in spec.libraries.values()]:
             name = source.manifest.name
             npm = await npm_for(f"The components of {name}", self.fetcher)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import tomllib
@@ -11,6 +12,7 @@ from stockade.base.questions import Answer
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.installing.importing import launchers, places, servers
+from support import docker
 from support.host import ScriptedAsker, call_tool
 from support.https_server import WebServer
 from support.mcp import SERVER
@@ -118,6 +120,119 @@ async def test_a_terminal_asks_for_each_keys_host_and_a_failure_leaves_nothing(
     assert list(Secrets(Paths.locate()).names()) == ["SHOP_KEY"]
 
 
+async def test_a_server_that_dies_is_not_imported_and_one_that_lacks_a_grant_says_which(bench, cli):
+    script = write(bench.folder / "code", {"server.py": SERVER}) / "server.py"
+    dies = {"command": "sh", "args": ["-c", "echo No config >&2; exit 4"]}
+    said = await cli("ext import", listing(bench, dies=dies), status=1)
+    assert "dies was not imported" in said
+    assert "No config" in said
+    assert not list((bench.home / "imported").iterdir())
+    assert "Installed dies" in await cli("ext import --no-check", listing(bench, dies=dies))
+
+    entry = {"command": "python3", "args": [str(script)]}
+    said = await cli("ext import", listing(bench, blind=entry), status=3)
+    assert "blind cannot start yet" in said
+    assert said.endswith(f"`stockade ext grant blind fs:read:{script}`.")
+    await cli(f"ext import --grant sees=fs:read:{script}", listing(bench, sees=entry))
+
+
+async def test_an_editors_inputs_and_env_file_are_filled_in(bench, cli, registry, monkeypatch):
+    publish(registry)
+    inputs = [
+        {"id": "api-key", "type": "promptString", "password": True},
+        {"id": "region", "type": "pickString", "options": ["eu", {"label": "US", "value": "us"}]},
+        {"id": "level", "type": "promptString", "default": "info"},
+    ]
+    env = {"SHOP_KEY": "${input:api-key}", "LEVEL": "${input:level}", "PORT": "1"}
+    entry = {"command": "uvx", "args": ["shop", "--region=${input:region}"], "env": env}
+    config = {"inputs": inputs, "servers": {"shop": entry | {"envFile": "${workspaceFolder}/.env"}}}
+    dotenv = f"\ufeffPORT=2\r\nexport MODE='fast' # quick\r\nSTRIPE_KEY={KEY}\r\n"
+    project = write(bench.folder / "app", {".vscode/mcp.json": json.dumps(config), ".env": dotenv})
+    asker = ScriptedAsker("us", Answer(), "omit", Answer("secret", "api.test"))
+    monkeypatch.setattr("stockade.frontends.line_asker.LineAsker", lambda: asker)
+    assert "stockade secret set API_KEY" in await cli("ext import", project / ".vscode/mcp.json")
+    manifest = tomllib.loads((bench.home / "imported/shop/stockade.toml").read_text())
+    assert manifest["command"] == ["shop", "--region=us"]
+    assert manifest["env"] == {"PORT": "1", "MODE": "fast", "SHOP_KEY": "${API_KEY}", "LEVEL": "info"}
+    assert not Secrets(Paths.locate()).names()
+
+
+async def test_a_package_that_a_server_runs_later_is_added_and_locked_on_the_users_word(
+    bench, cli, registry, monkeypatch
+):
+    monkeypatch.setattr("stockade.installing.decoy._STEP_SECONDS", 0.1)  # Some of its tools never end.
+    publish(registry)
+    registry.wheel("helper", "1.0", {"helper-1.0.data/scripts/helper": "#!python\nprint('helped')"})
+    await cli("ext import", listing(bench, shop={"command": "uvx", "args": ["shop"]}))
+    before = (file := bench.home / "imported/shop/stockade.toml").read_text()
+    assert "ext add shop pypi:helper --yes" in await cli("ext add shop pypi:helper", status=3)
+    assert "say where" in await cli("ext add shop helper --yes", status=2)
+    assert file.read_text() == before
+    assert "+ dependency helper==1.0" in await cli("ext add shop pypi:helper --yes")
+    async with bench.host("shop") as host:
+        assert (await call_tool(host, "runs", command=["uvx", "helper"])).text == "helped\n"
+
+
+async def test_an_image_runs_on_the_docker_runner_whichever_is_preferred(bench, cli, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", docker.engine())
+    # As numbers, since the importer would find what looks like a key in the server's text.
+    code = f"exec(bytes({list(SERVER.encode())}))"
+    run = ["run", "-i", "--rm", "-e", "LEVEL", "--entrypoint", "python3"]
+    entry = {"command": "docker", "args": [*run, docker.IMAGE, "-c", code], "env": {"LEVEL": "debug"}}
+    said = await cli("ext import", listing(bench, absent=entry | {"args": [*run, "absent:1"]}), status=2)
+    assert "docker pull" in said
+    await cli("ext import", listing(bench, boxed=entry))
+    async with bench.host("boxed") as host:
+        assert (await call_tool(host, "surroundings")).json["env"]["LEVEL"] == "debug"
+        assert host.extensions.named("boxed").runner == "docker"
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        (
+            "docker run -i --rm --mount type=bind,src=/srv/a,dst=/projects/a -v /srv/b:/projects/b:ro "
+            "mcp/filesystem /projects",
+            {"command": ["server-filesystem", "/srv/a", "/srv/b"]},
+        ),
+        (
+            "podman run -v notes:/data -e MEMORY_FILE_PATH=/data/m.json docker.io/mcp/memory:latest",
+            {
+                "dependencies": ["npm:@modelcontextprotocol/server-memory"],
+                "env": {"MEMORY_FILE_PATH": "~/volumes/notes/m.json"},
+            },
+        ),
+        (
+            "docker run -i -e GITHUB_PERSONAL_ACCESS_TOKEN ghcr.io/github/github-mcp-server",
+            {"headers": {"Authorization": "Bearer ${GITHUB_PERSONAL_ACCESS_TOKEN}"}},
+        ),
+        (
+            "npx -y mcp-remote@latest https://example.com/mcp --header X-Team:blue",
+            {"url": "https://example.com/mcp", "headers": {"X-Team": "blue"}},
+        ),
+        (
+            "uvx db ./data.db ~/new/data.db ./docs",
+            {"command": ["db", "./data.db", "~/new/data.db", "${workspace}/docs"]},
+        ),
+    ],
+)
+def test_an_entry_is_carried_over_to_what_a_sandbox_can_run(tmp_path, user, entry, expected):
+    assert expected.items() <= convert(tmp_path, {"command": entry}).manifest.items()
+
+
+@given(
+    st.lists(
+        st.sampled_from(["-e", "A", "-v", "a:/b", "--mount", "src=", "=", "", "-w", "--env-file"]), max_size=5
+    )
+)
+def test_any_docker_command_converts_or_is_refused_with_a_message(tmp_path, words):
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(UsageError):
+        patch.setenv("PATH", "")
+        assert convert(tmp_path, {"command": "docker", "args": ["run", *words, "mcp/git"]}).manifest[
+            "command"
+        ]
+
+
 async def test_it_finds_what_pi_aiderdesk_and_mcp_clients_have(bench, cli, user):
     pi = {"packages": ["npm:@acme/weather@1.0.0", {"source": "../kit", "skills": ["!skills/old"]}]}
     one = {"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time"]}}}
@@ -167,10 +282,14 @@ def test_a_command_that_downloads_becomes_dependencies(command, dependencies, le
     ("entry", "said"),
     [
         ({}, 'needs "command" or "url"'),
-        ({"command": "docker", "args": ["run", "x"]}, "container engine"),
+        ({"command": "docker", "args": ["exec", "-i", "x"]}, "container engine"),
+        ({"command": "docker", "args": ["run", "--privileged", "mcp/git"]}, "--privileged of docker"),
+        ({"command": "docker", "args": ["run", f"-eA={KEY}", "mcp/git"]}, "option -e of docker"),
+        ({"command": "docker", "args": ["run", "-v", "/run/docker.sock:/s", "mcp/git"]}, "mounts a socket"),
+        ({"command": "x", "envFile": "absent.env"}, "Cannot read its envFile"),
         ({"command": "npx", "args": ["-y"]}, "names no package"),
         ({"command": "uvx", "args": ["--from", f"git+https://{KEY}@example.com/x", "x"]}, "cannot be locked"),
-        ({"command": "x", "env": {"A": "${input:a}"}}, "is not supported"),
+        ({"command": "x", "env": {"A": "${command:a}"}}, "is not supported"),
         ({"command": "x", "args": "-v"}, "must be a list"),
         ({"url": "ws://example.com"}, "must start with https"),
     ],
@@ -201,7 +320,23 @@ def test_a_key_stays_out_of_the_manifest_wherever_it_was_written(tmp_path, entry
 
 
 WORDS = st.text(max_size=12) | st.sampled_from(
-    ["npx", "uvx", "-p", "--from", "${A}", "${", "./a", "~", "/", "https://a", "https://a:x", "http://[", KEY]
+    [
+        "npx",
+        "uvx",
+        "mcp-remote",
+        "--header",
+        "-p",
+        "--from",
+        "${A}",
+        "${",
+        "./a",
+        "~",
+        "/",
+        "https://a",
+        "https://a:x",
+        "http://[",
+        KEY,
+    ]
 )
 VALUES = st.recursive(
     WORDS | st.none() | st.booleans() | st.integers(),
@@ -210,7 +345,11 @@ VALUES = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from(["command", "args", "env", "url", "headers", "cwd"]), WORDS | VALUES))
+@given(
+    st.dictionaries(
+        st.sampled_from(["command", "args", "env", "url", "headers", "cwd", "envFile"]), WORDS | VALUES
+    )
+)
 def test_any_entry_converts_or_is_refused_with_a_message(tmp_path, entry):
     try:
         assert convert(tmp_path, entry).manifest["runtime"] == "mcp"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from stockade.base.cause import Cause
-from stockade.base.runners import RUNNERS, Trait
+from stockade.base.runners import Trait
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files import Workspace
 from stockade.boundary.launch import Launch, Limits, Notes, Process
@@ -15,6 +15,7 @@ from stockade.boundary.launch.attempts import Attempts
 from stockade.boundary.launch.launcher import ChosenRunner, Launcher
 from stockade.boundary.network import Placement, extension_egress
 from stockade.boundary.network.folder import socket_folder
+from stockade.boundary.network.ports import Ports
 from stockade.boundary.oauth.remote_server import RemoteServer
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import private_folder
@@ -61,6 +62,8 @@ class Confinement:
     audit: AuditLog
     # Set for a trial, which notes all that an extension reaches for, and gives it these variables.
     trial_variables: Mapping[str, str] | None = None
+    # The servers that the workbench's commands run, once it has any.
+    served: Callable[[], Ports | None] = lambda: None
 
     @asynccontextmanager
     async def start(
@@ -108,6 +111,7 @@ class Confinement:
                     settings=settings,
                     audit=self.audit,
                     authority=authority,
+                    served=self.served,
                     token=await server.bound_token() if server else None,
                 )
             )
@@ -124,8 +128,7 @@ class Confinement:
             protect = bool(grants.of_kind("workspace:write"))
             runner = await self.launcher.choose(view, needs=needs, protect=protect)
             reads = self.trial_variables is not None or (note_reads and not grants.allows("workspace:read"))
-            keeps_notes = "notes" in RUNNERS[runner.name]
-            extension.attempts = Attempts(socket.parent / "notes", reads) if keeps_notes else None
+            extension.attempts = Attempts(socket.parent / "notes", reads) if runner.has("notes") else None
             program = await prepare(runner)
             launch = replace(
                 view,

@@ -128,6 +128,9 @@ class ChosenRunner:
         """For showing to the user. No decision may depend on it."""
         return self._runner.name
 
+    def has(self, trait: Trait) -> bool:
+        return trait in RUNNERS[self.name]
+
     @property
     def unprotected(self) -> bool:
         """Whether hidden and read-only paths inside a writable folder are left open."""

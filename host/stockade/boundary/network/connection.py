@@ -15,9 +15,10 @@ from stockade.boundary.network.certificates import ProxyCertificates
 from stockade.boundary.network.dial import dial, proxy_refusal
 from stockade.boundary.network.gate import AdmittedRoute, NetworkGate
 from stockade.boundary.network.local_ports import is_served
-from stockade.boundary.network.ports import Ports
+from stockade.boundary.network.ports import Neighbour, Ports
 from stockade.boundary.network.rewrite import Outgoing, RewrittenReply, judged, outgoing
 from stockade.boundary.network.wire import BROKEN, Peer
+from stockade.policy.capabilities import LOCAL_HOSTS
 from stockade.policy.destination import Destination, Target
 from stockade.policy.proxy_failure import Failure, RefusedRequest
 
@@ -39,6 +40,21 @@ class Proxy:
     certificates: ProxyCertificates
     authority: Callable[[str], str]
     ports: Ports | None  # Without it, the sandbox's servers cannot be opened.
+    neighbours: Callable[[], Ports | None]  # Another sandbox's servers, which this one may reach.
+
+    def neighbour_at(self, to: Destination) -> Ports | None:
+        """The other sandbox's servers, if one has this port of localhost and no program of the user's."""
+        ports = self.neighbours() if to.host in LOCAL_HOSTS else None
+        if not ports or not ports.serves(to.port):
+            return None
+        taken = any(is_served(Destination(host, to.port)) for host in ("127.0.0.1", "::1"))
+        return None if taken else ports
+
+    async def open(self, route: AdmittedRoute, *, tls: bool, tunnel: bool) -> ByteStream:
+        if not tls and (ports := self.neighbour_at(route.to)):
+            return ports.join(route.to.port)
+        authority = self.authority(route.to.host) if tls else ""
+        return await dial(route, self.roots, tls=tls, tunnel=tunnel, authority=authority)
 
     def bound_to(self, to: Destination) -> list[BoundSecret]:
         return [secret for secret in self.secrets() if secret.binding.covers(to)]
@@ -122,7 +138,7 @@ class Connection:
             self._expect_direct(to)
         route = await self._admit(to, "https")
         if not route.must_be_read and not self._proxy.bound_to(to):
-            server = await dial(route, self._proxy.roots, tls=False, tunnel=True)
+            server = await self._proxy.open(route, tls=False, tunnel=True)
             await self._tunnel(server, partial(self._gate.check, route), route)
             return False
 
@@ -153,7 +169,7 @@ class Connection:
     def _expect_direct(self, to: Destination) -> None:
         """Prepares for a connection that a program made without knowing of the proxy."""
         self._is_direct_and_remote = not to.is_loopback
-        if to.is_loopback and not self._gate.access.allows(to):
+        if to.is_loopback and not self._gate.access.allows(to) and not self._proxy.neighbour_at(to):
             # Scripts poll a port while their own server starts. That is no reason to ask the user.
             ports = self._proxy.ports
             if (ports and ports.holds(to.port)) or not is_served(to):
@@ -161,10 +177,10 @@ class Connection:
 
     async def _serve_port(self, port: int, purpose: bytes) -> None:
         """Hears from the runner of a server in the sandbox, or hands the runner a client for it."""
-        ports = self._proxy.ports
+        ports, client = self._proxy.ports, None
 
         def check() -> None:
-            if not ports or not ports.allows(port):
+            if not ports or not (ports.allows(port) or isinstance(client, Neighbour)):
                 raise Failure(502, f"Port {port} is not open.")
 
         if ports and purpose == b"listen":
@@ -270,8 +286,7 @@ class Connection:
 
     async def _dial(self, route: AdmittedRoute) -> Peer:
         await self._close_server()
-        roots, authority = self._proxy.roots, self._proxy.authority(route.to.host)
-        stream = await dial(route, roots, tls=self._tls, tunnel=self._inside_tunnel, authority=authority)
+        stream = await self._proxy.open(route, tls=self._tls, tunnel=self._inside_tunnel)
         self._server = Peer(stream, is_server=True)
         self._gate.check(route)
         return self._server

@@ -70,6 +70,7 @@ async def open_egress(
     resolver: Resolver = system_resolver,
     authority: Callable[[str], str] | None = None,
     ports: Ports | None = None,
+    neighbours: Callable[[], Ports | None] = lambda: None,
 ) -> AsyncIterator[Egress]:
     """Leaving the block ends every connection.
 
@@ -107,7 +108,7 @@ async def open_egress(
         def secrets_now() -> list[BoundSecret]:
             return [*bound, *changing()]
 
-        proxy = Proxy(gate, secrets_now, roots, certificates, authority_for, ports)
+        proxy = Proxy(gate, secrets_now, roots, certificates, authority_for, ports, neighbours)
         listeners = _Listeners(folder, proxy)
         async with in_background(listeners.tasks):
             listeners.listen(listeners.main, gate)

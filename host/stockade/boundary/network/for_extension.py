@@ -11,6 +11,7 @@ from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network.binding import BoundSecret, Placement, SecretBinding
 from stockade.boundary.network.egress import Egress, open_egress
 from stockade.boundary.network.gate import NetworkAccess, Resolver, system_resolver
+from stockade.boundary.network.ports import Ports
 from stockade.boundary.secrets import Secrets
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination
@@ -32,11 +33,13 @@ async def extension_egress(
     resolver: Resolver = system_resolver,
     authority: Callable[[str], str] | None = None,
     token: BoundSecret | None = None,
+    served: Callable[[], Ports | None] = lambda: None,
 ) -> AsyncIterator[Egress]:
     """`grants` gives what it holds now, and `remedy` the sentence that says how to grant a capability.
 
     Hosts may be granted and revoked while it runs. A secret, method or path granted later needs a new launch.
     `token` is that of the user's sign-in to the extension's server. It opens no host by itself.
+    `served` gives the servers in the sandbox of `bash`, which a grant of their port on localhost reaches.
     """
 
     async def refused(to: Destination) -> str:
@@ -55,6 +58,10 @@ async def extension_egress(
             secret.requests,
         )
 
+    def neighbours() -> Ports | None:
+        """A command can take any free port, so it must not get a login meant for the user's own server."""
+        return None if token or grants().of_kind("secret") or grants().of_kind("env") else served()
+
     def rules() -> RuleList:
         return RuleList("What it was granted", grants(), "`stockade ext grant` adds a rule.")
 
@@ -69,6 +76,7 @@ async def extension_egress(
         audit=audit,
         resolver=resolver,
         authority=authority,
+        neighbours=neighbours,
     ) as egress:
         variables = dict(egress.variables)
         if token:

@@ -13,8 +13,9 @@ from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.questions import Asker, Choice, Question
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.network import local_ports
-from stockade.boundary.network.listener import accept
+from stockade.boundary.network.listener import UnixStream, accept
 from stockade.policy.capabilities import Capability
+from stockade.policy.proxy_failure import Failure
 
 # A server that is gone within this time belonged to a test, and is not worth a question.
 _SETTLE_SECONDS = 1
@@ -31,6 +32,10 @@ class ServedPort:
 
     port: int
     url: str  # Where the user reaches it. Empty unless it is open.
+
+
+class Neighbour(UnixStream):
+    """A client in another sandbox. Its own proxy checks its grant, so the port need not be open."""
 
 
 @dataclass
@@ -106,6 +111,19 @@ class Ports:
         """Whether it is we who listen on this port of the user's loopback."""
         return any(server.outside_port == outside_port for server in self._servers.values())
 
+    def serves(self, port: int) -> bool:
+        return port in self._servers
+
+    def join(self, port: int) -> ByteStream:
+        """Connects another sandbox to the server on this port. Raises Failure."""
+        server = self._servers[port]
+        if len(server.waiting) >= _MOST_WAITING:
+            raise Failure(503, f"The sandbox's server on port {port} takes no more connections.")
+        ours, theirs = socket.socketpair()
+        server.waiting.append(Neighbour(theirs))
+        server.arrivals.release()
+        return UnixStream(ours)
+
     def next_client(self, port: int) -> ByteStream | None:
         server = self._servers.get(port)
         return server.waiting.popleft() if server and server.waiting else None
@@ -133,6 +151,8 @@ class Ports:
             server.sockets -= 1
             if not server.sockets:
                 self._servers.pop(port).scope.cancel()
+                while server.waiting:
+                    await anyio.aclose_forcefully(server.waiting.pop())
 
     def _server(self, port: int) -> _Server:
         if port not in self._servers:

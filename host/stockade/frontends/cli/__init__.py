@@ -3,6 +3,7 @@
 import errno
 import gc
 import importlib
+import keyword
 import os
 import pkgutil
 import sys
@@ -29,7 +30,7 @@ class ModuleGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = cmd_name + "_" * (cmd_name == "import")
+        module = cmd_name + "_" * keyword.iskeyword(cmd_name)
         command: click.Command = importlib.import_module(f"{self._package}.{module}").command
         return command
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import tomlkit
 
 from stockade.base.errors import Refused, StockadeError, UsageError
-from stockade.base.questions import Asker, Choice, Question
+from stockade.base.questions import Asker, Choice, Question, Unattended
 from stockade.base.text import did_you_mean, one_line
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.secrets import Secrets
@@ -21,10 +21,10 @@ from stockade.extensions.extension import folder_for
 from stockade.extensions.variables import Variables
 from stockade.installing.catalogue import Catalogue
 from stockade.installing.editor import Editor
-from stockade.installing.importing import servers
+from stockade.installing.importing import inputs, servers
 from stockade.installing.importing.places import Item, Package, ServerListing
 from stockade.installing.importing.servers import Key, Server
-from stockade.installing.installer import Installer
+from stockade.installing.installer import CannotStart, Installer
 from stockade.packages.manifest import FILE_NAME, name_from
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.provider_keys import is_provider_key
@@ -49,10 +49,14 @@ class Importer:
         say: Callable[[str], None],
         flags: Sequence[str],
         dry_run: bool,
+        check: bool = True,
     ) -> None:
-        """`flags` are NAME=CAPABILITY. The catalogue is read afresh for each item."""
+        """`flags` are NAME=CAPABILITY. The catalogue is read afresh for each item.
+
+        With `check`, a server is started once, and is not imported if it dies.
+        """
         self._catalogue, self._installer, self._asker = catalogue, installer, asker
-        self._say, self._dry_run = say, dry_run
+        self._say, self._dry_run, self._check = say, dry_run, check
         self._paths = catalogue().paths
         self._secrets, self._store = Secrets(self._paths), GrantStore(self._paths)
         self._flagged: dict[str, Grants] = {}
@@ -76,7 +80,10 @@ class Importer:
                 await job()
             except StockadeError as error:
                 errors.append(error)
-                lines.append(f"{label} {'would not be' if self._dry_run else 'was not'} imported. {error}")
+                outcome = "would not be imported" if self._dry_run else "was not imported"
+                lines.append(
+                    f"{label} {'cannot start yet' if isinstance(error, CannotStart) else outcome}. {error}"
+                )
         if any(isinstance(each, _Undecided) for each in errors):
             lines.append("Run this again with those options, or in a terminal, which asks.")
         if errors:
@@ -101,11 +108,16 @@ class Importer:
             return self._say(f"{name} is switched off in {listing.file}, so it is left out.")
         if self._installed(spec):
             return
+        listing = await inputs.answered(name, listing, Unattended() if self._dry_run else self._asker)
         server = servers.convert(name, listing, partial(self._variable_for, name, spec))
         if self._dry_run:
             return self._say(self._preview(server, listing.file))
         chosen, grants = await self._settle(name, server)
+        for note in server.notes:
+            self._say(f"{name}: {note}")
         await self._install(server, spec, chosen, grants)
+        if server.host and not server.keys:
+            self._say(f"If it needs you to sign in, run `stockade login {name}`.")
         if unread := Grants(each for each in server.paths if not grants.allows(each)):
             command = shlex.join(["stockade", "ext", "grant", name, *map(str, unread)])
             self._say(f"It cannot see the files that its command names. To allow that, run `{command}`.")
@@ -139,7 +151,7 @@ class Importer:
             lines.append(f"runs {shlex.join(manifest['command'])}")
         lines += [f"sets {variable}={value}" for variable, value in manifest.get("env", {}).items()]
         lines += [f"needs {flag}" for flag in self._open_needs(name, server)]
-        lines += [f"may need {each}" for each in server.paths]
+        lines += [*(f"may need {each}" for each in server.paths), *server.notes]
         return "\n  ".join(one_line(line, 2000) for line in [f"Would import {name} from {file}:", *lines])
 
     def _flag_for(self, name: str, key: Key) -> list[Capability]:
@@ -165,8 +177,11 @@ class Importer:
         if not self._asker.interactive and (needs := self._open_needs(name, server)):
             raise _Undecided(needs)
         grants, chosen = set(self._flagged.get(name, ())), {}
-        for key in server.keys:
-            given = self._flag_for(name, key) or [await self._ask_about(name, key, server.host)]
+        for key in list(server.keys):
+            if not (given := self._flag_for(name, key) or await self._ask_about(name, key, server)):
+                server.keys.remove(key)
+                del server.manifest["env"][key.name]
+                continue
             # As the key that it was: a provider's may go only to that provider, under whatever name.
             environ = {**os.environ, **({key.name: key.value} if key.value else {})}
             checked = [c if is_provider_key(c.name) else replace(c, name=key.variable) for c in given]
@@ -185,12 +200,16 @@ class Importer:
             raise _Undecided([f"--grant {name}=net:{server.host}"])
         return chosen, Grants(grants)
 
-    async def _ask_about(self, name: str, key: Key, host: str) -> Capability:
+    async def _ask_about(self, name: str, key: Key, server: Server) -> list[Capability]:
+        """Empty if the user leaves the key out."""
+        host = server.host
         where = f"to {host}" if host else "to one host, which I will type"
         kept = Choice("secret", f"Keep it from the server, and add it to requests {where}", not host)
         choices = [
             *[kept] * key.for_http,
             Choice("env", "Give the server the real value, since it is not for HTTP"),
+            *[Choice("omit", "Leave it out, since the server does not use it")]
+            * (key.name in server.optional),
             Choice("no", "Do not import this server"),
         ]
         notes = (_WARNING,) * key.for_http
@@ -202,10 +221,12 @@ class Importer:
             if not answer or answer.choice == "no":
                 raise Refused("You declined it.")
             if answer.choice == "env":
-                return Capability.parse(f"env:{key.name}")
+                return [Capability.parse(f"env:{key.name}")]
+            if answer.choice == "omit":
+                return []
             typed = answer.text.strip().removeprefix("https://").partition("/")[0]
             try:
-                return Capability.parse(f"secret:{key.name}@{host or typed}")
+                return [Capability.parse(f"secret:{key.name}@{host or typed}")]
             except UsageError:
                 notes = ("That is not a host. Write it like api.example.com.", _WARNING)
 
@@ -234,7 +255,11 @@ class Importer:
                 elif key.value and key.variable not in self._secrets.names():
                     self._secrets.set(key.variable, key.value.strip())
                     stored.append(key.variable)
-            await self._installer(self._catalogue()).install(spec, False, grants, withheld=_WITHHELD)
+            await self._installer(self._catalogue()).install(
+                spec, False, grants, withheld=_WITHHELD, must_start_with=self._trial_values(server, chosen)
+            )
+        except CannotStart:
+            raise
         except BaseException:
             for variable in stored:
                 self._secrets.remove(variable)
@@ -247,6 +272,18 @@ class Importer:
                 how = "as a secret" if capability.kind == "secret" else "for this server alone"
                 renamed = f", under the name {key.variable}" * (key.variable != key.name)
                 self._say(f"{key.name} is stored {how}{renamed}. The file that you imported still holds it.")
+
+    def _trial_values(self, server: Server, chosen: dict[Key, Capability]) -> dict[str, str] | None:
+        """The real values that the server may have. None if starting it now would show nothing.
+
+        A remote server is out of a trial's reach, the decoy project lacks the files of the real one, and a
+        variable may have no value yet.
+        """
+        if not self._check or server.host or "${workspace}/" in repr(server.manifest):
+            return None
+        real = [key for key, capability in chosen.items() if capability.kind == "env"]
+        values = {key.variable: key.value or os.environ.get(key.name, "") for key in real}
+        return values if all(values.values()) else None
 
 
 def _by_name(listings: Sequence[ServerListing]) -> dict[str, ServerListing]:

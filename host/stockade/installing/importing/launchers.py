@@ -14,25 +14,30 @@ _IGNORED = {
     *("-y", "--yes", "-q", "--quiet", "--silent", "--prefer-offline", "--prefer-online", "--no-install"),
     *("--refresh", "--no-cache", "--isolated", "--offline", "--native-tls", "--no-progress"),
 }
-_OUTSIDE = {
-    "docker": "a sandbox cannot reach a container engine. Give the server a manifest with image and command",
-    "podman": "a sandbox cannot reach a container engine. Give the server a manifest with image and command",
-    "stockade": "it is stockade itself",
-}
 
 
 def locked(command: list[str]) -> tuple[list[str], list[str]]:
     """The dependencies, and the command that is left. Raises UsageError."""
-    if _program(command[0]) == "cmd" and command[1:2] == ["/c"] and command[2:]:
-        command = command[2:]
-    words = [_program(command[0]), *command[1:]]
-    if reason := _OUTSIDE.get(words[0]):
-        raise UsageError(f"It runs {words[0]}, and {reason}.")
+    words = plain(command)
+    if words[0] == "stockade":
+        raise UsageError("It runs stockade itself.")
     for starts, convert in ((_NPX, _npx), (_UVX, _uvx)):
         for start in starts:
             if words[: len(start)] == start:
                 return convert(words[len(start) :])
-    return [], command
+    return [], _without_shell(command)
+
+
+def plain(command: list[str]) -> list[str]:
+    """The command with its program as a bare name."""
+    program, *words = _without_shell(command)
+    return [_program(program), *words]
+
+
+def _without_shell(command: list[str]) -> list[str]:
+    return (
+        command[2:] if _program(command[0]) == "cmd" and command[1:2] == ["/c"] and command[2:] else command
+    )
 
 
 def _npx(words: list[str]) -> tuple[list[str], list[str]]:

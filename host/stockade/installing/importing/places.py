@@ -38,6 +38,8 @@ class ServerListing:
     name: str
     entry: Any = field(repr=False)
     file: Path
+    # What the file says of each `${input:ID}`, by its id.
+    inputs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
 
 
 Item = Package | ServerListing | UsageError
@@ -110,7 +112,13 @@ def _in_file(file: Path, data: Mapping[str, Any]) -> Iterator[Item]:
     servers = _servers(data)
     if not isinstance(servers, dict | None):
         raise UsageError(f"{file}: mcpServers must be an object, with a server under each name.")
-    yield from (ServerListing(name, entry, file) for name, entry in (servers or {}).items())
+    listed = data.get("inputs") or _at(data, "mcp", "inputs")
+    inputs = (
+        {str(each.get("id")): each for each in listed if isinstance(each, dict)}
+        if isinstance(listed, list)
+        else {}
+    )
+    yield from (ServerListing(name, entry, file, inputs) for name, entry in (servers or {}).items())
 
 
 def _servers(data: Mapping[str, Any]) -> Any:

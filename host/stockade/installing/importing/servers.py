@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -15,12 +16,14 @@ from stockade.base.text import one_line
 from stockade.boundary.network.binding import AUTHENTICATION_HEADERS
 from stockade.boundary.secrets.imported_keys import REFERENCE, holds_key, is_path, option_name
 from stockade.config import toml_file
-from stockade.installing.importing import launchers
+from stockade.installing.importing import containers, inputs, launchers
+from stockade.installing.importing.inputs import variable_name as _variable
 from stockade.installing.importing.places import ServerListing
 from stockade.packages.manifest import Manifest
 from stockade.policy.capabilities import Grants
 
 _WORKSPACE = ("workspace", "workspaceFolder", "workspaceRoot", "projectDir", "taskDir", "CLAUDE_PROJECT_DIR")
+_FOLDER_OR_SCRIPT = ("", ".js", ".mjs", ".cjs", ".ts", ".py", ".sh")
 _SYSTEM = ("/usr/", "/bin/", "/lib/", "/etc/", "/dev/", "/proc/")
 # The key alone, where a value has more to it: what surrounds it can stay in the manifest.
 _TOKEN = r"[^\s\"':]+"
@@ -42,6 +45,10 @@ class Server:
     keys: list[Key] = field(default_factory=list)
     host: str = ""  # of a remote one, with its port
     paths: Grants = field(default_factory=Grants)  # what its command line suggests that it reads
+    notes: list[str] = field(default_factory=list)  # how it will differ from what the entry ran
+    optional: set[str] = field(
+        default_factory=set
+    )  # the variables from an envFile, which other programs may share
 
 
 def is_enabled(listing: ServerListing) -> bool:
@@ -74,6 +81,8 @@ class _Conversion:
         self, server: Server, listing: ServerListing, variable_for: Callable[[str, str], str]
     ) -> None:
         self._server, self._entry, self._variable_for = server, listing.entry, variable_for
+        self._listing, self._in_image = listing, False
+        self._mounted: list[str] = []
         self._own: dict[str, str] = {}  # the entry's env, which its arguments may refer to
         self._prefix = _variable(server.manifest["name"])
         self._base = listing.file.parent / os.path.expanduser(_text(self._entry.get("cwd") or "", "cwd"))
@@ -82,26 +91,69 @@ class _Conversion:
         arguments = self._entry.get("args") or []
         if not isinstance(arguments, list):
             raise UsageError("Its args must be a list.")
-        if self._entry.get("envFile"):
-            raise UsageError("envFile is not supported. Move its values to env.")
         try:
             whole = arguments or " " not in program or os.path.exists(program)
             words = [program] if whole else shlex.split(program)
         except ValueError:
             raise UsageError("A quote in its command is never closed.") from None
-        dependencies, (program, *words) = launchers.locked([*words, *(_text(a, "args") for a in arguments)])
-        if os.path.basename(program) == "node":
+        words = [*words, *(_text(each, "args") for each in arguments)]
+        if (client := (plain := launchers.plain(words))[0]) in ("docker", "podman") and not self._in_image:
+            return self._container(client, plain[1:])
+        dependencies, (program, *words) = ([], words) if self._in_image else launchers.locked(words)
+        if [each.rpartition("@")[0] or each for each in dependencies] == ["npm:mcp-remote"] and words:
+            return self._bridged(words)
+        if os.path.basename(program) == "node" and not self._in_image:
             program = "node"
         # The sandbox has its own, and those of the other program would lead nowhere in it.
-        given = {k: v for k, v in self._table("env").items() if k not in ("PATH", "HOME", "TMPDIR")}
+        given = {k: v for k, v in self._variables().items() if k not in ("PATH", "HOME", "TMPDIR")}
         env = self._own = {name: self._value(name, value, name) for name, value in given.items()}
-        command = [program if dependencies else self._place(self._references(program), code=True)]
+        command = [
+            program if dependencies or self._in_image else self._place(self._references(program), code=True)
+        ]
         for before, word in zip(["", *words], words, strict=False):
             option = option_name(before) if not word.startswith("-") else ""
             own = re.match(r"-*([A-Za-z][\w-]*)[=:](?!//)", word)
             name = f"{self._prefix}_{_variable(own[1] if own else option or 'secret')}"
             command.append(self._value(option or (own[1] if own else ""), word, name, code=not dependencies))
         self._server.manifest |= {"command": command, "dependencies": dependencies, "env": env}
+        if (folder := self._references(_text(self._entry.get("cwd") or "", "cwd"))).startswith(
+            "${workspace}"
+        ):
+            self._server.manifest["cwd"] = self._place(folder, code=False)
+
+    def _variables(self) -> dict[str, str]:
+        """The entry's own `env` wins over its `envFile`."""
+        named, own = self._entry.get("envFile") or [], self._table("env")
+        found: dict[str, str] = {}
+        for each in named if isinstance(named, list) else [named]:
+            found |= {name: value for name, value in inputs.env_file(each, self._listing).items() if value}
+        if found:
+            self._server.optional = found.keys() - own.keys()
+            self._server.notes.append(
+                "It gets a copy of its envFile's values, which later changes do not reach."
+            )
+        return found | own
+
+    def _container(self, client: str, words: list[str]) -> None:
+        self._entry, keys, note = containers.without_engine(client, words, self._variables())
+        self._mounted = self._entry.get("mounted", [])
+        self._in_image, manifest = bool(keys), self._server.manifest
+        self._server.notes.append(note)
+        if "url" in self._entry:
+            return self.remote(self._entry["url"])
+        self.local(self._entry["command"])
+        manifest |= keys | {"env": keys.get("env", {}) | manifest["env"]}
+
+    def _bridged(self, words: list[str]) -> None:
+        """mcp-remote is a bridge to a remote server, and would sign in where no browser or token can be."""
+        given = self._variables()
+        lines = [word for before, word in pairwise(words) if before == "--header"]
+        lines = [REFERENCE.sub(lambda found: given.get(found[1], found[0]), line) for line in lines]
+        self._entry = {
+            "headers": {line.partition(":")[0].strip(): line.partition(":")[2].strip() for line in lines}
+        }
+        self._server.notes.append("It connects by itself, in place of mcp-remote.")
+        self.remote(next((word for word in words if "://" in word), ""))
 
     def remote(self, text: str) -> None:
         try:
@@ -199,12 +251,19 @@ class _Conversion:
     def _place(self, text: str, code: bool) -> str:
         """The server will not run where it used to, so a relative path has to say where it starts."""
         relative = re.search(r"^[\w.].*[./]", text) and os.path.isfile(self._base / text)
-        if relative or (self._entry.get("cwd") and is_path(text) and text[0] == "."):
+        has_folder = self._entry.get("cwd") and "${" not in str(self._entry["cwd"])
+        in_home = re.sub(rf"^{re.escape(str(Path.home()))}(?=/)", "~", text)
+        if self._in_image and not text.startswith(("~", "${")) and not self._is_mounted(text):
+            return text
+        if relative or (has_folder and is_path(text) and text[0] == "."):
             text = os.path.abspath(self._base / text)
-        elif text == "." or text.startswith("./"):
+        elif text == "." or (text.startswith("./") and Path(text).suffix in _FOLDER_OR_SCRIPT):
+            # A relative data file, such as ./data.db, stays relative, and so goes where the server works.
             text = "${workspace}" + text[1:]
-        elif text == "~" or text.startswith("~/"):
-            text = os.path.expanduser(text)
+        elif text == "~" or in_home.startswith("~/"):
+            # What is not there yet is the server's to make, which it can do in a home of its own.
+            real = os.path.expanduser(in_home)
+            text = real if os.path.lexists(real) else in_home
         if "${workspace}" in text:
             self._server.paths = Grants([*self._server.paths, "workspace:read"])
         elif (
@@ -216,6 +275,10 @@ class _Conversion:
             needed = _project_of(Path(text)) if code and os.path.isfile(text) else text
             self._server.paths = Grants([*self._server.paths, f"fs:read:{needed}"])
         return text
+
+    def _is_mounted(self, text: str) -> bool:
+        """Whether a path is the user's, and not the image's."""
+        return text.startswith("/") and any(text.startswith(each) for each in self._mounted)
 
     def _table(self, key: str) -> dict[str, str]:
         table = self._entry.get(key) or {}
@@ -237,7 +300,3 @@ def _text(value: object, where: str) -> str:
     if not isinstance(value, str | int | float) or re.search(r"[\0\ud800-\udfff]", str(value)):
         raise UsageError(f"Each value of its {where} must be text.")
     return str(value)
-
-
-def _variable(name: str) -> str:
-    return re.sub(r"^(?=\d)", "_", re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_").upper())[:60]

@@ -1,10 +1,13 @@
 """Where a local server's data goes, what it is offered when it is refused, and the programs that it runs."""
 
+import shutil
+
 import pytest
 
 from stockade.base.errors import StockadeError
 from support.host import call_tool
-from support.mcp import SERVER, manifest, own_server
+from support.https_server import WebServer
+from support.mcp import SERVER, manifest, own_server, serve_a_page
 from support.registries import registry  # noqa: F401
 
 RUNNERS = pytest.mark.parametrize("runner", ["bwrap", "landlock"])
@@ -115,3 +118,38 @@ async def test_a_late_download_fails_at_once_and_says_how_to_add_it_while_a_lock
         assert "`stockade ext add shop npm:@acme/helper@1.2.0`" in bench.notices
         locked = await call_tool(host, "runs", command=["sh", "-c", "uvx --from shop shop < /dev/null"])
         assert "A banner" in locked.text
+
+
+@RUNNERS
+async def test_a_grant_of_its_port_reaches_a_server_of_the_agents_unless_a_login_could_go_there(
+    bench, monkeypatch, runner
+):
+    monkeypatch.setenv("DB_PASSWORD", "decoy-5d19c7e2ab804f63")
+    options = {"runner": runner, "autonomy": "autonomous", "accept_unprotected_workspace": True}
+    async with bench.host(own_server(bench), **options) as host:
+        port = await serve_a_page(bench, host)
+        url, grant = f"http://localhost:{port}/", f"net:localhost:{port}"
+        assert grant in (await call_tool(host, "fetches", url=url)).text
+        await host.loader.grant("own", [grant], lasting=False)
+        assert "apples" in (await call_tool(host, "fetches", url=url)).text
+        assert not host.ports[0].url
+
+        with WebServer(port=port):
+            assert (await call_tool(host, "fetches", url=url)).text.startswith("GET /")
+        await host.loader.grant("own", ["env:DB_PASSWORD"], lasting=False)
+        assert (await call_tool(host, "fetches", url=url)).is_error
+
+
+async def test_the_systems_chromium_opens_a_page_that_the_agent_serves(bench):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    # Chromium's own sandbox needs namespaces, which stockade's does not let a program make.
+    flags += " --disable-component-update --disable-sync --no-sandbox --user-data-dir=profile --dump-dom"
+    async with bench.host(own_server(bench), runner="bwrap", autonomy="autonomous") as host:
+        port = await serve_a_page(bench, host)
+        await host.loader.grant("own", [f"net:localhost:{port}"], lasting=False)
+        page = await call_tool(
+            host, "runs", command=["chromium", *flags.split(), f"http://localhost:{port}/"]
+        )
+    assert "42 apples" in page.text

@@ -10,6 +10,7 @@ from stockade.frontends.cli.commands.ext import _packages
 @click.command("import")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("-n", "--dry-run", is_flag=True, help="Say what would be imported, and change nothing.")
+@click.option("--no-check", is_flag=True, help="Import an MCP server even if it dies when it is started.")
 @click.option(
     "--grant",
     "grants",
@@ -18,7 +19,9 @@ from stockade.frontends.cli.commands.ext import _packages
     help="Grant this to that MCP server, as in github=secret:GITHUB_TOKEN@api.github.com. Repeatable.",
 )
 @options.runner
-def command(files: tuple[Path, ...], dry_run: bool, grants: tuple[str, ...], runner: Any) -> int:
+def command(
+    files: tuple[Path, ...], dry_run: bool, no_check: bool, grants: tuple[str, ...], runner: Any
+) -> int:
     """Install what you already have in Pi, AiderDesk and MCP clients.
 
     FILE is a JSON file with mcpServers, Pi's settings.json, or a .pi or .aider-desk folder. With none, it
@@ -41,5 +44,6 @@ def command(files: tuple[Path, ...], dry_run: bool, grants: tuple[str, ...], run
         _packages.say,
         grants,
         dry_run,
+        check=not no_check,
     )
     return _packages.run(lambda: importer.run(items))
