@@ -58,7 +58,8 @@ func (e *Extension) OnToolExecutionEnd(hook func(context.Context, *Host, *ToolEx
 	})
 }
 
-// OnToolset adds a hook on toolset. The tools that the model is about to be offered.
+// OnToolset adds a hook on toolset. The tools that the model is about to be offered, and those that it
+// can reach by a search or a script.
 func (e *Extension) OnToolset(hook func(context.Context, *Host, *ToolsetEvent) (*ToolsetChange, error)) *Registration {
 	return e.subscribe("toolset", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
 		change, err := hook(ctx, host, event.Toolset)
@@ -374,6 +375,14 @@ func (e *Extension) OnEntryAdded(hook func(context.Context, *Host, *EntryAddedEv
 	})
 }
 
+// OnSessionCompactFailed adds a hook on session_compact_failed. A compaction has failed, was blocked
+// or was interrupted.
+func (e *Extension) OnSessionCompactFailed(hook func(context.Context, *Host, *SessionCompactFailedEvent) error) *Registration {
+	return e.subscribe("session_compact_failed", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		return nil, hook(ctx, host, event.SessionCompactFailed)
+	})
+}
+
 // OnUserBash adds a hook on user_bash. The user typed a `!` command. A hook can answer in its place,
 // but never change what runs. Needs session:read or session:write.
 func (e *Extension) OnUserBash(hook func(context.Context, *Host, *UserBashEvent) (*UserBashChange, error)) *Registration {
@@ -460,6 +469,14 @@ func (e *Extension) OnBeforeCommit(hook func(context.Context, *Host, *BeforeComm
 func (e *Extension) OnAfterCommit(hook func(context.Context, *Host, *AfterCommitEvent) error) *Registration {
 	return e.subscribe("after_commit", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
 		return nil, hook(ctx, host, event.AfterCommit)
+	})
+}
+
+// OnDialog adds a hook on dialog. An extension's dialog has opened or closed. The host's own questions
+// never come this way.
+func (e *Extension) OnDialog(hook func(context.Context, *Host, *DialogEvent) error) *Registration {
+	return e.subscribe("dialog", nil, func(ctx context.Context, host *Host, event *wireEvent) (*wireEventResult, error) {
+		return nil, hook(ctx, host, event.Dialog)
 	})
 }
 

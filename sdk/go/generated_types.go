@@ -26,6 +26,23 @@ const (
 	StopReasonAborted StopReason = 5
 )
 
+// How the model reaches a tool.
+type Exposure int32
+
+const (
+	// It is offered to the model, and no script or extension can call it.
+	ExposureModelOnly Exposure = 1
+
+	// It is left out of the context, and the model calls it from a `codemode` script.
+	ExposureCodemode Exposure = 2
+
+	// It is left out of the context until `tool_search` finds it. Scripts can call it at any time.
+	ExposureDeferred Exposure = 3
+
+	// Nothing can call it.
+	ExposureHidden Exposure = 4
+)
+
 type Level int32
 
 const (
@@ -168,6 +185,11 @@ type ToolSpec struct {
 	// Offered only in these modes, and to these profiles. An empty list means all.
 	Modes    []string `pb:"8"`
 	Profiles []string `pb:"9"`
+	Exposure Exposure `pb:"10"`
+	// It is off until `set_active` names it.
+	Inactive bool `pb:"11"`
+	// A JSON Schema for `structured` in its results.
+	OutputSchema JSON `pb:"12"`
 }
 
 type ToolResult struct {
@@ -177,6 +199,9 @@ type ToolResult struct {
 	IsError bool      `pb:"3"`
 	// Ends the run after this turn, if every result of the turn says so.
 	Terminate bool `pb:"4"`
+	// What a script gets in place of the text. It is dropped if a hook changes the result, and is never
+	// stored.
+	Structured JSON `pb:"5"`
 }
 
 type ModelInfo struct {
@@ -431,6 +456,8 @@ type SendRequest struct {
 	// With this, it is the extension's own kind of message, and skips the `input` event.
 	CustomType string `pb:"4"`
 	Details    JSON   `pb:"5"`
+	// A skill or a template that the text names is not expanded.
+	Literal bool `pb:"6"`
 }
 
 type wireQueuedMessages struct {
@@ -516,7 +543,10 @@ type Generation struct {
 type ToolInfo struct {
 	Spec      *ToolSpec `pb:"1"`
 	Extension string    `pb:"2"`
-	Active    bool      `pb:"3"`
+	// The model is offered it now.
+	Active bool `pb:"3"`
+	// A script or an extension can call it now.
+	Callable bool `pb:"4"`
 }
 
 type wireToolInfos struct {
@@ -685,6 +715,7 @@ type wireEvent struct {
 	SessionBeforeTree     *SessionBeforeTreeEvent     `pb:"59"`
 	SessionTree           *SessionTreeEvent           `pb:"60"`
 	EntryAdded            *EntryAddedEvent            `pb:"61"`
+	SessionCompactFailed  *SessionCompactFailedEvent  `pb:"62"`
 	UserBash              *UserBashEvent              `pb:"70"`
 	Command               *CommandEvent               `pb:"71"`
 	FilesAdd              *FilesAddEvent              `pb:"72"`
@@ -695,6 +726,7 @@ type wireEvent struct {
 	QuestionAnswered      *QuestionAnsweredEvent      `pb:"77"`
 	BeforeCommit          *BeforeCommitEvent          `pb:"78"`
 	AfterCommit           *AfterCommitEvent           `pb:"79"`
+	Dialog                *DialogEvent                `pb:"80"`
 	NativeDescribe        *NativeDescribeEvent        `pb:"90"`
 	NativeDetect          *NativeDetectEvent          `pb:"91"`
 	NativeMap             *NativeMapEvent             `pb:"92"`
@@ -827,6 +859,7 @@ type ToolResultEvent struct {
 	Content    []Content `pb:"4"`
 	Details    JSON      `pb:"5"`
 	IsError    bool      `pb:"6"`
+	Structured JSON      `pb:"7"`
 }
 
 type ToolResultChange struct {
@@ -862,7 +895,8 @@ type ToolExecutionEndEvent struct {
 	Result     *ToolResult `pb:"3"`
 }
 
-// The tools that the model is about to be offered.
+// The tools that the model is about to be offered, and those that it can reach by a search or a
+// script.
 type ToolsetEvent struct {
 	ToolNames []string `pb:"1"`
 	Mode      string   `pb:"2"`
@@ -921,6 +955,9 @@ type BeforeAgentStartEvent struct {
 	SystemPrompt string             `pb:"3"`
 	Selection    *Selection         `pb:"4"`
 	Settings     *ModelCallSettings `pb:"5"`
+	// Set if an extension's own kind of message starts the run.
+	CustomType string `pb:"6"`
+	Details    JSON   `pb:"7"`
 }
 
 type BeforeAgentStartChange struct {
@@ -946,7 +983,10 @@ type AgentEndEvent struct {
 }
 
 // The agent will do no more until it is prompted.
-type AgentSettledEvent struct{}
+type AgentSettledEvent struct {
+	// How the last run ended.
+	StopReason StopReason `pb:"1"`
+}
 
 // A model call, with the tool calls that it leads to, is about to start.
 type TurnStartEvent struct {
@@ -989,12 +1029,14 @@ type MessageEndChange struct {
 
 // The conversation is about to go to the model. A change lasts for this call alone.
 type ContextEvent struct {
-	Messages *History `pb:"1"`
+	Messages     *History `pb:"1"`
+	SystemPrompt string   `pb:"2"`
 }
 
 type ContextChange struct {
 	// Every tool call must keep its result.
-	Messages *History `pb:"1"`
+	Messages     *History `pb:"1"`
+	SystemPrompt *string  `pb:"2"`
 }
 
 // The run was interrupted. No extension can prevent that.
@@ -1170,6 +1212,13 @@ type SessionCompactEvent struct {
 	Reason string `pb:"2"`
 }
 
+// A compaction has failed, was blocked or was interrupted.
+type SessionCompactFailedEvent struct {
+	Reason string `pb:"1"`
+	// Empty if it was blocked or interrupted. Needs session:read.
+	Error string `pb:"2"`
+}
+
 // The leaf has moved.
 type SessionTreeEvent struct {
 	NewLeafID string `pb:"1"`
@@ -1268,6 +1317,15 @@ type QuestionAnsweredEvent struct {
 
 type QuestionAnsweredChange struct {
 	Answer *string `pb:"1"`
+}
+
+// An extension's dialog has opened or closed. The host's own questions never come this way.
+type DialogEvent struct {
+	Open bool `pb:"1"`
+	// select, confirm, input or editor.
+	Kind string `pb:"2"`
+	// Needs session:read.
+	Title string `pb:"3"`
 }
 
 // The host is about to commit.

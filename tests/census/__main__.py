@@ -18,7 +18,12 @@ import anyio
 from census.frame import Row, Unavailable
 from support.pi import NO_NODE, node_folder
 
-PARTS = {"pi": "pi_examples"}
+PARTS = {
+    "pi": "pi_examples",
+    "community": "pi_community",
+    "known": "pi_known",
+    "aiderdesk": "aiderdesk_gallery",
+}
 UNFINISHED = 3
 
 

@@ -21,7 +21,7 @@ ENTER, ESCAPE, DOWN = "\r", "\x1b", "\x1b[B"
 # The census reaches nothing outside the sandbox, so it declines these offers.
 _NEVER_GRANTED = ("net:", "secret:", "fs:", "env:")
 _ROUNDS = 5
-_CHECK_SECONDS = 120
+_CHECK_SECONDS = 60
 
 
 class Unavailable(Exception):
@@ -68,6 +68,13 @@ class Attempt:
     offered: list = field(default_factory=list)
 
 
+def folder_in(variable, what):
+    """The folder that the variable names, for code that no registry has."""
+    if not os.path.isdir(folder := os.environ.get(variable, "")):
+        raise Unavailable(f"Set {variable} to the absolute path of {what}.")
+    return Path(folder)
+
+
 def git(folder, *words):
     return subprocess.check_output(["git", "-C", folder, *words], text=True)
 
@@ -101,8 +108,10 @@ async def attempt(source, check, grants=(), default_limits=False):
         if check:
             furnish(bench.workspace, check)
         extensions = [Written(str(source), list(grants))] if source else []
+        options = {"needless": _NEVER_GRANTED, **(check.options if check else {})}
         try:
-            async with staged(bench, *extensions, **(check.options if check else {})) as stage:
+            async with staged(bench, *extensions, **options) as stage:
+                stage.patience = _CHECK_SECONDS / 3
                 outcome.loaded = all(each.available for each in stage.host.extensions.all)
                 try:
                     with anyio.fail_after(_CHECK_SECONDS):
@@ -114,7 +123,7 @@ async def attempt(source, check, grants=(), default_limits=False):
             kind = "" if isinstance(error, StockadeError) else f"{type(error).__name__}: "
             outcome.error = one_line(f"{kind}{error}", 1500)
             # An extension that cannot start makes its offer in the error.
-            outcome.offered += re.findall(r"(?:--grant[ =](?:[\w-]+=)?|ext grant \S+ )([\w:]+)", str(error))
+            outcome.offered += re.findall(r"ext grant \S+ ([\w:]+)", str(error))
     return outcome
 
 

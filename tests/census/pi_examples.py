@@ -15,6 +15,8 @@ TITLE = "The examples in Pi's npm package"
 METHOD = """Each runs on a host of its own, with a scripted model and no network. A check triggers it under
 the grants that the check lists, asserts its effect, and must fail without it."""
 
+AGENT = "---\nname: looker\ndescription: Looks\n---\nOnly look."
+
 check = Checks()
 
 
@@ -89,13 +91,6 @@ async def tic_tac_toe(s):
 @check(READ, files={"a.txt": "one\nneedle\n"})
 async def truncated_tool(s):
     assert "a.txt:2:needle" in await s.tool("rg", pattern="needle")
-
-
-@check(SESSION)
-async def kimi_deferred_tools(s):
-    last = await s.prompt("Go", call("tool_search", query="calc"))
-    assert set(s.server.requests[0].tools) == {"tool_search"}
-    assert set(last.tools) == {"tool_search", "Calculator"}
 
 
 @check(SESSION)
@@ -178,7 +173,7 @@ async def pirate(s):
 
 @check(SESSION)
 async def prompt_customizer(s):
-    assert "## Tool Guidance" in (await s.prompt()).system
+    assert "<tool_guidance>\n- Use `read`" in (await s.prompt()).system
 
 
 @check(SESSION, READ, files={".claude/rules/style.md": "Be brief."})
@@ -310,6 +305,14 @@ async def handoff(s):
     assert (s.host.agent.session.id != session, s.editor_text) == (True, "Carry on with this.")
 
 
+@check("model", READ, SESSION, files={"a.txt": "needle", ".pi/agents/looker.md": AGENT})
+async def subagent(s):
+    s.answers = ["yes"]
+    s.server.script(call("read", path="a.txt"), lambda request: f"I saw a {request.result.text}.")
+    assert "I saw a needle." in await s.tool("subagent", agent="looker", task="Look", agentScope="project")
+    assert "Only look." in s.server.requests[0].system
+
+
 # Dialogs and status
 
 
@@ -391,7 +394,7 @@ async def working_message_test(s):
 
 @check()
 async def custom_header(s):
-    await s.until("v0.82.1")
+    await s.until("v1.10.0")
 
 
 @check(needless=[READ])

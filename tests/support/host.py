@@ -92,7 +92,7 @@ class Bench:
         return server
 
     @asynccontextmanager
-    async def host(self, *extensions, asker=None, **options):
+    async def host(self, *extensions, asker=None, attach=lambda host: None, **options):
         if server := getattr(self, "_server", None):
             server.install(self._monkeypatch)
             options.setdefault("model", server.model)
@@ -104,6 +104,7 @@ class Bench:
             asker=asker,
             listener=lambda event, session_id: self.events.append(event),
             preload=False,
+            attach=attach,
         ) as host:
             yield host
 

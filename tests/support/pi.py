@@ -31,6 +31,20 @@ from support.node import shared_node_runtime  # noqa: F401
 PREPARED_NODE = Path(__file__).parents[2] / ".venv/node22/bin"
 NO_NODE = "Node 22.19 or later is not installed (`make setup` fetches it if micromamba is)"
 PATIENCE = 100
+# An MCP server for Node, whose one tool says where its home is.
+SMALL_SERVER = """
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  const result = {
+    initialize: { protocolVersion: "2025-06-18", capabilities: { tools: {} },
+      serverInfo: { name: "s", version: "1" } },
+    "tools/list": { tools: [{ name: "home", description: "Its home", inputSchema: { type: "object" } }] },
+    "tools/call": { content: [{ type: "text", text: process.env.HOME }] },
+  }[method];
+  const answer = result ? { result } : { error: { code: -32601, message: "no such method" } };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
+});
+"""
 
 
 @cache
@@ -83,15 +97,21 @@ class Stage:
     """A host, and a front end that keeps what a terminal would draw. It declines every grant."""
 
     interactive = True
+    patience = PATIENCE
 
     def __init__(self, bench, server):
         self.bench, self.server, self.workspace = bench, server, bench.workspace
         self.answers, self.questions = [], []
-        self.editor_text, self.suggestions = "", []
+        self.editor_text, self.suggestions, self.theme = "", [], "dark"
 
-    def attach(self, host, terminal):
-        self.host, self.terminal = host, terminal
-        terminal.state.set(pb.TerminalState(width=100, height=40, theme="dark", themes=["dark"], dark=True))
+    def attach(self, host):
+        self.host, self.terminal = host, (terminal := host.features.terminal)
+        if host.options.front_end != "tui":
+            return
+        terminal.display = self
+        terminal.state.set(
+            pb.TerminalState(width=100, height=40, theme="dark", themes=["dark", "light"], dark=True)
+        )
         terminal.editor.set(pb.EditorState())
 
     def redraw(self):
@@ -99,7 +119,8 @@ class Stage:
             component.resize(component.layout.width or 100, 40)
 
     def set_theme(self, name):
-        return name == "dark"
+        self.theme = name
+        return name in ("dark", "light")
 
     def set_expanded(self, expanded):
         pass
@@ -165,10 +186,11 @@ class Stage:
 
     async def until(self, wanted):
         """Waits for a text to be on the screen, or for a function to give something true."""
-        with anyio.move_on_after(PATIENCE):
+        with anyio.move_on_after(self.patience):
             while not (wanted() if callable(wanted) else wanted in self.screen):
                 assert self.host.extensions.all, "there is no extension to wait for"
-                assert not self.refused - self.needless, f"it was refused {self.refused}"
+                needed = [each for each in self.refused if not each.startswith(self.needless)]
+                assert not needed, f"it was refused {needed}"
                 await anyio.sleep(0.03)
             return
         raise AssertionError(f"{wanted!r} never came:\n{self.screen}\n{self.notices}")
@@ -180,13 +202,13 @@ def plain(lines):
 
 @asynccontextmanager
 async def staged(bench, *extensions, model=None, needless=(), **options):
-    """`needless` are the capabilities whose refusal does not end a wait."""
+    """`needless` are the capabilities, or their beginnings, whose refusal does not end a wait."""
     with bench.model(default="Done.", name=model) as server:
         stage = Stage(bench, server)
-        stage.needless = set(needless)
+        stage.needless = tuple(needless)
         options = {"front_end": "tui", "autonomy": "autonomous", **options}
         async with (
-            bench.host(*extensions, asker=stage, **options),
+            bench.host(*extensions, asker=stage, attach=stage.attach, **options),
             anyio.create_task_group() as stage.tasks,
         ):
             yield stage

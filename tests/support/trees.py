@@ -1,5 +1,6 @@
-"""Describes a folder's whole content, for comparing it with another state or another folder."""
+"""Writes a folder, or describes its whole content for comparing it with another state or another folder."""
 
+import json
 import os
 import stat
 
@@ -17,3 +18,11 @@ def tree(root):
                     data = file.read()
             found[os.path.relpath(path, root)] = mode, data
     return found
+
+
+def write_tree(folder, files):
+    """A value of `files` that is not text is written as JSON."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return folder

@@ -9,6 +9,7 @@ from typing import get_args
 import anyio
 from google.protobuf.message import Message
 
+from stockade.agent import exposure
 from stockade.agent.briefing import Briefing
 from stockade.agent.environment import Environment
 from stockade.agent.prompts import Prompt, PromptQueue
@@ -60,7 +61,7 @@ class Agent:
         self.queue = PromptQueue(session, self.give_back)
         self.current_run: Run | None = None
         self.last_result: RunResult | None = None
-        self.active_tools: set[str] | None = None  # None for all
+        self.active_tools: set[str] | None = None  # None for those that are on by default
         self.idle = True
         self._drivers = 0
         self._run_lock = anyio.Lock(fast_acquire=True)  # also held by changes that no run may overlap
@@ -134,14 +135,30 @@ class Agent:
 
     def all_tools(self) -> dict[str, Tool]:
         env = self.env
-        return env.hooks.tools([*env.tools, *(tool for each in env.features for tool in each.tools(self))])
+        tools = env.hooks.tools([*env.tools, *(tool for each in env.features for tool in each.tools(self))])
+        tools = exposure.deferred(tools, env.settings.tools.defer)
+        over = [tool for each in env.features for tool in each.tools_over(self, tools)]
+        return tools | {tool.spec.name: tool for tool in over if tool.spec.name not in tools}
 
     def tools(self) -> dict[str, Tool]:
-        """Gives the tools that may be called now."""
+        """Gives the tools that the model is offered now."""
         return self.setup.offered(self.all_tools())
+
+    def callable_tools(self) -> dict[str, Tool]:
+        """Gives the tools that a script or an extension may call now."""
+        return self.setup.callable(self.all_tools())
+
+    def reachable_tools(self) -> dict[str, Tool]:
+        """Gives the tools that can be called now in either way."""
+        tools = self.all_tools()
+        return self.setup.offered(tools) | self.setup.callable(tools)
 
     async def context(self) -> Sequence[pb.Message]:
         """The conversation as the next model call sees it."""
+        return (await self.model_input(""))[1]
+
+    async def model_input(self, system: str) -> tuple[str, Sequence[pb.Message]]:
+        """The system prompt and the conversation for one model call, after the `context` hooks."""
         messages = self.briefing.with_changes(conversation.completed(self.session.messages))
         for feature in self.env.features:
             messages = await feature.context(self, messages)
@@ -156,7 +173,8 @@ class Agent:
                 block for block in blocks if block.WhichOneof("kind") not in ("tool_call", "reasoning")
             )
 
-        return (await self.emit(pb.ContextEvent(), history=messages, check=check)).history
+        outcome = await self.emit(pb.ContextEvent(system_prompt=system), history=messages, check=check)
+        return outcome.event.system_prompt, outcome.history
 
     async def template(self, name: str, prompt: str) -> str:
         """Gives one of the host's own prompts, after the hooks have had the chance to change it."""
@@ -233,8 +251,12 @@ class Agent:
         images: Sequence[pb.Image] = (),
         sender: str = "",
         delivery: pb.Delivery = pb.DELIVERY_UNSPECIFIED,
+        literal: bool = False,
     ) -> pb.Message | None:
-        """Takes a prompt through the `input` hooks and expands it. None if a hook dealt with it."""
+        """Takes a prompt through the `input` hooks, and expands it unless `literal`.
+
+        Gives None if a hook dealt with it.
+        """
 
         def check(outcome: Outcome[pb.InputEvent]) -> None:
             check_plain(pb.Content(image=image) for image in outcome.event.images)
@@ -246,7 +268,7 @@ class Agent:
         if outcome.result.input.handled:
             return None
         text = outcome.event.text
-        for feature in self.env.features:
+        for feature in () if literal else self.env.features:
             text = await feature.expand(self, text)
         content = [text_block(text), *(pb.Content(image=image) for image in outcome.event.images)]
         return pb.Message(role=pb.ROLE_USER, content=content, extension=sender)
@@ -351,8 +373,9 @@ class Agent:
             self.idle = True
             self._announce_change()
             if not self.parent:
+                ended = self.last_result.stop_reason if self.last_result else None
                 with caused_by(Cause()):
-                    await self.emit(pb.AgentSettledEvent())
+                    await self.emit(pb.AgentSettledEvent(stop_reason=ended))
         finally:
             self._drivers -= 1
             self._announce_change()

@@ -1,6 +1,6 @@
 """What every agent of one workbench works with."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,6 +42,10 @@ class Feature:
         """Called once the extensions are ready, before the first session starts."""
 
     def tools(self, agent: "Agent") -> Sequence[Tool]:
+        return ()
+
+    def tools_over(self, agent: "Agent", others: Mapping[str, Tool]) -> Sequence[Tool]:
+        """Tools through which the model reaches the others. Another tool of the same name wins."""
         return ()
 
     def commands(self) -> Sequence[Command]:

@@ -38,6 +38,7 @@ class Run:
         self._agent, self._env = agent, agent.env
         self._settings = pb.ModelCallSettings()
         self.model = ""  # set if a hook chose one for this run
+        self.callable: dict[str, Tool] = {}  # what this turn's scripts may call, and its searches find
         self._added: list[pb.Message] = []
         self._answer = ""
         self._running: list[tuple[pb.ToolCall, ToolCall]] = []  # the calls that have no result yet
@@ -91,6 +92,8 @@ class Run:
             system_prompt=self.system.text,
             selection=agent.selection,
             settings=settings,
+            custom_type=prompt.custom_type if prompt else "",
+            details=prompt.details if prompt and prompt.HasField("details") else None,
         )
         outcome = await agent.emit(event, check=self._check_opening)
         if outcome.blocked_by:
@@ -155,9 +158,11 @@ class Run:
         return pb.STOP_REASON_STOP
 
     async def _toolset(self) -> dict[str, Tool]:
-        tools, selection = self._agent.tools(), self._agent.selection
-        event = pb.ToolsetEvent(tool_names=tools, mode=selection.mode, profile=selection.profile)
+        known, setup, selection = self._agent.all_tools(), self._agent.setup, self._agent.selection
+        tools, callable_ = setup.offered(known), setup.callable(known)
+        event = pb.ToolsetEvent(tool_names=tools | callable_, mode=selection.mode, profile=selection.profile)
         change = (await self._agent.emit(event)).result.toolset
+        self.callable = {name: tool for name, tool in callable_.items() if name not in change.remove}
         for name in tools.keys() & change.descriptions.keys():
             spec = pb.ToolSpec()
             spec.CopyFrom(tools[name].spec)
@@ -181,11 +186,13 @@ class Run:
         assert self.system
         if not agent.session.messages:
             raise StockadeError("The run has nothing to go on: the conversation is empty. Send a prompt.")
-        turn = ProviderTurn(agent, tools, self._seconds_for, self._keep_step)
+        turn = ProviderTurn(agent, tools, self.seconds_for, self._keep_step)
+        model = agent.model()
+        system, messages = await agent.model_input(self.system.text)
         request = Request(
-            model=agent.model(),
-            system=self.system.text,
-            messages=await agent.context(),
+            model=model,
+            system=system,
+            messages=messages,
             tools=[tool.spec for tool in tools.values()],
             settings=self._settings,
             turn=turn,
@@ -209,7 +216,7 @@ class Run:
             await self._add_all(messages[1:])
         self._agent.publish(pb.MessageStartEvent(message=pb.Message(role=pb.ROLE_ASSISTANT)))
 
-    def _seconds_for(self, tool: str) -> float | None:
+    def seconds_for(self, tool: str) -> float | None:
         return self._settings.seconds_by_tool.get(tool) or self._settings.tool_seconds or None
 
     async def _keep_unfinished(self, request: Request, reply: pb.Message, error: BaseException) -> None:
@@ -237,7 +244,7 @@ class Run:
 
         async def finish(index: int, way: ToolCall) -> None:
             self._running.append((calls[index], way))
-            results[index] = (await way.finish(self._seconds_for(way.name))).result
+            results[index] = (await way.finish(self.seconds_for(way.name))).result
             self._running.remove((calls[index], way))
             await self._add(conversation.result_for(calls[index], results[index]))
 

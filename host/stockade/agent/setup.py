@@ -7,6 +7,7 @@ defined now. A run's own mode applies beside the session's. A sub-agent obeys al
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, get_args
 
+from stockade.agent import exposure
 from stockade.base.cause import current_cause
 from stockade.base.errors import Refused, UsageError
 from stockade.base.settings import Thinking
@@ -76,11 +77,31 @@ class Setup:
         return [*self._mode_instructions(), self.profile.behaviour.instructions]
 
     def offered(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        """The tools that the model is told of: the active ones, and those that a search has found."""
+        permitted = self._permitted(tools)
+        searches = exposure.SEARCH in permitted and self._activated(permitted[exposure.SEARCH].spec)
+        found = exposure.found_in(self._agent.session.messages) if searches else set()
+        return {
+            name: tool
+            for name, tool in permitted.items()
+            if self._activated(tool.spec) or (name in found and tool.spec.exposure in exposure.ON_DEMAND)
+        }
+
+    def callable(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        """The tools that a script or an extension may call."""
+        return {
+            name: tool
+            for name, tool in self._permitted(tools).items()
+            if tool.spec.exposure in exposure.ON_DEMAND
+            or (tool.spec.exposure != pb.EXPOSURE_MODEL_ONLY and self._activated(tool.spec))
+        }
+
+    def _permitted(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
         selection, behaviours = self.selection, self.behaviours
         return {
             name: tool
             for name, tool in tools.items()
-            if self._activated(name)
+            if tool.spec.exposure != pb.EXPOSURE_HIDDEN
             and offered_in(tool.spec, selection)
             and tightened(name, behaviours) != "never"
             and not self._env.approvals.never(name, tool.approval)
@@ -161,9 +182,13 @@ class Setup:
         chosen = session.choices["profile"].chosen_profile
         return [chosen, self._env.profiles().get(name, chosen), *self._given]
 
-    def _activated(self, tool: str) -> bool:
+    def _activated(self, spec: pb.ToolSpec) -> bool:
         parent, active = self._agent.parent, self._agent.active_tools
-        return (not parent or parent.setup._activated(tool)) and (active is None or tool in active)
+        if active is not None and spec.name not in active:
+            return False
+        if parent:
+            return parent.setup._activated(spec)
+        return active is not None or not (spec.inactive or spec.exposure in exposure.ON_DEMAND)
 
 
 def cannot_leave(extension: str, what: str, held: pb.Entry) -> Refused:

@@ -106,7 +106,7 @@ class Harness:
         self._calls += 1
         agent = self.workbench.agent
         call = pb.ToolCall(id=f"test-{self._calls}", name=tool, arguments=to_json(input).text)
-        ended = await ToolCall(agent, call, agent.tools()).run()
+        ended = await ToolCall(agent, call, agent.reachable_tools()).run()
         self.check_script()
         result = ended.result
         return Result(text_of(result.content), from_json(result.details), result.is_error, ended.refused)

@@ -137,6 +137,14 @@ class MemorySettings(Section):
     model: str = Field(default="Xenova/all-MiniLM-L6-v2", description="An ONNX model's name, or its folder.")
 
 
+class ToolSettings(Section):
+    defer: list[str] = Field(
+        default=[],
+        description="Globs for extensions, or their tools, that stay out of the context until searched for.",
+    )
+    codemode: bool = Field(default=False, description="Lets the model call tools from a script.")
+
+
 class LimitSettings(Section):
     start_seconds: PositiveFloat = 10
     hook_seconds: PositiveFloat = 10
@@ -206,6 +214,7 @@ class Settings(Section):
     network: NetworkSettings = NetworkSettings()
     compaction: CompactionSettings = CompactionSettings()
     memory: MemorySettings = MemorySettings()
+    tools: ToolSettings = ToolSettings()
     limits: LimitSettings = LimitSettings()
     config: dict[str, dict[str, Any]] = Field(
         default={}, description="Each extension's own table, by its name."

@@ -40,6 +40,8 @@ class Call:
     approved: Preview | None = None
     # It was let through without a question because it seems only to read, and must be held to that.
     looks_only: bool = False
+    # The extensions that made or rewrote the call. None of them may approve a call that this one makes.
+    authors: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

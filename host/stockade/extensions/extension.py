@@ -27,7 +27,7 @@ from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.boundary.oauth.remote_server import RemoteServer
 from stockade.boundary.oauth.tokens import SignIns
 from stockade.config.paths import Paths
-from stockade.extensions import dormancy, refused_files
+from stockade.extensions import dormancy, patience, refused_files
 from stockade.extensions.log import Log
 from stockade.extensions.storage import Storage
 from stockade.extensions.variables import Variables
@@ -100,6 +100,8 @@ class Extension:
         self.storage = Storage(database, source.id, limits.storage_mb)
         self.state: State = "starting"
         self.runner = ""
+        # Where its code runs from: the snapshot, or a copy of that beside its dependencies.
+        self.code = source.code
         self.start_reason = "startup"
         self.process: Process | None = None
         self.attempts: Attempts | None = None
@@ -199,6 +201,9 @@ class Extension:
             raise ExtensionFailed(self._why_not_running())
         slow = invocation.WhichOneof("kind") in _KINDS_WITH_TOOL_DEADLINE
         seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
+        if invocation.event.HasField("session_start"):
+            # Much of an extension's loading is put off until this hook.
+            seconds *= patience.slowdown()
         self.handles.add(invocation.session)
         began, mark = time.monotonic(), self.attempts.mark() if self.attempts else 0
         is_work = invocation.WhichOneof("kind") in ("tool", "event")
@@ -291,7 +296,9 @@ class Extension:
 
         async def prepare(runner: ChosenRunner) -> Launch:
             self.runner = runner.name
-            return await runtimes.prepare(manifest, code, runner, self._paths, settings, self.notify)
+            launch = await runtimes.prepare(manifest, code, runner, self._paths, settings, self.notify)
+            self.code = launch.cwd if any(map(launch.cwd.is_relative_to, launch.code)) else code
+            return launch
 
         def authority(host: str) -> str:
             providers = (spec for _, spec in link.registry.granted("provider", self.grants))

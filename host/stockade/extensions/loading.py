@@ -315,6 +315,8 @@ class Loader:
                 self._fail(listed, None, error, starting)
                 continue
             self._failed.pop(listed.name, None)
+            for skipped in source.manifest.skipped:
+                self._warn(f"{source.manifest.name}: {skipped}")
             package = self.packages[source.id] = OpenedPackage(listed, plan.narrowed(source, listed.entry))
             opened.append(package)
             if not package.runs and listed.level == "command line" and self._front_end == "call":

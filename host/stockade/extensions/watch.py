@@ -14,6 +14,7 @@ from stockade.base.settings import LimitSettings
 from stockade.boundary.calls.link import Link
 from stockade.boundary.launch import Exit, Process
 from stockade.boundary.secrets import Secrets
+from stockade.extensions import patience
 from stockade.extensions.log import Log
 
 # How long a process gets to clean up, or to exit with a status after it has closed its connection.
@@ -37,9 +38,7 @@ async def watch(
     exited, drained = anyio.Event(), anyio.Event()
 
     async def await_ready() -> None:
-        with anyio.move_on_after(limits.start_seconds):
-            await link.ready.wait()
-        if not link.ready.is_set():
+        if not await patience.wait_for(link.ready, limits.start_seconds):
             link.fail(f"it was not ready within {limits.start_seconds:g} s (limits.start_seconds)")
         elif not link.ending.is_set():
             on_ready()

@@ -9,6 +9,7 @@ from stockade.agent.environment import Command, Feature
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Notice
 from stockade.base.hooks import Outcome
+from stockade.base.text import well_formed
 from stockade.features.budget import Budget
 from stockade.features.sessions import Blocked
 from stockade.models import ContextOverflow
@@ -54,6 +55,11 @@ class Compaction(Feature):
         self._under_way.add(agent)
         try:
             return await self._compact(agent, instructions, by, reason)
+        except BaseException as error:
+            failed = isinstance(error, Exception) and not isinstance(error, Blocked)
+            why = well_formed(str(error)) if failed else ""
+            agent.publish(pb.SessionCompactFailedEvent(reason=reason, error=agent.env.secrets.scrub(why)))
+            raise
         finally:
             self._under_way.remove(agent)
 

@@ -9,7 +9,7 @@ import anyio
 from stockade.agent.agent import Agent
 from stockade.agent.environment import Feature
 from stockade.base.errors import UsageError
-from stockade.base.hooks import Outcome
+from stockade.base.hooks import Hooks, Outcome
 from stockade.base.questions import Asker, Choice, Question
 from stockade.base.text import inert, one_line
 from stockade_protocol import pb
@@ -27,8 +27,8 @@ class _Open:
 
 
 class Dialogs(Feature):
-    def __init__(self, asker: Asker) -> None:
-        self._asker = asker
+    def __init__(self, asker: Asker, hooks: Hooks) -> None:
+        self._asker, self._hooks = asker, hooks
         self._open: list[_Open] = []
 
     async def show(
@@ -43,16 +43,19 @@ class Dialogs(Feature):
     ) -> str | None:
         """The option that was chosen or, with no options, the text. None if there is no answer."""
         _check_size(options, title, message, text)
-        answer = await self._asker.ask(
-            Question(
-                kind=kind,
-                title=inert(title),
-                subject=inert(message),
-                choices=tuple(Choice(option, one_line(option)) for option in dict.fromkeys(options)),
-                text=inert(text),
-                extension=extension,
-            )
+        question = Question(
+            kind=kind,
+            title=inert(title),
+            subject=inert(message),
+            choices=tuple(Choice(option, one_line(option)) for option in dict.fromkeys(options)),
+            text=inert(text),
+            extension=extension,
         )
+        self._hooks.publish(pb.DialogEvent(open=True, kind=kind, title=question.title))
+        try:
+            answer = await self._asker.ask(question)
+        finally:
+            self._hooks.publish(pb.DialogEvent(open=False, kind=kind, title=question.title))
         if answer and options:
             return answer.choice if answer.choice in options else None
         return answer.text if answer else None

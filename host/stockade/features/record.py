@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stockade.agent.environment import Feature
 from stockade.features.attachments import Attachments
 from stockade.features.budget import Budget
+from stockade.features.code_mode import CodeMode
 from stockade.features.commands import Commands
 from stockade.features.compaction import Compaction
 from stockade.features.components import Components
@@ -29,6 +30,7 @@ from stockade.features.surfaces import Surfaces
 from stockade.features.tasks.running import Tasks
 from stockade.features.terminal import Terminal
 from stockade.features.todos import Todos
+from stockade.features.tool_search import ToolSearch
 from stockade.features.undo import Undo
 
 
@@ -38,6 +40,7 @@ class Features:
 
     attachments: Attachments
     budget: Budget
+    code_mode: CodeMode
     commands: Commands
     compaction: Compaction
     components: Components
@@ -62,6 +65,7 @@ class Features:
     tasks: Tasks
     terminal: Terminal
     todos: Todos
+    tool_search: ToolSearch
     undo: Undo
 
     def in_order(self) -> list[Feature]:

@@ -270,6 +270,8 @@ class _Workshop:
                 # A traceback should name the file that the author edits, not its snapshot.
                 folder = self._path if self._path.is_dir() else self._path.parent
                 text = event.text.replace(str(self._source.code), str(folder)) if self._source else event.text
+                installed = rf"{re.escape(str(self._paths.cache))}/runtimes/npm-installed-\w+/package"
+                text = re.sub(installed, lambda _: str(folder), text)
                 notices(sys.stderr, Notice(f"| {text}", extension=event.extension))
             case Surface(lines=lines) if lines:
                 notices(sys.stderr, Notice("\n".join(lines), extension=event.extension))

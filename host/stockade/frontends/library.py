@@ -81,7 +81,7 @@ class Agent:
         """Runs one tool with no model, under the same guards and approval, and gives its text."""
         agent, given = self._workbench.agent, to_json(dict(arguments or {})).text
         call = pb.ToolCall(id=f"call-{secrets.token_hex(6)}", name=tool, arguments=given)
-        ended = await ToolCall(agent, call, agent.tools(), caller="user").run()
+        ended = await ToolCall(agent, call, agent.reachable_tools(), caller="user").run()
         text = text_of(ended.result.content)
         if ended.result.is_error:
             raise (Refused if ended.refused else StockadeError)(text)

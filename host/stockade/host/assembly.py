@@ -16,6 +16,7 @@ from stockade.boundary.oauth.tokens import SignIns
 from stockade.features.accounts import Accounts
 from stockade.features.attachments import Attachments
 from stockade.features.budget import Budget
+from stockade.features.code_mode import CodeMode
 from stockade.features.commands import Commands
 from stockade.features.commands.builtin import selecting
 from stockade.features.compaction import Compaction
@@ -43,6 +44,7 @@ from stockade.features.surfaces import Surfaces
 from stockade.features.tasks.running import Tasks
 from stockade.features.terminal import Terminal
 from stockade.features.todos import Todos
+from stockade.features.tool_search import ToolSearch
 from stockade.features.undo import Recorder, Undo
 from stockade.host.groundwork import Groundwork
 from stockade.host.shared import Host
@@ -181,11 +183,12 @@ def _features(
     return Features(
         attachments=Attachments(),
         budget=budget,
+        code_mode=CodeMode(env, ground.launcher, paths),
         commands=Commands(env, extensions, resources, database, built_in),
         compaction=Compaction(budget),
         components=Components(extensions, agents, drawn=options.front_end == "web"),
         context_files=ContextFiles(env, extensions, database),
-        dialogs=Dialogs(env.asker),
+        dialogs=Dialogs(env.asker, extensions),
         file_turns=FileTurns(env),
         flags=ExtensionFlags(extensions, options.flags),
         git=Git(env, shell, ground.launcher),
@@ -207,5 +210,6 @@ def _features(
         tasks=options.task.tasks if options.task else Tasks(env, paths),
         terminal=Terminal(env),
         todos=Todos(database),
+        tool_search=ToolSearch(),
         undo=Undo(env, agents, sessions, shell, recorder),
     )

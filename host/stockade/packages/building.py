@@ -69,15 +69,9 @@ async def build_if_needed(spec: Spec, folder: Path, fetcher: Fetcher) -> None:
     needs = npm_project.read_needs(manifest.name, code, listed)
     packages = [await runtime.npm.resolved(manifest.name, needs)] if needs.names else []
     fetcher.progress(f"Building {spec} in a sandbox")
-    node, local = runtime.npm.node, runtime.npm.platform is None
     driver = (_DRIVERS / "script.cjs").read_text()
-    launch = Launch(
-        argv=(str(node.program) if local else "node", "-e", driver, "--", script, *map(str, packages)),
-        cwd=code,
-        code=(code, *packages),
-        runtime=node.files if local else (),
-        search=(node.program.parent,) if local else (),
-        image=runtime.image,
+    launch = runtime.plain(
+        ["-e", driver, "--", script, *map(str, packages)], cwd=code, code=[code, *packages]
     )
     made = await _run(spec, launch, fetcher)
     built = folder.with_name("built")

@@ -22,6 +22,7 @@ from stockade.base.lazy import lazy_module
 from stockade.base.settings import Filters
 from stockade.base.text import did_you_mean, one_line
 from stockade.config import toml_file
+from stockade.packages.resources import is_inside
 from stockade.policy.applicant import CapabilityList
 from stockade.policy.capabilities import Grants
 
@@ -99,6 +100,12 @@ class Manifest(BaseModel):
     # The host's findings, which no manifest can state.
     _pins: Mapping[str, Mapping[str, Any]] = PrivateAttr(default={})
     _entries: tuple[str, ...] = PrivateAttr(default=())
+    _skipped: tuple[str, ...] = PrivateAttr(default=())
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """A sentence for each resource path that it lists and that was left out."""
+        return self._skipped
 
     @property
     def pins(self) -> Mapping[str, Mapping[str, Any]]:
@@ -111,10 +118,15 @@ class Manifest(BaseModel):
         return self._entries or ((self.entry,) if self.entry else ())
 
     def settled(
-        self, *, pins: Mapping[str, Mapping[str, Any]] | None = None, entries: Sequence[str] = ()
+        self,
+        *,
+        pins: Mapping[str, Mapping[str, Any]] | None = None,
+        entries: Sequence[str] = (),
+        skipped: Sequence[str] = (),
     ) -> Self:
         copy = self.model_copy()
         copy._pins, copy._entries = self._pins if pins is None else pins, tuple(entries) or self._entries
+        copy._skipped = tuple(skipped) or self._skipped
         return copy
 
     @property
@@ -173,14 +185,7 @@ class Manifest(BaseModel):
     @classmethod
     def _resources_inside(cls, resources: Filters) -> Filters:
         for pattern in (each for patterns in resources.model_dump().values() for each in patterns or ()):
-            parts = pattern.lstrip("!+-").split("/")
-            deep = [part for part in parts if "**" in part]
-            if (
-                not parts[0]
-                or ".." in parts
-                or not pattern.isprintable()
-                or deep not in ([], ["**"], ["**"] * 2)
-            ):
+            if not is_inside(pattern):
                 raise ValueError(f"'{one_line(pattern)}' is not a path or glob inside the package.")
         return resources
 

@@ -1,13 +1,43 @@
 """Finds a package's skills, prompts, themes and extension files, and narrows them by filters."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
+
+from stockade.base.text import one_line
 
 KINDS = ("extensions", "skills", "prompts", "themes")
 SCRIPTS = (".ts", ".js", ".mts", ".mjs")
+_MOST_NOTICES = 10
 _SUFFIXES = {"extensions": SCRIPTS, "skills": (".md",), "prompts": (".md",), "themes": (".json", ".toml")}
+
+
+def is_inside(pattern: str) -> bool:
+    """Whether it is a path or a glob that stays inside the package, and is cheap to follow."""
+    parts = pattern.lstrip("!+-").split("/")
+    deep = [part for part in parts if "**" in part]
+    plain = bool(parts[0]) and ".." not in parts and pattern.isprintable() and len(pattern) < 250
+    return plain and deep in ([], ["**"], ["**"] * 2)
+
+
+def listed_in(root: Path, table: Mapping[str, Any]) -> tuple[dict[str, list[str]], list[str]]:
+    """The usable patterns of a package.json's `pi` table, and a sentence on each that was left out."""
+    kept: dict[str, list[str]] = {kind: [] for kind in KINDS}
+    skipped = []
+    for kind in KINDS:
+        given = table.get(kind) or []
+        for pattern in given if isinstance(given, list) else [given]:
+            if not isinstance(pattern, str) or not is_inside(pattern):
+                why = "is not a path inside the package"
+            elif not set(pattern) & set("!+*?[") and pattern[0] != "-" and not (root / pattern).exists():
+                why = "is not in the package"
+            else:
+                kept[kind].append(pattern)
+                continue
+            skipped.append(f"'{one_line(str(pattern), 200)}' in pi.{kind} {why}, so it was skipped.")
+    return kept, skipped[:_MOST_NOTICES]
 
 
 def find(root: Path, kind: str, patterns: Sequence[str] | None = None) -> list[str]:

@@ -62,7 +62,9 @@ async def send(request: pb.SendRequest, caller: Caller) -> pb.Id:
     if request.custom_type:
         message = pb.Message(role=pb.ROLE_USER, content=[text_block(request.text), *images])
         message.extension, message.custom_type = caller.name, request.custom_type
-    elif composed := await agent.compose(request.text, request.images, caller.name, request.delivery):
+    elif composed := await agent.compose(
+        request.text, request.images, caller.name, request.delivery, literal=request.literal
+    ):
         message = composed
     else:
         return pb.Id()

@@ -69,7 +69,10 @@ async def open_url(request: pb.OpenUrlRequest, caller: Caller) -> pb.Truth:
 async def open_path(request: pb.Path, caller: Caller) -> pb.Truth:
     path = caller.files.absolute(request.path)
     desktop.check_document(path)
-    target, own = descriptors.real(path), (caller.extension.home, caller.extension.source.code)
+    target, own = (
+        descriptors.real(path),
+        (caller.extension.home, caller.extension.source.code, caller.extension.code),
+    )
     if any(target.is_relative_to(descriptors.real(folder)) for folder in own):
         data = await anyio.to_thread.run_sync(_read_own, target)
     else:

@@ -10,10 +10,12 @@ from stockade_protocol import pb
 
 
 async def list_(request: pb.Empty, caller: Caller) -> pb.ToolInfos:
-    active = caller.agent.tools()
+    active, callable_ = caller.agent.tools(), caller.agent.callable_tools()
     return pb.ToolInfos(
         tools=(
-            pb.ToolInfo(spec=tool.spec, extension=tool.extension, active=name in active)
+            pb.ToolInfo(
+                spec=tool.spec, extension=tool.extension, active=name in active, callable=name in callable_
+            )
             for name, tool in caller.agent.all_tools().items()
         )
     )
@@ -28,11 +30,15 @@ async def set_active(request: pb.Names, caller: Caller) -> None:
 
 
 async def call(request: pb.CallRequest, caller: Caller) -> pb.ToolResult:
-    agent = caller.agent
+    agent, parent = caller.agent, caller.invocation
     made = pb.ToolCall(
         id=f"ext-{secrets.token_hex(8)}", name=request.name[:200], arguments=request.input.text
     )
-    if ended := await unless_cancelled(caller, ToolCall(agent, made, agent.tools(), caller=caller.name).run):
+    if parent and parent.tool_call_id:
+        parent.calls_made += 1
+        made.id = f"{parent.tool_call_id}/{parent.calls_made}"
+    way = ToolCall(agent, made, agent.callable_tools(), caller=caller.name)
+    if ended := await unless_cancelled(caller, way.run):
         return ended.result
     raise StockadeError("The tool was stopped, because the call that it ran for was cancelled.")
 

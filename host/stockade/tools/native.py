@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ValidationError
@@ -39,6 +40,7 @@ class _PlainSchema(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
 
+@cache
 def _schema(arguments: type[BaseModel]) -> object:
     schema = arguments.model_json_schema(schema_generator=_PlainSchema)
     definitions = schema.pop("$defs", {})

@@ -61,7 +61,9 @@ class Events:
 
     @overload
     def on(self, event: Literal["toolset"]) -> Subscribe[types.ToolsetEvent, types.ToolsetChange | Rewrite]:
-        """The tools that the model is about to be offered."""
+        """The tools that the model is about to be offered, and those that it can reach by a search or a
+        script.
+        """
 
     @overload
     def on(self, event: Literal["input"]) -> Subscribe[types.InputEvent, types.InputChange | Block | Rewrite]:
@@ -251,6 +253,12 @@ class Events:
 
     @overload
     def on(
+        self, event: Literal["session_compact_failed"]
+    ) -> Subscribe[types.SessionCompactFailedEvent, None]:
+        """A compaction has failed, was blocked or was interrupted."""
+
+    @overload
+    def on(
         self, event: Literal["user_bash"]
     ) -> Subscribe[types.UserBashEvent, types.UserBashChange | Block | Rewrite]:
         """The user typed a `!` command. A hook can answer in its place, but never change what runs."""
@@ -310,6 +318,10 @@ class Events:
     @overload
     def on(self, event: Literal["after_commit"]) -> Subscribe[types.AfterCommitEvent, None]:
         """The host has committed."""
+
+    @overload
+    def on(self, event: Literal["dialog"]) -> Subscribe[types.DialogEvent, None]:
+        """An extension's dialog has opened or closed. The host's own questions never come this way."""
 
     @overload
     def on(

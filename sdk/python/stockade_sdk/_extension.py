@@ -25,6 +25,9 @@ class _ToolOptions(TypedDict, total=False):
     override: bool
     modes: Sequence[str]
     profiles: Sequence[str]
+    exposure: types.Exposure
+    inactive: bool
+    output_schema: Mapping[str, Any]
 
 
 class _ComponentOptions(TypedDict, total=False):

@@ -59,10 +59,13 @@ class AgentService(Service):
         delivery: types.Delivery | None = None,
         custom_type: str = "",
         details: Any = None,
+        literal: bool = False,
     ) -> str:
         """Queues a prompt and returns its id. It is never read as a command. Needs `session:write`.
 
         custom_type: With this, it is the extension's own kind of message, and skips the `input` event.
+
+        literal: A skill or a template that the text names is not expanded.
         """
         return cast(
             "str",
@@ -74,6 +77,7 @@ class AgentService(Service):
                     "delivery": delivery,
                     "custom_type": custom_type,
                     "details": details,
+                    "literal": literal,
                 },
             ),
         )

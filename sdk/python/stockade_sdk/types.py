@@ -46,9 +46,11 @@ __all__ = [
     "CustomEntry",
     "Delivery",
     "Delta",
+    "DialogEvent",
     "EditorState",
     "Entry",
     "EntryAddedEvent",
+    "Exposure",
     "FilesAddEvent",
     "FilesChange",
     "FilesDropEvent",
@@ -127,6 +129,7 @@ __all__ = [
     "SessionBeforeSwitchEvent",
     "SessionBeforeTreeEvent",
     "SessionCompactEvent",
+    "SessionCompactFailedEvent",
     "SessionCreateEvent",
     "SessionInfo",
     "SessionNameChange",
@@ -172,6 +175,7 @@ __all__ = [
     "WebComponent",
 ]
 Delivery = Literal["steer", "follow_up", "next_turn"]
+Exposure = Literal["model_only", "codemode", "deferred", "hidden"]
 Level = Literal["debug", "info", "warning", "error"]
 MemoryType = Literal["task", "user_preference", "code_pattern"]
 Place = Literal["panel", "overlay", "header", "footer", "above", "below"]
@@ -204,6 +208,9 @@ class AgentEndEvent(Record):
 
 class AgentSettledEvent(Record):
     """The agent will do no more until it is prompted."""
+
+    stop_reason: StopReason | None = None
+    """How the last run ended."""
 
 
 class AgentStartEvent(Record):
@@ -243,6 +250,9 @@ class BeforeAgentStartEvent(Record):
     system_prompt: str = ""
     selection: Selection = field(default_factory=lambda: Selection())
     settings: ModelCallSettings = field(default_factory=lambda: ModelCallSettings())
+    custom_type: str = ""
+    """Set if an extension's own kind of message starts the run."""
+    details: Any = None
 
 
 class BeforeCommitChange(Record):
@@ -403,6 +413,7 @@ class Content(Record):
 class ContextChange(Record):
     messages: list[Message] | None = None
     """Every tool call must keep its result."""
+    system_prompt: str | None = None
 
 
 class ContextEdit(Record):
@@ -418,6 +429,7 @@ class ContextEvent(Record):
     """The conversation is about to go to the model. A change lasts for this call alone."""
 
     messages: list[Message] = field(default_factory=list)
+    system_prompt: str = ""
 
 
 class ContextFile(Record):
@@ -437,6 +449,16 @@ class Delta(Record):
 
     text: str | None = None
     reasoning: str | None = None
+
+
+class DialogEvent(Record):
+    """An extension's dialog has opened or closed. The host's own questions never come this way."""
+
+    open: bool = False
+    kind: str = ""
+    """select, confirm, input or editor."""
+    title: str = ""
+    """Needs `session:read`."""
 
 
 class EditorState(Record):
@@ -1109,6 +1131,14 @@ class SessionCompactEvent(Record):
     reason: str = ""
 
 
+class SessionCompactFailedEvent(Record):
+    """A compaction has failed, was blocked or was interrupted."""
+
+    reason: str = ""
+    error: str = ""
+    """Empty if it was blocked or interrupted. Needs `session:read`."""
+
+
 class SessionCreateEvent(Record):
     """A session has been made."""
 
@@ -1332,6 +1362,9 @@ class ToolInfo(Record):
     spec: ToolSpec | None = None
     extension: str = ""
     active: bool = False
+    """The model is offered it now."""
+    callable: bool = False
+    """A script or an extension can call it now."""
 
 
 class ToolResult(WithContent):
@@ -1341,10 +1374,19 @@ class ToolResult(WithContent):
     is_error: bool = False
     terminate: bool = False
     """Ends the run after this turn, if every result of the turn says so."""
+    structured: Any = None
+    """What a script gets in place of the text. It is dropped if a hook changes the result, and is never
+    stored.
+    """
     if TYPE_CHECKING:
 
         def __init__(
-            self, content: Contents = ..., details: Any = ..., is_error: bool = ..., terminate: bool = ...
+            self,
+            content: Contents = ...,
+            details: Any = ...,
+            is_error: bool = ...,
+            terminate: bool = ...,
+            structured: Any = ...,
         ) -> None: ...
 
 
@@ -1368,6 +1410,7 @@ class ToolResultEvent(WithContent):
     content: Sequence[Content] = ()
     details: Any = None
     is_error: bool = False
+    structured: Any = None
     if TYPE_CHECKING:
 
         def __init__(
@@ -1378,6 +1421,7 @@ class ToolResultEvent(WithContent):
             content: Contents = ...,
             details: Any = ...,
             is_error: bool = ...,
+            structured: Any = ...,
         ) -> None: ...
 
 
@@ -1399,6 +1443,11 @@ class ToolSpec(Record):
     modes: list[str] = field(default_factory=list)
     """Offered only in these modes, and to these profiles. An empty list means all."""
     profiles: list[str] = field(default_factory=list)
+    exposure: Exposure | None = None
+    inactive: bool = False
+    """It is off until `set_active` names it."""
+    output_schema: Any = None
+    """A JSON Schema for `structured` in its results."""
 
 
 class ToolsetChange(Record):
@@ -1408,7 +1457,9 @@ class ToolsetChange(Record):
 
 
 class ToolsetEvent(Record):
-    """The tools that the model is about to be offered."""
+    """The tools that the model is about to be offered, and those that it can reach by a search or a
+    script.
+    """
 
     tool_names: list[str] = field(default_factory=list)
     mode: str = ""

@@ -19,16 +19,17 @@ const same = (data: Buffer) => data;
 export class Channel {
   welcome: Welcome = decode("Welcome", new Uint8Array());
   readonly #client: grpc.Client;
-  readonly #stream: grpc.ClientDuplexStream<Buffer, Buffer>;
-  readonly #frames: AsyncIterator<Buffer>;
+  // Only the process that greets the host has these. A child of it makes calls without them.
+  #stream?: grpc.ClientDuplexStream<Buffer, Buffer>;
+  #frames?: AsyncIterator<Buffer>;
 
   constructor(socket: string) {
     this.#client = new grpc.Client(`unix:${socket}`, grpc.credentials.createInsecure(), OPTIONS);
-    this.#stream = this.#client.makeBidiStreamRequest("/stockade.v1.ExtensionService/Attach", same, same);
-    this.#frames = this.#stream[Symbol.asyncIterator]();
   }
 
   async greet(): Promise<void> {
+    this.#stream = this.#client.makeBidiStreamRequest("/stockade.v1.ExtensionService/Attach", same, same);
+    this.#frames = this.#stream[Symbol.asyncIterator]();
     this.send({ hello: { protocol: 1, sdk: "stockade-sdk (TypeScript)" } });
     const frame = await this.receive();
     if (!frame?.welcome) throw new HostError("The host did not answer Hello with Welcome.", "unavailable");
@@ -37,14 +38,14 @@ export class Channel {
 
   /** Undefined at the end of the stream. */
   async receive(): Promise<AttachResponse | undefined> {
-    const next = await this.#frames.next().catch((error) => Promise.reject(translated(error)));
-    return next.done ? undefined : decode("AttachResponse", next.value);
+    const next = await this.#frames?.next().catch((error) => Promise.reject(translated(error)));
+    return !next || next.done ? undefined : decode("AttachResponse", next.value);
   }
 
   /** Throws for a frame that is malformed, or so large that it would end the stream. */
   send(frame: Init<AttachRequest>): void {
     const data = this.#encoded("AttachRequest", frame);
-    if (this.#stream.writable) this.#stream.write(data);
+    if (this.#stream?.writable) this.#stream.write(data);
   }
 
   /** Any of the signals cancels the call, which then rejects with that signal's reason. */

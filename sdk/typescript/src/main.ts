@@ -1,20 +1,11 @@
 /** `node main.js ENTRY [ARGUMENT…]`: how the host starts an extension, inside its sandbox. */
 
-import module from "node:module";
 import { basename } from "node:path";
 import { pathToFileURL } from "node:url";
 import { HostError, logStack } from "./errors.ts";
 import { Extension } from "./extension.ts";
-import * as hooks from "./loader.ts";
-import { installProxy } from "./proxy.ts";
+import { prepareProcess } from "./process.ts";
 import { type SetUp, serve } from "./serve.ts";
-
-function installHooks(): void {
-  // From Node 22.15 they need no thread of their own.
-  const { registerHooks } = module as { registerHooks?(hooks: object): void };
-  if (registerHooks) registerHooks({ resolve: hooks.resolve, load: hooks.load });
-  else module.register("./loader.ts", import.meta.url);
-}
 
 async function load(entry: string): Promise<Extension | SetUp> {
   const exported = await import(pathToFileURL(entry).href);
@@ -36,8 +27,7 @@ async function main(entry: string | undefined): Promise<number> {
   process.on("uncaughtException", logStack);
   process.on("unhandledRejection", logStack);
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  installHooks();
-  installProxy();
+  prepareProcess();
   try {
     await serve(await load(entry));
     return 0;

@@ -48,6 +48,8 @@ class Pending:
     progress: Callable[[str], None] | None
     receiver: Receiver | None = None
     seconds: float = 0
+    tool_call_id: str = ""  # if it is a tool's invocation
+    calls_made: int = 0
     cause: Cause = field(default_factory=current_cause)
     # This is asyncio's event, because every hook makes one and anyio's costs several times as much.
     done: asyncio.Event = field(default_factory=asyncio.Event)
@@ -175,7 +177,8 @@ class Link:
         if history is not None:
             self._mirror = history
         with anyio.move_on_after(seconds) as scope:
-            pending = self.pending[number] = Pending(scope, progress, receiver, seconds)
+            pending = Pending(scope, progress, receiver, seconds, invocation.tool.tool_call_id)
+            self.pending[number] = pending
             try:
                 await pending.done.wait()
             finally:

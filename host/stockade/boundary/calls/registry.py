@@ -102,6 +102,8 @@ def _check(registration: pb.Registration, kind: str) -> None:
         if spec.tool_names and not declarations.EVENTS[spec.event].names_tool:
             raise ValueError(f"{spec.event} names no tool, so it cannot be filtered by tool")
     if kind == "tool":
+        if spec.exposure not in pb.Exposure.values():
+            raise ValueError(f"the tool {spec.name} has an exposure that this version of stockade lacks")
         try:
             vet_schema(from_json(spec.input_schema))
         except ValueError as error:

@@ -1,5 +1,6 @@
 """The steps that every tool call takes, whoever makes it."""
 
+import copy
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -59,12 +60,14 @@ class ToolCall:
         provider: str = "",
         history: Sequence[pb.Message] | None = None,
         typed: bool = False,
+        whole: bool = False,
     ) -> None:
         """`provider` is the extension that made the call as the model, and so may not approve it.
 
         `typed` means that the user typed this very call, which allows it as --allow would.
+        `whole` means that a program reads the result, so only what is shown of it is truncated.
         """
-        self._typed = typed
+        self._typed, self._whole = typed, whole
         self._agent, self._env, self._tools, self._provider = agent, agent.env, tools, provider
         self.id, self.name, self._arguments, self._caller = call.id, call.name, call.arguments, caller
         self._input: dict[str, Any] = {}
@@ -76,6 +79,7 @@ class ToolCall:
         self._history = history
         self._approved: Preview | None = None
         self._looks_only = False
+        self._rewritten_by: list[str] = []
 
     async def run(self, seconds: float | None = None) -> CallEnding:
         await self.admit()
@@ -94,7 +98,7 @@ class ToolCall:
         ended = self._stopped or await self._run_result_hooks(
             CallEnding(self._supplied) if self._supplied else await self._execute(seconds)
         )
-        await self._publish_result(ended.result)
+        await self._publish_result(copy.deepcopy(ended.result) if self._whole else ended.result)
         return ended
 
     async def finish_stopped(self) -> pb.ToolResult | None:
@@ -127,9 +131,9 @@ class ToolCall:
 
     async def _publish_result(self, result: pb.ToolResult) -> None:
         await self._truncate(result)
-        self._agent.publish(
-            pb.ToolExecutionEndEvent(tool_call_id=self.id, tool_name=self.name, result=result)
-        )
+        event = pb.ToolExecutionEndEvent(tool_call_id=self.id, tool_name=self.name, result=result)
+        event.result.ClearField("structured")
+        self._agent.publish(event)
 
     async def _check_and_approve(self) -> None:
         try:
@@ -170,7 +174,7 @@ class ToolCall:
         )
         if not verdict.allowed:
             raise Refused(verdict.reason)
-        self._looks_only = verdict.looks_only
+        self._looks_only, self._rewritten_by = verdict.looks_only, outcome.changed_by
 
     def _find_tool(self) -> Tool:
         if self.name in self._tools:
@@ -179,6 +183,8 @@ class ToolCall:
             never = self._env.approvals.never(self.name, "ask")
             verdict = self._env.approvals.forbidden(self.name, {}, "ask") if never else None
             self._audit(False, verdict.rule if verdict else "not offered")
+            if self.name in self._agent.callable_tools() and "tool_search" in self._tools:
+                raise Refused(f"The tool {self.name} is not loaded yet. Find it with tool_search first.")
             raise Refused(
                 f"The tool {self.name} is switched off by the team's policy, the user's settings, "
                 "the mode or an extension."
@@ -276,6 +282,7 @@ class ToolCall:
             self._history,
             self._approved,
             self._looks_only,
+            tuple(filter(None, (self._caller, self._provider, *self._rewritten_by))),
         )
 
     @contextmanager
@@ -319,6 +326,7 @@ class ToolCall:
             content=result.content,
             details=result.details if result.HasField("details") else None,
             is_error=result.is_error,
+            structured=result.structured if result.HasField("structured") else None,
         )
         outcome = await self._agent.emit(event, check=lambda changed: check_plain(changed.event.content))
         try:

@@ -133,6 +133,7 @@ class Confinement:
             launch = replace(
                 view,
                 argv=program.argv,
+                cwd=program.cwd,
                 env={
                     "LANG": "C.UTF-8",
                     **(self.trial_variables or {}),

@@ -250,10 +250,11 @@ class Resources(Feature):
             return reading.confined_view(workspace.files, [path])
         extension = self._extensions.named(owner)
         granted = partial(granted_paths, extension.grants, workspace.root)
+        code = [extension.source.code, extension.code]
         try:
-            files = workspace.files_for([extension.source.code, *granted("read"), *granted("write")], [])
+            files = workspace.files_for([*code, *granted("read"), *granted("write")], [])
         except Refused:  # a granted path has become a link, which costs only this extension's resources
-            files = workspace.files_for([extension.source.code], [])
+            files = workspace.files_for(code, [])
         return View(files, files.surveyor.survey(files.readable))
 
     async def _load_skill(self, arguments: SkillArguments, call: Call) -> str:

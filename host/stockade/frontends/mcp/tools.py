@@ -89,7 +89,9 @@ class Tools:
         return types.CallToolResult.model_validate({"content": content, "isError": result.is_error})
 
     def _offered(self) -> dict[str, Tool]:
-        return {name: tool for name, tool in self._workbench.agent.tools().items() if tool.extension}
+        return {
+            name: tool for name, tool in self._workbench.agent.reachable_tools().items() if tool.extension
+        }
 
     def _is_withheld(self, name: str) -> bool:
         """Such a call goes on, to be refused with the reason and audited."""

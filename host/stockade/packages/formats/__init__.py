@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from stockade.base.errors import UsageError
+from stockade.packages import resources
 from stockade.packages.formats import aiderdesk, native, pi, resources_only, wheel
 from stockade.packages.formats.found import Found
 from stockade.packages.manifest import FILE_NAME, Manifest
@@ -25,6 +26,9 @@ def recognise(found: Found) -> Manifest:
     for format_ in FORMATS:
         if manifest := format_(found):
             return manifest
+    if not found.file and isinstance(listed := found.package_json.get("pi"), dict):
+        skipped = resources.listed_in(found.code, listed)[1]
+        raise UsageError(" ".join([f"{found.origin} holds nothing to load.", *skipped, "Tell its author."]))
     if found.file:
         raise UsageError(f"{found.origin} is not an extension. Give a folder, or a .py, .ts or .js file.")
     raise UsageError(

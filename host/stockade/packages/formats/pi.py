@@ -24,16 +24,16 @@ def recognise(found: Found) -> Manifest | None:
     package = found.package_json
     listed, keywords = package.get("pi"), package.get("keywords")
     if isinstance(listed, dict):
-        table = {kind: listed.get(kind, []) for kind in resources.KINDS}
+        table, skipped = resources.listed_in(found.code, listed)
     else:
-        table = {"extensions": ["extensions" if (found.code / "extensions").is_dir() else "."]}
-    # This checks the patterns, before any is followed.
-    patterns = found.manifest(runtime="pi", entry="package.json", resources=table).resources.extensions
-    files = resources.find(found.code, "extensions", patterns or [])
+        table, skipped = {"extensions": ["extensions" if (found.code / "extensions").is_dir() else "."]}, []
+    files = resources.find(found.code, "extensions", table["extensions"])
     says_so = isinstance(listed, dict) or (isinstance(keywords, list) and "pi-package" in keywords)
     if not files or not (says_so or any(_reads_as_pi(found.code / file) for file in files)):
         return None
-    return found.manifest(runtime="pi", entry=files[0], resources=table).settled(entries=files)
+    return found.manifest(runtime="pi", entry=files[0], resources=table).settled(
+        entries=files, skipped=skipped
+    )
 
 
 def _reads_as_pi(file: Path) -> bool:

@@ -13,11 +13,11 @@ async def prepare(request: RuntimeRequest) -> Launch:
     runtime = await node.NodeRuntime.open(request)
     project = bundled("sdk") / "adapters/aiderdesk"
     adapter = await node.program(runtime.npm, project, "the AiderDesk adapter's libraries")
-    own = await runtime.dependencies(provided=PROVIDED)
-    entry = request.code / str(request.manifest.entry)
+    own = await runtime.installed(provided=PROVIDED)
+    entry = own.code / str(request.manifest.entry)
     return await runtime.launch(
         adapter.code / "src/main.js",
-        [*own, adapter.packages],
-        code=[adapter.code.parent],
-        arguments=[str(entry), *(str(folder / "node_modules") for folder in own)],
+        own,
+        adapter,
+        arguments=[str(entry), *(str(folder / "node_modules") for folder in own.packages)],
     )

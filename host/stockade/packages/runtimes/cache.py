@@ -19,7 +19,7 @@ from stockade.config.paths import private_folder
 
 _FORMAT = 1
 # An extension's dependencies: hashed as they are installed, and installed again if a file is touched later.
-_SEALED = ("python-locked", "npm-packages")
+_SEALED = ("python-locked", "npm-packages", "npm-installed", "pi-compiled")
 _ABANDONED_SECONDS = 24 * 3600
 _building: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 

@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 
 from stockade.base.errors import StockadeError
 from stockade.boundary.launch import Image, Launch
@@ -33,7 +36,17 @@ _SDK_NAME = "the TypeScript SDK's libraries"
 
 async def prepare(request: RuntimeRequest) -> Launch:
     runtime = await NodeRuntime.open(request)
-    return await runtime.launch(request.code / str(request.manifest.entry), await runtime.dependencies())
+    own = await runtime.installed()
+    return await runtime.launch(own.code / str(request.manifest.entry), own)
+
+
+@dataclass(frozen=True)
+class Installed:
+    """An extension as `npm install` would leave it, so that its child processes find its packages too."""
+
+    code: Path
+    folders: tuple[Path, ...]  # all that a sandbox must see for that
+    packages: tuple[Path, ...] = ()  # the folder that holds its node_modules, if it has one
 
 
 @dataclass(frozen=True)
@@ -64,35 +77,56 @@ class NodeRuntime:
         npm = Npm(node, request.cache, settings.network, request.progress, target, settings.npm_command)
         return cls(request, image, npm)
 
-    async def dependencies(self, provided: Iterable[str] = ()) -> list[Path]:
-        """The folder of the extension's own packages, if it has any besides the `provided` ones."""
-        manifest = self.request.manifest
+    async def installed(self, provided: Iterable[str] = ()) -> Installed:
+        """Installs the extension's packages, other than the `provided` ones."""
+        manifest, snapshot = self.request.manifest, self.request.code
         needs = npm_project.read_needs(
-            manifest.name, self.request.code, manifest.dependencies, provided, manifest.pins
+            manifest.name, snapshot, manifest.dependencies, provided, manifest.pins
         )
-        return [await self.npm.resolved(manifest.name, needs)] if needs.names else []
+        if not needs.names:
+            return Installed(snapshot, (snapshot,))
+        packages = await self.npm.resolved(manifest.name, needs)
+
+        # A snapshot cannot take a node_modules, since its content is what the user approved.
+        async def build(folder: Path) -> None:
+            copy = partial(shutil.copytree, snapshot, folder / "package", symlinks=True)
+            await anyio.to_thread.run_sync(copy)
+            (folder / "node_modules").symlink_to(packages / "node_modules")
+
+        folder = await cached(self.npm.cache, "npm-installed", [str(snapshot), str(packages)], build)
+        return Installed(folder / "package", (folder, packages, snapshot), (packages,))
 
     async def launch(
-        self,
-        entry: Path,
-        packages: Sequence[Path],
-        *,
-        code: Sequence[Path] = (),
-        arguments: Sequence[str] = (),
+        self, entry: Path, own: Installed, adapter: Program | None = None, arguments: Sequence[str] = ()
     ) -> Launch:
-        """Serves what `entry` exports. An import is looked for in each of `packages`, in order."""
+        """Serves what `entry` exports. An import is looked for in the extension's packages first."""
         sdk = await program(self.npm, bundled("sdk") / "typescript", _SDK_NAME)
+        packages = [*own.packages, *([adapter.packages] if adapter else [])]
+        launch = self.plain(
+            [*_OPTIONS, str(sdk.code / "src/main.js"), str(entry), *arguments],
+            cwd=own.code,
+            code=[
+                *own.folders,
+                sdk.code.parent,
+                sdk.packages,
+                *packages,
+                *([adapter.code.parent] if adapter else []),
+            ],
+        )
+        search = ":".join([*(f"{each}/node_modules" for each in packages), str(sdk.code.parent)])
+        return replace(launch, env={**launch.env, "NODE_PATH": search})
+
+    def plain(self, arguments: Sequence[str], *, cwd: Path, code: Sequence[Path]) -> Launch:
+        """Node with these arguments, and nothing to see but `code`."""
         node, local = self.npm.node, self.npm.platform is None
         # V8 sizes its heap by the machine's memory, and would not collect before it met the limit.
         heap = f"--max-old-space-size={self.request.settings.limits.memory_mb * 3 // 4}"
-        folders = [*(f"{each}/node_modules" for each in packages), str(sdk.code.parent)]
-        main = sdk.code / "src/main.js"
         return Launch(
-            argv=(str(node.program) if local else "node", *_OPTIONS, heap, str(main), str(entry), *arguments),
-            cwd=self.request.code,
+            argv=(str(node.program) if local else "node", heap, *arguments),
+            cwd=cwd,
             # Node dies if it finds an OpenSSL configuration beside it that the sandbox does not let it read.
-            env={"NODE_PATH": ":".join(folders), **({"OPENSSL_CONF": "/dev/null"} if local else {})},
-            code=tuple(dict.fromkeys((self.request.code, sdk.code.parent, sdk.packages, *packages, *code))),
+            env={"OPENSSL_CONF": "/dev/null"} if local else {},
+            code=tuple(dict.fromkeys(code)),
             runtime=node.files if local else (),
             search=(node.program.parent,) if local else (),
             image=self.image,

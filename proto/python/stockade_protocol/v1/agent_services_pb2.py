@@ -28,7 +28,7 @@ from stockade_protocol.v1 import session_pb2 as stockade_dot_v1_dot_session__pb2
 from stockade_protocol.v1 import values_pb2 as stockade_dot_v1_dot_values__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n stockade/v1/agent_services.proto\x12\x0bstockade.v1\x1a\x19stockade/v1/content.proto\x1a\x19stockade/v1/options.proto\x1a\x19stockade/v1/session.proto\x1a\x18stockade/v1/values.proto\"\xd0\x01\n\nAgentState\x12\x0c\n\x04idle\x18\x01 \x01(\x08\x12\x0e\n\x06queued\x18\x02 \x01(\r\x12)\n\tselection\x18\x03 \x01(\x0b\x32\x16.stockade.v1.Selection\x12\x16\n\x0e\x63ontext_tokens\x18\x04 \x01(\r\x12\x1a\n\rcontext_limit\x18\x05 \x01(\rH\x00\x88\x01\x01\x12!\n\x05usage\x18\x06 \x01(\x0b\x32\x12.stockade.v1.Usage\x12\x10\n\x08\x61utonomy\x18\x07 \x01(\tB\x10\n\x0e_context_limit\"o\n\x10SystemPromptInfo\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\ntool_names\x18\x02 \x03(\t\x12)\n\nrule_files\x18\x03 \x03(\x0b\x32\x15.stockade.v1.RuleFile\x12\x0e\n\x06skills\x18\x04 \x03(\t\"\xa1\x01\n\x0bSendRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\"\n\x06images\x18\x02 \x03(\x0b\x32\x12.stockade.v1.Image\x12\'\n\x08\x64\x65livery\x18\x03 \x01(\x0e\x32\x15.stockade.v1.Delivery\x12\x13\n\x0b\x63ustom_type\x18\x04 \x01(\t\x12\"\n\x07\x64\x65tails\x18\x05 \x01(\x0b\x32\x11.stockade.v1.Json\">\n\x0eQueuedMessages\x12,\n\x08messages\x18\x01 \x03(\x0b\x32\x1a.stockade.v1.QueuedMessage\"\\\n\nRunRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\"\n\x06images\x18\x02 \x03(\x0b\x32\x12.stockade.v1.Image\x12\x11\n\x04mode\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_mode\"\x92\x01\n\x0bRunResponse\x12\x1e\n\x04text\x18\x01 \x01(\tB\x10\xc2\xe1\x18\x0csession:read\x12,\n\x0bstop_reason\x18\x02 \x01(\x0e\x32\x17.stockade.v1.StopReason\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12!\n\x05usage\x18\x04 \x01(\x0b\x32\x12.stockade.v1.Usage\"4\n\x11RunCommandRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\targuments\x18\x02 \x01(\t\"a\n\x12RunSubagentRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x14\n\x0cprofile_name\x18\x02 \x01(\t\x12%\n\x07profile\x18\x03 \x01(\x0b\x32\x14.stockade.v1.Profile\"I\n\x0bRedoRequest\x12\x13\n\x06prompt\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04mode\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_promptB\x07\n\x05_mode\"4\n\nModelInfos\x12&\n\x06models\x18\x01 \x03(\x0b\x32\x16.stockade.v1.ModelInfo\"(\n\x08Provider\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\"8\n\x0cProviderList\x12(\n\tproviders\x18\x01 \x03(\x0b\x32\x15.stockade.v1.Provider\"\xe3\x01\n\x0fGenerateRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x0e\n\x06system\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12!\n\x06schema\x18\x04 \x01(\x0b\x32\x11.stockade.v1.Json\x12\x30\n\x08settings\x18\x05 \x01(\x0b\x32\x1e.stockade.v1.ModelCallSettings\x12&\n\x08messages\x18\x06 \x03(\x0b\x32\x14.stockade.v1.Message\x12$\n\x05tools\x18\x07 \x03(\x0b\x32\x15.stockade.v1.ToolSpec\"\x81\x01\n\x1aGenerateFromContextRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12!\n\x06schema\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json\x12\x30\n\x08settings\x18\x03 \x01(\x0b\x32\x1e.stockade.v1.ModelCallSettings\"\xb5\x01\n\nGeneration\x12\x0c\n\x04text\x18\x01 \x01(\t\x12!\n\x06object\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json\x12!\n\x05usage\x18\x03 \x01(\x0b\x32\x12.stockade.v1.Usage\x12,\n\x0bstop_reason\x18\x04 \x01(\x0e\x32\x17.stockade.v1.StopReason\x12%\n\x07message\x18\x05 \x01(\x0b\x32\x14.stockade.v1.Message\"R\n\x08ToolInfo\x12#\n\x04spec\x18\x01 \x01(\x0b\x32\x15.stockade.v1.ToolSpec\x12\x11\n\textension\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x03 \x01(\x08\"1\n\tToolInfos\x12$\n\x05tools\x18\x01 \x03(\x0b\x32\x15.stockade.v1.ToolInfo\"=\n\x0b\x43\x61llRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05input\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json2\xd2\x08\n\x0c\x41gentService\x12<\n\x05State\x12\x12.stockade.v1.Empty\x1a\x17.stockade.v1.AgentState\"\x06\xb2\xe1\x18\x02\x10\x01\x12<\n\x08WaitIdle\x12\x12.stockade.v1.Empty\x1a\x12.stockade.v1.Empty\"\x08\xb2\xe1\x18\x04\x10\x01\x18\x01\x12U\n\x0cSystemPrompt\x12\x12.stockade.v1.Empty\x1a\x1d.stockade.v1.SystemPromptInfo\"\x12\xb2\xe1\x18\x0e\n\x0csession:read\x12\x44\n\x05\x41\x62ort\x12\x12.stockade.v1.Empty\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12I\n\x06Select\x12\x16.stockade.v1.Selection\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12\x46\n\x04Send\x12\x18.stockade.v1.SendRequest\x1a\x0f.stockade.v1.Id\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12M\n\x06Queued\x12\x12.stockade.v1.Empty\x1a\x1b.stockade.v1.QueuedMessages\"\x12\xb2\xe1\x18\x0e\n\x0csession:read\x12I\n\rSendQueuedNow\x12\x0f.stockade.v1.Id\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12H\n\x0cRemoveQueued\x12\x0f.stockade.v1.Id\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12O\n\x03Run\x12\x17.stockade.v1.RunRequest\x1a\x18.stockade.v1.RunResponse\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x12W\n\nRunCommand\x12\x1e.stockade.v1.RunCommandRequest\x1a\x12.stockade.v1.Empty\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x12\x66\n\x0bRunSubagent\x12\x1f.stockade.v1.RunSubagentRequest\x1a\x18.stockade.v1.RunResponse\"\x1c\xb2\xe1\x18\x18\n\rsession:write\n\x05model\x18\x01\x12Q\n\x04Redo\x12\x18.stockade.v1.RedoRequest\x1a\x18.stockade.v1.RunResponse\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x12M\n\x06Resume\x12\x12.stockade.v1.Empty\x1a\x18.stockade.v1.RunResponse\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x32\xd8\x02\n\rModelsService\x12;\n\x04List\x12\x12.stockade.v1.Empty\x1a\x17.stockade.v1.ModelInfos\"\x06\xb2\xe1\x18\x02\x10\x01\x12\x42\n\tProviders\x12\x12.stockade.v1.Empty\x1a\x19.stockade.v1.ProviderList\"\x06\xb2\xe1\x18\x02\x10\x01\x12P\n\x08Generate\x12\x1c.stockade.v1.GenerateRequest\x1a\x17.stockade.v1.Generation\"\r\xb2\xe1\x18\t\n\x05model\x18\x01\x12t\n\x13GenerateFromContext\x12\'.stockade.v1.GenerateFromContextRequest\x1a\x17.stockade.v1.Generation\"\x1b\xb2\xe1\x18\x17\n\x05model\n\x0csession:read\x18\x01\x32\xd6\x02\n\x0cToolsService\x12:\n\x04List\x12\x12.stockade.v1.Empty\x1a\x16.stockade.v1.ToolInfos\"\x06\xb2\xe1\x18\x02\x10\x01\x12H\n\tSetActive\x12\x12.stockade.v1.Names\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12M\n\x04\x43\x61ll\x12\x18.stockade.v1.CallRequest\x1a\x17.stockade.v1.ToolResult\"\x12\xb2\xe1\x18\x0e\n\ntools:call\x18\x01\x12\x36\n\x08LockFile\x12\x11.stockade.v1.Path\x1a\x0f.stockade.v1.Id\"\x06\xb2\xe1\x18\x02\x10\x01\x12\x39\n\nUnlockFile\x12\x0f.stockade.v1.Id\x1a\x12.stockade.v1.Empty\"\x06\xb2\xe1\x18\x02\x10\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n stockade/v1/agent_services.proto\x12\x0bstockade.v1\x1a\x19stockade/v1/content.proto\x1a\x19stockade/v1/options.proto\x1a\x19stockade/v1/session.proto\x1a\x18stockade/v1/values.proto\"\xd0\x01\n\nAgentState\x12\x0c\n\x04idle\x18\x01 \x01(\x08\x12\x0e\n\x06queued\x18\x02 \x01(\r\x12)\n\tselection\x18\x03 \x01(\x0b\x32\x16.stockade.v1.Selection\x12\x16\n\x0e\x63ontext_tokens\x18\x04 \x01(\r\x12\x1a\n\rcontext_limit\x18\x05 \x01(\rH\x00\x88\x01\x01\x12!\n\x05usage\x18\x06 \x01(\x0b\x32\x12.stockade.v1.Usage\x12\x10\n\x08\x61utonomy\x18\x07 \x01(\tB\x10\n\x0e_context_limit\"o\n\x10SystemPromptInfo\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\ntool_names\x18\x02 \x03(\t\x12)\n\nrule_files\x18\x03 \x03(\x0b\x32\x15.stockade.v1.RuleFile\x12\x0e\n\x06skills\x18\x04 \x03(\t\"\xb2\x01\n\x0bSendRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\"\n\x06images\x18\x02 \x03(\x0b\x32\x12.stockade.v1.Image\x12\'\n\x08\x64\x65livery\x18\x03 \x01(\x0e\x32\x15.stockade.v1.Delivery\x12\x13\n\x0b\x63ustom_type\x18\x04 \x01(\t\x12\"\n\x07\x64\x65tails\x18\x05 \x01(\x0b\x32\x11.stockade.v1.Json\x12\x0f\n\x07literal\x18\x06 \x01(\x08\">\n\x0eQueuedMessages\x12,\n\x08messages\x18\x01 \x03(\x0b\x32\x1a.stockade.v1.QueuedMessage\"\\\n\nRunRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\"\n\x06images\x18\x02 \x03(\x0b\x32\x12.stockade.v1.Image\x12\x11\n\x04mode\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_mode\"\x92\x01\n\x0bRunResponse\x12\x1e\n\x04text\x18\x01 \x01(\tB\x10\xc2\xe1\x18\x0csession:read\x12,\n\x0bstop_reason\x18\x02 \x01(\x0e\x32\x17.stockade.v1.StopReason\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12!\n\x05usage\x18\x04 \x01(\x0b\x32\x12.stockade.v1.Usage\"4\n\x11RunCommandRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\targuments\x18\x02 \x01(\t\"a\n\x12RunSubagentRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x14\n\x0cprofile_name\x18\x02 \x01(\t\x12%\n\x07profile\x18\x03 \x01(\x0b\x32\x14.stockade.v1.Profile\"I\n\x0bRedoRequest\x12\x13\n\x06prompt\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04mode\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_promptB\x07\n\x05_mode\"4\n\nModelInfos\x12&\n\x06models\x18\x01 \x03(\x0b\x32\x16.stockade.v1.ModelInfo\"(\n\x08Provider\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\"8\n\x0cProviderList\x12(\n\tproviders\x18\x01 \x03(\x0b\x32\x15.stockade.v1.Provider\"\xe3\x01\n\x0fGenerateRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x0e\n\x06system\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12!\n\x06schema\x18\x04 \x01(\x0b\x32\x11.stockade.v1.Json\x12\x30\n\x08settings\x18\x05 \x01(\x0b\x32\x1e.stockade.v1.ModelCallSettings\x12&\n\x08messages\x18\x06 \x03(\x0b\x32\x14.stockade.v1.Message\x12$\n\x05tools\x18\x07 \x03(\x0b\x32\x15.stockade.v1.ToolSpec\"\x81\x01\n\x1aGenerateFromContextRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12!\n\x06schema\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json\x12\x30\n\x08settings\x18\x03 \x01(\x0b\x32\x1e.stockade.v1.ModelCallSettings\"\xb5\x01\n\nGeneration\x12\x0c\n\x04text\x18\x01 \x01(\t\x12!\n\x06object\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json\x12!\n\x05usage\x18\x03 \x01(\x0b\x32\x12.stockade.v1.Usage\x12,\n\x0bstop_reason\x18\x04 \x01(\x0e\x32\x17.stockade.v1.StopReason\x12%\n\x07message\x18\x05 \x01(\x0b\x32\x14.stockade.v1.Message\"d\n\x08ToolInfo\x12#\n\x04spec\x18\x01 \x01(\x0b\x32\x15.stockade.v1.ToolSpec\x12\x11\n\textension\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x03 \x01(\x08\x12\x10\n\x08\x63\x61llable\x18\x04 \x01(\x08\"1\n\tToolInfos\x12$\n\x05tools\x18\x01 \x03(\x0b\x32\x15.stockade.v1.ToolInfo\"=\n\x0b\x43\x61llRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05input\x18\x02 \x01(\x0b\x32\x11.stockade.v1.Json2\xd2\x08\n\x0c\x41gentService\x12<\n\x05State\x12\x12.stockade.v1.Empty\x1a\x17.stockade.v1.AgentState\"\x06\xb2\xe1\x18\x02\x10\x01\x12<\n\x08WaitIdle\x12\x12.stockade.v1.Empty\x1a\x12.stockade.v1.Empty\"\x08\xb2\xe1\x18\x04\x10\x01\x18\x01\x12U\n\x0cSystemPrompt\x12\x12.stockade.v1.Empty\x1a\x1d.stockade.v1.SystemPromptInfo\"\x12\xb2\xe1\x18\x0e\n\x0csession:read\x12\x44\n\x05\x41\x62ort\x12\x12.stockade.v1.Empty\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12I\n\x06Select\x12\x16.stockade.v1.Selection\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12\x46\n\x04Send\x12\x18.stockade.v1.SendRequest\x1a\x0f.stockade.v1.Id\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12M\n\x06Queued\x12\x12.stockade.v1.Empty\x1a\x1b.stockade.v1.QueuedMessages\"\x12\xb2\xe1\x18\x0e\n\x0csession:read\x12I\n\rSendQueuedNow\x12\x0f.stockade.v1.Id\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12H\n\x0cRemoveQueued\x12\x0f.stockade.v1.Id\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12O\n\x03Run\x12\x17.stockade.v1.RunRequest\x1a\x18.stockade.v1.RunResponse\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x12W\n\nRunCommand\x12\x1e.stockade.v1.RunCommandRequest\x1a\x12.stockade.v1.Empty\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x12\x66\n\x0bRunSubagent\x12\x1f.stockade.v1.RunSubagentRequest\x1a\x18.stockade.v1.RunResponse\"\x1c\xb2\xe1\x18\x18\n\rsession:write\n\x05model\x18\x01\x12Q\n\x04Redo\x12\x18.stockade.v1.RedoRequest\x1a\x18.stockade.v1.RunResponse\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x12M\n\x06Resume\x12\x12.stockade.v1.Empty\x1a\x18.stockade.v1.RunResponse\"\x15\xb2\xe1\x18\x11\n\rsession:write\x18\x01\x32\xd8\x02\n\rModelsService\x12;\n\x04List\x12\x12.stockade.v1.Empty\x1a\x17.stockade.v1.ModelInfos\"\x06\xb2\xe1\x18\x02\x10\x01\x12\x42\n\tProviders\x12\x12.stockade.v1.Empty\x1a\x19.stockade.v1.ProviderList\"\x06\xb2\xe1\x18\x02\x10\x01\x12P\n\x08Generate\x12\x1c.stockade.v1.GenerateRequest\x1a\x17.stockade.v1.Generation\"\r\xb2\xe1\x18\t\n\x05model\x18\x01\x12t\n\x13GenerateFromContext\x12\'.stockade.v1.GenerateFromContextRequest\x1a\x17.stockade.v1.Generation\"\x1b\xb2\xe1\x18\x17\n\x05model\n\x0csession:read\x18\x01\x32\xd6\x02\n\x0cToolsService\x12:\n\x04List\x12\x12.stockade.v1.Empty\x1a\x16.stockade.v1.ToolInfos\"\x06\xb2\xe1\x18\x02\x10\x01\x12H\n\tSetActive\x12\x12.stockade.v1.Names\x1a\x12.stockade.v1.Empty\"\x13\xb2\xe1\x18\x0f\n\rsession:write\x12M\n\x04\x43\x61ll\x12\x18.stockade.v1.CallRequest\x1a\x17.stockade.v1.ToolResult\"\x12\xb2\xe1\x18\x0e\n\ntools:call\x18\x01\x12\x36\n\x08LockFile\x12\x11.stockade.v1.Path\x1a\x0f.stockade.v1.Id\"\x06\xb2\xe1\x18\x02\x10\x01\x12\x39\n\nUnlockFile\x12\x0f.stockade.v1.Id\x1a\x12.stockade.v1.Empty\"\x06\xb2\xe1\x18\x02\x10\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -88,41 +88,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SYSTEMPROMPTINFO']._serialized_start=367
   _globals['_SYSTEMPROMPTINFO']._serialized_end=478
   _globals['_SENDREQUEST']._serialized_start=481
-  _globals['_SENDREQUEST']._serialized_end=642
-  _globals['_QUEUEDMESSAGES']._serialized_start=644
-  _globals['_QUEUEDMESSAGES']._serialized_end=706
-  _globals['_RUNREQUEST']._serialized_start=708
-  _globals['_RUNREQUEST']._serialized_end=800
-  _globals['_RUNRESPONSE']._serialized_start=803
-  _globals['_RUNRESPONSE']._serialized_end=949
-  _globals['_RUNCOMMANDREQUEST']._serialized_start=951
-  _globals['_RUNCOMMANDREQUEST']._serialized_end=1003
-  _globals['_RUNSUBAGENTREQUEST']._serialized_start=1005
-  _globals['_RUNSUBAGENTREQUEST']._serialized_end=1102
-  _globals['_REDOREQUEST']._serialized_start=1104
-  _globals['_REDOREQUEST']._serialized_end=1177
-  _globals['_MODELINFOS']._serialized_start=1179
-  _globals['_MODELINFOS']._serialized_end=1231
-  _globals['_PROVIDER']._serialized_start=1233
-  _globals['_PROVIDER']._serialized_end=1273
-  _globals['_PROVIDERLIST']._serialized_start=1275
-  _globals['_PROVIDERLIST']._serialized_end=1331
-  _globals['_GENERATEREQUEST']._serialized_start=1334
-  _globals['_GENERATEREQUEST']._serialized_end=1561
-  _globals['_GENERATEFROMCONTEXTREQUEST']._serialized_start=1564
-  _globals['_GENERATEFROMCONTEXTREQUEST']._serialized_end=1693
-  _globals['_GENERATION']._serialized_start=1696
-  _globals['_GENERATION']._serialized_end=1877
-  _globals['_TOOLINFO']._serialized_start=1879
-  _globals['_TOOLINFO']._serialized_end=1961
-  _globals['_TOOLINFOS']._serialized_start=1963
-  _globals['_TOOLINFOS']._serialized_end=2012
-  _globals['_CALLREQUEST']._serialized_start=2014
-  _globals['_CALLREQUEST']._serialized_end=2075
-  _globals['_AGENTSERVICE']._serialized_start=2078
-  _globals['_AGENTSERVICE']._serialized_end=3184
-  _globals['_MODELSSERVICE']._serialized_start=3187
-  _globals['_MODELSSERVICE']._serialized_end=3531
-  _globals['_TOOLSSERVICE']._serialized_start=3534
-  _globals['_TOOLSSERVICE']._serialized_end=3876
+  _globals['_SENDREQUEST']._serialized_end=659
+  _globals['_QUEUEDMESSAGES']._serialized_start=661
+  _globals['_QUEUEDMESSAGES']._serialized_end=723
+  _globals['_RUNREQUEST']._serialized_start=725
+  _globals['_RUNREQUEST']._serialized_end=817
+  _globals['_RUNRESPONSE']._serialized_start=820
+  _globals['_RUNRESPONSE']._serialized_end=966
+  _globals['_RUNCOMMANDREQUEST']._serialized_start=968
+  _globals['_RUNCOMMANDREQUEST']._serialized_end=1020
+  _globals['_RUNSUBAGENTREQUEST']._serialized_start=1022
+  _globals['_RUNSUBAGENTREQUEST']._serialized_end=1119
+  _globals['_REDOREQUEST']._serialized_start=1121
+  _globals['_REDOREQUEST']._serialized_end=1194
+  _globals['_MODELINFOS']._serialized_start=1196
+  _globals['_MODELINFOS']._serialized_end=1248
+  _globals['_PROVIDER']._serialized_start=1250
+  _globals['_PROVIDER']._serialized_end=1290
+  _globals['_PROVIDERLIST']._serialized_start=1292
+  _globals['_PROVIDERLIST']._serialized_end=1348
+  _globals['_GENERATEREQUEST']._serialized_start=1351
+  _globals['_GENERATEREQUEST']._serialized_end=1578
+  _globals['_GENERATEFROMCONTEXTREQUEST']._serialized_start=1581
+  _globals['_GENERATEFROMCONTEXTREQUEST']._serialized_end=1710
+  _globals['_GENERATION']._serialized_start=1713
+  _globals['_GENERATION']._serialized_end=1894
+  _globals['_TOOLINFO']._serialized_start=1896
+  _globals['_TOOLINFO']._serialized_end=1996
+  _globals['_TOOLINFOS']._serialized_start=1998
+  _globals['_TOOLINFOS']._serialized_end=2047
+  _globals['_CALLREQUEST']._serialized_start=2049
+  _globals['_CALLREQUEST']._serialized_end=2110
+  _globals['_AGENTSERVICE']._serialized_start=2113
+  _globals['_AGENTSERVICE']._serialized_end=3219
+  _globals['_MODELSSERVICE']._serialized_start=3222
+  _globals['_MODELSSERVICE']._serialized_end=3566
+  _globals['_TOOLSSERVICE']._serialized_start=3569
+  _globals['_TOOLSSERVICE']._serialized_end=3911
 # @@protoc_insertion_point(module_scope)

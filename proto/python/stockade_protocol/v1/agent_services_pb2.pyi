@@ -41,18 +41,20 @@ class SystemPromptInfo(_message.Message):
     def __init__(self, text: _Optional[str] = ..., tool_names: _Optional[_Iterable[str]] = ..., rule_files: _Optional[_Iterable[_Union[_session_pb2.RuleFile, _Mapping]]] = ..., skills: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SendRequest(_message.Message):
-    __slots__ = ("text", "images", "delivery", "custom_type", "details")
+    __slots__ = ("text", "images", "delivery", "custom_type", "details", "literal")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     DELIVERY_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_TYPE_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    LITERAL_FIELD_NUMBER: _ClassVar[int]
     text: str
     images: _containers.RepeatedCompositeFieldContainer[_content_pb2.Image]
     delivery: _session_pb2.Delivery
     custom_type: str
     details: _content_pb2.Json
-    def __init__(self, text: _Optional[str] = ..., images: _Optional[_Iterable[_Union[_content_pb2.Image, _Mapping]]] = ..., delivery: _Optional[_Union[_session_pb2.Delivery, str]] = ..., custom_type: _Optional[str] = ..., details: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...
+    literal: bool
+    def __init__(self, text: _Optional[str] = ..., images: _Optional[_Iterable[_Union[_content_pb2.Image, _Mapping]]] = ..., delivery: _Optional[_Union[_session_pb2.Delivery, str]] = ..., custom_type: _Optional[str] = ..., details: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., literal: _Optional[bool] = ...) -> None: ...
 
 class QueuedMessages(_message.Message):
     __slots__ = ("messages",)
@@ -171,14 +173,16 @@ class Generation(_message.Message):
     def __init__(self, text: _Optional[str] = ..., object: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., usage: _Optional[_Union[_content_pb2.Usage, _Mapping]] = ..., stop_reason: _Optional[_Union[_content_pb2.StopReason, str]] = ..., message: _Optional[_Union[_content_pb2.Message, _Mapping]] = ...) -> None: ...
 
 class ToolInfo(_message.Message):
-    __slots__ = ("spec", "extension", "active")
+    __slots__ = ("spec", "extension", "active", "callable")
     SPEC_FIELD_NUMBER: _ClassVar[int]
     EXTENSION_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_FIELD_NUMBER: _ClassVar[int]
+    CALLABLE_FIELD_NUMBER: _ClassVar[int]
     spec: _content_pb2.ToolSpec
     extension: str
     active: bool
-    def __init__(self, spec: _Optional[_Union[_content_pb2.ToolSpec, _Mapping]] = ..., extension: _Optional[str] = ..., active: _Optional[bool] = ...) -> None: ...
+    callable: bool
+    def __init__(self, spec: _Optional[_Union[_content_pb2.ToolSpec, _Mapping]] = ..., extension: _Optional[str] = ..., active: _Optional[bool] = ..., callable: _Optional[bool] = ...) -> None: ...
 
 class ToolInfos(_message.Message):
     __slots__ = ("tools",)

@@ -23,6 +23,14 @@ class StopReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     STOP_REASON_LENGTH: _ClassVar[StopReason]
     STOP_REASON_ERROR: _ClassVar[StopReason]
     STOP_REASON_ABORTED: _ClassVar[StopReason]
+
+class Exposure(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    EXPOSURE_UNSPECIFIED: _ClassVar[Exposure]
+    EXPOSURE_MODEL_ONLY: _ClassVar[Exposure]
+    EXPOSURE_CODEMODE: _ClassVar[Exposure]
+    EXPOSURE_DEFERRED: _ClassVar[Exposure]
+    EXPOSURE_HIDDEN: _ClassVar[Exposure]
 ROLE_UNSPECIFIED: Role
 ROLE_USER: Role
 ROLE_ASSISTANT: Role
@@ -33,6 +41,11 @@ STOP_REASON_TOOL_USE: StopReason
 STOP_REASON_LENGTH: StopReason
 STOP_REASON_ERROR: StopReason
 STOP_REASON_ABORTED: StopReason
+EXPOSURE_UNSPECIFIED: Exposure
+EXPOSURE_MODEL_ONLY: Exposure
+EXPOSURE_CODEMODE: Exposure
+EXPOSURE_DEFERRED: Exposure
+EXPOSURE_HIDDEN: Exposure
 
 class Empty(_message.Message):
     __slots__ = ()
@@ -149,7 +162,7 @@ class Delta(_message.Message):
     def __init__(self, text: _Optional[str] = ..., reasoning: _Optional[str] = ...) -> None: ...
 
 class ToolSpec(_message.Message):
-    __slots__ = ("name", "description", "input_schema", "prompt_snippet", "prompt_guidelines", "sequential", "override", "modes", "profiles")
+    __slots__ = ("name", "description", "input_schema", "prompt_snippet", "prompt_guidelines", "sequential", "override", "modes", "profiles", "exposure", "inactive", "output_schema")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     INPUT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +172,9 @@ class ToolSpec(_message.Message):
     OVERRIDE_FIELD_NUMBER: _ClassVar[int]
     MODES_FIELD_NUMBER: _ClassVar[int]
     PROFILES_FIELD_NUMBER: _ClassVar[int]
+    EXPOSURE_FIELD_NUMBER: _ClassVar[int]
+    INACTIVE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     input_schema: Json
@@ -168,19 +184,24 @@ class ToolSpec(_message.Message):
     override: bool
     modes: _containers.RepeatedScalarFieldContainer[str]
     profiles: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., input_schema: _Optional[_Union[Json, _Mapping]] = ..., prompt_snippet: _Optional[str] = ..., prompt_guidelines: _Optional[_Iterable[str]] = ..., sequential: _Optional[bool] = ..., override: _Optional[bool] = ..., modes: _Optional[_Iterable[str]] = ..., profiles: _Optional[_Iterable[str]] = ...) -> None: ...
+    exposure: Exposure
+    inactive: bool
+    output_schema: Json
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., input_schema: _Optional[_Union[Json, _Mapping]] = ..., prompt_snippet: _Optional[str] = ..., prompt_guidelines: _Optional[_Iterable[str]] = ..., sequential: _Optional[bool] = ..., override: _Optional[bool] = ..., modes: _Optional[_Iterable[str]] = ..., profiles: _Optional[_Iterable[str]] = ..., exposure: _Optional[_Union[Exposure, str]] = ..., inactive: _Optional[bool] = ..., output_schema: _Optional[_Union[Json, _Mapping]] = ...) -> None: ...
 
 class ToolResult(_message.Message):
-    __slots__ = ("content", "details", "is_error", "terminate")
+    __slots__ = ("content", "details", "is_error", "terminate", "structured")
     CONTENT_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     IS_ERROR_FIELD_NUMBER: _ClassVar[int]
     TERMINATE_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURED_FIELD_NUMBER: _ClassVar[int]
     content: _containers.RepeatedCompositeFieldContainer[Content]
     details: Json
     is_error: bool
     terminate: bool
-    def __init__(self, content: _Optional[_Iterable[_Union[Content, _Mapping]]] = ..., details: _Optional[_Union[Json, _Mapping]] = ..., is_error: _Optional[bool] = ..., terminate: _Optional[bool] = ...) -> None: ...
+    structured: Json
+    def __init__(self, content: _Optional[_Iterable[_Union[Content, _Mapping]]] = ..., details: _Optional[_Union[Json, _Mapping]] = ..., is_error: _Optional[bool] = ..., terminate: _Optional[bool] = ..., structured: _Optional[_Union[Json, _Mapping]] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
     __slots__ = ("id", "context_tokens", "max_output_tokens", "input_cost", "output_cost", "images", "reasoning", "cache_read_cost", "cache_write_cost", "require_streaming", "disable_streaming")

@@ -11,7 +11,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Event(_message.Message):
-    __slots__ = ("tool_call", "tool_approval", "tool_result", "tool_execution_start", "tool_execution_update", "tool_execution_end", "toolset", "input", "prompt_template", "rule_files", "before_agent_start", "agent_start", "agent_end", "agent_settled", "turn_start", "turn_end", "message_start", "message_update", "message_end", "context", "interrupt", "before_provider_headers", "before_provider_request", "after_provider_response", "model_retry", "model_select", "thinking_level_select", "mode_select", "profile_update", "project_trust", "project_start", "project_stop", "resources_discover", "session_start", "session_shutdown", "session_create", "session_update", "session_before_delete", "session_before_switch", "session_before_fork", "session_before_compact", "session_compact", "session_before_tree", "session_tree", "entry_added", "user_bash", "command", "files_add", "files_drop", "subagent_start", "subagent_end", "question_asked", "question_answered", "before_commit", "after_commit", "native_describe", "native_detect", "native_map", "native_plan", "native_output", "native_stop", "native_capture", "native_handoff")
+    __slots__ = ("tool_call", "tool_approval", "tool_result", "tool_execution_start", "tool_execution_update", "tool_execution_end", "toolset", "input", "prompt_template", "rule_files", "before_agent_start", "agent_start", "agent_end", "agent_settled", "turn_start", "turn_end", "message_start", "message_update", "message_end", "context", "interrupt", "before_provider_headers", "before_provider_request", "after_provider_response", "model_retry", "model_select", "thinking_level_select", "mode_select", "profile_update", "project_trust", "project_start", "project_stop", "resources_discover", "session_start", "session_shutdown", "session_create", "session_update", "session_before_delete", "session_before_switch", "session_before_fork", "session_before_compact", "session_compact", "session_before_tree", "session_tree", "entry_added", "session_compact_failed", "user_bash", "command", "files_add", "files_drop", "subagent_start", "subagent_end", "question_asked", "question_answered", "before_commit", "after_commit", "dialog", "native_describe", "native_detect", "native_map", "native_plan", "native_output", "native_stop", "native_capture", "native_handoff")
     TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
     TOOL_APPROVAL_FIELD_NUMBER: _ClassVar[int]
     TOOL_RESULT_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,7 @@ class Event(_message.Message):
     SESSION_BEFORE_TREE_FIELD_NUMBER: _ClassVar[int]
     SESSION_TREE_FIELD_NUMBER: _ClassVar[int]
     ENTRY_ADDED_FIELD_NUMBER: _ClassVar[int]
+    SESSION_COMPACT_FAILED_FIELD_NUMBER: _ClassVar[int]
     USER_BASH_FIELD_NUMBER: _ClassVar[int]
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     FILES_ADD_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +68,7 @@ class Event(_message.Message):
     QUESTION_ANSWERED_FIELD_NUMBER: _ClassVar[int]
     BEFORE_COMMIT_FIELD_NUMBER: _ClassVar[int]
     AFTER_COMMIT_FIELD_NUMBER: _ClassVar[int]
+    DIALOG_FIELD_NUMBER: _ClassVar[int]
     NATIVE_DESCRIBE_FIELD_NUMBER: _ClassVar[int]
     NATIVE_DETECT_FIELD_NUMBER: _ClassVar[int]
     NATIVE_MAP_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +122,7 @@ class Event(_message.Message):
     session_before_tree: SessionBeforeTreeEvent
     session_tree: SessionTreeEvent
     entry_added: EntryAddedEvent
+    session_compact_failed: SessionCompactFailedEvent
     user_bash: UserBashEvent
     command: CommandEvent
     files_add: FilesAddEvent
@@ -130,6 +133,7 @@ class Event(_message.Message):
     question_answered: QuestionAnsweredEvent
     before_commit: BeforeCommitEvent
     after_commit: AfterCommitEvent
+    dialog: DialogEvent
     native_describe: _native_pb2.NativeDescribeEvent
     native_detect: _native_pb2.NativeDetectEvent
     native_map: _native_pb2.NativeMapEvent
@@ -138,7 +142,7 @@ class Event(_message.Message):
     native_stop: _native_pb2.NativeStopEvent
     native_capture: _native_pb2.NativeCaptureEvent
     native_handoff: _native_pb2.NativeHandoffEvent
-    def __init__(self, tool_call: _Optional[_Union[ToolCallEvent, _Mapping]] = ..., tool_approval: _Optional[_Union[ToolApprovalEvent, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResultEvent, _Mapping]] = ..., tool_execution_start: _Optional[_Union[ToolExecutionStartEvent, _Mapping]] = ..., tool_execution_update: _Optional[_Union[ToolExecutionUpdateEvent, _Mapping]] = ..., tool_execution_end: _Optional[_Union[ToolExecutionEndEvent, _Mapping]] = ..., toolset: _Optional[_Union[ToolsetEvent, _Mapping]] = ..., input: _Optional[_Union[InputEvent, _Mapping]] = ..., prompt_template: _Optional[_Union[PromptTemplateEvent, _Mapping]] = ..., rule_files: _Optional[_Union[RuleFilesEvent, _Mapping]] = ..., before_agent_start: _Optional[_Union[BeforeAgentStartEvent, _Mapping]] = ..., agent_start: _Optional[_Union[AgentStartEvent, _Mapping]] = ..., agent_end: _Optional[_Union[AgentEndEvent, _Mapping]] = ..., agent_settled: _Optional[_Union[AgentSettledEvent, _Mapping]] = ..., turn_start: _Optional[_Union[TurnStartEvent, _Mapping]] = ..., turn_end: _Optional[_Union[TurnEndEvent, _Mapping]] = ..., message_start: _Optional[_Union[MessageStartEvent, _Mapping]] = ..., message_update: _Optional[_Union[MessageUpdateEvent, _Mapping]] = ..., message_end: _Optional[_Union[MessageEndEvent, _Mapping]] = ..., context: _Optional[_Union[ContextEvent, _Mapping]] = ..., interrupt: _Optional[_Union[InterruptEvent, _Mapping]] = ..., before_provider_headers: _Optional[_Union[BeforeProviderHeadersEvent, _Mapping]] = ..., before_provider_request: _Optional[_Union[BeforeProviderRequestEvent, _Mapping]] = ..., after_provider_response: _Optional[_Union[AfterProviderResponseEvent, _Mapping]] = ..., model_retry: _Optional[_Union[ModelRetryEvent, _Mapping]] = ..., model_select: _Optional[_Union[ModelSelectEvent, _Mapping]] = ..., thinking_level_select: _Optional[_Union[ThinkingLevelSelectEvent, _Mapping]] = ..., mode_select: _Optional[_Union[ModeSelectEvent, _Mapping]] = ..., profile_update: _Optional[_Union[ProfileUpdateEvent, _Mapping]] = ..., project_trust: _Optional[_Union[ProjectTrustEvent, _Mapping]] = ..., project_start: _Optional[_Union[ProjectStartEvent, _Mapping]] = ..., project_stop: _Optional[_Union[ProjectStopEvent, _Mapping]] = ..., resources_discover: _Optional[_Union[ResourcesDiscoverEvent, _Mapping]] = ..., session_start: _Optional[_Union[SessionStartEvent, _Mapping]] = ..., session_shutdown: _Optional[_Union[SessionShutdownEvent, _Mapping]] = ..., session_create: _Optional[_Union[SessionCreateEvent, _Mapping]] = ..., session_update: _Optional[_Union[SessionUpdateEvent, _Mapping]] = ..., session_before_delete: _Optional[_Union[SessionBeforeDeleteEvent, _Mapping]] = ..., session_before_switch: _Optional[_Union[SessionBeforeSwitchEvent, _Mapping]] = ..., session_before_fork: _Optional[_Union[SessionBeforeForkEvent, _Mapping]] = ..., session_before_compact: _Optional[_Union[SessionBeforeCompactEvent, _Mapping]] = ..., session_compact: _Optional[_Union[SessionCompactEvent, _Mapping]] = ..., session_before_tree: _Optional[_Union[SessionBeforeTreeEvent, _Mapping]] = ..., session_tree: _Optional[_Union[SessionTreeEvent, _Mapping]] = ..., entry_added: _Optional[_Union[EntryAddedEvent, _Mapping]] = ..., user_bash: _Optional[_Union[UserBashEvent, _Mapping]] = ..., command: _Optional[_Union[CommandEvent, _Mapping]] = ..., files_add: _Optional[_Union[FilesAddEvent, _Mapping]] = ..., files_drop: _Optional[_Union[FilesDropEvent, _Mapping]] = ..., subagent_start: _Optional[_Union[SubagentStartEvent, _Mapping]] = ..., subagent_end: _Optional[_Union[SubagentEndEvent, _Mapping]] = ..., question_asked: _Optional[_Union[QuestionAskedEvent, _Mapping]] = ..., question_answered: _Optional[_Union[QuestionAnsweredEvent, _Mapping]] = ..., before_commit: _Optional[_Union[BeforeCommitEvent, _Mapping]] = ..., after_commit: _Optional[_Union[AfterCommitEvent, _Mapping]] = ..., native_describe: _Optional[_Union[_native_pb2.NativeDescribeEvent, _Mapping]] = ..., native_detect: _Optional[_Union[_native_pb2.NativeDetectEvent, _Mapping]] = ..., native_map: _Optional[_Union[_native_pb2.NativeMapEvent, _Mapping]] = ..., native_plan: _Optional[_Union[_native_pb2.NativePlanEvent, _Mapping]] = ..., native_output: _Optional[_Union[_native_pb2.NativeOutputEvent, _Mapping]] = ..., native_stop: _Optional[_Union[_native_pb2.NativeStopEvent, _Mapping]] = ..., native_capture: _Optional[_Union[_native_pb2.NativeCaptureEvent, _Mapping]] = ..., native_handoff: _Optional[_Union[_native_pb2.NativeHandoffEvent, _Mapping]] = ...) -> None: ...
+    def __init__(self, tool_call: _Optional[_Union[ToolCallEvent, _Mapping]] = ..., tool_approval: _Optional[_Union[ToolApprovalEvent, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResultEvent, _Mapping]] = ..., tool_execution_start: _Optional[_Union[ToolExecutionStartEvent, _Mapping]] = ..., tool_execution_update: _Optional[_Union[ToolExecutionUpdateEvent, _Mapping]] = ..., tool_execution_end: _Optional[_Union[ToolExecutionEndEvent, _Mapping]] = ..., toolset: _Optional[_Union[ToolsetEvent, _Mapping]] = ..., input: _Optional[_Union[InputEvent, _Mapping]] = ..., prompt_template: _Optional[_Union[PromptTemplateEvent, _Mapping]] = ..., rule_files: _Optional[_Union[RuleFilesEvent, _Mapping]] = ..., before_agent_start: _Optional[_Union[BeforeAgentStartEvent, _Mapping]] = ..., agent_start: _Optional[_Union[AgentStartEvent, _Mapping]] = ..., agent_end: _Optional[_Union[AgentEndEvent, _Mapping]] = ..., agent_settled: _Optional[_Union[AgentSettledEvent, _Mapping]] = ..., turn_start: _Optional[_Union[TurnStartEvent, _Mapping]] = ..., turn_end: _Optional[_Union[TurnEndEvent, _Mapping]] = ..., message_start: _Optional[_Union[MessageStartEvent, _Mapping]] = ..., message_update: _Optional[_Union[MessageUpdateEvent, _Mapping]] = ..., message_end: _Optional[_Union[MessageEndEvent, _Mapping]] = ..., context: _Optional[_Union[ContextEvent, _Mapping]] = ..., interrupt: _Optional[_Union[InterruptEvent, _Mapping]] = ..., before_provider_headers: _Optional[_Union[BeforeProviderHeadersEvent, _Mapping]] = ..., before_provider_request: _Optional[_Union[BeforeProviderRequestEvent, _Mapping]] = ..., after_provider_response: _Optional[_Union[AfterProviderResponseEvent, _Mapping]] = ..., model_retry: _Optional[_Union[ModelRetryEvent, _Mapping]] = ..., model_select: _Optional[_Union[ModelSelectEvent, _Mapping]] = ..., thinking_level_select: _Optional[_Union[ThinkingLevelSelectEvent, _Mapping]] = ..., mode_select: _Optional[_Union[ModeSelectEvent, _Mapping]] = ..., profile_update: _Optional[_Union[ProfileUpdateEvent, _Mapping]] = ..., project_trust: _Optional[_Union[ProjectTrustEvent, _Mapping]] = ..., project_start: _Optional[_Union[ProjectStartEvent, _Mapping]] = ..., project_stop: _Optional[_Union[ProjectStopEvent, _Mapping]] = ..., resources_discover: _Optional[_Union[ResourcesDiscoverEvent, _Mapping]] = ..., session_start: _Optional[_Union[SessionStartEvent, _Mapping]] = ..., session_shutdown: _Optional[_Union[SessionShutdownEvent, _Mapping]] = ..., session_create: _Optional[_Union[SessionCreateEvent, _Mapping]] = ..., session_update: _Optional[_Union[SessionUpdateEvent, _Mapping]] = ..., session_before_delete: _Optional[_Union[SessionBeforeDeleteEvent, _Mapping]] = ..., session_before_switch: _Optional[_Union[SessionBeforeSwitchEvent, _Mapping]] = ..., session_before_fork: _Optional[_Union[SessionBeforeForkEvent, _Mapping]] = ..., session_before_compact: _Optional[_Union[SessionBeforeCompactEvent, _Mapping]] = ..., session_compact: _Optional[_Union[SessionCompactEvent, _Mapping]] = ..., session_before_tree: _Optional[_Union[SessionBeforeTreeEvent, _Mapping]] = ..., session_tree: _Optional[_Union[SessionTreeEvent, _Mapping]] = ..., entry_added: _Optional[_Union[EntryAddedEvent, _Mapping]] = ..., session_compact_failed: _Optional[_Union[SessionCompactFailedEvent, _Mapping]] = ..., user_bash: _Optional[_Union[UserBashEvent, _Mapping]] = ..., command: _Optional[_Union[CommandEvent, _Mapping]] = ..., files_add: _Optional[_Union[FilesAddEvent, _Mapping]] = ..., files_drop: _Optional[_Union[FilesDropEvent, _Mapping]] = ..., subagent_start: _Optional[_Union[SubagentStartEvent, _Mapping]] = ..., subagent_end: _Optional[_Union[SubagentEndEvent, _Mapping]] = ..., question_asked: _Optional[_Union[QuestionAskedEvent, _Mapping]] = ..., question_answered: _Optional[_Union[QuestionAnsweredEvent, _Mapping]] = ..., before_commit: _Optional[_Union[BeforeCommitEvent, _Mapping]] = ..., after_commit: _Optional[_Union[AfterCommitEvent, _Mapping]] = ..., dialog: _Optional[_Union[DialogEvent, _Mapping]] = ..., native_describe: _Optional[_Union[_native_pb2.NativeDescribeEvent, _Mapping]] = ..., native_detect: _Optional[_Union[_native_pb2.NativeDetectEvent, _Mapping]] = ..., native_map: _Optional[_Union[_native_pb2.NativeMapEvent, _Mapping]] = ..., native_plan: _Optional[_Union[_native_pb2.NativePlanEvent, _Mapping]] = ..., native_output: _Optional[_Union[_native_pb2.NativeOutputEvent, _Mapping]] = ..., native_stop: _Optional[_Union[_native_pb2.NativeStopEvent, _Mapping]] = ..., native_capture: _Optional[_Union[_native_pb2.NativeCaptureEvent, _Mapping]] = ..., native_handoff: _Optional[_Union[_native_pb2.NativeHandoffEvent, _Mapping]] = ...) -> None: ...
 
 class EventResult(_message.Message):
     __slots__ = ("tool_call", "tool_approval", "tool_result", "toolset", "input", "prompt_template", "rule_files", "before_agent_start", "turn_end", "message_end", "context", "before_provider_headers", "before_provider_request", "profile_update", "project_trust", "resources_discover", "session_create", "session_update", "session_before_delete", "session_before_switch", "session_before_fork", "session_before_compact", "session_before_tree", "user_bash", "command", "files_add", "files_drop", "subagent_start", "subagent_end", "question_asked", "question_answered", "before_commit", "native_describe", "native_detect", "native_map", "native_plan", "native_output", "native_stop", "native_capture", "native_handoff")
@@ -271,20 +275,22 @@ class ToolApprovalChange(_message.Message):
     def __init__(self, block: _Optional[str] = ..., approve: _Optional[bool] = ...) -> None: ...
 
 class ToolResultEvent(_message.Message):
-    __slots__ = ("tool_call_id", "tool_name", "input", "content", "details", "is_error")
+    __slots__ = ("tool_call_id", "tool_name", "input", "content", "details", "is_error", "structured")
     TOOL_CALL_ID_FIELD_NUMBER: _ClassVar[int]
     TOOL_NAME_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     IS_ERROR_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURED_FIELD_NUMBER: _ClassVar[int]
     tool_call_id: str
     tool_name: str
     input: _content_pb2.Json
     content: _containers.RepeatedCompositeFieldContainer[_content_pb2.Content]
     details: _content_pb2.Json
     is_error: bool
-    def __init__(self, tool_call_id: _Optional[str] = ..., tool_name: _Optional[str] = ..., input: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., content: _Optional[_Iterable[_Union[_content_pb2.Content, _Mapping]]] = ..., details: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., is_error: _Optional[bool] = ...) -> None: ...
+    structured: _content_pb2.Json
+    def __init__(self, tool_call_id: _Optional[str] = ..., tool_name: _Optional[str] = ..., input: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., content: _Optional[_Iterable[_Union[_content_pb2.Content, _Mapping]]] = ..., details: _Optional[_Union[_content_pb2.Json, _Mapping]] = ..., is_error: _Optional[bool] = ..., structured: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...
 
 class ToolResultChange(_message.Message):
     __slots__ = ("block", "content", "details", "is_error")
@@ -406,18 +412,22 @@ class RuleFilesChange(_message.Message):
     def __init__(self, files: _Optional[_Iterable[_Union[_session_pb2.RuleFile, _Mapping]]] = ..., remove: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BeforeAgentStartEvent(_message.Message):
-    __slots__ = ("prompt", "images", "system_prompt", "selection", "settings")
+    __slots__ = ("prompt", "images", "system_prompt", "selection", "settings", "custom_type", "details")
     PROMPT_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_PROMPT_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    CUSTOM_TYPE_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
     prompt: str
     images: _containers.RepeatedCompositeFieldContainer[_content_pb2.Image]
     system_prompt: str
     selection: _session_pb2.Selection
     settings: _content_pb2.ModelCallSettings
-    def __init__(self, prompt: _Optional[str] = ..., images: _Optional[_Iterable[_Union[_content_pb2.Image, _Mapping]]] = ..., system_prompt: _Optional[str] = ..., selection: _Optional[_Union[_session_pb2.Selection, _Mapping]] = ..., settings: _Optional[_Union[_content_pb2.ModelCallSettings, _Mapping]] = ...) -> None: ...
+    custom_type: str
+    details: _content_pb2.Json
+    def __init__(self, prompt: _Optional[str] = ..., images: _Optional[_Iterable[_Union[_content_pb2.Image, _Mapping]]] = ..., system_prompt: _Optional[str] = ..., selection: _Optional[_Union[_session_pb2.Selection, _Mapping]] = ..., settings: _Optional[_Union[_content_pb2.ModelCallSettings, _Mapping]] = ..., custom_type: _Optional[str] = ..., details: _Optional[_Union[_content_pb2.Json, _Mapping]] = ...) -> None: ...
 
 class BeforeAgentStartChange(_message.Message):
     __slots__ = ("block", "prompt", "system_prompt", "settings", "messages", "model")
@@ -448,8 +458,10 @@ class AgentEndEvent(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[_content_pb2.Message, _Mapping]]] = ..., stop_reason: _Optional[_Union[_content_pb2.StopReason, str]] = ...) -> None: ...
 
 class AgentSettledEvent(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("stop_reason",)
+    STOP_REASON_FIELD_NUMBER: _ClassVar[int]
+    stop_reason: _content_pb2.StopReason
+    def __init__(self, stop_reason: _Optional[_Union[_content_pb2.StopReason, str]] = ...) -> None: ...
 
 class TurnStartEvent(_message.Message):
     __slots__ = ("turn_index",)
@@ -498,16 +510,20 @@ class MessageEndChange(_message.Message):
     def __init__(self, message: _Optional[_Union[_content_pb2.Message, _Mapping]] = ...) -> None: ...
 
 class ContextEvent(_message.Message):
-    __slots__ = ("messages",)
+    __slots__ = ("messages", "system_prompt")
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_PROMPT_FIELD_NUMBER: _ClassVar[int]
     messages: _content_pb2.History
-    def __init__(self, messages: _Optional[_Union[_content_pb2.History, _Mapping]] = ...) -> None: ...
+    system_prompt: str
+    def __init__(self, messages: _Optional[_Union[_content_pb2.History, _Mapping]] = ..., system_prompt: _Optional[str] = ...) -> None: ...
 
 class ContextChange(_message.Message):
-    __slots__ = ("messages",)
+    __slots__ = ("messages", "system_prompt")
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_PROMPT_FIELD_NUMBER: _ClassVar[int]
     messages: _content_pb2.History
-    def __init__(self, messages: _Optional[_Union[_content_pb2.History, _Mapping]] = ...) -> None: ...
+    system_prompt: str
+    def __init__(self, messages: _Optional[_Union[_content_pb2.History, _Mapping]] = ..., system_prompt: _Optional[str] = ...) -> None: ...
 
 class InterruptEvent(_message.Message):
     __slots__ = ()
@@ -748,6 +764,14 @@ class SessionCompactEvent(_message.Message):
     reason: str
     def __init__(self, entry: _Optional[_Union[_session_pb2.Entry, _Mapping]] = ..., reason: _Optional[str] = ...) -> None: ...
 
+class SessionCompactFailedEvent(_message.Message):
+    __slots__ = ("reason", "error")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    error: str
+    def __init__(self, reason: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+
 class SessionTreeEvent(_message.Message):
     __slots__ = ("new_leaf_id", "old_leaf_id", "summary")
     NEW_LEAF_ID_FIELD_NUMBER: _ClassVar[int]
@@ -883,6 +907,16 @@ class QuestionAnsweredChange(_message.Message):
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     answer: str
     def __init__(self, answer: _Optional[str] = ...) -> None: ...
+
+class DialogEvent(_message.Message):
+    __slots__ = ("open", "kind", "title")
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    open: bool
+    kind: str
+    title: str
+    def __init__(self, open: _Optional[bool] = ..., kind: _Optional[str] = ..., title: _Optional[str] = ...) -> None: ...
 
 class BeforeCommitEvent(_message.Message):
     __slots__ = ("message", "amend")

@@ -3,17 +3,22 @@
 import { join } from "node:path";
 import type { Context, Init, Json, types as t } from "stockade-sdk";
 import { ask, detached, host, report, unsupported, write } from "stockade-sdk/scope";
+import { declined } from "./limits.ts";
+import { fire } from "./local.ts";
 import { AGENT, patch, piFile, piTui } from "./modules.ts";
 import { theme } from "./theme.ts";
 
 const FRAME_MILLISECONDS = 33;
 const MOST_LINES = 500;
 const CURSOR_MARKER = "\x1b_pi:c\x07";
+export const OWN_KEYS = "an extension gets only the keys of its own components";
+const OWN_FRAME = "an extension draws only inside its own frames";
 const KEYBINDINGS = join(AGENT, "core/keybindings.js");
 
 type Placement = Omit<Init<t.OpenComponentRequest>, "key"> | "editor";
 
 const surfaces = new Map<string, Surface>();
+const schemeListeners = new Set<(scheme: string) => void>();
 let scheduled = false;
 let opened = 0;
 let bindings: Json;
@@ -184,14 +189,6 @@ const focused = () => [...surfaces.values()].findLast((surface) => surface.takes
 const overlays = () =>
   [...surfaces].filter(([name]) => name.startsWith("overlay")).map(([, surface]) => surface);
 
-/** For a member that an extension can do without. The user hears its name, and the extension goes on. */
-export function declined(member: string, why = "an extension gets only the keys of its own components") {
-  return () => {
-    report("A call failed", `stockade does not support ${member}: ${why}.`);
-    return () => {};
-  };
-}
-
 const raw = (member: string) => unsupported(member, "an extension cannot take over the terminal");
 
 export const tui = {
@@ -231,7 +228,27 @@ export const tui = {
   hideOverlay: () => overlays().at(-1)?.close(),
   hasOverlay: () => overlays().some((surface) => !surface.hidden),
   getShowHardwareCursor: () => false,
-  addInputListener: declined("tui.addInputListener"),
+  getClearOnShrink: () => false,
+  // The host draws the screen, so these settings of Pi's renderer have nothing to change.
+  setShowHardwareCursor() {},
+  setClearOnShrink() {},
+  setTerminalColorSchemeNotifications() {},
+  setSuspendSignalHandler() {},
+  mode: "regular",
+  fullRedraws: 0,
+  onDebug: undefined,
+  children: [],
+  renderNow: () => void detached(drawAll),
+  queryTerminalColors: async () => ({}),
+  onTerminalColorSchemeChange(listener: (scheme: string) => void): () => void {
+    schemeListeners.add(listener);
+    return () => void schemeListeners.delete(listener);
+  },
+  addInputListener: declined("tui.addInputListener", OWN_KEYS),
+  removeInputListener() {},
+  addChild: declined("tui.addChild", OWN_FRAME),
+  removeChild: declined("tui.removeChild", OWN_FRAME),
+  clear: declined("tui.clear", OWN_FRAME),
   stop: raw("tui.stop"),
   start: raw("tui.start"),
 };
@@ -247,6 +264,8 @@ export function keybindings(): Json {
 
 /** `ctx.ui.custom`. It gives undefined if the user closes it with Ctrl+C. */
 export function custom(factory: Json, { overlay, overlayOptions, onHandle }: Json = {}): Promise<unknown> {
+  const prompt = { reason: "ui_prompt", kind: "custom" };
+  void fire("ui_prompt_start", { ...prompt });
   return new Promise((resolve, reject) => {
     let surface: Surface | undefined;
     let ended = false;
@@ -265,7 +284,7 @@ export function custom(factory: Json, { overlay, overlayOptions, onHandle }: Jso
         : new Surface(`panel ${++opened}`, component, { place: "panel" }, closed);
       if (overlay) onHandle?.(handleOf(surface));
     }).catch(reject);
-  });
+  }).finally(() => fire("ui_prompt_end", { ...prompt }));
 }
 
 /** Follows the terminal's size and theme, if there is a terminal. */
@@ -283,7 +302,9 @@ export async function watchTerminal(): Promise<void> {
       themes: state.themes,
       expanded: state.expanded,
     });
+    const before = theme.appearance;
     theme.adopt(state.theme, state.dark, state.colors);
+    if (theme.appearance !== before) for (const listener of schemeListeners) listener(theme.appearance);
     tui.invalidate();
     return state.revision;
   };

@@ -5,7 +5,8 @@ import type { Context, Json, types as t } from "stockade-sdk";
 import { ask, detached, flushed, followSession, host, report, unsupported, write } from "stockade-sdk/scope";
 import { forget, mirror, refresh, want } from "./mirror.ts";
 import { currentModel, modelRegistry } from "./models.ts";
-import { piThinking, swapTool } from "./names.ts";
+import { piThinking } from "./names.ts";
+import { systemPromptOptions } from "./prompt.ts";
 import { branch, sendMessage, sendUserMessage, sessionManager } from "./session.ts";
 import { ui } from "./ui.ts";
 
@@ -32,19 +33,6 @@ export function perishable<T extends object>(members: T): T {
       return Reflect.get(target, name);
     },
   });
-}
-
-export function systemPromptOptions(): Json {
-  const { prompt } = want("prompt");
-  const specs = want("tools").tools.flatMap(({ active, spec }) => (active ? [spec] : []));
-  return {
-    cwd: host().workspace,
-    selectedTools: specs.map(({ name }) => swapTool(name)),
-    toolSnippets: Object.fromEntries(specs.map(({ name, promptSnippet }) => [swapTool(name), promptSnippet])),
-    promptGuidelines: specs.flatMap(({ promptGuidelines }) => promptGuidelines),
-    contextFiles: prompt?.ruleFiles.map(({ path, text }) => ({ path, content: text })) ?? [],
-    skills: prompt?.skills.map((name) => ({ name, description: "", filePath: "", baseDir: "" })) ?? [],
-  };
 }
 
 /** It is not flushed with the other writes, because it waits for the run to end. */
@@ -80,13 +68,14 @@ async function switched(change: (ctx: Context) => Promise<t.Switched>, { setup, 
 export function context(more: object = {}): Json {
   const { frontEnd, hasUi, workspace, signal } = host();
   const members = {
-    ...more,
     ui,
     mode: /^(tui|json|rpc)$/.test(frontEnd) ? frontEnd : hasUi ? "rpc" : "print",
     hasUI: hasUi,
     cwd: workspace,
     sessionManager,
     modelRegistry,
+    // As in Pi when no scope is set: every model may be used.
+    scopedModels: [],
     signal,
     get model() {
       return currentModel();
@@ -102,7 +91,7 @@ export function context(more: object = {}): Json {
       return contextWindow ? { tokens, contextWindow, percent: (100 * tokens) / contextWindow } : undefined;
     },
     getSystemPrompt: () => want("prompt").prompt?.text ?? "",
-    getSystemPromptOptions: systemPromptOptions,
+    getSystemPromptOptions: () => systemPromptOptions(),
     abort: () => write("ctx.abort", (ctx) => ctx.agent.abort()),
     shutdown: () => write("ctx.shutdown", (ctx) => ctx.host.shutdown()),
     compact,
@@ -125,5 +114,5 @@ export function context(more: object = {}): Json {
     switchSession: (id: string, options?: Json) => switched((ctx) => ctx.session.switch(id), options),
     reload: () => ask((ctx) => ctx.host.reload()),
   } satisfies Record<keyof ExtensionCommandContext, unknown>;
-  return perishable(members);
+  return perishable(Object.defineProperties(members, Object.getOwnPropertyDescriptors(more)));
 }

@@ -1,4 +1,4 @@
-/** What Pi's own packages get for three imports that they seldom use, and that take a second to load. */
+/** What Pi's own packages get for two imports that they seldom use, and that take a second to load. */
 
 import type { Json } from "stockade-sdk";
 import { piFile, typebox } from "./modules.ts";
@@ -15,5 +15,3 @@ function onFirstUse(make: () => Json): Json {
 export const { Type } = typebox;
 
 export const Compile = (schema: Json) => onFirstUse(() => piFile("typebox/compile").Compile(schema));
-
-export default onFirstUse(() => piFile("highlight.js"));

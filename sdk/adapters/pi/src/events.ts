@@ -4,7 +4,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { ExtensionEvent } from "@earendil-works/pi-coding-agent";
 import type { Events, Extension, Json } from "stockade-sdk";
 import { host, report } from "stockade-sdk/scope";
-import { systemPromptOptions } from "./context.ts";
+import { atBoundary } from "./boundaries.ts";
+import { ignored } from "./limits.ts";
 import {
   editable,
   hostContent,
@@ -15,10 +16,13 @@ import {
   piImage,
   piMessage,
   plain,
+  undisplayed,
 } from "./messages.ts";
 import { mirror } from "./mirror.ts";
 import { currentModel, piModel } from "./models.ts";
+import { piAi } from "./modules.ts";
 import { piThinking, swapTool } from "./names.ts";
+import { EditablePrompt } from "./prompt.ts";
 import { hideMessages } from "./renderers.ts";
 import { branch } from "./session.ts";
 
@@ -26,7 +30,8 @@ import { branch } from "./session.ts";
 export type Run = (fields?: Json) => Promise<Json>;
 
 export interface Translation {
-  from: keyof Events;
+  /** Without one, the adapter fires it itself, or nothing does. */
+  from?: keyof Events;
   translate(event: Json, run: Run): Promise<Json>;
   /** Hooks what the event needs besides. */
   prepare?(ext: Extension): void;
@@ -50,10 +55,19 @@ function observe<Name extends keyof Events>(
 
 const changed = (before: unknown, after: unknown) => !isDeepStrictEqual(plain(before), plain(after));
 const cancelled = (result: Json) => (result?.cancel ? { block: "it cancelled this" } : undefined);
-const ignored = (part: string) =>
-  report("Part of a result was left out", `stockade does not support ${part}.`);
+const local: Translation = { translate: (event, run) => run(event) };
 const images = (list: Json[]) => (list.length ? list.map(piImage) : undefined);
-const named = ({ toolCallId, toolName }: Json) => ({ toolCallId, toolName: swapTool(toolName) });
+const named = ({ toolCallId, toolName }: Json) => ({
+  toolCallId,
+  toolName: swapTool(toolName),
+  // The host numbers the calls that a tool makes as Pi does.
+  parentToolCallId: /^(.+)\/\d+$/.exec(toolCallId)?.[1],
+});
+const dialog = (opening: boolean) =>
+  on("dialog", async ({ open, kind, title }, run) => {
+    if (open === opening) await run({ reason: "ui_prompt", kind, title: title || undefined });
+    return undefined;
+  });
 
 const running = new Map<string, { args: Json; text: string }>();
 let reply: Json = { role: "assistant", content: [] };
@@ -131,6 +145,10 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
     ...{ compactionEntry: entry && piEntry(entry), fromExtension: Boolean(entry?.extension) },
     ...{ reason, willRetry: reason === "overflow" },
   })),
+  session_compact_failed: observe("session_compact_failed", ({ reason, error }) => ({
+    ...{ reason, errorMessage: error || undefined, aborted: !error },
+    ...{ willRetry: reason === "overflow", fromExtension: false },
+  })),
   session_before_tree: on("session_before_tree", async (event, run) => {
     const preparation = {
       ...{ targetId: event.targetId, oldLeafId: event.oldLeafId || null, userWantsSummary: event.summarize },
@@ -165,13 +183,24 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
   }),
   before_agent_start: on("before_agent_start", async (event, run) => {
     if (mirror.prompt) mirror.prompt.text = event.systemPrompt;
-    const { message, systemPrompt } =
-      (await run({
-        ...{ prompt: event.prompt, images: images(event.images), systemPrompt: event.systemPrompt },
-        get systemPromptOptions() {
-          return systemPromptOptions();
-        },
-      })) ?? {};
+    const prompt = new EditablePrompt(event.systemPrompt);
+    const { customType } = event;
+    const opening = { role: "custom", customType, content: event.prompt, details: plain(event.details) };
+    const result = await run({
+      // Extensions for Pi 0.82 read the prompt of either kind of message.
+      ...{ messageType: customType ? "custom" : "user", prompt: event.prompt, images: images(event.images) },
+      ...(customType && {
+        message: { ...opening, display: !undisplayed.has(customType), timestamp: Date.now() },
+      }),
+      get systemPrompt() {
+        return prompt.text();
+      },
+      get systemPromptOptions() {
+        return prompt.options;
+      },
+    });
+    prompt.applyRest();
+    const { message, systemPrompt = prompt.text() } = result ?? {};
     if (message?.display === false) hideMessages(message.customType);
     return {
       systemPrompt: systemPrompt === event.systemPrompt ? undefined : systemPrompt,
@@ -180,16 +209,32 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
   }),
   agent_start: observe("agent_start"),
   agent_end: observe("agent_end", ({ messages }) => ({ messages: messages.map((each) => piMessage(each)) })),
-  agent_settled: observe("agent_settled", () => {
-    mirror.idle = true;
-    return {};
+  agent_before_settle: on("agent_end", async ({ stopReason }, run) => {
+    const waiting = await host().agent.queued();
+    if (waiting.every(({ delivery }) => delivery === "next_turn"))
+      await atBoundary("run", stopReason, {}, run);
+    return undefined;
   }),
+  agent_settled: observe("agent_settled", ({ stopReason }) => {
+    mirror.idle = true;
+    return { aborted: stopReason === "aborted" };
+  }),
+  ui_prompt_start: dialog(true),
+  ui_prompt_end: dialog(false),
+  mcp_servers_change: local,
+  // stockade never spends money to keep a cache warm, so there is nothing to decide.
+  cache_warming_decision: local,
+  provider_stream_event: local,
   turn_start: observe("turn_start", ({ turnIndex }) => ({ turnIndex, timestamp: Date.now() })),
-  turn_end: observe("turn_end", ({ turnIndex, message, toolResults }) => ({
-    turnIndex,
-    message: message && piMessage(message),
-    toolResults: toolResults.map((each) => piMessage(each)),
-  })),
+  turn_end: on("turn_end", async ({ turnIndex, message, toolResults }, run) => {
+    const fields = {
+      ...{ turnIndex, message: message && piMessage(message), messageEntryId: message?.id },
+      toolResults: toolResults.map((each) => piMessage(each)),
+      toolResultEntryIds: toolResults.map(({ id }) => id),
+    };
+    await atBoundary(toolResults.length ? "turn" : "last turn", message?.stopReason, fields, run);
+    return undefined;
+  }),
   message_start: observe("message_start", ({ message }) => ({ message: piMessage(message) })),
   message_update: observe(
     "message_update",
@@ -211,6 +256,19 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
     const [messages, restore] = editable(event.messages);
     const given = { messages };
     return { messages: restore((await run(given))?.messages ?? given.messages) };
+  }),
+  context_with_system: on("context", async (event, run) => {
+    const [messages, restore] = editable(event.messages);
+    const given = { messages: [{ role: "system", content: event.systemPrompt, timestamp: 0 }, ...messages] };
+    const edited: Json[] = (await run(given))?.messages ?? given.messages;
+    if (edited.some((each) => each.toolsAdded?.length || each.toolsRemoved?.length)) {
+      ignored("the tools of a system message");
+    }
+    const systemPrompt = piAi.getCurrentSystemPrompt(edited);
+    return {
+      messages: restore(edited.filter(({ role }) => role !== "system")),
+      systemPrompt: systemPrompt === event.systemPrompt ? undefined : systemPrompt,
+    };
   }),
 
   before_provider_headers: on("before_provider_headers", async (event, run) => {
@@ -239,6 +297,7 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
   tool_call: on("tool_call", async (event, run) => {
     const given = { ...named(event), input: structuredClone(event.input) };
     const result = await run(given);
+    if (result?.block && result.terminate) ignored("the terminate of a blocked tool_call");
     if (result?.block) return { block: String(result.reason ?? "") };
     return changed(event.input, given.input) ? { input: given.input } : undefined;
   }),
@@ -248,13 +307,21 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
       details: plain(event.details),
       isError: event.isError,
     };
-    const given = { ...named(event), input: event.input, ...structuredClone(before) };
+    const given = {
+      ...named(event),
+      input: event.input,
+      structuredContent: event.structured,
+      ...structuredClone(before),
+    };
     const result = await run(given);
     if (result?.usage) ignored("the usage of a tool_result");
     const edited = (field: keyof typeof before) => {
       const value = result?.[field] ?? given[field];
       return changed(before[field], value) ? plain(value) : undefined;
     };
+    if (result?.structuredContent !== undefined && changed(event.structured, result.structuredContent)) {
+      ignored("new structuredContent from tool_result");
+    }
     const content = edited("content");
     return {
       content: content && hostContent(content),

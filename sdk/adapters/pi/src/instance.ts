@@ -2,85 +2,88 @@
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import {
-  CapabilityDenied,
-  type Context,
-  type Extension,
-  type Handle,
-  type Json,
-  ToolResult,
-} from "stockade-sdk";
-import { lacking } from "stockade-sdk/access";
-import { logStack } from "stockade-sdk/adapter";
-import { ask, flushed, invoked, report, write } from "stockade-sdk/scope";
+import type { Context, Extension, Handle, Json } from "stockade-sdk";
+import { ask, invoked, report, write } from "stockade-sdk/scope";
 import { bus } from "./bus.ts";
 import { context, perishable } from "./context.ts";
 import { TRANSLATIONS, type Translation } from "./events.ts";
 import { exec } from "./exec.ts";
-import { hostContent, plain, textAndImages } from "./messages.ts";
-import { forget, isCurrent, listTools, mirror, refresh, toolAdded, want } from "./mirror.ts";
-import { explain } from "./modules.ts";
-import { hostModel, hostThinking, piThinking, swapTool } from "./names.ts";
+import { decline, declined } from "./limits.ts";
+import { listen } from "./local.ts";
+import { mcpServers } from "./mcp.ts";
+import { forget, handle, isCurrent, mirror, refresh, want } from "./mirror.ts";
+import { hostModel, hostThinking, piThinking } from "./names.ts";
 import { providers } from "./providers.ts";
-import { renderTool, setRenderer } from "./renderers.ts";
+import { setRenderer } from "./renderers.ts";
 import * as session from "./session.ts";
+import { getSettings } from "./settings.ts";
+import { sourceInfo, Tools } from "./tools.ts";
+import { virtualModels } from "./virtual.ts";
 
-const BUILT_IN_TOOLS = ["read", "write", "edit", "bash", "grep", "find", "ls"];
 // These take no reply, and come too fast for the mirror to be refreshed for each.
-const STREAMS = /^(message_(start|update)|tool_execution_)/;
+const STREAMS = /^(message_(start|update)|tool_execution_|ui_prompt_|session_compact_failed)/;
 const GUARDS = /^tool_(call|result)$/;
 const COMMAND_SOURCES: Json = { extension: "extension", template: "prompt", skill: "skill" };
 
 const prepared = new Set<unknown>();
 
-function sourceInfo(extension: string): Json {
-  const source = extension ? "local" : "builtin";
-  return { path: extension || "<builtin>", source, scope: "temporary", origin: "top-level" };
-}
-
-/** Runs a command, a shortcut or a tool. */
-function handle<T>(ctx: Context, work: () => T): Promise<Awaited<T>> {
-  return invoked(ctx, async () => {
-    await isCurrent(ctx);
-    await refresh();
-    return await work();
-  });
-}
-
 export class Instance {
   /** The adapter hooks `session_start` itself, since a new session means a new instance. */
-  readonly onStart: ((event: Json) => Promise<unknown>)[] = [];
+  readonly onStart = new Set<(event: Json) => Promise<unknown>>();
+  started = false;
   readonly #ext: Extension;
   readonly #handles = new Map<unknown, Handle>();
-  readonly #described = new Map<string, Json>();
+  readonly #tools: Tools;
+  readonly #mcp = mcpServers((factory) => this.#addFactory(factory));
 
   constructor(ext: Extension) {
     this.#ext = ext;
+    this.#tools = new Tools(ext, (register, key) => this.#keep(register, key));
   }
 
   dispose(): void {
     for (const each of this.#handles.values()) each.dispose();
   }
 
-  /** In Pi, a name that is registered again is replaced. */
-  #keep(register: () => Handle, key: unknown = Symbol()): void {
+  /** In Pi, a name that is registered again is replaced. Gives the way to withdraw the registration. */
+  #keep(register: () => Handle, key: unknown = Symbol()): () => void {
     this.#handles.get(key)?.dispose();
-    this.#handles.set(key, register());
+    const kept = register();
+    this.#handles.set(key, kept);
+    return () => {
+      kept.dispose();
+      if (this.#handles.get(key) === kept) this.#handles.delete(key);
+    };
   }
 
-  #on(type: string, handler: Json): void {
+  /** Runs one of Pi's built-in extensions as part of this one. */
+  #addFactory(factory: Json): void {
+    const earlier = new Set(this.onStart);
+    factory(this.api());
+    if (!this.started) return;
+    const added = [...this.onStart].filter((start) => !earlier.has(start));
+    for (const start of added) write("pi.registerMcpServer", () => start({ reason: "startup" }));
+  }
+
+  #on(type: string, handler: Json): () => void {
     const translation: Translation | undefined = Object.hasOwn(TRANSLATIONS, type)
       ? (TRANSLATIONS as Json)[type]
       : undefined;
     if (!translation) {
-      console.error(`Pi 0.82 has no event "${type}", so its handler will never run.`);
-      return;
+      console.error(`Pi has no event "${type}", so its handler will never run.`);
+      return () => {};
     }
     const run = async (event: Json = {}) => handler(Object.assign(event, { type }), context());
     const answer = (event: Json) => translation.translate(event, run);
     if (type === "session_start") {
-      this.onStart.push(answer);
-      return;
+      this.onStart.add(answer);
+      return () => void this.onStart.delete(answer);
+    }
+    if (type === "provider_stream_event") {
+      decline(
+        "provider_stream_event for your own providers",
+        "their raw replies stay in the host, with the key",
+      );
     }
     if (translation.prepare && !prepared.has(translation.prepare)) {
       prepared.add(translation.prepare);
@@ -97,54 +100,14 @@ export class Instance {
         return answer(event);
       });
     };
-    this.#keep(() => this.#ext.on(translation.from, hook as Json));
-  }
-
-  #registerTool(tool: Json): void {
-    const { name, description = "", promptSnippet, promptGuidelines } = tool;
-    const inputSchema = { type: "object", ...plain(tool.parameters) };
-    const spec = { name, description, promptSnippet, promptGuidelines, inputSchema };
-    const execute = (input: Json, ctx: Context, { id }: { id: string }) =>
-      handle(ctx, async () => {
-        let shown = "";
-        // Pi's updates each hold all the output so far.
-        const onUpdate = (partial: Json) => {
-          const { text } = textAndImages(partial?.content);
-          ctx.progress(text.startsWith(shown) ? text.slice(shown.length) : `\n${text}`);
-          shown = text;
-        };
-        try {
-          const given = tool.prepareArguments ? tool.prepareArguments(input) : input;
-          const { content, details, terminate } = await tool.execute(
-            id,
-            given,
-            ctx.signal,
-            onUpdate,
-            context(),
-          );
-          return new ToolResult({ content: hostContent(content), details: plain(details), terminate });
-        } catch (error) {
-          if (error instanceof CapabilityDenied) throw error;
-          logStack(error);
-          await flushed();
-          return new ToolResult({ content: [explain(error), ...lacking()].join("\n"), isError: true });
-        }
-      });
-    const options = {
-      sequential: tool.executionMode === "sequential",
-      override: BUILT_IN_TOOLS.includes(name),
+    const { from } = translation;
+    const stops = [
+      this.#keep(() => listen(type, run)),
+      from && this.#keep(() => this.#ext.on(from, hook as Json)),
+    ];
+    return () => {
+      for (const stop of stops) stop?.();
     };
-    this.#keep(() => this.#ext.tool({ ...spec, ...options, execute }), `tool ${name}`);
-    this.#described.set(name, tool);
-    toolAdded(name, () => {
-      if (tool.renderCall || tool.renderResult) this.#keep(() => renderTool(tool), `renderer ${name}`);
-    });
-    const known = {
-      spec: { ...spec, ...options, name: swapTool(name) },
-      extension: "self",
-      active: true,
-    } as Json;
-    if (!mirror.tools.some((each) => each.spec.name === known.spec.name)) mirror.tools.push(known);
   }
 
   #registerCommand(name: string, { description, handler, getArgumentCompletions }: Json): void {
@@ -159,6 +122,7 @@ export class Instance {
           description: description ?? (label === value ? "" : label),
         }),
       );
+    mirror.ownCommands.add(name);
     const command = { name, description, execute, complete: getArgumentCompletions && complete };
     this.#keep(() => this.#ext.command(command), `command ${name}`);
   }
@@ -170,23 +134,19 @@ export class Instance {
     this.#keep(() => this.#ext.flag(flag), `flag ${name}`);
   }
 
-  #setActiveTools(given: string[]): void {
-    const names = given.map(swapTool);
-    for (const tool of want("tools").tools) tool.active = names.includes(tool.spec.name);
-    write("pi.setActiveTools", async (ctx) => {
-      // A tool that was registered just now has to be there first. Pi ignores a name that is not.
-      await this.#ext.registered().catch(() => {});
-      const tools = await listTools(ctx);
-      const differs = tools.some(({ spec, active }) => active !== names.includes(spec.name));
-      const known = tools.map(({ spec }) => spec.name).filter((name) => names.includes(name));
-      if (differs) await ctx.tools.setActive({ names: known });
-    });
-  }
-
   api(): Json {
     return perishable({
       on: (type: string, handler: Json) => this.#on(type, handler),
-      registerTool: (tool: Json) => this.#registerTool(tool),
+      ...this.#tools.api(),
+      ...this.#mcp,
+      ...virtualModels,
+      getSettings,
+      registerMarkdownTransformer: declined(
+        "pi.registerMarkdownTransformer",
+        "an extension cannot redraw what the user or the model said",
+      ),
+      // The host has already counted each call that it made for the extension, so this only keeps the record.
+      appendUsage: (record: Json) => void session.appendEntry("pi.usage", record),
       registerCommand: (name: string, options: Json) => this.#registerCommand(name, options),
       registerShortcut: (key: string, { description, handler }: Json) => {
         const execute = (ctx: Context) => handle(ctx, () => handler(context()));
@@ -205,15 +165,6 @@ export class Instance {
       getSessionName: session.sessionManager.getSessionName,
       setLabel: session.setLabel,
       exec,
-      getActiveTools: () =>
-        want("tools").tools.flatMap(({ spec, active }) => (active ? [swapTool(spec.name)] : [])),
-      getAllTools: () =>
-        want("tools").tools.map(({ spec, extension }) => ({
-          ...{ name: swapTool(spec.name), description: spec.description, sourceInfo: sourceInfo(extension) },
-          parameters: this.#described.get(swapTool(spec.name))?.parameters ?? spec.inputSchema,
-          promptGuidelines: spec.promptGuidelines,
-        })),
-      setActiveTools: (names: string[]) => this.#setActiveTools(names),
       getCommands: () =>
         want("commands").commands.flatMap(({ spec: { name, description }, kind, extension }) => {
           const source = COMMAND_SOURCES[kind];

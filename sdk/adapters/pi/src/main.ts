@@ -3,6 +3,7 @@
 import { mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { type Context, type Extension, HostError, type Json } from "stockade-sdk";
 import { lacking, watchAccess } from "stockade-sdk/access";
 import { logStack } from "stockade-sdk/adapter";
@@ -50,6 +51,9 @@ export default async function setUp(ext: Extension, ctx: Context): Promise<void>
   await connect(ctx);
   watchMirror(ext, code, process.env.STOCKADE_PI_DEPENDENCIES === "1");
   watchAccess(ctx.workspace);
+  // A package starts a sub-agent as `pi`, or by running again the script that it is running in.
+  process.argv[1] = fileURLToPath(new URL("./cli.ts", import.meta.url));
+  process.env.PATH = `${fileURLToPath(new URL("../bin", import.meta.url))}:${process.env.PATH}`;
   shareMutationQueue();
   offerRenderers(ext);
   offerProviders(ext);
@@ -89,7 +93,8 @@ export default async function setUp(ext: Extension, ctx: Context): Promise<void>
       await refresh();
       mirror.unreadFlags.clear();
       watchEditor(false);
-      for (const start of instance.onStart) {
+      instance.started = true;
+      for (const start of [...instance.onStart]) {
         await start(event).catch((error) => report("Its session_start handler failed", error));
       }
       await ext.registered().catch(() => {});

@@ -4,16 +4,17 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Context, Extension, Json, types as t } from "stockade-sdk";
 import { handleOf } from "stockade-sdk/adapter";
-import { followSession, host, report, setCapabilities } from "stockade-sdk/scope";
+import { followSession, host, invoked, report, setCapabilities } from "stockade-sdk/scope";
 import { piEntry } from "./messages.ts";
 import { setPrefixed } from "./names.ts";
 
 // Each part costs a call to the host before every handler, so it is kept only for code that may read it.
 const READERS = {
-  session: /sessionManager|getSessionName|session_before_(compact|tree)/,
-  agent: /isIdle|hasPendingMessages|getContextUsage|[tT]hinkingLevel|\bmodel\b/,
+  session:
+    /sessionManager|getSessionName|session_before_(compact|tree)|VirtualModel|context(Entries|Messages)|llmMessages/,
+  agent: /isIdle|hasPendingMessages|getContextUsage|[tT]hinkingLevel|getSettings|\bmodel\b/,
   models: /modelRegistry|\bmodel\b/,
-  tools: /get(All|Active)Tools|[sS]ystemPromptOptions/,
+  tools: /get(All|Active)Tools|[sS]ystemPromptOptions|executeTool|[cC]tx\.tools|registerMcpServer/,
   commands: /getCommands/,
   prompt: /getSystemPrompt|systemPromptOptions/,
   host: /isProjectTrusted|\bevents\b|Editor|Autocomplete/,
@@ -37,6 +38,7 @@ export const mirror = {
   models: undefined as t.ModelInfo[] | undefined,
   tools: [] as Required<t.ToolInfo>[],
   ownTools: new Set<string>(),
+  ownCommands: new Set<string>(),
   commands: [] as Required<t.CommandInfo>[],
   prompt: undefined as t.SystemPromptInfo | undefined,
   trusted: false,
@@ -132,11 +134,12 @@ export function want(part: Part): typeof mirror {
 /** Keeps the parts that the code in this folder names. What its dependencies read cannot be told. */
 export function watchMirror(ext: Extension, code: string, hasDependencies: boolean): void {
   extension = ext;
+  if (hasDependencies) return void Object.keys(READERS).map((part) => want(part as Part));
   for (const file of readdirSync(code, { recursive: true, withFileTypes: true })) {
     if (!file.isFile() || !/\.[cm]?[jt]sx?$/.test(file.name)) continue;
     const text = readFileSync(join(file.parentPath, file.name), "utf8");
     for (const [part, pattern] of Object.entries(READERS)) {
-      if (hasDependencies || pattern.test(text)) want(part as Part);
+      if (!wanted.has(part as Part) && pattern.test(text)) want(part as Part);
     }
   }
 }
@@ -164,6 +167,15 @@ export async function refresh(): Promise<void> {
   await Promise.all(
     [...flags, ...[...wanted].map((part) => READS[part](ctx))].map((read) => read.catch(failed)),
   );
+}
+
+/** Runs a command, a shortcut or a tool. */
+export function handle<T>(ctx: Context, work: () => T): Promise<Awaited<T>> {
+  return invoked(ctx, async () => {
+    await isCurrent(ctx);
+    await refresh();
+    return await work();
+  });
 }
 
 /** False for an invocation that concerns a sub-agent, of which Pi knows nothing. */

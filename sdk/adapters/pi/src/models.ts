@@ -3,14 +3,16 @@
 import { join } from "node:path";
 import type { Json, types as t } from "stockade-sdk";
 import { ask } from "stockade-sdk/scope";
+import { decline } from "./limits.ts";
 import { HOST_API, hostMessage, piMessage, piUsage, plain } from "./messages.ts";
 import { mirror, want } from "./mirror.ts";
 import { AGENT, AI, patch, piAi } from "./modules.ts";
 import { hostModel, hostThinking, piModelName, swapTool } from "./names.ts";
 import { ownModels, providers } from "./providers.ts";
+import { virtualModels } from "./virtual.ts";
 
 /** Handed out in place of a key. A call that carries it goes to the host. */
-const STAND_IN_KEY = "stockade-makes-this-call";
+export const STAND_IN_KEY = "stockade-makes-this-call";
 
 export function piModel(name: string): Json {
   const own = ownModels().find((model) => hostModel(model) === name);
@@ -46,8 +48,9 @@ function names(): string[] {
 const isSetUp = (provider: string) => names().some((name) => piModelName(name).provider === provider);
 
 export const modelRegistry = {
-  async refresh(): Promise<void> {
+  async refresh(): Promise<Json> {
     mirror.models = await ask((ctx) => ctx.models.list());
+    return { aborted: false, errors: new Map() };
   },
   getError: () => undefined,
   getAll: () => names().map(piModel),
@@ -75,10 +78,45 @@ export const modelRegistry = {
         }
       : undefined,
   isUsingOAuth: () => false,
+  stream: throughHost,
+  streamSimple: throughHost,
+  complete: (model: Json, context: Json, options?: Json) => throughHost(model, context, options).result(),
+  // The host has chat models only.
+  getModelsOfType: ofType,
+  getAvailableOfType: async (type: string, provider?: string) => ofType(type, provider),
+  findOfType: oneOfType,
+  getModelOfType: oneOfType,
+  classify: async (model: Json) => ({ ...noSuchModel("modelRegistry.classify", model), answers: {} }),
+  generateImages: async (model: Json) => ({
+    ...noSuchModel("modelRegistry.generateImages", model),
+    output: [],
+  }),
   ...providers,
+  ...virtualModels,
 };
 
-async function generate(model: Json, { systemPrompt, messages, tools }: Json, options: Json): Promise<Json> {
+function ofType(type: string, provider?: string): Json[] {
+  return type === "chat"
+    ? names()
+        .map(piModel)
+        .filter((each) => !provider || each.provider === provider)
+    : [];
+}
+
+function oneOfType(type: string, provider: string, id: string): Json {
+  return ofType(type, provider).find((each) => each.id === id);
+}
+
+/** As in Pi, these calls report a failure in their result. */
+function noSuchModel(member: string, model: Json): Json {
+  const errorMessage = decline(member, "an extension holds no key, and the host calls only chat models");
+  return { provider: model?.provider, model: model?.id, stopReason: "error", errorMessage };
+}
+
+async function generate(model: Json, context: Json, options: Json): Promise<Json> {
+  const transcript: Json[] = piAi.normalizeContext(context).messages;
+  const [systemPrompt, tools] = [piAi.getCurrentSystemPrompt(transcript), piAi.getCurrentTools(transcript)];
+  const messages = transcript.filter(({ role }) => role !== "system");
   const thinking = options.reasoning ?? options.reasoningEffort;
   const settings = {
     maxOutputTokens: Math.floor(options.maxTokens) || undefined,
@@ -103,7 +141,7 @@ async function generate(model: Json, { systemPrompt, messages, tools }: Json, op
 }
 
 /** Like Pi's streams, it reports a failure as its last event. The whole reply comes at once. */
-function throughHost(model: Json, context: Json, options: Json = {}): Json {
+export function throughHost(model: Json, context: Json, options: Json = {}): Json {
   const stream = piAi.createAssistantMessageEventStream();
   const succeed = (partial: Json) => {
     stream.push({ type: "start", partial });

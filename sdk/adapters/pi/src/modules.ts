@@ -1,12 +1,12 @@
 /** Loads an extension as Pi does, with jiti, and serves its imports from Pi's own packages. */
 
 import { readFileSync } from "node:fs";
-import module, { createRequire, isBuiltin } from "node:module";
+import module, { createRequire } from "node:module";
 import { homedir } from "node:os";
-import { delimiter, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { Json } from "stockade-sdk";
-import { transpiler } from "./transpile.ts";
+import { SERVED, transpiler } from "./transpile.ts";
 
 const require = createRequire(import.meta.url);
 const fileOf = (specifier: string) => fileURLToPath(import.meta.resolve(specifier));
@@ -16,10 +16,14 @@ export const AI = dirname(fileOf("@earendil-works/pi-ai"));
 const TUI = dirname(fileOf("@earendil-works/pi-tui"));
 const TYPEBOX = fileOf("typebox");
 const PACKAGES = pathToFileURL(join(AGENT, "../../..")).href;
-const BARRELS = [join(AGENT, "index.js"), join(AI, "compat.js"), join(TUI, "index.js")];
-const SERVED =
-  /^(@(earendil-works|mariozechner)\/pi-(coding-agent|agent-core|ai|tui)|(@sinclair\/)?typebox)(\/|$)/;
-const DEFERRED = ["typebox", "typebox/compile", "highlight.js/lib/index.js"];
+const CORE = fileOf("@earendil-works/pi-agent-core");
+const BARRELS = [join(AGENT, "index.js"), join(AI, "compat.js"), join(TUI, "index.js"), CORE];
+// Where the exports that Pi has dropped since 0.82 come from.
+const FORMER = new Map([
+  [CORE, fileOf("former-pi-agent-core")],
+  [join(TUI, "index.js"), fileOf("former-pi-tui")],
+]);
+const DEFERRED = ["typebox", "typebox/compile"];
 const BRIDGE = Symbol.for("stockade.pi");
 const BRIDGED = `globalThis[Symbol.for("${BRIDGE.description}")]`;
 const WANTED = "?stockade-imports=";
@@ -36,7 +40,8 @@ function served(specifier: string): string | undefined {
     .replace("@mariozechner/", "@earendil-works/")
     .replace("@sinclair/typebox", "typebox")
     .replace("typebox/compiler", "typebox/compile")
-    .replace(/\/pi-ai$/, "/pi-ai/compat");
+    .replace(/\/pi-ai$/, "/pi-ai/compat")
+    .replace("@earendil-works/pi-agent-core/node", "former-pi-agent-core/node");
   return fileOf(name);
 }
 
@@ -82,7 +87,9 @@ function lazy(whole: () => object, find: (name: string) => unknown): Json {
 }
 
 function exported(barrel: string, name: string): unknown {
-  const file = origin(barrel, name);
+  if (barrel === BARRELS[1] && name === "Type") return Type;
+  const former = FORMER.get(barrel);
+  const file = origin(barrel, name) ?? (former && origin(former, name));
   if (!file) return void missing.add(name);
   return (file === barrel ? require(file) : namespace(file))[name];
 }
@@ -115,7 +122,7 @@ namespaces.set(
 );
 
 /** Pi's packages, for the adapter's own use. */
-export const [piAgent, piAi, piTui, typebox] = [...BARRELS, TYPEBOX].map(namespace);
+export const [typebox, piAgent, piAi, piTui] = [TYPEBOX, ...BARRELS].map(namespace);
 
 /** An error's message, and its cause if that is an import which this version of Pi lacks. */
 export function explain(error: unknown): string {
@@ -182,36 +189,22 @@ function installHooks(): void {
   });
 }
 
-/** The extension's packages lie elsewhere, where jiti finds only those that `require` can. */
-function isImportOnly(specifier: string): boolean {
-  if (isBuiltin(specifier) || !/^[@\w]/.test(specifier)) return false;
-  try {
-    return !require.resolve(specifier);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === "ERR_PACKAGE_PATH_NOT_EXPORTED";
-  }
-}
-
 /** Gives the function that loads a file's default export. */
 export function loader(): (file: string) => Promise<unknown> {
   installHooks();
   const virtualModules = new Proxy(
     {},
     {
-      has: (_, name: string) => SERVED.test(name) || isImportOnly(name),
-      get(_, name: string): unknown {
-        const file = served(name);
-        return file ? namespace(file) : jiti(fileURLToPath(jiti.esmResolve(name)));
-      },
+      has: (_, name: string) => SERVED.test(name),
+      get: (_, name: string) => namespace(served(name) as string),
     },
   );
-  const [packages = ""] = (process.env.NODE_PATH ?? "").split(delimiter);
   const { createJiti }: typeof import("jiti") = require("jiti");
-  const parent = join(dirname(packages), "index.js");
-  const jiti = createJiti(parent, {
+  const jiti = createJiti(import.meta.url, {
     virtualModules,
-    transform: transpiler(createJiti(parent, { fsCache: false }), (name) => SERVED.test(name)),
-    fsCache: join(homedir(), ".cache/jiti"),
+    transform: transpiler(createJiti(import.meta.url, { fsCache: false })),
+    // What was compiled ahead is not copied there.
+    fsCache: !process.env.STOCKADE_PI_COMPILED && join(homedir(), ".cache/jiti"),
   });
   return (file) => jiti.import(file, { default: true });
 }

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import type { types as t } from "stockade-sdk";
 import { type Context, type Extension, type Handle, type Init, type Json, ProviderError } from "stockade-sdk";
 import { report, unsupported } from "stockade-sdk/scope";
+import { fire } from "./local.ts";
 import { hostContent, hostUsage, piMessage } from "./messages.ts";
 import { AGENT, piAi, piFile } from "./modules.ts";
 import { piThinking, swapTool } from "./names.ts";
@@ -54,10 +55,12 @@ function fromConfig(name: string, config: Json): Offer {
     stream: (...values) => (config.streamSimple ?? piAi.streamSimple)(...values),
   };
   const list = (models: Json[]) => {
-    offer.models = models.map((model) => ({
-      ...model,
-      ...{ provider: name, api: model.api ?? config.api, baseUrl: model.baseUrl ?? config.baseUrl },
-    }));
+    offer.models = models
+      .filter(({ type = "chat" }) => type === "chat")
+      .map((model) => ({
+        ...model,
+        ...{ provider: name, api: model.api ?? config.api, baseUrl: model.baseUrl ?? config.baseUrl },
+      }));
   };
   list(config.models ?? []);
   if (config.refreshModels)
@@ -91,7 +94,11 @@ function fromObject(provider: Json): Offer {
 
 function refreshing(name: string, offer: Offer, refresh: (context: Json) => Promise<void>): void {
   const store = { read: async () => undefined, write: async () => {}, delete: async () => {} };
-  refresh({ store, allowNetwork: true }).then(
+  const publish = async ({ update }: Json) => {
+    update?.();
+    return true;
+  };
+  refresh({ store, publish, allowNetwork: true, signal: new AbortController().signal }).then(
     () => offers.get(name) === offer && announce(name, offer),
     (error) => report(`The provider ${name} could not list its models`, error),
   );
@@ -113,7 +120,27 @@ function contextOf(request: t.ProviderRequest, model: Json): Json {
   const schema =
     request.outputSchema && `Answer with JSON alone, to fit: ${JSON.stringify(request.outputSchema)}`;
   const systemPrompt = [request.system, schema].filter(Boolean).join("\n\n");
-  return { systemPrompt, messages, tools: request.toolsCallable ? tools : undefined };
+  return inEitherForm({ systemPrompt, messages, tools: request.toolsCallable ? tools : undefined });
+}
+
+/**
+ * Pi 1.10 has the prompt and the tools in a leading system message, and 0.82 had them in two fields. A provider
+ * that reads either field was written for 0.82, so the message, which it would not expect, is then taken out.
+ */
+function inEitherForm(former: Json): Json {
+  const messages = [...piAi.normalizeContext(former).messages];
+  const opening = messages[0]?.role === "system" ? messages[0] : undefined;
+  if (opening) opening.content = [{ type: "text", text: former.systemPrompt }];
+  const field = (name: string) => ({
+    get() {
+      if (opening && messages[0] === opening) messages.shift();
+      return former[name];
+    },
+  });
+  return Object.defineProperties(
+    { messages },
+    { systemPrompt: field("systemPrompt"), tools: field("tools") },
+  );
 }
 
 function failure(message: Json, model: Json): ProviderError {
@@ -138,6 +165,8 @@ async function* generate(
   const reasoning = piThinking(thinking) === "off" ? undefined : thinking;
   const options = {
     ...{ ...request.options, ...auth, maxTokens, temperature, reasoning, signal: ctx.signal },
+    onProviderStreamEvent: (data: unknown) =>
+      fire("provider_stream_event", { provider: model.provider, api: model.api, model: model.id, data }),
     ...{ sessionId: request.conversation, maxRetries: 0, ...(!request.cache && { cacheRetention: "none" }) },
   };
   let streamed = false;

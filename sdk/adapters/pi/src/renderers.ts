@@ -4,11 +4,16 @@ import type { Extension, Handle, Json, types as t } from "stockade-sdk";
 import { host } from "stockade-sdk/scope";
 import { linesOf } from "./components.ts";
 import { piContent, piEntry, piMessage, plain, undisplayed } from "./messages.ts";
+import { piAgent } from "./modules.ts";
 import { swapTool } from "./names.ts";
 import { theme } from "./theme.ts";
 
 type Kind = "message" | "entry";
 
+const hints = {
+  keyText: (binding: string) => piAgent.keyText(binding),
+  keyHint: (binding: string, description: string) => piAgent.keyHint(binding, description),
+};
 const renderers = new Map<string, Partial<Record<Kind, Json>>>();
 let extension: Extension;
 
@@ -20,8 +25,12 @@ function draw(customType: string, { entry, expanded, width }: t.RenderInvocation
   if (entry?.message && undisplayed.has(customType)) return [];
   const own = renderers.get(customType);
   const component = entry?.message
-    ? own?.message?.(piMessage(entry.message, entry.created * 1000), { expanded, outputPad: 1 }, theme)
-    : entry && own?.entry?.(piEntry(entry), { expanded }, theme);
+    ? own?.message?.(
+        piMessage(entry.message, entry.created * 1000),
+        { ...hints, expanded, outputPad: 1 },
+        theme,
+      )
+    : entry && own?.entry?.(piEntry(entry), { ...hints, expanded }, theme);
   return component && linesOf(component, width);
 }
 
@@ -36,16 +45,19 @@ export function hideMessages(customType: string): void {
   setRenderer(customType);
 }
 
-export function renderTool(tool: Json): Handle {
-  return extension.renderer({ toolName: swapTool(tool.name) }, ({ input, result, expanded, width }) => {
+/** `resolve` gives the tool's renderers as they are at the time, or nothing for the host's own drawing. */
+export function renderTool(name: string, resolve: () => Json): Handle {
+  return extension.renderer({ toolName: swapTool(name) }, ({ input, result, expanded, width }) => {
+    const tool = resolve();
+    if (!tool?.renderCall && !tool?.renderResult) return undefined;
     const args = plain(input) ?? {};
     const context = {
       ...{ args, expanded, toolCallId: "", cwd: host().workspace, state: {}, invalidate() {} },
-      ...{ executionStarted: true, argsComplete: true, showImages: false },
+      ...{ executionStarted: true, argsComplete: true, showImages: false, outputPad: 1, ...hints },
       ...{ isPartial: !result, isError: Boolean(result?.isError) },
     };
     const call = tool.renderCall?.(args, theme, context);
-    const lines = call ? linesOf(call, width) : [theme.fg("toolTitle", theme.bold(tool.label ?? tool.name))];
+    const lines = call ? linesOf(call, width) : [theme.fg("toolTitle", theme.bold(tool.label ?? name))];
     if (!result) return lines;
     const content = piContent(result.content);
     const options = { expanded, isPartial: false };

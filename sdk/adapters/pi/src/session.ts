@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Json } from "stockade-sdk";
-import { host, write } from "stockade-sdk/scope";
+import { detached, host, write } from "stockade-sdk/scope";
 import { hostMessage, plain, textAndImages } from "./messages.ts";
 import { mirror, want } from "./mirror.ts";
 import { piAgent } from "./modules.ts";
@@ -94,9 +94,22 @@ export function sendMessage(message: Json, { triggerTurn, deliverAs }: Json = {}
   });
 }
 
-export function sendUserMessage(content: Json, { deliverAs }: Json = {}): void {
-  const request = { ...textAndImages(content), delivery: DELIVERIES[deliverAs] };
-  write("pi.sendUserMessage", (ctx) => ctx.agent.send(request));
+export function sendUserMessage(content: Json, { deliverAs, expandPromptTemplates }: Json = {}): void {
+  const request = {
+    ...textAndImages(content),
+    delivery: DELIVERIES[deliverAs],
+    literal: !expandPromptTemplates,
+  };
+  const [, name = "", rest = ""] = (expandPromptTemplates && /^\/(\S+)\s*(.*)$/s.exec(request.text)) || [];
+  write("pi.sendUserMessage", async (ctx) => {
+    const isCommand =
+      mirror.ownCommands.has(name) ||
+      (name &&
+        (await ctx.project.commands()).some(({ spec, kind }) => spec?.name === name && kind === "extension"));
+    if (!isCommand) return ctx.agent.send(request);
+    // A command may wait for the run that this handler is part of. The host refuses another extension's.
+    detached(() => write("pi.sendUserMessage", (free) => free.agent.runCommand({ name, arguments: rest })));
+  });
 }
 
 export const sessionManager = {
@@ -126,6 +139,7 @@ export const sessionManager = {
     };
   },
   buildContextEntries: () => piAgent.buildContextEntries(entries(), leafId()),
+  buildSessionProjection: () => piAgent.buildSessionProjection(entries(), leafId()),
   buildSessionContext: () => piAgent.buildSessionContext(entries(), leafId()),
   // Pi's types hide these from all but the `setup` of a new session, but its extensions can call them.
   appendCustomEntry: appendEntry,

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Json } from "stockade-sdk";
-import { AGENT } from "./modules.ts";
+import { AGENT, piTui } from "./modules.ts";
 
 const SHARED = ["text", "accent", "muted", "border", "success", "warning", "error"];
 
@@ -18,8 +18,16 @@ function palette(dark: boolean): Json {
 
 export class Theme {
   name = "dark";
+  appearance = "dark";
   #colors: Json = palette(true);
+  readonly #parsed = new Map<string, Json>();
 
+  readonly style = (text: string, options: Json) => {
+    const [fg, bg] = [options.fg, options.bg].map((each) =>
+      typeof each === "string" ? this.#color(each) : each,
+    );
+    return piTui.styleText(text, { ...options, fg, bg }, "truecolor");
+  };
   readonly bold = style(1, 22);
   readonly italic = style(3, 23);
   readonly underline = style(4, 24);
@@ -27,8 +35,8 @@ export class Theme {
   readonly strikethrough = style(9, 29);
   readonly fg = (color: string, text: string) => `${this.getFgAnsi(color)}${text}\x1b[39m`;
   readonly bg = (color: string, text: string) => `${this.getBgAnsi(color)}${text}\x1b[49m`;
-  readonly getFgAnsi = (color: string) => this.#code(3, color);
-  readonly getBgAnsi = (color: string) => this.#code(4, color);
+  readonly getFgAnsi = (color: string) => piTui.foregroundAnsi(this.#color(color), "truecolor");
+  readonly getBgAnsi = (color: string) => piTui.backgroundAnsi(this.#color(color), "truecolor");
   readonly getColorMode = () => "truecolor";
   readonly getBashModeBorderColor = () => (text: string) => this.fg("bashMode", text);
   readonly getThinkingBorderColor = (level: string) => (text: string) =>
@@ -37,16 +45,21 @@ export class Theme {
   /** The colours that the host has no name for are those of Pi's dark or light theme. */
   adopt(name: string, dark: boolean, colors: Record<string, string> = {}): this {
     this.name = name;
+    this.appearance = dark ? "dark" : "light";
+    this.#parsed.clear();
     this.#colors = palette(dark);
-    for (const each of SHARED) this.#colors[each] = colors[each] ?? this.#colors[each];
+    for (const each of SHARED) this.#colors[each] = colors[each]?.slice(0, 7) || this.#colors[each];
     return this;
   }
 
-  #code(layer: number, color: string): string {
-    const value = this.#colors[color];
-    if (value === undefined) throw new Error(`Unknown theme color: ${color}`);
-    if (typeof value === "number") return `\x1b[${layer}8;5;${value}m`;
-    return value ? `\x1b[${layer}8;2;${Buffer.from(value.slice(1, 7), "hex").join(";")}m` : `\x1b[${layer}9m`;
+  get colors(): Json {
+    return Object.fromEntries(Object.keys(this.#colors).map((name) => [name, this.#color(name)]));
+  }
+
+  #color(name: string): Json {
+    if (!Object.hasOwn(this.#colors, name)) throw new Error(`Unknown theme color: ${name}`);
+    if (!this.#parsed.has(name)) this.#parsed.set(name, piTui.parseColor(this.#colors[name]));
+    return this.#parsed.get(name);
   }
 }
 

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import type { Context, Init, Json, types as t } from "stockade-sdk";
 import { ask, host, write } from "stockade-sdk/scope";
-import { closeSurface, closeSurfaces, custom, declined, Surface, terminal, tui } from "./components.ts";
+import { closeSurface, closeSurfaces, custom, OWN_KEYS, Surface, terminal, tui } from "./components.ts";
 import { editor, resetEditor } from "./editor.ts";
+import { declined } from "./limits.ts";
 import { mirror } from "./mirror.ts";
 import { Theme, theme } from "./theme.ts";
 
@@ -98,7 +99,7 @@ export const ui = {
     setWorking({ frames: frames?.length === 0 ? [""] : frames, intervalMs }),
   setHiddenThinkingLabel: (reasoningLabel?: string) => setWorking({ reasoningLabel }),
   custom: async (factory: Json, options?: Json) => (inTerminal() ? custom(factory, options) : undefined),
-  onTerminalInput: () => (inTerminal() ? declined("ui.onTerminalInput")() : () => {}),
+  onTerminalInput: () => (inTerminal() ? declined("ui.onTerminalInput", OWN_KEYS)() : () => {}),
   ...editor,
   theme,
   getAllThemes: () => terminal.themes.map((name) => ({ name, path: undefined })),

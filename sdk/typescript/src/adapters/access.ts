@@ -112,6 +112,8 @@ const realCwd = process.cwd;
 
 export function watchAccess(root: string): void {
   workspace = root;
+  // The user's own programs are out of sight. One that the extension needs can be put here.
+  process.env.PATH = `${process.env.PATH}:${join(homedir(), ".local/bin")}`;
   if (granted(root, "read")) process.chdir(root);
   else process.cwd = () => root;
   watchPaths(READS, (name, [, flags]) => {

@@ -619,7 +619,10 @@ export interface Events {
   tool_execution_update: { event: t.ToolExecutionUpdateEvent; change: never };
   /** A call has ended, whether it ran or not. */
   tool_execution_end: { event: t.ToolExecutionEndEvent; change: never };
-  /** The tools that the model is about to be offered. */
+  /**
+   * The tools that the model is about to be offered, and those that it can reach by a search or a
+   * script.
+   */
   toolset: { event: t.ToolsetEvent; change: Init<t.ToolsetChange> };
   /** A prompt has arrived, and is not a command. Skills and templates expand after this. */
   input: { event: t.InputEvent; change: Init<t.InputChange> };
@@ -700,6 +703,8 @@ export interface Events {
   session_tree: { event: t.SessionTreeEvent; change: never };
   /** An entry has been stored. */
   entry_added: { event: t.EntryAddedEvent; change: never };
+  /** A compaction has failed, was blocked or was interrupted. */
+  session_compact_failed: { event: t.SessionCompactFailedEvent; change: never };
   /** The user typed a `!` command. A hook can answer in its place, but never change what runs. */
   user_bash: { event: t.UserBashEvent; change: Init<t.UserBashChange> };
   /** A slash command is about to run. The host's own commands can be seen, but not changed or blocked. */
@@ -723,6 +728,8 @@ export interface Events {
   before_commit: { event: t.BeforeCommitEvent; change: Init<t.BeforeCommitChange> };
   /** The host has committed. */
   after_commit: { event: t.AfterCommitEvent; change: never };
+  /** An extension's dialog has opened or closed. The host's own questions never come this way. */
+  dialog: { event: t.DialogEvent; change: never };
   /** The host is looking for adapters. */
   native_describe: { event: t.NativeDescribeEvent; change: Init<t.NativeDescribeChange> };
   /** The host has run the program with --version. */

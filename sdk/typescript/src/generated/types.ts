@@ -3,6 +3,8 @@ import type { Json, OneOf } from "../shapes.ts";
 export type { Json };
 export type Delivery = "steer" | "follow_up" | "next_turn";
 export type Effect = "append" | "settle" | "block";
+/** How the model reaches a tool. */
+export type Exposure = "model_only" | "codemode" | "deferred" | "hidden";
 export type Level = "debug" | "info" | "warning" | "error";
 export type MemoryType = "task" | "user_preference" | "code_pattern";
 export type Merge = "stream" | "observe" | "chain" | "first" | "veto" | "collect";
@@ -35,7 +37,10 @@ export interface AgentEndEvent {
   stopReason?: StopReason;
 }
 /** The agent will do no more until it is prompted. */
-export type AgentSettledEvent = Record<string, never>;
+export interface AgentSettledEvent {
+  /** How the last run ended. */
+  stopReason?: StopReason;
+}
 /** A run has started. */
 export type AgentStartEvent = Record<string, never>;
 export interface AgentState {
@@ -92,6 +97,9 @@ export interface BeforeAgentStartEvent {
   systemPrompt: string;
   selection: Selection;
   settings: ModelCallSettings;
+  /** Set if an extension's own kind of message starts the run. */
+  customType: string;
+  details: Json;
 }
 export interface BeforeCommitChange {
   block?: string;
@@ -268,6 +276,7 @@ export type Content = {
 export interface ContextChange {
   /** Every tool call must keep its result. */
   messages: Message[];
+  systemPrompt?: string;
 }
 /** Changes what the model sees from here on. The earlier entries stay as they were. */
 export interface ContextEdit {
@@ -279,6 +288,7 @@ export interface ContextEdit {
 /** The conversation is about to go to the model. A change lasts for this call alone. */
 export interface ContextEvent {
   messages: Message[];
+  systemPrompt: string;
 }
 export interface ContextFile {
   path: string;
@@ -302,6 +312,14 @@ export type Delta = {
   text: string;
   reasoning: string;
 }>;
+/** An extension's dialog has opened or closed. The host's own questions never come this way. */
+export interface DialogEvent {
+  open: boolean;
+  /** select, confirm, input or editor. */
+  kind: string;
+  /** Needs `session:read`. */
+  title: string;
+}
 export interface DiffRequest {
   path: string;
   /** The changes of this commit, not those since the last one. */
@@ -411,6 +429,7 @@ export type Event = {
   sessionBeforeTree: SessionBeforeTreeEvent;
   sessionTree: SessionTreeEvent;
   entryAdded: EntryAddedEvent;
+  sessionCompactFailed: SessionCompactFailedEvent;
   userBash: UserBashEvent;
   command: CommandEvent;
   filesAdd: FilesAddEvent;
@@ -421,6 +440,7 @@ export type Event = {
   questionAnswered: QuestionAnsweredEvent;
   beforeCommit: BeforeCommitEvent;
   afterCommit: AfterCommitEvent;
+  dialog: DialogEvent;
   nativeDescribe: NativeDescribeEvent;
   nativeDetect: NativeDetectEvent;
   nativeMap: NativeMapEvent;
@@ -1287,6 +1307,8 @@ export interface SendRequest {
   /** With this, it is the extension's own kind of message, and skips the `input` event. */
   customType: string;
   details: Json;
+  /** A skill or a template that the text names is not expanded. */
+  literal: boolean;
 }
 /** Messages are about to be replaced by a summary. */
 export interface SessionBeforeCompactEvent {
@@ -1328,6 +1350,12 @@ export interface SessionCompactEvent {
   /** Needs `session:read`. */
   entry?: Entry;
   reason: string;
+}
+/** A compaction has failed, was blocked or was interrupted. */
+export interface SessionCompactFailedEvent {
+  reason: string;
+  /** Empty if it was blocked or interrupted. Needs `session:read`. */
+  error: string;
 }
 /** A session has been made. */
 export interface SessionCreateEvent {
@@ -1577,7 +1605,10 @@ export interface ToolExecutionUpdateEvent {
 export interface ToolInfo {
   spec?: ToolSpec;
   extension: string;
+  /** The model is offered it now. */
   active: boolean;
+  /** A script or an extension can call it now. */
+  callable: boolean;
 }
 export interface ToolInfos {
   tools: ToolInfo[];
@@ -1593,6 +1624,11 @@ export interface ToolResult {
   isError: boolean;
   /** Ends the run after this turn, if every result of the turn says so. */
   terminate: boolean;
+  /**
+   * What a script gets in place of the text. It is dropped if a hook changes the result, and is never
+   * stored.
+   */
+  structured: Json;
 }
 export interface ToolResultChange {
   /** Withholds the result. */
@@ -1612,6 +1648,7 @@ export interface ToolResultEvent {
   content: Content[];
   details: Json;
   isError: boolean;
+  structured: Json;
 }
 export interface ToolSpec {
   name: string;
@@ -1632,13 +1669,21 @@ export interface ToolSpec {
   /** Offered only in these modes, and to these profiles. An empty list means all. */
   modes: string[];
   profiles: string[];
+  exposure?: Exposure;
+  /** It is off until `set_active` names it. */
+  inactive: boolean;
+  /** A JSON Schema for `structured` in its results. */
+  outputSchema: Json;
 }
 export interface ToolsetChange {
   remove: string[];
   /** New descriptions, by tool name. */
   descriptions: Record<string, string>;
 }
-/** The tools that the model is about to be offered. */
+/**
+ * The tools that the model is about to be offered, and those that it can reach by a search or a
+ * script.
+ */
 export interface ToolsetEvent {
   toolNames: string[];
   mode: string;

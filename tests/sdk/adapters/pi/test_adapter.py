@@ -13,14 +13,7 @@ from support.host import call_tool
 from support.model_server import call
 from support.pi import pi_extension, staged
 from support.terminal import terminal
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
-    return folder
-
+from support.trees import write_tree
 
 PLAIN = 'export default (api) => api.registerCommand("a", {});'
 
@@ -44,18 +37,20 @@ PLAIN = 'export default (api) => api.registerCommand("a", {});'
     ],
 )
 def test_a_folder_is_recognised_by_pis_conventions(tmp_path, files, runtime, entries):
-    manifest = open_source(str(write(tmp_path / "package", files)), Paths.locate()).manifest
+    manifest = open_source(str(write_tree(tmp_path / "package", files)), Paths.locate()).manifest
     assert (manifest.runtime, manifest.entries) == (runtime, entries)
 
 
 def test_a_file_for_our_own_sdk_is_not_taken_for_pis(tmp_path):
-    write(tmp_path, {"a.ts": 'import { Extension } from "stockade-sdk"; // like pi.on'})
+    write_tree(tmp_path, {"a.ts": 'import { Extension } from "stockade-sdk"; // like pi.on'})
     assert open_source(str(tmp_path / "a.ts"), Paths.locate()).manifest.runtime == "node"
 
 
 def test_a_package_cannot_name_files_outside_itself(tmp_path):
-    write(tmp_path, {"package/package.json": {"pi": {"extensions": ["../a.ts"]}}, "a.ts": PLAIN})
-    with pytest.raises(StockadeError, match="not a path or glob inside the package"):
+    write_tree(tmp_path, {"package/package.json": {"pi": {"extensions": ["../a.ts"]}}, "a.ts": PLAIN})
+    with pytest.raises(
+        StockadeError, match=r"nothing to load. .\.\./a.ts. in pi.extensions is not a path inside"
+    ):
         open_source(str(tmp_path / "package"), Paths.locate())
 
 
@@ -90,11 +85,11 @@ async def test_a_packages_files_share_a_process_and_import_pi_by_any_name(bench)
               pi.events.on("measure", (answer) => answer(all.Check({}, 1) && visibleWidth("日本")));
             };""",
     }
-    async with bench.host(write(bench.folder / "my packagé", files)) as host:
+    async with bench.host(write_tree(bench.folder / "my packagé", files)) as host:
         home = host.extensions.all[0].home
         assert (await call_tool(host, "ask")).text == f"2.0KB 4 {home}"
         assert (home / ".pi/agent").is_dir()
-        assert "Pi 0.82.1 has no OfALaterPi" in (await call_tool(host, "later")).text
+        assert "Pi 1.10.0 has no OfALaterPi" in (await call_tool(host, "later")).text
 
 
 async def test_edits_in_place_count_as_changes(bench):
