@@ -40,6 +40,12 @@ class Git(Feature):
             yield WorkingTree(git, self._env.workspace.files)
 
     @asynccontextmanager
+    async def reading(self) -> AsyncIterator[SandboxedGit]:
+        """Git for the host's own questions about the repository, which every runner can allow."""
+        async with self._lock, self._open(write=False, for_user=False) as git:
+            yield git
+
+    @asynccontextmanager
     async def sandboxed(
         self, *, also_read: Sequence[Path] = (), also_write: Sequence[Path] = ()
     ) -> AsyncIterator[SandboxedGit]:
