@@ -158,7 +158,7 @@ async def test_an_evicted_extension_is_a_crash_and_comes_back_with_its_data(clus
         path = f"/api/v1/namespaces/{EXTENSIONS}/pods/{name}/eviction"
         cluster.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
         with anyio.fail_after(60):
-            while not any("counter" in notice and "estart" in notice for notice in bench.notices):
+            while not any("Restarting it" in notice for notice in bench.notices):
                 await anyio.sleep(0.1)
             while (called := await call_tool(host, "count")).is_error:
                 await anyio.sleep(0.1)

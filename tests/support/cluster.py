@@ -113,6 +113,7 @@ def started():
                 start_new_session=True,
             )
         )
+        stack.enter_context(_logs_on_failure(folder))
         cluster_image.write(folder / "images.tar")
         assert node.stdout.readline() == b"started\n"
         cluster = Cluster(folder, node.pid)
@@ -120,6 +121,16 @@ def started():
         (folder / "images.tar").unlink()
         _furnish(cluster)
         yield cluster
+
+
+@contextmanager
+def _logs_on_failure(folder):
+    try:
+        yield
+    except BaseException:
+        for log in folder.glob("*.log"):
+            print(log.name, *(line[:400] for line in log.read_text().splitlines()[-10:]), sep="\n  ")
+        raise
 
 
 def _write_credentials(folder, port):
