@@ -3,13 +3,14 @@
 import hashlib
 import os
 import socket
+import tempfile
 from pathlib import Path
 
 from stockade_runner.container.contents import private_volume
 from stockade_runner.kubernetes.cluster import Cluster, tolerating
 
 _KIND = "persistentvolumeclaims"
-_OWNER, _FOLDER = "stockade.owner", "stockade.folder"
+_OWNER, _FOLDER, _PARENT = "stockade.owner", "stockade.folder", "stockade.parent-inode"
 
 
 def _owner() -> str:
@@ -22,7 +23,7 @@ async def ensure(cluster: Cluster, folder: Path, megabytes: int, storage_class: 
     metadata = {
         "name": private_volume(folder),
         "labels": {_OWNER: _owner()},
-        "annotations": {_FOLDER: str(folder)},
+        "annotations": {_FOLDER: str(folder), _PARENT: str(folder.parent.stat().st_ino)},
     }
     spec = {
         "accessModes": ["ReadWriteOnce"],
@@ -36,11 +37,21 @@ async def ensure(cluster: Cluster, folder: Path, megabytes: int, storage_class: 
 
 
 async def reap(cluster: Cluster) -> None:
-    """Deletes this user's claims whose folders are gone, as they are after an extension is removed."""
+    """Deletes this user's claims whose folders were deleted."""
     for claim in await cluster.find(_KIND, labels=f"{_OWNER}={_owner()}"):
-        try:
-            os.stat(claim["metadata"].get("annotations", {}).get(_FOLDER, "/"))
-        except FileNotFoundError:
+        noted = claim["metadata"].get("annotations", {})
+        if _FOLDER in noted and _was_deleted(Path(noted[_FOLDER]), noted.get(_PARENT, "")):
             await cluster.delete(_KIND, claim["metadata"]["name"])
-        except OSError:
-            pass  # A folder that cannot be reached now may still be there.
+
+
+def _was_deleted(folder: Path, parent_inode: str) -> bool:
+    """A folder that is merely absent may be on a disk that is not mounted now, or on a namesake machine."""
+    try:
+        return str(folder.parent.stat().st_ino) == parent_inode and folder.name not in os.listdir(
+            folder.parent
+        )
+    except FileNotFoundError:
+        # A trial or a conformance run has a temporary home, which goes as a whole.
+        return folder.is_relative_to(os.path.realpath(tempfile.gettempdir()))
+    except OSError:
+        return False

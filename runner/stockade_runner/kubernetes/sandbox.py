@@ -38,6 +38,10 @@ class Pod:
     def output(self) -> ByteReceiveStream:
         return self.link.output
 
+    @property
+    def errors(self) -> str:
+        return self.link.errors[-300:] if self._streams else ""
+
     async def wait(self) -> Exit:
         await self.link.exited.wait()
         if self.link.exit is KILLED and not self._exit:
@@ -194,8 +198,7 @@ class KubernetesSandbox:
                     await _start_process(pod.link, specification)
                     platform = greeted
             if platform is None:
-                said = pod.link.errors[-300:] if hasattr(pod, "link") else ""
-                raise RunnerError(f"The pod {name} did not take its code ({said or 'it did not answer'}).")
+                raise RunnerError(f"The pod {name} did not take its code ({pod.errors or 'no answer'}).")
             undo.pop_all()
         self._pods.append(pod)
         return pod, platform

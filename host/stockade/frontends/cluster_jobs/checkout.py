@@ -15,7 +15,9 @@ _HISTORY = 100
 _FETCH_SECONDS = _DIFF_SECONDS = 1800
 # The file is read-only, and git's own helper would try to save the credentials again after it has used them.
 _HELPER = f'!f() {{ test "$1" != get || git credential-store --file={GIT_CREDENTIALS} get; }}; f'
+# Git would record a repository inside the tree as a link to one of its commits, and leave out its files.
 _DIFF = """
+find . -mindepth 2 -name .git -prune -exec rm -rf {} + &&
 git add --all &&
 git diff --cached --binary --output="$GIT_DIR/changes" "$0" &&
 git diff --cached --name-only --no-renames -z --output="$GIT_DIR/names" "$0"
@@ -62,8 +64,7 @@ class Checkout:
             argv=("sh", "-c", _DIFF, self.order.commit),
             cwd=self.tree,
             env={"GIT_DIR": str(self.pristine), "GIT_WORK_TREE": str(self.tree)},
-            read=(self.tree,),
-            write=(self.pristine,),
+            write=(self.tree, self.pristine),
         )
         async with (await launcher.choose(launch)).open("patch") as sandbox:
             output, status = await sandbox.run(launch, _DIFF_SECONDS, 1 << 24)
