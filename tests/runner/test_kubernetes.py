@@ -17,7 +17,7 @@ import pytest
 
 from stockade_runner import Exit, Image, LaunchRefused, RunnerError, load
 from stockade_runner.kubernetes import sandbox, specification
-from support.cluster import EXTENSIONS, IMAGE, NODE, until
+from support.cluster import EXTENSIONS, IMAGE, NODE, SETTINGS, until
 from support.host import call_tool
 from support.runners import finish, first_line, run, shell
 
@@ -158,7 +158,7 @@ async def test_an_evicted_extension_is_a_crash_and_comes_back_with_its_data(clus
         path = f"/api/v1/namespaces/{EXTENSIONS}/pods/{name}/eviction"
         cluster.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
         with anyio.fail_after(60):
-            while not any("Restarting it" in notice for notice in bench.notices):
+            while "killed by SIGKILL. Restarting it" not in bench.notices:
                 await anyio.sleep(0.1)
             while (called := await call_tool(host, "count")).is_error:
                 await anyio.sleep(0.1)
@@ -254,3 +254,21 @@ async def test_a_kubeconfig_that_cannot_be_used_is_named(tmp_path, monkeypatch, 
     with pytest.raises(LaunchRefused, match=reason) as raised:
         await new_runner().check(shell("true"))
     assert "decoy-token" not in str(raised.value)
+
+
+def test_the_cluster_is_used_only_if_the_user_names_it_or_the_policy_allows_nothing_else(
+    tmp_path, monkeypatch, bench
+):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    monkeypatch.setenv("STOCKADE_POLICY", str(policy := tmp_path / "policy.toml"))
+    bench.settings(SETTINGS)
+    for allowed, named, probed in (
+        (["docker", "kubernetes"], "auto", ["docker"]),
+        (["docker", "kubernetes"], "kubernetes", ["docker", "kubernetes"]),
+        (["kubernetes"], "auto", ["kubernetes"]),
+    ):
+        policy.write_text(f"runners = {allowed}")
+        done = bench.command("doctor", "--json", "--runner", named)
+        assert (done.returncode, [each["name"] for each in json.loads(done.stdout)["runners"]]) == (3, probed)

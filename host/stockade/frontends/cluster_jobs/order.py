@@ -11,7 +11,7 @@ from stockade.boundary.launch.cluster import Object, pods
 LABEL = "stockade.job"
 ORDER, CANCELLED = "stockade.order", "stockade.cancelled"
 CONFIG_MAP = "stockade"
-# The worker exits with this status when it has stored a result that is no success. Another try would not help.
+# The worker exits with this status when it has stored a result that is no success, to prevent a retry.
 ENDED_BADLY = 20
 
 WORK, CONFIG = Path("/work"), Path("/etc/stockade")

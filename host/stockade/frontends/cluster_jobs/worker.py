@@ -65,7 +65,7 @@ class Worker:
         self._log.append(f"{line}\n")
 
     def _why_unfit(self) -> str:
-        """Runs `stockade doctor`, and gives the reason why this pod cannot keep the promises, if it cannot."""
+        """Runs `stockade doctor`, and says why this pod cannot keep the promises, if it cannot."""
         done = subprocess.run(["stockade", "doctor", "--json"], capture_output=True, text=True)
         report = json.loads(done.stdout or '{"runners": []}')
         if done.returncode:
