@@ -55,6 +55,12 @@ server = socket.create_server(("0.0.0.0", int(sys.argv[4])))
 socket.create_connection(("127.0.0.1", int(sys.argv[4]))).close()
 print(",".join(succeeded) or "none", flush=True)
 """
+NO_LOGIN = """
+current-context: a
+contexts: [{name: a, context: {cluster: a, user: a}}]
+clusters: [{name: a, cluster: {server: "https://127.0.0.1:1"}}]
+users: [{name: a, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: absent-login}}}]
+"""
 _KEEP_LISTENING = "import time; time.sleep(120)"
 
 
@@ -244,7 +250,12 @@ def test_a_pod_that_a_webhook_has_added_to_is_noticed(key):
 
 @pytest.mark.parametrize(
     ("text", "reason"),
-    [(None, "names no cluster"), ("token: [decoy-token", "not valid YAML"), ("- 1", "names no cluster")],
+    [
+        (None, "names no cluster"),
+        ("token: [decoy-token", "not valid YAML"),
+        ("- 1", "names no cluster"),
+        (NO_LOGIN, "login failed.*absent-login"),
+    ],
 )
 async def test_a_kubeconfig_that_cannot_be_used_is_named(tmp_path, monkeypatch, text, reason):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))

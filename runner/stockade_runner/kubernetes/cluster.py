@@ -5,12 +5,14 @@ Objects are plain dictionaries, as in a manifest. The client's typed classes wou
 
 import codecs
 import json
+import logging
 import os
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -103,7 +105,7 @@ class Cluster:
 
     async def _call(self, work: Callable[[], T]) -> T:
         def run() -> T:
-            with self._connecting:
+            with self._connecting, _failed_login():
                 self._client = self._client or _connect(self._context)
             with _translated(self._client.configuration.host):
                 return work()
@@ -121,9 +123,10 @@ class Cluster:
 
     def _authorised(self, path: str, headers: dict[str, str]) -> tuple[str, dict[str, str]]:
         """Returns the URL, and the headers with a token that the client has renewed if it had expired."""
-        _, url, headers, _, _ = self._client.param_serialize(
-            "GET", path, header_params=headers, auth_settings=["BearerToken"]
-        )
+        with _failed_login():
+            _, url, headers, _, _ = self._client.param_serialize(
+                "GET", path, header_params=headers, auth_settings=["BearerToken"]
+            )
         return url, headers
 
 
@@ -161,6 +164,21 @@ def _connect(context: str | None) -> Any:
         fix = "Set KUBECONFIG, or the setting kubernetes.context, to one that works with kubectl."
         raise ClusterError(f"{files} names no cluster to use ({why})", fix) from None
     return client.ApiClient(settings)
+
+
+@contextmanager
+def _failed_login() -> Iterator[None]:
+    """Raises if a kubeconfig's login program fails. The client only logs that, and goes on with no token."""
+    handler, thread, root = BufferingHandler(100), threading.get_ident(), logging.getLogger()
+    handler.addFilter(lambda record: record.thread == thread and record.levelno >= logging.ERROR)
+    root.addHandler(handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+    for record in handler.buffer:
+        said = record.getMessage().strip()[-300:]
+        raise ClusterError(f"the kubeconfig's login failed ({said})", "Log in so that kubectl works.")
 
 
 @contextmanager

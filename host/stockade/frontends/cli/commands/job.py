@@ -154,7 +154,7 @@ def cancel(name: str) -> None:
 @_tasks
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="In place of ./JOB.")
 def fetch(reference: str, output: Path | None) -> int:
-    """Save each finished task's patch, session and audit records in a folder. Fails unless all are done."""
+    """Save each task's patch, session and audit records. Fails unless all are done."""
 
     async def save(jobs: "Jobs") -> int:
         for task in (tasks := await jobs.tasks(reference)):
