@@ -25,7 +25,7 @@ git diff --cached --name-only --no-renames -z --output="$GIT_DIR/names" "$0"
 
 
 @dataclass(frozen=True)
-class Checkout:
+class PodCheckout:
     tree: Path
     # A copy of .git as it was fetched, which no command of the agent's can reach.
     pristine: Path

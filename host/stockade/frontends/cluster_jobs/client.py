@@ -21,7 +21,7 @@ _POLL_SECONDS = 1
 _MOST_THREADS = 1100  # Each log that is followed takes one.
 
 
-class Jobs:
+class ClusterJobs:
     """The jobs in one namespace. A reference to tasks is JOB for all of a job's, or JOB/NUMBER for one."""
 
     def __init__(self, settings: KubernetesSettings) -> None:

@@ -19,7 +19,7 @@ def parse(data: bytes, name: str) -> list[str]:
         lines = decode_typed(data).split("\n")
     except UnicodeError:
         raise UsageError(f"{name} is not Unicode text. Save it as UTF-8.") from None
-    as_json = name.lower().endswith((".jsonl", ".ndjson"))
+    as_json = name.lower().endswith((".jsonl", ".ndjson", ".json"))
     places = ((f"{name}, line {number}", line.strip()) for number, line in enumerate(lines, 1))
     prompts = [checked(_from_json(line, at) if as_json else line, at) for at, line in places if line]
     if not prompts:

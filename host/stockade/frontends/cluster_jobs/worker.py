@@ -24,7 +24,7 @@ from stockade.config.load import load_settings
 from stockade.config.paths import Paths, private_folder
 from stockade.config.team import read_ceiling
 from stockade.frontends.cluster_jobs import results
-from stockade.frontends.cluster_jobs.checkout import Checkout
+from stockade.frontends.cluster_jobs.checkout import PodCheckout
 from stockade.frontends.cluster_jobs.order import CONFIG, ENDED_BADLY, ORDER_FILE, WORK, Order
 from stockade.frontends.cluster_jobs.results import Summary
 from stockade.sessions.database import Database
@@ -39,7 +39,7 @@ _MOST_REASON = 1000
 class Worker:
     def __init__(self, order: Order, number: int) -> None:
         self._order, self._number = order, number
-        self._checkout = Checkout(WORK / "project", WORK / "pristine.git", order)
+        self._checkout = PodCheckout(WORK / "project", WORK / "pristine.git", order)
         self._paths = Paths.locate()
         self._log: list[str] = []
         self._files: dict[str, bytes] = {}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
     from stockade.base.settings import KubernetesSettings
-    from stockade.frontends.cluster_jobs.client import Jobs
+    from stockade.frontends.cluster_jobs.client import ClusterJobs
     from stockade.frontends.cluster_jobs.status import Task
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ def submit(
     if not (settings := _settings()).image:
         raise UsageError("Build deploy/Dockerfile, push it, and name it in the setting kubernetes.image.")
 
-    async def start(jobs: "Jobs") -> None:
+    async def start(jobs: "ClusterJobs") -> None:
         url, full = await source.locate(repository, commit, _note)
         order = Order(
             repository=url,
@@ -106,7 +106,7 @@ def list_(reference: str | None, as_json: bool) -> None:
     """Show the jobs, or one job's tasks."""
     from stockade.frontends.cluster_jobs.order import Order
 
-    async def show(jobs: "Jobs") -> None:
+    async def show(jobs: "ClusterJobs") -> None:
         found = [] if reference else await jobs.all()
         tasks = await jobs.tasks(reference) if reference else [task for _, own in found for task in own]
         if as_json:
@@ -156,7 +156,7 @@ def cancel(name: str) -> None:
 def fetch(reference: str, output: Path | None) -> int:
     """Save each task's patch, session and audit records. Fails unless all are done."""
 
-    async def save(jobs: "Jobs") -> int:
+    async def save(jobs: "ClusterJobs") -> int:
         for task in (tasks := await jobs.tasks(reference)):
             folder = (output or Path(task.job)) / str(task.number)
             if not task.summary:
@@ -180,14 +180,14 @@ def _settings() -> "KubernetesSettings":
     return load_settings(Paths.locate()).kubernetes
 
 
-def _run(work: "Callable[[Jobs], Awaitable[T]]") -> T:
+def _run(work: "Callable[[ClusterJobs], Awaitable[T]]") -> T:
     import anyio
 
     from stockade.boundary.launch.launcher import runner_errors
-    from stockade.frontends.cluster_jobs.client import Jobs
+    from stockade.frontends.cluster_jobs.client import ClusterJobs
 
     with runner_errors():
-        return anyio.run(work, Jobs(_settings()))
+        return anyio.run(work, ClusterJobs(_settings()))
 
 
 def _flags(given: dict[str, Any]) -> list[str]:
