@@ -65,8 +65,9 @@ def _trouble(tries: Sequence[Object]) -> str:
             if ended.get("reason") == "OOMKilled":
                 return "It ran out of memory. Submit it with more --memory."
             return str(ended.get("message", "")).strip().rpartition("\n")[2]
-        unplaced = (each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled")
-        return pods.stuck(pod) or str(pod["status"].get("message") or next(unplaced, {}).get("message", ""))
+        scheduling = (each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled")
+        unplaced = "".join(each.get("message", "") for each in scheduling)
+        return pods.stuck(pod) or str(pod["status"].get("message", unplaced))
     return ""
 
 
