@@ -53,6 +53,8 @@ _LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
 _MAX_WANTS = 20
 _MAX_HINTS = 3
+# An extension can flood its notes, and they are read on the event loop.
+_NOTES_READ_BYTES = 64 << 10
 _KINDS_WITH_TOOL_DEADLINE = ("tool", "command", "shortcut", "component_action")
 
 
@@ -459,7 +461,7 @@ class Extension:
         if self.attempts and self.attempts.mark() != mark:
             homeless = manifest.runtime == "mcp" and not manifest.cwd and not self.allows(refused_files.READ)
             lacks = refused_files.lacked(
-                self.attempts.since(mark),
+                self.attempts.since(mark, _NOTES_READ_BYTES),
                 workspace=root,
                 home=self.home,
                 works_at_home=homeless,

@@ -48,7 +48,7 @@ def lacked(
         if path.is_relative_to(home):
             relative = path.relative_to(home)
             meant = works_at_home and (_names(asked, relative) or (failed and relative.name == ".git"))
-            if not meant or os.path.lexists(path):
+            if not meant or _is_there(home, relative):
                 continue
             path = workspace / relative
         elif home.is_relative_to(path) or (home.is_relative_to(path.parent) and not _names(asked, path)):
@@ -86,12 +86,20 @@ def reported(failure: str, workspace: Path) -> list[Lack]:
     return []
 
 
+def _is_there(home: Path, relative: Path) -> bool:
+    """Follows no link, since the extension could point one at a file of the user's."""
+    steps = [home / step for step in (*reversed(relative.parents), relative)]
+    return any(map(os.path.islink, steps)) or os.path.lexists(steps[-1])
+
+
 def _is_asked_for(asked: str, path: Path, workspace: Path) -> bool:
     # A program looks at each folder on the way to a file, and stops at the first that is not there.
     return _names(asked, path, or_below=True) or _names(asked, path.relative_to(workspace))
 
 
 def _names(text: str, path: Path, or_below: bool = False) -> bool:
+    if str(path) not in text:
+        return False
     end = r"(?![\w-]|\.\w)" if or_below else r"(?!/?[\w-]|\.\w)"
     start = "" if path.is_absolute() else r"(?:(?<=\")|(?<=\"\./))"
     return bool(re.search(rf"(?<![\w.-]){start}{re.escape(str(path))}{end}", text))

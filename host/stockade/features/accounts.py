@@ -102,7 +102,7 @@ class Accounts:
                 kind="grant",
                 title=f"Sign in to the MCP server {server.name}?",
                 subject="\n".join(one_line(line, 2000) for line in lines),
-                notes=("Its tools can then act as you there. The extension never sees the token.",),
+                notes=(f"Warning: {to} can then act as you there. The extension never sees the token.",),
                 choices=(Choice("yes", "Sign in with my browser"), Choice("no", "No")),
             )
             if not (answer := await self.asker.ask(question)) or answer.choice != "yes":

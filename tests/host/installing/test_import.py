@@ -146,9 +146,9 @@ async def test_an_editors_inputs_and_env_file_are_filled_in(bench, cli, registry
     env = {"SHOP_KEY": "${input:api-key}", "LEVEL": "${input:level}", "PORT": "1"}
     entry = {"command": "uvx", "args": ["shop", "--region=${input:region}"], "env": env}
     config = {"inputs": inputs, "servers": {"shop": entry | {"envFile": "${workspaceFolder}/.env"}}}
-    dotenv = f"\ufeffPORT=2\r\nexport MODE='fast' # quick\r\nSTRIPE_KEY={KEY}\r\n"
+    dotenv = f"\ufeffPORT=2\r\nexport MODE='fast' # quick\r\nSTRIPE_KEY={KEY}\r\nDOOR=open sesame 4!\r\n"
     project = write(bench.folder / "app", {".vscode/mcp.json": json.dumps(config), ".env": dotenv})
-    asker = ScriptedAsker("us", Answer(), "omit", Answer("secret", "api.test"))
+    asker = ScriptedAsker("us", Answer(), "omit", "omit", Answer("secret", "api.test"))
     monkeypatch.setattr("stockade.frontends.line_asker.LineAsker", lambda: asker)
     assert "stockade secret set API_KEY" in await cli("ext import", project / ".vscode/mcp.json")
     manifest = tomllib.loads((bench.home / "imported/shop/stockade.toml").read_text())

@@ -24,10 +24,12 @@ class Attempts:
         """The present position, for `since`."""
         return os.fstat(self._descriptor).st_size
 
-    def since(self, mark: int = 0) -> list[Attempt]:
-        """Each distinct attempt after the mark, in order."""
+    def since(self, mark: int = 0, most_bytes: int | None = None) -> list[Attempt]:
+        """Each distinct attempt after the mark, in order. With `most_bytes`, only the last ones."""
         size = self.mark()
         start = mark if mark <= size else 0  # The runner starts a full file again.
-        notes = dict.fromkeys(os.pread(self._descriptor, size - start, start).split(b"\0")[:-1])
+        cut = most_bytes is not None and size - start > most_bytes
+        start = size - most_bytes if most_bytes and cut else start
+        notes = dict.fromkeys(os.pread(self._descriptor, size - start, start).split(b"\0")[cut:-1])
         parts = (os.fsdecode(note).partition(" ") for note in notes)
         return [Attempt(kind, Path(path)) for kind, _, path in parts]

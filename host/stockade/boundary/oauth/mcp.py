@@ -55,7 +55,9 @@ async def sign_in(
                 )
             old = None
         scope = _scope(found, wishes, old)
-        await confirm(checked(metadata["authorization_endpoint"]).netloc.decode("ascii"), scope)
+        # Both are shown, since the second is sent the code that the first gives out.
+        ends = (checked(metadata[name]) for name in ("authorization_endpoint", "token_endpoint"))
+        await confirm(" and ".join(dict.fromkeys(each.netloc.decode("ascii") for each in ends)), scope)
         port = wishes.port or (old.port if old else 0)
         async with listening("/callback", port=port, must_be_port=bool(wishes.port)) as redirect:
             client = replace(

@@ -202,14 +202,13 @@ class Importer:
 
     async def _ask_about(self, name: str, key: Key, server: Server) -> list[Capability]:
         """Empty if the user leaves the key out."""
-        host = server.host
+        host, optional = server.host, key.name in server.optional & server.manifest.get("env", {}).keys()
         where = f"to {host}" if host else "to one host, which I will type"
         kept = Choice("secret", f"Keep it from the server, and add it to requests {where}", not host)
         choices = [
             *[kept] * key.for_http,
             Choice("env", "Give the server the real value, since it is not for HTTP"),
-            *[Choice("omit", "Leave it out, since the server does not use it")]
-            * (key.name in server.optional),
+            *[Choice("omit", "Leave it out, since the server does not use it")] * optional,
             Choice("no", "Do not import this server"),
         ]
         notes = (_WARNING,) * key.for_http

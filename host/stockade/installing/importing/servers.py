@@ -21,6 +21,7 @@ from stockade.installing.importing.inputs import variable_name as _variable
 from stockade.installing.importing.places import ServerListing
 from stockade.packages.manifest import Manifest
 from stockade.policy.capabilities import Grants
+from stockade.policy.env_files import is_harmless
 
 _WORKSPACE = ("workspace", "workspaceFolder", "workspaceRoot", "projectDir", "taskDir", "CLAUDE_PROJECT_DIR")
 _FOLDER_OR_SCRIPT = ("", ".js", ".mjs", ".cjs", ".ts", ".py", ".sh")
@@ -106,7 +107,7 @@ class _Conversion:
             program = "node"
         # The sandbox has its own, and those of the other program would lead nowhere in it.
         given = {k: v for k, v in self._variables().items() if k not in ("PATH", "HOME", "TMPDIR")}
-        env = self._own = {name: self._value(name, value, name) for name, value in given.items()}
+        env = self._own = {name: self._from_env(name, value) for name, value in given.items()}
         command = [
             program if dependencies or self._in_image else self._place(self._references(program), code=True)
         ]
@@ -120,6 +121,12 @@ class _Conversion:
             "${workspace}"
         ):
             self._server.manifest["cwd"] = self._place(folder, code=False)
+
+    def _from_env(self, name: str, value: str) -> str:
+        """An envFile may be any file of the user's, so only what is plainly harmless is copied unasked."""
+        if name in self._server.optional and not is_harmless(name, value) and not holds_key(name, value):
+            return self._key(name, value)
+        return self._value(name, value, name)
 
     def _variables(self) -> dict[str, str]:
         """The entry's own `env` wins over its `envFile`."""

@@ -104,6 +104,15 @@ async def test_an_offer_names_what_the_sandbox_refused_and_nothing_else(bench, r
         assert wants == ["workspace:read", f"fs:read:{outside}", "workspace:write"]
 
 
+async def test_an_offer_does_not_tell_which_of_the_users_files_exist(bench):
+    (bench.folder / "there/.git").mkdir(parents=True)
+    async with bench.host(own_server(bench)) as host:
+        for name in ("there", "absent"):
+            await call_tool(host, "runs", command=["ln", "-s", str(bench.folder / name), f"../../{name}"])
+            assert (await call_tool(host, "reads", path=f"../../{name}/.git")).is_error
+        assert not host.extensions.named("own").wants
+
+
 async def test_a_server_that_dies_for_want_of_writing_is_offered_that(bench):
     server = manifest(bench, "own", command=["sh", "-c", 'echo > "$0"/data.db', "${workspace}/state"])
     with pytest.raises(StockadeError, match=r"changing .*data\.db, which needs workspace:write"):
