@@ -16,9 +16,12 @@ from stockade.boundary.oauth.tokens import SignIns
 from stockade.packages.source import open_source
 from stockade.policy.capabilities import Grants
 from support.host import ScriptedAsker, call_tool
-from support.https_server import WebServer
+from support.https_server import Certificates, WebServer
 from support.mcp import manifest, serving
+from support.mcp_server import result_of
 from support.sign_in import Authority, answer, query_of
+
+TOKEN = "decoy-1f7c02ab93de4c55"
 
 
 async def wait_for_the_browser(question):
@@ -76,16 +79,16 @@ async def test_the_host_signs_in_and_renews_while_the_sandbox_holds_a_placeholde
 class Described(WebServer):
     """A server that is its own authorization server, and says of itself what a test wants."""
 
-    def __init__(self):
+    def __init__(self, certificates=None):
         paths = {
             "/mcp": lambda exchange: exchange.reply(status=401),
             "/.well-known/oauth-protected-resource/mcp": lambda exchange: answer(exchange, **self.resource),
             "/.well-known/oauth-authorization-server": lambda exchange: answer(exchange, **self.metadata),
             "/register": lambda exchange: answer(exchange, 201, client_id="made"),
             "/authorize": self.authorize,
-            "/token": lambda exchange: answer(exchange, access_token="decoy-1f7c02ab93de4c55"),
+            "/token": lambda exchange: answer(exchange, access_token=TOKEN),
         }
-        super().__init__(routes=paths)
+        super().__init__(certificates, paths)
         self.resource = {"resource": f"{self.url}/mcp", "authorization_servers": [self.url]}
         self.metadata = {
             "issuer": self.url,
@@ -184,3 +187,32 @@ async def test_a_client_of_the_users_own_is_kept_and_its_token_is_bound_to_one_a
 
             assert await remote(f"{server.url}/mcp").bound_token()
             assert not await remote("https://elsewhere.test/mcp").bound_token()
+
+
+async def test_over_tls_the_token_arrives_and_a_demand_for_more_scopes_gives_the_command(bench, browser):
+    def serve(exchange):
+        message = json.loads(exchange.received.body or "{}")
+        if exchange.headers["Authorization"] != f"Bearer {TOKEN}":
+            return exchange.reply(status=401)
+        if message.get("method") == "tools/call":
+            challenge = 'Bearer error="insufficient_scope", scope="read write"'
+            return exchange.reply(status=403, headers={"WWW-Authenticate": challenge})
+        if message.get("method") not in ("initialize", "tools/list", "prompts/list"):
+            return exchange.reply(status=400 if "id" in message else 202)
+        answer(
+            exchange, jsonrpc="2.0", id=message["id"], result=result_of(message["method"], message["params"])
+        )
+
+    with Described(certificates := Certificates(bench.folder)) as server:
+        server.routes["/mcp"] = serve
+        async with bench.host() as host:
+            with pytest.raises(StockadeError, match="is not trusted"):
+                await sign_in(bench, host, server)
+        bench.settings(f'[network]\nca_bundle = "{certificates.ca}"')
+        async with bench.host() as host:
+            await sign_in(bench, host, server)
+        far = manifest(bench, "far", f"net:{server.authority}", url=f"{server.url}/mcp")
+        async with bench.host(far, autonomy="autonomous") as host:
+            assert (
+                "`stockade login far --scope=read --scope=write`" in (await call_tool(host, "returns")).text
+            )
