@@ -23,6 +23,7 @@ PARTS = {
     "community": "pi_community",
     "known": "pi_known",
     "aiderdesk": "aiderdesk_gallery",
+    "mcp": "mcp_servers",
 }
 UNFINISHED = 3
 
