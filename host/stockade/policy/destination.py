@@ -1,7 +1,7 @@
 """Gives each host and address one spelling, so that the one that is checked is the one that is dialled."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from stockade.policy.proxy_failure import Failure
@@ -32,6 +32,8 @@ class Destination:
 
     host: str  # lower case, with no final dot and no brackets
     port: int
+    # For an address: the name that led to it, which a question must mention.
+    resolved_from: str = field(default="", compare=False)
 
     @classmethod
     def parse(cls, authority: str, default_port: int = 0) -> "Destination":

@@ -254,7 +254,8 @@ class _Hosts:
         # A service on the user's own machine or network belongs to one project, unlike a package registry.
         local = to.is_private or to.host == "localhost"
         if local:
-            notes.append("This address is on your own machine or network.")
+            whose = f"This is the address of {to.resolved_from}. It" if to.resolved_from else "This address"
+            notes.append(f"{whose} is on your own machine or network.")
         always = Choice("always", "Always, in this project" if local else "Always")
         what = "a package registry" if hosts[1:] else "a host"
         question = Question(

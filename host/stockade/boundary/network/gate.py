@@ -198,7 +198,9 @@ class NetworkGate:
                 )
         except OSError:
             return []
-        return [Destination(str(ip_address(answer.partition("%")[0])), to.port) for answer in answers]
+        return [
+            Destination(str(ip_address(answer.partition("%")[0])), to.port, to.host) for answer in answers
+        ]
 
 
 class _Pace:

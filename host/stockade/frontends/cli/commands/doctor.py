@@ -26,6 +26,7 @@ _PROMISES: dict[int, tuple[str, tuple[Ability, ...]]] = {
     6: ("Guards fail closed", ("confinement",)),
     7: ("No silent downgrade", ("confinement",)),
     8: ("Nothing is lost or left", ("confinement",)),
+    9: ("The user's work is safe", ("confinement",)),
 }
 _FEATURES: dict[Ability, str] = {
     "private_loopback": "Servers on a private loopback",
