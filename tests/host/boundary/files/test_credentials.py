@@ -38,6 +38,8 @@ def test_the_manual_gives_the_error_rates_on_the_labelled_sets(tmp_path, title, 
 @pytest.mark.parametrize("top", [sysconfig.get_path("purelib"), PROJECT / "sdk/adapters/pi/node_modules"])
 def test_fewer_than_one_installed_file_in_two_thousand_looks_like_a_credential(top):
     files = [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
+    if not files:
+        pytest.skip(f"{top} is not installed; `make lint` installs it")
     assert len(list(filter(Credentials().match, files))) < len(files) / 2000
 
 

@@ -18,7 +18,8 @@ async def test_tasks_run_while_others_are_shown_and_one_is_reviewed_and_merged(b
 
             await t.press(*"a draft", "shift+tab")
             await t.asked("APPROVAL · task fix")
-            assert "a draft" not in t.text
+            assert t.desk.editor.text == ""
+            await t.gone("a draft")
             await t.press("shift+tab", "1")
             await t.until("Wrote it.")
             assert "project (stockade/fix)" in t.text
