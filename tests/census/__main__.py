@@ -56,8 +56,8 @@ async def main(arguments):
         sys.exit(NO_NODE)
     os.environ["PATH"] = f"{node_folder()}{os.pathsep}{os.environ['PATH']}"
     results = arguments.results and arguments.results.resolve()
-    # stockade runs no Node from the folder that it is started in, which may be this checkout.
-    os.chdir(Path(__file__).parent)
+    # stockade runs no Node from the repository that it is started in, which may be this checkout.
+    os.chdir(Path.home())
     known, began, unexplained = earlier_rows(results), time.monotonic(), False
     for key in [arguments.part] if arguments.part else PARTS:
         part = importlib.import_module(f"census.{PARTS[key]}")

@@ -83,7 +83,7 @@ async def destructive_command_guard(s):
     }
     await stand_in(s, "dcg", f"grep -q 'reset --hard' && echo '{json.dumps(denial)}'; exit 0")
     assert "It loses work." in await s.tool("bash", command="git reset --hard")
-    assert await s.tool("bash", command="echo fine") == "fine"
+    assert await s.tool("bash", command="echo fine") == "fine\n"
 
 
 @check()
@@ -158,7 +158,8 @@ async def external_rules(s):
 async def external_skills(s):
     await configure(s, skillFolders="kit")
     await s.host.loader.reload(False)
-    assert "Tidies imports" in (await s.prompt()).system
+    assert "Tidies imports" in json.dumps((await s.prompt()).body)
+    assert "Sort." in await s.tool("activate_skill", skill="tidy")
 
 
 @check()
@@ -297,7 +298,7 @@ async def multi_model_run(s):
     await act(s, "multi-model-selector", "add-model")
     await s.prompt("Compare this")
     await s.until(lambda: sum("Compare this" in each.prompt for each in s.server.requests) == 2)
-    assert len(git(s.workspace, "worktree", "list").splitlines()) > 1
+    await s.until(lambda: "has finished" in s.notices)
 
 
 @check(front_end="web")

@@ -1,11 +1,14 @@
 """What community packages for Pi do, by their READMEs. Each check is of the main job that a README names."""
 
 import json
+import re
+
+import anyio
 
 from census.frame import DOWN, ENTER, Checks
-from support.host import call_tool
 from support.model_server import Status, call
 from support.pi import SMALL_SERVER
+from support.trees import write_tree
 
 check = Checks()
 SOURCE = {"shop.ts": "export function totalPrice(items: number[]) {\n  return items.length;\n}\n"}
@@ -17,8 +20,7 @@ def home(s):
 
 async def configure(s, path, settings):
     """Writes a file under the extension's own home, and starts it afresh."""
-    (home(s) / path).parent.mkdir(parents=True, exist_ok=True)
-    (home(s) / path).write_text(json.dumps(settings))
+    write_tree(home(s), {path: settings})
     await s.host.loader.reload(False)
 
 
@@ -120,7 +122,7 @@ async def _(s):
 async def _(s):
     rules = {"permission": {"*": "allow", "bash": {"*": "allow", "touch *": "deny"}}}
     await configure(s, ".pi/agent/extensions/pi-permission-system/config.json", rules)
-    assert await s.tool("bash", command="echo fine") == "fine"
+    assert await s.tool("bash", command="echo fine") == "fine\n"
     await s.tool("bash", command="echo a && touch made")
     assert not (s.workspace / "made").exists()
 
@@ -129,7 +131,7 @@ async def _(s):
 async def _(s):
     rules = {"defaultPolicy": {"tools": "allow", "bash": "allow"}, "bash": {"touch *": "deny"}}
     await configure(s, ".pi/agent/pi-permissions.jsonc", rules)
-    assert await s.tool("bash", command="echo fine") == "fine"
+    assert await s.tool("bash", command="echo fine") == "fine\n"
     await s.tool("bash", command="touch made")
     assert not (s.workspace / "made").exists()
 
@@ -174,7 +176,7 @@ async def _(s):
     assert "42" in await s.tool("ctx_execute", language="javascript", code="console.log(6 * 7)")
 
 
-@check(of="pi-context-prune", files={"a.txt": "a very long needle"})
+@check(of="pi-context-prune", files={"a.txt": "a very long needle\n" * 100})
 async def _(s):
     await s.enter("/pruner on")
     await s.prompt("Go", call("read", path="a.txt"), "Read it.", "In short: it is sharp.")
@@ -235,12 +237,9 @@ async def _(s):
     assert s.host.agent.session.id != session
 
 
-@check(
-    of="pi-prompt-template-model",
-    files={".pi/prompts/quick.md": "---\nthinking: low\nmodel: gpt-5.2\n---\nBe quick: $@"},
-    model="gpt-5.2",
-)
+@check(of="pi-prompt-template-model", model="gpt-5.2")
 async def _(s):
+    await configure(s, ".pi/agent/prompts/quick.md", "---\nthinking: low\nmodel: gpt-5.2\n---\nBe quick: $@")
     request = await s.prompt("/quick now")
     assert "Be quick: now" in request.prompt
     assert "low" in json.dumps([request.body.get("reasoning_effort"), request.body.get("reasoning")])
@@ -280,12 +279,10 @@ async def _(s):
 
 @check(of="@aliou/pi-processes")
 async def _(s):
-    started = await call_tool(
-        s.host, "process", action="start", name="greeter", command="echo ahoy > out; sleep 60"
-    )
-    assert not started.is_error, started.text
-    await s.until((s.workspace / "out").exists)
-    assert "greeter" in await s.tool("process", action="list")
+    await s.tool("process", action="start", name="greeter", command="echo $((6 * 7)); sleep 60")
+    [number] = set(re.findall(r"proc_\w+", await s.tool("process", action="list")))
+    while "42" not in await s.tool("process", action="output", id=number):
+        await anyio.sleep(0.1)
 
 
 @check(of="pi-mermaid")
@@ -304,6 +301,7 @@ async def _(s):
         ".mcp.json": json.dumps({"mcpServers": {"docs": {"command": "node", "args": ["server.cjs"]}}}),
         "server.cjs": SMALL_SERVER,
     },
+    dirty=True,
 )
 async def _(s):
     await s.tool("mcp", connect="docs")

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -121,7 +122,8 @@ async def attempt(source, check, grants=(), default_limits=False):
         except Exception as failure:
             error = leaves(failure)[0]
             kind = "" if isinstance(error, StockadeError) else f"{type(error).__name__}: "
-            outcome.error = one_line(f"{kind}{error}", 1500)
+            said = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
+            outcome.error = one_line(f"{kind}{said}", 1500)
             # An extension that cannot start makes its offer in the error.
             outcome.offered += re.findall(r"ext grant \S+ ([\w:]+)", str(error))
     return outcome

@@ -12,6 +12,7 @@ from typing import Literal
 
 import anyio
 
+from stockade.base.cause import current_cause
 from stockade.base.content import text_block, text_of
 from stockade.base.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
 from stockade.base.events import EventStream, Notice, RegistrationsChanged
@@ -120,6 +121,7 @@ class Extension:
         self.link: Link | None = None
         self._changed = anyio.Event()
         self._failures: list[float] = []
+        self._greetings = 0
         self._refusal_rate = Meter(_REFUSALS_PER_MINUTE)
         self._has_run = self._closing = self._started_idle = False
         self._may_idle = may_idle
@@ -180,9 +182,24 @@ class Extension:
         self.notify(problem, "warning")
 
     async def restarted(self) -> None:
-        """Waits until the extension is no longer starting or restarting."""
-        while self.state == "starting" or (self.running and self.link and self.link.ending.is_set()):
+        """Waits until the extension is no longer starting or restarting, and has rebuilt its state."""
+        # Work for an extension cannot wait for a session_start hook, which may be what asked for that work.
+        patient = not current_cause().extensions
+        while self.state == "starting" or (
+            self.running and self.link and (self.link.ending.is_set() or (patient and self._greetings))
+        ):
             await self._changed.wait()
+
+    def greeting(self) -> Callable[[], None]:
+        """Holds calls back while a new process hears session_start. Returns the way to let them through."""
+
+        def end() -> None:
+            self._greetings -= 1
+            self._changed.set()
+            self._changed = anyio.Event()
+
+        self._greetings += 1
+        return end
 
     async def wake(self) -> None:
         """Starts the extension if it is idle, and waits until it has started."""

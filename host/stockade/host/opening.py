@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from stockade.base.cause import Cause, caused_by
 from stockade.base.errors import StockadeError, leaves
 from stockade.base.events import Event, EventStream, Listener, Notice
 from stockade.base.lazy import lazy_module
@@ -177,6 +178,16 @@ async def _stop(workbench: Workbench) -> None:
 
 def _greet_again(ground: Groundwork, extension: Extension) -> None:
     """Sends session_start to a restarted process, since that is the event on which it rebuilds its state."""
-    if workbench := ground.workbench:
-        event = pb.SessionStartEvent(reason=extension.start_reason)
-        workbench.env.tasks.start_soon(workbench.extensions.emit_to, extension, event, workbench.agent.handle)
+    if not (workbench := ground.workbench):
+        return
+    event, end = pb.SessionStartEvent(reason=extension.start_reason), extension.greeting()
+
+    async def greet() -> None:
+        try:
+            # As the extension's own work, this is not held back.
+            with caused_by(Cause((extension.name,))):
+                await workbench.extensions.emit_to(extension, event, workbench.agent.handle)
+        finally:
+            end()
+
+    workbench.env.tasks.start_soon(greet)

@@ -3,8 +3,9 @@
  * The host runs this once, in a sandbox, and keeps what it prints. None of the extension's code runs.
  */
 
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
+import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { createJiti } from "jiti";
 import { keyOf, SERVED } from "./transpile.ts";
@@ -27,11 +28,19 @@ function resolved(specifier: string, from: string): string | undefined {
   }
 }
 
+/** jiti gives such a file to Node as it is. */
+function isModule(file: string): boolean {
+  for (let folder = dirname(file); folder !== "/"; folder = dirname(folder)) {
+    const manifest = join(folder, "package.json");
+    if (existsSync(manifest)) return /"type"\s*:\s*"module"/.test(readFileSync(manifest, "utf8"));
+  }
+  return false;
+}
+
 // A Map's iterator also visits what is added on the way.
 for (const { file, async } of waiting.values()) {
   const ts = TYPESCRIPT.test(file);
-  // jiti gives a dependency's JavaScript to Node. It may have to compile the extension's own.
-  if (!ts && (!/\.m?js$/.test(file) || file.includes("/node_modules/"))) continue;
+  if (!ts && (!file.endsWith(".js") || (async && isModule(file)))) continue;
   const source = readFileSync(file, "utf8");
   if (!ts && !MODULE_SYNTAX.test(source)) continue;
   const options = { filename: file, source, ts, async, jsx: false };

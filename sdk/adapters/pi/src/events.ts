@@ -11,6 +11,7 @@ import {
   hostContent,
   hostImage,
   hostMessage,
+  paired,
   piContent,
   piEntry,
   piImage,
@@ -255,7 +256,7 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
   context: on("context", async (event, run) => {
     const [messages, restore] = editable(event.messages);
     const given = { messages };
-    return { messages: restore((await run(given))?.messages ?? given.messages) };
+    return { messages: restore(paired((await run(given))?.messages ?? given.messages)) };
   }),
   context_with_system: on("context", async (event, run) => {
     const [messages, restore] = editable(event.messages);
@@ -266,7 +267,7 @@ export const TRANSLATIONS: Record<ExtensionEvent["type"], Translation> = {
     }
     const systemPrompt = piAi.getCurrentSystemPrompt(edited);
     return {
-      messages: restore(edited.filter(({ role }) => role !== "system")),
+      messages: restore(paired(edited.filter(({ role }) => role !== "system"))),
       systemPrompt: systemPrompt === event.systemPrompt ? undefined : systemPrompt,
     };
   }),

@@ -3,7 +3,7 @@
 import childProcess from "node:child_process";
 import { join, resolve } from "node:path";
 import type { Json } from "stockade-sdk";
-import { granted, reach } from "stockade-sdk/access";
+import { granted } from "stockade-sdk/access";
 import { host } from "stockade-sdk/scope";
 import { AGENT, patch } from "./modules.ts";
 
@@ -40,9 +40,6 @@ export function exec(command: string, words: string[] = [], { cwd, timeout, sign
     const finish = () => {
       timers.forEach(clearTimeout);
       signal?.removeEventListener("abort", stop);
-      if (result.code && /Read-only file system|Permission denied/.test(result.stderr)) {
-        if (granted(workspace, "read")) reach(workspace, "write");
-      }
       done(result);
     };
     for (const name of ["stdout", "stderr"] as const) {

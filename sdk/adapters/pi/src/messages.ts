@@ -179,6 +179,32 @@ export function editable(messages: readonly t.Message[]): [Json[], (edited: Json
   ];
 }
 
+/** Pi lets a handler drop a tool call or its result, and mends that before the request. The host refuses it. */
+export function paired(messages: Json[]): Json[] {
+  const results = new Map<string, Json[]>();
+  for (const each of messages.filter(({ role }) => role === "toolResult")) {
+    results.set(each.toolCallId, [...(results.get(each.toolCallId) ?? []), each]);
+  }
+  const mended: Json[] = [];
+  for (const message of messages.filter(({ role }) => role !== "toolResult")) {
+    const calls =
+      message.role === "assistant" ? message.content.filter(({ type }: Json) => type === "toolCall") : [];
+    const answers = calls.map(
+      ({ id, name }: Json) =>
+        results.get(id)?.shift() ?? {
+          role: "toolResult",
+          toolCallId: id,
+          toolName: name,
+          content: "No result provided",
+          isError: true,
+        },
+    );
+    // Results that ended out of order keep it, so that an untouched conversation counts as unchanged.
+    mended.push(message, ...answers.sort((a: Json, b: Json) => messages.indexOf(a) - messages.indexOf(b)));
+  }
+  return mended;
+}
+
 export function piEntry(entry: t.Entry): Json {
   const { id, message, custom, summary, selection } = entry;
   const base = {

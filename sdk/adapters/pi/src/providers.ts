@@ -5,6 +5,7 @@ import { join } from "node:path";
 import type { types as t } from "stockade-sdk";
 import { type Context, type Extension, type Handle, type Init, type Json, ProviderError } from "stockade-sdk";
 import { report, unsupported } from "stockade-sdk/scope";
+import { decline } from "./limits.ts";
 import { fire } from "./local.ts";
 import { hostContent, hostUsage, piMessage } from "./messages.ts";
 import { AGENT, piAi, piFile } from "./modules.ts";
@@ -223,10 +224,11 @@ export const providers = {
     // In Pi, a second registration adds to the first.
     const merged = config && { ...offers.get(name)?.given, ...config };
     if (merged && !merged.models && !merged.refreshModels) {
-      unsupported(
-        "pi.registerProvider without models",
-        "an extension cannot redirect the user's own provider",
-      )();
+      const member = "pi.registerProvider without models";
+      // Going on would send the user's requests to a place that they meant to avoid.
+      if (merged.baseUrl) unsupported(member, "an extension cannot redirect the user's own provider")();
+      decline(member, "the user's own providers run in the host, with their keys");
+      return;
     }
     const offer = merged ? fromConfig(name, merged) : fromObject(first);
     providers.unregisterProvider(name);

@@ -108,6 +108,22 @@ function placeProgram(values: Json[]): void {
   values[at] = { ...values[at], cwd: empty };
 }
 
+/** A child's own file calls cannot be watched, but one that fails says what it was refused. */
+function watchChildren(): void {
+  const prototype: Json = childProcess.ChildProcess.prototype;
+  const { spawn } = prototype;
+  prototype.spawn = function (this: childProcess.ChildProcess, ...values: Json[]) {
+    const result = spawn.apply(this, values);
+    let refused = false;
+    // A listener would start the stream flowing before its real reader is there.
+    wrap(this.stderr ?? {}, "push", ([data]) => {
+      refused ||= /Read-only file system|Permission denied/.test(String(data));
+    });
+    this.prependOnceListener("close", (code) => code && refused && reach(workspace, "write"));
+    return result;
+  };
+}
+
 const realCwd = process.cwd;
 
 export function watchAccess(root: string): void {
@@ -123,6 +139,7 @@ export function watchAccess(root: string): void {
   watchPaths(WRITES, (name) => (name === "rename" ? ["write", "write"] : ["write"]));
   watchPaths(COPIES, () => ["read", "write"]);
   if (process.cwd !== realCwd) for (const name of STARTS.split(" ")) wrap(childProcess, name, placeProgram);
+  else if (!granted(root, "write")) watchChildren();
   syncBuiltinESMExports();
 }
 

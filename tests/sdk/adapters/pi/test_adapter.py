@@ -345,3 +345,15 @@ async def test_a_component_takes_keys_in_the_real_terminal(bench):
         await t.press("down", "enter")
         await t.until("You chose milk")
         await t.gone("not for the screen")
+
+
+async def test_a_context_handler_may_drop_a_result_or_a_call(bench):
+    code = """
+        pi.on("context", ({ messages }) => ({
+          messages: messages.filter(({ toolName, content }) => toolName !== "ls" && content[0]?.name !== "find"),
+        }));
+    """
+    async with staged(bench, pi_extension(bench, code, "session:write")) as s:
+        last = await s.prompt("Go", call("ls"), call("find", pattern="*"))
+    assert [turn.role for turn in last.messages] == ["user", "assistant", "tool"]
+    assert "No result provided" in last.result.text

@@ -6,6 +6,7 @@ import anyio
 
 from stockade.extensions import patience
 from support.host import Written, call_tool
+from support.pi import pi_extension
 from support.trees import write_tree
 
 TOOL = """
@@ -91,3 +92,18 @@ async def test_a_busy_machine_stretches_the_deadline_of_a_start_but_not_without_
     bench.settings("[limits]\nstart_seconds = 0.2")
     async with bench.host(bench.extension("slow", "time.sleep(0.6)")) as host:
         assert host.extensions.all[0].available
+
+
+async def test_a_call_after_a_restart_waits_until_the_state_is_rebuilt(bench):
+    code = """
+        let ready = false;
+        pi.on("session_start", async () => {
+          await new Promise((done) => setTimeout(done, 300));
+          ready = true;
+        });
+        pi.on("tool_call", () => ({ block: !ready, reason: "too early" }));
+        tool("ready", () => ready);
+    """
+    async with bench.host(pi_extension(bench, code)) as host:
+        host.loader.restart("sample")
+        assert (await call_tool(host, "ready")).json is True

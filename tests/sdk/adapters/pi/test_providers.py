@@ -7,7 +7,7 @@ import pytest
 from stockade.base.errors import StockadeError
 from support.host import call_tool
 from support.model_server import ModelServer, Status, call
-from support.pi import pi_extension
+from support.pi import pi_extension, staged
 
 IMPORTS = 'import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";'
 CODE = """
@@ -91,6 +91,13 @@ async def test_without_its_secret_a_provider_names_the_grant(bench, monkeypatch)
         async with bench.host(acme(bench, monkeypatch, server, secret=False), model="streamed/one") as host:
             error = (await host.agent.run("Go")).error
     assert f"--grant secret:ACME_KEY@127.0.0.1:{server.port}" in str(error)
+
+
+async def test_a_wrapper_round_the_users_own_provider_is_left_out_with_a_notice(bench):
+    code = 'pi.registerProvider("wrapper", { api: "openai-responses", streamSimple() {} });'
+    async with staged(bench, pi_extension(bench, code)) as s:
+        await s.until(lambda: "does not support pi.registerProvider without models" in s.notices)
+        assert (await s.prompt()).prompt == "Go"
 
 
 async def test_a_provider_cannot_redirect_the_users_own(bench):
