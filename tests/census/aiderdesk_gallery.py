@@ -7,6 +7,7 @@ from stockade_protocol import pb
 from support.host import call_tool
 from support.model_server import call
 from support.pictures import picture
+from support.trees import write_tree
 
 TITLE = "AiderDesk's gallery"
 METHOD = """Each runs on a host of its own, with default limits, a scripted model, no network, and only the
@@ -196,13 +197,16 @@ async def codegraph(s):
 
 @check(files={"a.txt": "one\nneedle\n"})
 async def fff(s):
-    assert "a.txt" in await s.tool("grep", filePattern="*.txt", searchTerm="needle")
+    assert extension(s).name == s.host.agent.tools()["grep"].extension
+    assert "a.txt" in await s.tool("grep", pattern="needle")
 
 
 @check(files={"a.txt": "one\nneedle\n"})
 async def seek(s):
-    await stand_in(s, "seek", "echo '## a.txt (Text)'; grep -n needle a.txt | tr : ' '")
-    assert "needle" in await s.tool("grep", filePattern="*.txt", searchTerm="needle")
+    await stand_in(s, "seek", "touch ~/sought; echo '## a.txt (Text)'; grep -n needle a.txt | tr : ' '")
+    found = await s.tool("grep", pattern="needle")
+    assert "a.txt" in found
+    assert (extension(s).home / "sought").exists()
 
 
 CHUNKHOUND = 'case $1 in index) touch .chunkhound.db;; search) echo "hound: $(cat a.txt)";; esac'
@@ -224,6 +228,28 @@ async def chunkhound_on_semantic_search_tool(s):
 async def programmatic_tool_calls(s):
     code = 'return (await power_file_read({ filePath: "a.txt" })).toUpperCase()'
     assert "NEEDLE" in await s.tool("programmatic_tool_calls", code=code)
+
+
+LANGUAGE_SERVER = r"""exec node -e '
+let read = "";
+process.stdin.on("data", (data) => {
+  for (read += data; ; ) {
+    const head = /^Content-Length: (\d+)\r\n\r\n/.exec(read), end = head && head[0].length + Number(head[1]);
+    if (!head || read.length < end) return;
+    const { id, method, params } = JSON.parse(read.slice(head[0].length, end)), at = { line: 41, character: 0 };
+    read = read.slice(end);
+    const found = method === "textDocument/references" && [{ uri: params.textDocument.uri, range: { start: at, end: at } }];
+    const reply = JSON.stringify({ jsonrpc: "2.0", id, result: found || { capabilities: { referencesProvider: true } } });
+    if (id !== undefined) process.stdout.write(`Content-Length: ${reply.length}\r\n\r\n${reply}`);
+  }
+});'"""
+
+
+@check(files={"go.mod": "module shop\n", "main.go": "package main\n"})
+async def lsp(s):
+    await stand_in(s, "gopls", LANGUAGE_SERVER)
+    place = {"filePath": str(s.workspace / "main.go"), "line": 0, "character": 0}
+    assert "main.go:42" in await s.tool("lsp-find-references", **place)
 
 
 @check(files={"a.txt": ""})
@@ -314,11 +340,11 @@ async def bmad(s):
     assert (await data(s, "bmad-welcome-page"))["status"]["availableWorkflows"]
 
 
-@check(front_end="web", files={"kit.git/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---\nSort."})
+@check(front_end="web")
 async def skill_gallery(s):
-    kit = s.workspace / "kit.git"
+    kit = write_tree(extension(s).home / "kit.git", {"tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---"})
     for words in (
-        ["init"],
+        ["init", "--quiet"],
         ["add", "."],
         ["-c", "user.name=C", "-c", "user.email=c@example.com", "commit", "-mA"],
     ):

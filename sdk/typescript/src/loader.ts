@@ -1,6 +1,6 @@
 /** Module hooks that run TypeScript and find packages. They never await, so they suit both of Node's ways. */
 
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -10,7 +10,7 @@ interface Request {
   conditions: string[];
 }
 
-// An extension's code is read-only, so its packages are installed in other folders.
+// The packages of the extension, its adapter and the SDK, for a file that has none of that name above it.
 const FOLDERS = (process.env.NODE_PATH ?? "").split(delimiter).filter(Boolean);
 
 export function resolve<T>(
@@ -36,11 +36,13 @@ export function resolve<T>(
   return next(specifier, folder ? { ...request, parentURL: pathToFileURL(folder).href } : request);
 }
 
-/** The package folders that Node would search from a file, if that file is itself in one. */
+/** The package folders above a file that the host installed. It links one to each project that has packages. */
 function installedAbove(file: string): string[] {
   const folders = [];
-  for (let at = dirname(file); at.includes("/node_modules"); at = dirname(at)) {
-    folders.push(at.endsWith("/node_modules") ? at : join(at, "node_modules"));
+  for (let at = dirname(file); at !== "/"; at = dirname(at)) {
+    const folder = at.endsWith("/node_modules") ? at : join(at, "node_modules");
+    if (at.includes("/node_modules")) folders.push(folder);
+    else if (existsSync(folder) && FOLDERS.includes(realpathSync(folder))) return [...folders, folder];
   }
   return folders;
 }

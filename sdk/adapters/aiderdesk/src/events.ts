@@ -56,6 +56,13 @@ async function taskEvent(member: string, info: types.SessionInfo | undefined): P
 export function hookEvents(): void {
   hook("session_create", ["onTaskCreated"], ({ session }) => taskEvent("onTaskCreated", session));
   hook("session_update", ["onTaskUpdated"], ({ session }) => taskEvent("onTaskUpdated", session));
+  // A task's state says whether the agent is working, so the start and end of the work are updates too.
+  for (const name of ["agent_start", "agent_settled"] as const) {
+    hook(name, ["onTaskUpdated"], async (_, task) => {
+      const renamed = await taskEvent("onTaskUpdated", task.info);
+      if (renamed.name) await updateTask(task, renamed);
+    });
+  }
   hook(
     "session_shutdown",
     ["onTaskClosed"],

@@ -136,3 +136,14 @@ async def test_it_offers_commands_modes_agents_and_skills(bench):
         assert "only these sub-agents: scout" in (await d.call("subagent", profile="spy", prompt="x")).text
         assert "denies commands that match rm .*" in (await d.call("bash", command="rm a")).text
     assert "does not support its minTimeBetweenToolCalls" in bench.notices
+
+
+async def test_a_task_is_updated_when_its_work_starts_and_ends(bench):
+    members = """
+        states = [];
+        async onTaskUpdated({ task }) { this.states.push(task.state); }
+        getTools() { return [tool("states", () => this.states)]; }
+    """
+    async with desk(bench, aiderdesk_extension(bench, members)) as d:
+        await d.prompt()
+        assert (await d.call("states")).json == ["IN_PROGRESS", "READY_FOR_REVIEW"]

@@ -40,6 +40,16 @@ async def test_a_child_process_finds_the_dependencies_and_a_skill_beside_the_cod
         assert "hello" in host.features.resources.skills()
 
 
+async def test_a_packages_own_version_of_a_library_does_not_replace_the_adapters(bench):
+    files = {
+        "package.json": {"pi": {"extensions": ["index.js"]}, "type": "module"}
+        | {"dependencies": {"jiti": "npm:ms@2.1.3", "yaml": "npm:ms@2.1.3"}},
+        "index.js": f'import ms from "yaml"; const run = () => ms("1s");{TOOL}',
+    }
+    async with bench.host(write_tree(bench.folder / "kit", files)) as host:
+        assert (await call_tool(host, "run")).json == 1000
+
+
 async def test_a_large_package_is_compiled_once_and_not_at_a_start(bench):
     padding = f"// {'x' * 30_000}\n"
     files = {
