@@ -14,8 +14,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stockade.base.errors import UsageError
+from stockade.base.errors import Refused, UsageError
 from stockade.frontends.cluster_jobs import prompts
+from stockade.frontends.cluster_jobs.order import GIT_CREDENTIALS
 from stockade.frontends.cluster_jobs.source import cloneable
 from support.cluster import JOBS, NODE, ROOT, until
 from support.model_server import KEY, Hang, ModelServer, Status, call
@@ -205,6 +206,16 @@ def test_a_commit_that_the_cluster_could_not_fetch_is_refused_at_once(cluster, b
     for arguments, reason in (((), "Push it"), (("--commit", "absent"), "has no commit absent")):
         done = bench.command("job", "submit", "Do it", *arguments)
         assert (done.returncode, reason in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("file", ["/run/secrets/kubernetes.io/serviceaccount/token", str(GIT_CREDENTIALS)])
+async def test_no_grant_opens_what_the_cluster_mounts_for_the_host(bench, file):
+    decoy = bench.folder / "pod" / file.lstrip("/")
+    decoy.parent.mkdir(parents=True)
+    decoy.write_text("decoy")
+    with pytest.raises(Refused, match="holds credentials"):
+        async with bench.host(bench.extension("wants", "", f"fs:read:{decoy.parent}")):
+            pass
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

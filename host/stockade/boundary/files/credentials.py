@@ -27,6 +27,7 @@ _PLACES = """
     .config/cursor/auth.json .config/goose/secrets.yaml .config/io.datasette.llm/keys.json
     .bash_history .zsh_history .zhistory .sh_history .python_history .node_repl_history .psql_history
     .mysql_history .sqlite_history .rediscli_history .local/share/fish/fish_history .local/share/atuin
+    run/secrets/kubernetes.io run/stockade-git
 """.split()  # noqa: SIM905
 
 _VARIABLES = """

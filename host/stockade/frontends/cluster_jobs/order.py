@@ -15,7 +15,7 @@ CONFIG_MAP = "stockade"
 ENDED_BADLY = 20
 
 WORK, CONFIG = Path("/work"), Path("/etc/stockade")
-# No sandbox sees /run, where the cluster also puts the pod's token.
+# No sandbox sees /run, and boundary/files/credentials.py keeps a grant from opening the second of these.
 ORDER_FILE, GIT_CREDENTIALS = Path("/run/stockade-order/order"), Path("/run/stockade-git/credentials")
 
 _USER = 65532
