@@ -8,9 +8,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import anyio
 import pytest
@@ -127,7 +129,7 @@ async def test_a_pod_is_restricted_and_holds_no_token_and_the_node_logs_none_of_
     script = (
         "echo said-in-the-pod $(id -u) $(ls /run/secrets /var/run/secrets 2>/dev/null) "
         "$(touch /usr/new 2>/dev/null && echo wrote) $(env | grep -c KUBERNETES) "
-        "$(echo >/root/termination-log && echo published) 2>/dev/null; sleep 120"
+        "$(echo >/var/cache/ldconfig/termination-log && echo published) 2>/dev/null; sleep 120"
     )
     async with new_runner(runtime_class="second", cpus=0.5).open("restricted") as pods:
         process = await pods.start(shell(f"exec 2>/dev/null; {script}"))
@@ -203,6 +205,13 @@ async def test_a_pod_lives_while_its_host_renews_the_lease_and_ends_when_it_fall
         # This holds up the host's event loop, as a sleeping laptop would, with the connection still open.
         until(lambda: not pods_of(cluster, "leased"), 60)
         assert await process.wait() == Exit(137)
+
+
+@pytest.mark.parametrize("runner_name", ["docker", "kubernetes"])
+async def test_code_in_roots_home_is_reached_though_the_image_closes_that_folder(runner):
+    with tempfile.TemporaryDirectory(dir="/root") as folder:
+        Path(folder, "file").write_text("content")
+        assert (await run(runner, shell(f"cat {folder}/file", code=(Path(folder),)))).output == "content"
 
 
 async def test_a_claim_is_deleted_once_its_folder_is_gone(cluster, tmp_path):

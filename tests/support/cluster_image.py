@@ -70,9 +70,6 @@ def _product():
         _add(archive, f"{site}/stockade.pth", "".join(f"/opt/stockade/{each}\n" for each in sources).encode())
         script = b"#!/usr/local/bin/python3\nfrom stockade.frontends.cli import main\nmain()\n"
         _add(archive, "usr/local/bin/stockade", script)
-        home = tarfile.TarInfo("root")
-        home.type, home.mode = tarfile.DIRTYPE, 0o700
-        archive.addfile(home)
     return data.getvalue()
 
 

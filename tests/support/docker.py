@@ -132,6 +132,10 @@ def root_filesystem():
             link = tarfile.TarInfo(name)
             link.type, link.linkname = tarfile.SYMTYPE, target
             tar.addfile(link)
+        for name in ("root", "var/cache/ldconfig"):  # closed to other users, as in Debian
+            folder = tarfile.TarInfo(name)
+            folder.type, folder.mode = tarfile.DIRTYPE, 0o700
+            tar.addfile(folder)
     return data.getvalue()
 
 

@@ -11,7 +11,7 @@ from stockade_runner.container import contents
 from stockade_runner.container.guest import frames
 from stockade_runner.container.link import BOOTSTRAP
 from stockade_runner.container.order import GUEST_BYTES, order
-from stockade_runner.container.places import OURS, RUN, TEMP
+from stockade_runner.container.places import OURS, ROOTS_HOME, RUN, TEMP, needs_roots_home
 from stockade_runner.docker import seccomp
 from stockade_runner.docker.layout import SHARED, Mount
 from stockade_runner.launch import Launch
@@ -81,6 +81,8 @@ class Specification:
         )
         tmpfs = {str(RUN): "mode=1777,size=1m"}
         targets = [mount.target for mount in self.mounts]
+        if needs_roots_home(targets):
+            mounts.append(_volume(ROOTS_HOME))
         if Path("/tmp") in targets:
             pass
         elif any(target.is_relative_to("/tmp") for target in targets):

@@ -14,7 +14,7 @@ from typing import Any
 
 from stockade_runner.container.contents import private_volume
 from stockade_runner.container.order import GUEST_BYTES, order
-from stockade_runner.container.places import RUN, TEMP
+from stockade_runner.container.places import ROOTS_HOME, RUN, TEMP, needs_roots_home
 from stockade_runner.kubernetes import courier, pods
 from stockade_runner.kubernetes.cluster import Object
 from stockade_runner.launch import Launch
@@ -104,7 +104,7 @@ class PodSpecification:
                 *({"name": volume, "emptyDir": {}} for volume in self._volume_names.values()),
                 *(
                     {"name": volume, "emptyDir": {"sizeLimit": size}}
-                    for volume, size in (("temporary", "4Gi"), ("run", "1Mi"))
+                    for volume, size in (("temporary", "4Gi"), ("run", "1Mi"), ("home", "1Mi"))
                 ),
                 *(
                     {"name": claim, "persistentVolumeClaim": {"claimName": claim}}
@@ -130,13 +130,15 @@ class PodSpecification:
             **{folder: (name, True) for folder, name in self._volume_names.items()},
             **{folder: (private_volume(folder), False) for folder in self.launch.private},
         }
+        if needs_roots_home(mounts):
+            mounts[ROOTS_HOME] = ("home", False)
         limits = {"cpu": f"{round(self.options.cpus * 1000)}m"}
         if memory := self.launch.limits.memory_bytes:
             limits["memory"] = str(memory + GUEST_BYTES)
         return {
             **pods.restricted_container("launch", self.image, courier.python(courier.RECEIVE)),
-            # The cluster publishes what is written to this file, so it lies where the launch cannot reach it.
-            "terminationMessagePath": "/root/termination-log",
+            # The cluster publishes what is written to this file, so it lies in a folder that is root's alone.
+            "terminationMessagePath": "/var/cache/ldconfig/termination-log",
             "resources": {
                 "requests": {"cpu": "10m", "memory": str(min(memory or 1 << 26, 1 << 26))},
                 "limits": limits,
