@@ -5,7 +5,8 @@ import pytest
 
 from stockade.base.errors import Refused
 from stockade.base.questions import Unattended
-from stockade.host import Options, open_host, open_workbench_on
+from stockade.host import Options, open_beside, open_host, open_workbench_on
+from stockade.policy.capabilities import Grants
 from stockade_protocol import pb
 from support.host import ScriptedAsker, call_tool
 from support.model_server import Hang
@@ -139,3 +140,26 @@ async def test_an_extension_cannot_escape_a_lowered_autonomy_through_another_ses
         (bench.workspace / "new").unlink()
         await workbench.enter("/autonomy manual")
         assert await a(write) is True
+
+
+async def test_a_workbench_beside_the_project_runs_the_same_code_with_what_it_holds_now(bench):
+    code = """
+        @ext.tool
+        def version() -> str:
+            "Tells."
+            return "{}"
+    """
+    extension = bench.extension("kept", code.format("seen"), "workspace:read", "model")
+    async with bench.host(extension, asker=ScriptedAsker("run"), allow=["version"]) as project:
+        await project.loader.revoke("kept", ["model"])
+        bench.extension("kept", code.format("changed unseen"))
+        async with open_beside(
+            project, None, None, ScriptedAsker(), lambda event, session_id: None
+        ) as beside:
+            there = beside.extensions.named("kept")
+            assert (await call_tool(beside, "version")).text == "seen"
+            assert list(map(str, there.grants.sensitive)) == ["workspace:read"]
+            await project.loader.ask_grant("kept", Grants(["memory:read"]))
+            assert there.allows("memory:read")
+            project.loader.disable("kept")
+            assert there.state == "disabled"

@@ -10,9 +10,10 @@ from support.host import PREAMBLE, Written
 DRAWER = """
 shown, loads, heard, stored = [], [], [], {"greeting": "hello"}
 
-def data(ctx):
+async def data(ctx):
     loads.append(1)
-    return {"loads": len(loads), "heard": heard, **stored}
+    opening = (await ctx.session.info()).opening
+    return {"loads": len(loads), "heard": heard, "opening": opening, **stored}
 
 async def add(ctx, *numbers):
     heard.append(numbers)

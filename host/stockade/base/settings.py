@@ -121,6 +121,11 @@ class ModelSettings(Section):
 
 class ProviderSettings(ModelSettings):
     source: str | None = Field(default=None, description="The only source that may provide this name.")
+    api_base: str | None = Field(
+        default=None,
+        pattern=r"^https?://[^\s/]+\S*$",
+        description="Your own server's address, such as Ollama's. The provider's API_BASE variable wins.",
+    )
     models: dict[str, ModelSettings] = Field(default={}, description="Overrides, by the model's own name.")
 
 

@@ -117,6 +117,9 @@ class Extension:
         # Capabilities that the extension tried to use and lacked, less any that were revoked in this run.
         self.wants: list[str] = []
         self.on_want: Callable[[Extension], None] = lambda extension: None
+        # While the user is being asked about its `wants`: an event that is set once they have answered.
+        self.asking: anyio.Event | None = None
+        self.last_failure = ""  # It stays after a restart, so that a crash does not go unseen.
         self.hook_seconds, self.hook_calls = 0.0, 0
         self.link: Link | None = None
         self._changed = anyio.Event()
@@ -156,6 +159,12 @@ class Extension:
     def require(self, capability: str) -> None:
         if not self.allows(capability):
             raise self.refuse(capability)
+
+    async def granted_meanwhile(self, capability: str) -> bool:
+        """Waits for the answer if the user is being asked. Gives whether the capability is held now."""
+        if self.asking:
+            await self.asking.wait()
+        return self.allows(capability)
 
     def refuse(self, capability: str) -> CapabilityDenied:
         """Audits and logs that the extension lacks this capability, and returns the error to raise."""
@@ -407,6 +416,7 @@ class Extension:
         problem = self._secrets.scrub(str(error)).rstrip(".")
         self._audit.record("extension", "fail", actor=self.name, subject=problem)
         self.log.note(f"[failure] {problem}")
+        self.last_failure = problem
         if not self._has_run:
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), ExtensionFailed)
             hint = self._path_hint(0, "", tail)

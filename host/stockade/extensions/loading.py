@@ -1,16 +1,17 @@
 """Opens a workbench's extensions, settles their grants, starts them, and applies the user's changes."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
 from stockade.base.events import EventStream, Notice
-from stockade.base.questions import Asker, Choice
+from stockade.base.questions import Asker, Choice, Question, Unattended
 from stockade.base.settings import PackageEntry
 from stockade.base.tasks import in_background
 from stockade.base.text import well_formed
@@ -18,12 +19,15 @@ from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import GRANT_CHOICES, ask_grant, settle
 from stockade.boundary.launch.confinement import Confinement
 from stockade.config.paths import Paths
+from stockade.extensions import configuration
 from stockade.extensions.extension import Extension, Serve
 from stockade.extensions.live_grants import LiveGrants
 from stockade.extensions.loaded import Loaded
+from stockade.extensions.siblings import Siblings
 from stockade.extensions.storage import Storage
 from stockade.packages import plan, resources
 from stockade.packages.fetcher import Fetcher
+from stockade.packages.manifest import RESOURCES_NEED
 from stockade.packages.scope import Listed, Scope, resource_paths
 from stockade.packages.source import Source
 from stockade.policy.capabilities import Capability, Grants
@@ -69,6 +73,7 @@ class Loader:
         flags: Sequence[str],
         project: Scope | None = None,
         only: Sequence[tuple[Source, Grants]] | None = None,
+        siblings: Siblings | None = None,
     ) -> None:
         """`named` and `flags` are the command line's sources and grants. `only` replaces all others."""
         launcher, secrets, audit = confinement.launcher, confinement.secrets, confinement.audit
@@ -76,6 +81,7 @@ class Loader:
         self._paths, self._secrets, self._audit, self._database = paths, secrets, audit, database
         self._settings, self._root, self._events = launcher.settings, confinement.workspace.root, events
         self._project, self._only, self._front_end = project, only, front_end
+        self.siblings = siblings or Siblings()
         self._fetcher = Fetcher(paths, launcher, self._progress)
         self._grants = LiveGrants(loaded, GrantStore(paths), launcher.ceiling, secrets, audit, self._warn)
         self._new_extension = partial(
@@ -93,13 +99,17 @@ class Loader:
         self._start_error: Exception | None = None
         self._ended: list[anyio.Event] = []  # one for each extension, set when its supervision has ended
         self._scopes: list[Scope] = []
+        # False if a flag may fairly name what is not loaded, since the user has chosen to do without it.
+        self.flags_hold = True
         self.packages: dict[str, OpenedPackage] = {}  # by source
         self._failed: dict[str, StockadeError] = {}
         self._added: dict[str, Listed] = {}  # by source: those that `add` loaded
         # What the user has just allowed, by source and hash of the code. Each is used for one start.
-        self.agreed: dict[tuple[str, str], Grants] = {}
+        self._agreed: dict[tuple[str, str], Grants] = {}
         # Called when an extension's `wants` have grown.
         self.on_want: Callable[[Extension], None] = lambda extension: None
+        # Called when `follow` has loaded or dropped a package.
+        self.on_change: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint
 
     @property
     def failed(self) -> dict[str, StockadeError]:
@@ -113,7 +123,11 @@ class Loader:
         self._on_restart = on_restart
         async with in_background(anyio.create_task_group()) as self._tasks:
             self._tasks.start_soon(self._start_all)
-            yield
+            self.siblings.loaders.append(self)
+            try:
+                yield
+            finally:
+                self.siblings.loaders.remove(self)
 
     async def started(self) -> None:
         """Waits for the start to end. Raises unless every extension that the run needs is ready."""
@@ -168,8 +182,9 @@ class Loader:
         """
         source, waiting = self.source_of(name), self._left_out(name)
         self._grants.check(source, wanted)
-        # One that was left out can only be started by a stored grant.
-        hidden = ["run"] * bool(waiting) + ["never"] * (not why)
+        # Only a stored grant starts one that was left out, or lifts a stored denial.
+        denied = any(c.touches(denial) for c in wanted for denial in self.denied(source))
+        hidden = ["run"] * (bool(waiting) or denied) + ["never"] * (not why)
         held = next((each.grants for each in self._loaded.all if each.name == name), Grants())
         choice = await ask_grant(
             source,
@@ -178,13 +193,21 @@ class Loader:
             GrantStore(self._paths),
             self._audit,
             choices=[each for each in GRANT_CHOICES if each.id not in hidden],
-            notes=[why] if why else [],
+            notes=[why] * bool(why) + ["You denied this for good, and allowing it lifts that."] * denied,
             still=lambda: self.source_of(name),
         )
         if agreed := choice in ("run", "always"):
-            self._grants.apply(source, wanted)
-            await self._load(self._left_out(name), starting=False)
+            for loader in self.siblings.loaders:
+                loader._grants.apply(source, wanted)
+            if left_out := self._left_out(name):
+                self.siblings.switched.pop(source.id, None)
+                await self._load(left_out, starting=False)
+                await self._spread(source.id)
         return agreed
+
+    def denied(self, source: Source) -> Grants:
+        """What the user has denied this source for good."""
+        return GrantStore(self._paths).get(source.id).deny
 
     async def add(self, source: Source) -> None:
         """Loads code that the agent offers, until stockade exits, if the user agrees to the one question.
@@ -217,7 +240,7 @@ class Loader:
         fetched = await self._fetcher.open_listed(listed)
         if fetched.content != source.content:
             raise Refused(f"The code of {name} changed while the question was open. Load it again.")
-        self._added[source.id], self.agreed[source.id, fetched.digest] = listed, wanted
+        self._added[source.id], self._agreed[source.id, fetched.digest] = listed, wanted
         package = self.packages[source.id] = OpenedPackage(listed, fetched)
         await self._load([package], starting=False)
         if error := self.failed.get(name) or (package.runs and self._loaded.named(name).error):
@@ -236,46 +259,108 @@ class Loader:
     def disable(self, name: str) -> None:
         """Stops the extension for the rest of this run."""
         extension = self._loaded.named(name)
-        if (package := self.packages.get(extension.source.id)) and package.listed.pinned:
-            raise Refused(f"The team's policy requires {name}, so it cannot be disabled.")
-        extension.disable()
-        self._audit.record("extension", "disable", actor=name, approver="user")
+        self.switch(extension.source.id, on=False)
+        self._audit.record("extension", "disable", actor=name, subject=extension.source.id, approver="user")
 
     def enable(self, name: str) -> None:
-        if self._loaded.named(name).state in ("disabled", "off"):
-            self.restart(name)
+        if (extension := self._loaded.named(name)).state in ("disabled", "off"):
+            self._audit.record(
+                "extension", "enable", actor=name, subject=extension.source.id, approver="user"
+            )
+            self.switch(extension.source.id, on=True)
+
+    def switch(self, source_id: str, on: bool) -> None:
+        """Stops or starts the source's processes in every sibling. `follow` deals with one that has none."""
+        if not on and (package := self.packages.get(source_id)) and package.listed.pinned:
+            raise Refused(
+                f"The team's policy requires {package.source.manifest.name}, so it cannot be disabled."
+            )
+        self.siblings.switched[source_id] = on
+        for extension in self._everywhere(source_id):
+            if not on:
+                extension.disable()
+            elif extension.state in ("disabled", "off"):
+                extension.restart()
 
     def restart(self, name: str) -> None:
-        self._loaded.named(name).restart()
+        if (extension := self._loaded.named(name)).state == "disabled":
+            return self.enable(name)
+        extension.restart()
+
+    def configure(self, name: str, key: str, value: Any) -> None:
+        """Changes one of the extension's own settings, and restarts it, since most read them only once."""
+        extension, ceiling = self._loaded.named(name), self._fetcher.ceiling
+        table = configuration.change(extension, key, value, self._settings, self._paths, ceiling)
+        self._audit.record("extension", "configure", actor=name, subject=key, approver="user")
+        for loader in self.siblings.loaders:
+            loader._settings.config[name] = table
+        for each in self._everywhere(extension.source.id):
+            if each.state != "disabled":
+                each.restart("reload")
+
+    async def follow(self, source_id: str) -> None:
+        """Loads, replaces or drops one source in every sibling, after the user has changed its entry."""
+        if all(each.spec.id != source_id for each in self.listed()):
+            self.siblings.switched.pop(source_id, None)
+        await self._follow(source_id, leader=None)
+        await self._spread(source_id)
+
+    async def _spread(self, source_id: str) -> None:
+        for loader in [each for each in self.siblings.loaders if each is not self]:
+            if loader._started.is_set() and not loader._starting.cancel_called and loader._only is None:
+                await loader._follow(source_id, leader=self)
+
+    async def _follow(self, source_id: str, leader: "Loader | None") -> None:
+        wanted = [each for each in self._wanted() if each.spec.id == source_id]
+        if wanted and not self.siblings.is_off(source_id):
+            opened = await self._open(wanted, starting=False, leader=leader)
+            await self._load(self._changed(opened), starting=False, leader=leader)
+        elif source_id in self.packages:
+            self._drop(source_id)
+        await self.on_change()
+
+    def _everywhere(self, source_id: str) -> list[Extension]:
+        every = (each for loader in self.siblings.loaders for each in loader._loaded.all)
+        return [each for each in every if each.source.id == source_id]
 
     async def reload(self, fresh_code: bool) -> None:
         """Restarts each extension once its calls have ended. Only the user may ask for `fresh_code`."""
         fresh: list[OpenedPackage] = []
         if fresh_code and self._only is None:
-            running = {each.source.id: each for each in self._loaded.all}
             wanted = self._wanted()
             for key in self.packages.keys() - {each.spec.id for each in wanted}:
                 self._drop(key)
-            fresh = [
-                package
-                for package in await self._open(wanted, starting=False)
-                if not (old := running.get(package.source.id))
-                or (old.state != "disabled" and _code_identity(old.source) != _code_identity(package.source))
-            ]
+            fresh = self._changed(await self._open(wanted, starting=False))
         replaced = await self._load(fresh, starting=False)
         async with anyio.create_task_group() as tasks:
             for each in self._loaded.all:
                 if each.state != "disabled" and each.source.id not in replaced:
                     tasks.start_soon(each.reload, each.source)
 
+    def _changed(self, packages: Sequence[OpenedPackage]) -> list[OpenedPackage]:
+        """Those that are not loaded yet, or whose code differs from what runs."""
+        running = {each.source.id: each for each in self._loaded.all}
+        return [
+            package
+            for package in packages
+            if not (old := running.get(package.source.id))
+            or (old.state != "disabled" and _code_identity(old.source) != _code_identity(package.source))
+        ]
+
     async def _start(self) -> None:
         if self._only is not None:
             for extension in [self._start_extension(source, grants) for source, grants in self._only]:
                 await extension.restarted()
             return
-        wanted = self._wanted()
-        own = await self._open([each for each in wanted if each.level != "project"], starting=True)
-        await self._load(own, starting=True)
+        wanted, first = self._wanted(), self.siblings.loaders[0]
+        leader = first if first is not self and first._only is None else None
+
+        async def load(listed: Sequence[Listed]) -> None:
+            await self._load(
+                await self._open(listed, starting=True, leader=leader), starting=True, leader=leader
+            )
+
+        await load([each for each in wanted if each.level != "project"])
         if self._project:
             workspace = well_formed(str(self._root))
             outcome = await self._loaded.emit(pb.ProjectTrustEvent(workspace=workspace))
@@ -284,12 +369,12 @@ class Loader:
                 raise ProjectDeclined(
                     f"{outcome.blocked_by} declined to trust this project: {outcome.reason}"
                 )
-            brought = await self._open([each for each in wanted if each.level == "project"], starting=True)
-            await self._load(brought, starting=True)
+            await load([each for each in wanted if each.level == "project"])
         # Check the --grant flags only now, when the name of every extension is known.
-        assign(
-            self._flags, [each.source for each in self.packages.values()], self._command_line(), self._warn
-        )
+        self.flags_hold = not leader and not self.siblings.any_off
+        if self.flags_hold:
+            sources = [each.source for each in self.packages.values()]
+            assign(self._flags, sources, self._command_line(), self._warn)
 
     def _left_out(self, name: str) -> list[OpenedPackage]:
         return [
@@ -299,20 +384,30 @@ class Loader:
         ]
 
     def _wanted(self) -> list[Listed]:
+        return [
+            each for each in self.listed() if each.entry.enabled or self.siblings.switched.get(each.spec.id)
+        ]
+
+    def listed(self) -> list[Listed]:
+        """All that the command line and the settings name, also what is disabled there."""
         paths = self._paths
         self._scopes = [Scope.of_user(paths), *filter(None, [self._project])]
         listed = plan.wanted(self._named, self._scopes, self._fetcher.ceiling, paths, self._is_guard)
         added = (each for key, each in self._added.items() if all(key != other.spec.id for other in listed))
-        return [each for each in (*listed, *added) if each.entry.enabled]
+        return [*listed, *added]
 
-    async def _open(self, wanted: Sequence[Listed], *, starting: bool) -> list[OpenedPackage]:
+    async def _open(
+        self, wanted: Sequence[Listed], *, starting: bool, leader: "Loader | None" = None
+    ) -> list[OpenedPackage]:
+        """Takes the code that `leader` runs where there is some, since the files may have changed unseen."""
         opened = []
-        for listed in wanted:
+        running = {source.id: source for source, _ in leader._holdings()} if leader else {}
+        for listed in (each for each in wanted if not self.siblings.is_off(each.spec.id)):
             try:
-                source = await self._fetcher.open_listed(listed)
+                source = running.get(listed.spec.id) or await self._fetcher.open_listed(listed)
                 self._check_name(source)
             except StockadeError as error:
-                self._fail(listed, None, error, starting)
+                await self._fail(listed, None, error, starting)
                 continue
             self._failed.pop(listed.name, None)
             for skipped in source.manifest.skipped:
@@ -323,21 +418,30 @@ class Loader:
                 raise UsageError(f"{source.spec} has no code to run, and so no tool to call.")
         return opened
 
-    async def _load(self, packages: Sequence[OpenedPackage], *, starting: bool) -> set[str]:
-        """Starts each package, replacing older code that runs. Returns the sources that got their grants."""
+    async def _load(
+        self, packages: Sequence[OpenedPackage], *, starting: bool, leader: "Loader | None" = None
+    ) -> set[str]:
+        """Starts each package, replacing older code that runs. Returns the sources that got their grants.
+
+        With a `leader`, nobody is asked: the same code gets what it holds in that sibling now, so a
+        grant that was revoked there does not come back with the command line's flags.
+        """
         if not packages:
             return set()
         await self._grants.watch(self._tasks)
+        if leader:
+            self._agreed |= {(source.id, source.digest): held for source, held in leader._holdings()}
         agreed = [
             f"{each.source.manifest.name}={capability}"
             for each in packages
-            for capability in self.agreed.pop((each.source.id, each.source.digest), ())
+            for capability in self._agreed.pop((each.source.id, each.source.digest), ())
         ]
+        self._agreed.clear()
         settled = await settle(
             [each.source for each in packages],
-            [*self._flags, *agreed],
+            agreed if leader else [*self._flags, *agreed],
             GrantStore(self._paths),
-            self._asker,
+            Unattended() if leader else self._asker,
             self._audit,
             command_line=self._command_line(),
             notify=self._warn,
@@ -355,7 +459,7 @@ class Loader:
                 self._secrets.check_grants(grants)
                 ready.append((package, grants))
             except StockadeError as error:
-                self._fail(package.listed, package.source, error, starting)
+                await self._fail(package.listed, package.source, error, starting)
         running = {each.source.id: each for each in self._loaded.all}
         new = []
         async with anyio.create_task_group() as tasks:
@@ -375,11 +479,15 @@ class Loader:
         for package, extension in new:
             await extension.restarted()
             if extension.error:
-                self._fail(package.listed, package.source, extension.error, starting)
+                await self._fail(package.listed, package.source, extension.error, starting)
             elif not starting:
                 self._on_restart(extension)
         self._grants.refresh()
         return {package.source.id for package, _ in ready}
+
+    def _holdings(self) -> list[tuple[Source, Grants]]:
+        resources = [(source, RESOURCES_NEED) for source in self._grants.resource_packages.values()]
+        return [*((each.source, each.grants) for each in self._loaded.all), *resources]
 
     def _drop(self, key: str) -> None:
         """Stops and forgets a package that the user has removed or disabled."""
@@ -417,22 +525,49 @@ class Loader:
                     f"{other.manifest.name} is now named {name}. Start stockade again to load it."
                 )
 
-    def _fail(self, listed: Listed, source: Source | None, error: StockadeError, starting: bool) -> None:
+    async def _fail(
+        self, listed: Listed, source: Source | None, error: StockadeError, starting: bool
+    ) -> None:
         """Stops the run if a guard or a required extension cannot load (promise 6). Otherwise warns."""
         name = source.manifest.name if source else listed.name
-        if starting and listed.required:
-            raise error
-        self._grants.resource_packages.pop(listed.spec.id, None)
-        if starting and (self._is_guard(listed) or (source and source.manifest.guard)):
+        guards = self._is_guard(listed) or bool(source and source.manifest.guard)
+        if (
+            starting
+            and (listed.required or guards)
+            and not await self._does_without(listed, name, error, guards)
+        ):
+            if listed.required:
+                raise error
             kind = next((kind for kind in (Refused, UsageError) if isinstance(error, kind)), StockadeError)
             raise kind(
                 f"{error}\n{name} is a guard, so nothing runs without it. "
                 f"To do without, run `stockade ext disable {'-l ' * (listed.level == 'project')}{name}`."
             )
+        self._grants.resource_packages.pop(listed.spec.id, None)
         if any(each.source.id == listed.spec.id and each.available for each in self._loaded.all):
             return self._warn(f"{name} keeps its old code. {error}")
         self._failed[name] = error
         self._warn(f"{name} was not loaded. {error}")
+
+    async def _does_without(self, listed: Listed, name: str, error: StockadeError, guards: bool) -> bool:
+        """Asks whether to go on without an extension. Only the page does, having no command line."""
+        if self._front_end != "web" or listed.pinned:
+            return False
+        question = Question(
+            kind="confirm",
+            title=f"The extension {name} could not start. Go on without it?",
+            subject=self._secrets.scrub(str(error)),
+            notes=("Warning: it is a guard, so what it would block will run.",) * guards,
+            choices=(Choice("run", "Go on without it"), Choice("no", "No")),
+        )
+        answer = await self._asker.ask(question)
+        if agreed := bool(answer and answer.choice == "run"):
+            self._audit.record("extension", "disable", actor=name, subject=listed.spec.id, approver="user")
+            for extension in (each for each in self._loaded.all if each.source.id == listed.spec.id):
+                extension.disable()
+            if self is self.siblings.loaders[0]:  # A failure in another workbench says nothing of the rest.
+                self.siblings.switched[listed.spec.id] = False
+        return agreed
 
     def _is_guard(self, listed: Listed) -> bool:
         storage = Storage(self._database, listed.spec.id, 0)

@@ -30,8 +30,11 @@ class Log:
         self.begin()
 
     def begin(self) -> None:
-        """Starts afresh for a new process, so that the last one's output is not counted against it."""
-        self.recent.clear()
+        """Starts afresh for a new process, so that the last one's output is not counted against it.
+
+        The last one's lines stay in `recent`, since they tell why it ended.
+        """
+        self._own_lines = 0
         self._partial = ""
         self._volume = Meter(self._max_bytes)
 
@@ -58,6 +61,7 @@ class Log:
         """Logs text from the host, which no limit applies to."""
         lines = [line[:_LINE] for line in inert(text).split("\n")]
         self.recent.extend(lines)
+        self._own_lines += len(lines)
         for line in lines[-_RECENT:]:
             self._on_line(line)
         stamp = time.strftime(_STAMP)
@@ -69,5 +73,6 @@ class Log:
                     os.replace(self.path, self.path.with_suffix(".old"))
 
     def tail(self, lines: int = 15) -> str:
-        """The latest lines, each quoted with a bar so that it cannot pass for the host's own words."""
-        return "".join(f"\n  | {line}" for line in list(self.recent)[-lines:])
+        """This process's last lines, each quoted with a bar so that none passes for the host's words."""
+        start = len(self.recent) - min(lines, self._own_lines, len(self.recent))
+        return "".join(f"\n  | {line}" for line in list(self.recent)[start:])

@@ -28,7 +28,6 @@ class _Case:
     questions_left: int
     seen: set[str] = field(default_factory=set)
     waiting: list[str] = field(default_factory=list)
-    asking: bool = False
 
 
 class GrantOffers(Feature):
@@ -59,6 +58,11 @@ class GrantOffers(Feature):
         for extension in self._extensions.all:
             self._consider(extension)
 
+    def remedies_applied(self) -> list[str]:
+        """The remedy of each refusal whose capability is now held. A notice that gives one is out of date."""
+        every = self._extensions.all
+        return [each.remedy(want) for each in every for want in each.wants if each.allows(want)]
+
     def _consider(self, extension: Extension) -> None:
         if extension.source.manifest.declared or not self._offers:
             return
@@ -66,24 +70,27 @@ class GrantOffers(Feature):
         fresh = [each for each in extension.wants if each not in case.seen]
         case.seen.update(fresh)
         case.waiting += fresh
-        if fresh and not case.asking:
-            case.asking = True
-            self._env.tasks.start_soon(self._attend, extension, case)
+        if fresh and not extension.asking:
+            extension.asking = anyio.Event()
+            self._env.tasks.start_soon(self._attend, extension, case, extension.asking)
 
-    async def _attend(self, extension: Extension, case: _Case) -> None:
+    async def _attend(self, extension: Extension, case: _Case, answered: anyio.Event) -> None:
+        declined = self._loader.siblings.declined
         try:
             with caused_by(Cause()):
                 while case.waiting:
                     wanted, case.waiting = self._grantable(extension, case.waiting), []
-                    if wanted and case.questions_left:
-                        agreed = await self._loader.ask_grant(extension.name, wanted, _WHY)
-                        case.questions_left = case.questions_left - 1 if agreed else 0
+                    if wanted and case.questions_left and extension.source.id not in declined:
+                        case.questions_left -= 1
+                        if not await self._loader.ask_grant(extension.name, wanted, _WHY):
+                            declined.add(extension.source.id)
                     elif wanted:
                         self._tell(extension, wanted)
         except StockadeError as error:
             self._env.notify(f"Nothing was granted to {extension.name}. {error}")
         finally:
-            case.asking = False
+            extension.asking = None
+            answered.set()
 
     def _grantable(self, extension: Extension, texts: list[str]) -> Grants:
         denied, found = self._store.get(extension.source.id).deny, []

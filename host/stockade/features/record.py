@@ -21,6 +21,7 @@ from stockade.features.login import Login
 from stockade.features.manual import Manual
 from stockade.features.memory import Memory
 from stockade.features.model_menu import ModelMenu
+from stockade.features.model_setup import ModelSetup
 from stockade.features.providers.catalogue import Providers
 from stockade.features.repo_map import RepoMap
 from stockade.features.resources import Resources
@@ -56,6 +57,7 @@ class Features:
     manual: Manual
     memory: Memory
     model_menu: ModelMenu
+    model_setup: ModelSetup
     providers: Providers
     repo_map: RepoMap
     resources: Resources

@@ -33,6 +33,7 @@ class Item:
     extension: str = ""
     text: str = ""  # for a call, what it has printed while it has no result
     level: Level = "info"
+    syntax: str = ""  # "diff" for a notice that is one
     reasoning: str = ""
     name: str = ""
     input: pb.Json = field(default_factory=pb.Json)
@@ -70,7 +71,7 @@ class Transcript:
         """Shows what is under way or passing, and so is not in the session."""
         match event:
             case Notice(level="info" | "warning" | "error" as level):
-                self.say(event.text, level, event.extension)
+                self.say(event.text, level, event.extension, event.syntax)
             case RunResult(error=Exception() as error, recorded=False):
                 self.say(str(error), "error")
             case RunResult(stop_reason=pb.STOP_REASON_ABORTED, recorded=False):
@@ -104,10 +105,9 @@ class Transcript:
             case pb.ToolExecutionEndEvent():
                 self._amend(self._calls.get(event.tool_call_id), result=event.result, text="")
 
-    def say(self, text: str, level: Level = "info", extension: str = "") -> None:
-        self._put(
-            Item(kind="log", id=f"notice-{next(self._numbers)}", text=text, level=level, extension=extension)
-        )
+    def say(self, text: str, level: Level = "info", extension: str = "", syntax: str = "") -> None:
+        key = f"notice-{next(self._numbers)}"
+        self._put(Item(kind="log", id=key, text=text, level=level, extension=extension, syntax=syntax))
 
     def _add_entry(self, entry: pb.Entry) -> None:
         item = Item(

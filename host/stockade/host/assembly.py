@@ -7,6 +7,7 @@ import anyio
 from stockade.agent.agents import Agents
 from stockade.agent.environment import Environment
 from stockade.base.events import Notice
+from stockade.base.tasks import in_background
 from stockade.boundary.consent.approvals import Approvals
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.launch.shell import Shell
@@ -33,6 +34,7 @@ from stockade.features.login import Login
 from stockade.features.manual import Manual
 from stockade.features.memory import Memory
 from stockade.features.model_menu import ModelMenu
+from stockade.features.model_setup import ModelSetup
 from stockade.features.providers.catalogue import Providers
 from stockade.features.record import Features
 from stockade.features.repo_map import RepoMap
@@ -118,7 +120,9 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
         secrets=secrets,
         overflow=overflow,
         tools=await stack.enter_async_context(tools),
-        tasks=await stack.enter_async_context(anyio.create_task_group()),
+        # A bare task group raises the cancellation that it is given again. The stack then makes that error
+        # its own context, and anyio follows the loop for ever.
+        tasks=await stack.enter_async_context(in_background(anyio.create_task_group())),
         default_model=settings.model or default_model(secrets.get) or "",
     )
     stack.callback(env.tasks.cancel_scope.cancel)
@@ -201,6 +205,7 @@ def _features(
         manual=Manual(env, loader, paths),
         memory=Memory(env, agents, database, paths.cache),
         model_menu=model_menu,
+        model_setup=ModelSetup(env, models, paths, ceiling),
         providers=Providers(env, extensions, database, ceiling),
         repo_map=RepoMap(),
         resources=resources,

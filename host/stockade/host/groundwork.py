@@ -97,7 +97,8 @@ async def lay_groundwork(
         return cast(AbstractAsyncContextManager[None], _gate.serve(gate, socket))
 
     root = host.writable.resolve(options.workspace)
-    origin, borrowed = (options.task.origin, [options.task.objects]) if options.task else (root, [])
+    origin = options.task.origin if options.task else root
+    borrowed = [options.task.objects] if options.task and options.task.objects else []
     if origin.is_relative_to(host.paths.tasks):
         raise UsageError("This is a task's folder. Go to its project, and run `stockade --worktree NAME`.")
     audit = host.audit.for_workbench(origin, remote_of(origin), lambda: lead_id())
@@ -142,8 +143,8 @@ async def lay_groundwork(
         flags=options.grants,
         project=project,
         only=options.only,
+        siblings=options.task.siblings if options.task else None,
     )
-    ground.loader.agreed.update(options.task.agreed if options.task else {})
     return ground
 
 

@@ -27,6 +27,7 @@ from stockade.models.interface import Model
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
+    from stockade.agent.agent import Agent
     from stockade.features.tasks import task as task_types
     from stockade.host import assembly, task_opening
 else:
@@ -82,6 +83,30 @@ async def _open_in_task(
         workbench = await project.features.tasks.enter(options.worktree, session=options.session, seat=seat)
         assert isinstance(workbench, Workbench)
         yield workbench
+
+
+@asynccontextmanager
+async def open_beside(
+    project: Workbench, session: str | None, like: "Agent | None", asker: Asker, listener: Listener
+) -> AsyncIterator[Workbench]:
+    """Opens another workbench in the project's own folder, so that a second session can run there at once.
+
+    A new session follows on from `like` as one that /new makes does: same model, mode and limit on autonomy.
+    """
+
+    def attach(workbench: Workbench) -> None:
+        workbench.env.approvals.join(project.env.approvals)
+
+    options, tasks = task_opening.options_beside(project, session), project.features.tasks
+    async with open_workbench_on(project.host, options, asker, listener, attach=attach) as workbench:
+        if like and not session:
+            workbench.agent.setup.adopt(like.setup.choices())
+            workbench.env.approvals.lower_autonomy(workbench.agent.session.id, like.autonomy)
+        tasks.beside.append(workbench)
+        try:
+            yield workbench
+        finally:
+            tasks.beside.remove(workbench)
 
 
 def _connect_tasks(project: Workbench, options: Options, listener: Listener, model: Model | None) -> None:
@@ -166,7 +191,8 @@ async def _start(workbench: Workbench) -> None:
     if options.model and agent.session.selection.model not in ("", options.model):
         await agent.select(pb.Selection(model=options.model))
     await workbench.agents.start()
-    env.approvals.check_flags(workbench.agent.all_tools())
+    if workbench.loader.flags_hold:
+        env.approvals.check_flags(workbench.agent.all_tools())
 
 
 async def _stop(workbench: Workbench) -> None:

@@ -10,18 +10,19 @@ from stockade.packages.source import Source
 from stockade.policy.capabilities import Grants
 
 if TYPE_CHECKING:
+    from stockade.extensions.siblings import Siblings
     from stockade.features.tasks.running import Tasks
     from stockade.packages.scope import Scope
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskPlace:
-    """What a task's workbench has of the project that it came from."""
+    """What the workbench of a task, or of a session beside the project's, has of the project's workbench."""
 
     origin: Path  # the project's workspace, to which the task's sessions and answers belong
-    objects: Path  # the project's git objects, which the task's sandboxes may read
+    objects: Path | None  # the project's git objects, which a task's sandboxes may read
     project: "Scope | None"  # the project's .stockade as the user trusted it, never the task's own copy
-    agreed: Mapping[tuple[str, str], Grants]  # what each extension holds there, by its source and hash
+    siblings: "Siblings"
     tasks: "Tasks"
 
 
@@ -45,7 +46,7 @@ class Options:
     trial_variables: Mapping[str, str] | None = None  # makes it a trial, whose extensions are given these
     front_end: str = "library"
     worktree: str | None = None  # the task to run in, which is made if there is none of that name
-    task: TaskPlace | None = None  # set by the host, for a task's own workbench
+    task: TaskPlace | None = None  # set by the host, for each workbench but the project's own
 
     def override(self, settings: Settings) -> Settings:
         """Gives the settings with these options in place of their values."""

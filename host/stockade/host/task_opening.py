@@ -1,6 +1,7 @@
-"""Works out what a task's workbench takes over from its project's."""
+"""Works out what a further workbench takes over from its project's."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from stockade.features.tasks.task import TaskOpening
 from stockade.host.options import Options, TaskPlace
@@ -9,14 +10,6 @@ from stockade.host.workbench import Workbench
 
 def options_for(opening: TaskOpening, project: Workbench, given: Options) -> Options:
     """The command line as it was `given`, moved to the task's folder."""
-    held = {(each.source.id, each.source.digest): each.grants for each in project.extensions.all}
-    place = TaskPlace(
-        origin=project.env.workspace.root,
-        objects=opening.objects,
-        project=project.project,
-        agreed=held,
-        tasks=project.features.tasks,
-    )
     return replace(
         given,
         workspace=opening.workspace,
@@ -25,5 +18,20 @@ def options_for(opening: TaskOpening, project: Workbench, given: Options) -> Opt
         session=opening.session,
         continue_last=False,
         worktree=None,
-        task=place,
+        task=_place(project, opening.objects),
+    )
+
+
+def options_beside(project: Workbench, session: str | None) -> Options:
+    """The project's own options, for another session in the same folder."""
+    return replace(project.options, session=session, continue_last=False, task=_place(project, None))
+
+
+def _place(project: Workbench, objects: Path | None) -> TaskPlace:
+    return TaskPlace(
+        origin=project.env.workspace.root,
+        objects=objects,
+        project=project.project,
+        siblings=project.loader.siblings,
+        tasks=project.features.tasks,
     )

@@ -39,6 +39,12 @@ class Catalogue:
         settings = self.user.settings.model_copy(update={"runner": runner} if runner else {})
         return Fetcher(self.paths, Launcher(settings, self.ceiling), progress)
 
+    def require_trust(self) -> None:
+        if self.present and not self.trusted:
+            raise Refused(
+                "This project is not trusted, so nothing of its own was fetched. Run `stockade trust`."
+            )
+
     def project(self) -> Scope | None:
         """Trusted or not."""
         return Scope.of_project(self.present) if self.present else None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from stockade.base.errors import Refused, StockadeError, UsageError
-from stockade.base.settings import Settings
+from stockade.base.settings import ProviderSettings, Settings
 from stockade.base.text import one_line
 from stockade.boundary.oauth.tokens import CHATGPT, SignIns
 from stockade.models import catalogue, loading
@@ -56,6 +56,15 @@ class Models:
         self._with_settings = lru_cache(64)(partial(with_settings, settings=settings))
         self.provided: Provided | None = None
         self.retries = Retries()
+
+    @property
+    def provider_settings(self) -> dict[str, ProviderSettings]:
+        return self._settings.providers
+
+    def use_providers(self, saved: Settings) -> None:
+        """Takes the tables under `providers` from settings that have changed since the start."""
+        self._settings = self._settings.with_key_from(saved, "providers")
+        self._with_settings = lru_cache(64)(partial(with_settings, settings=self._settings))
 
     def preload(self, model: str) -> None:
         """Starts to import the client of a model in the background."""
@@ -130,7 +139,7 @@ class Models:
 
     async def _route(self, model: str, thinking: str = "default") -> Route:
         """The route with all that is known of the model: from the catalogue, its server and the settings."""
-        route = find_route(model, thinking)
+        route = find_route(model, thinking, self._settings)
         if _can_be_asked(route) and not self._ceiling.forbids_model(model):
             where = (route.base, route.name)
             if where not in self._told:

@@ -76,7 +76,7 @@ class Route:
         return self.claude and not _CLAUDE_WITH_BUDGETS.search(self.name.lower())
 
 
-def find_route(model: str, thinking: str = "default") -> Route:
+def find_route(model: str, thinking: str = "default", settings: Settings | None = None) -> Route:
     """Raises UsageError for a name that leads to no provider."""
     provider, name = _split(model)
     api = DIRECT.get(provider, _Api("litellm"))
@@ -91,7 +91,12 @@ def find_route(model: str, thinking: str = "default") -> Route:
     if listing.alias_of and listing.provider == provider and client != "litellm":
         name = listing.alias_of.removeprefix(f"{provider}/")
     moved = (os.environ.get(variable, "").strip() for variable in base_variables(provider))
-    base = next(filter(None, moved), api.base) if provider in DIRECT else ""
+    table = settings.providers.get(provider) if settings else None
+    base = (
+        next(filter(None, (*moved, table.api_base if table else None)), api.base)
+        if provider in DIRECT
+        else ""
+    )
     route = Route(model, provider, name, client, base, listing)
     return replace(route, client="responses") if _wants_responses(route, thinking) else route
 

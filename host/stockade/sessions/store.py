@@ -1,11 +1,17 @@
 """The sessions of one workspace."""
 
 import os
+import re
 import secrets
 import time
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
+
+from stockade.base.content import text_of
 from stockade.base.errors import UsageError
 from stockade.base.text import well_formed
 from stockade.sessions.claim import SessionClaim
@@ -14,6 +20,19 @@ from stockade.sessions.session import Session, opening_of
 from stockade_protocol import pb
 
 _COLUMNS = "id, name, parent_id, subagent, archived, created, updated, leaf_id, opening"
+_AROUND = 20
+
+
+def titles(sessions: Sequence[pb.SessionInfo]) -> dict[str, str]:
+    """What each session is listed as, by id. A fork starts as its original does, so it gets a number."""
+    seen, found = Counter[str](), {}
+    for each in sorted(sessions, key=lambda info: info.created):
+        title = each.name or each.opening
+        if not each.name and title and each.parent_id:
+            seen[title] += 1
+            title = f"Fork {seen[title]}: {title}"
+        found[each.id] = title
+    return found
 
 
 class SessionStore:
@@ -57,6 +76,19 @@ class SessionStore:
     def all(self) -> list[pb.SessionInfo]:
         """The latest first."""
         return self._select("1")
+
+    def search(self, session_id: str, wanted: re.Pattern[str], scrub: Callable[[str], str]) -> str | None:
+        """The text round the first match in what the user and the model said, on any branch."""
+        for row in self._database.query(
+            "SELECT body FROM entries WHERE session_id = ? ORDER BY position", session_id
+        ):
+            with suppress(DecodeError):  # opening the session reports the damage
+                message = pb.Entry.FromString(row["body"]).message
+                text = "" if message.role == pb.ROLE_TOOL else text_of(message.content)
+                # It is scrubbed before it is cut, because half of a secret would not be recognised.
+                if wanted.search(text) and (found := wanted.search(text := scrub(text))):
+                    return text[max(found.start() - _AROUND, 0) : found.end() + 4 * _AROUND]
+        return None
 
     def latest(self, besides: Collection[str] = ()) -> Session | None:
         """The last one that the user worked in."""

@@ -59,7 +59,7 @@ def events_of(record: Record, version: str) -> Iterator[Record]:
     if action == "change":
         for path in changed_files(record):
             yield event(_FILE_UPDATE, file={"type_id": 0, "path": path, "name": PurePosixPath(path).name})
-    elif (action, subject) == ("tool", "bash"):
+    elif (action, subject) in (("tool", "bash"), ("shell", "!")):
         process = {"name": "bash", "cmd_line": what_ran(record), "uid": str(call or metadata["uid"])}
         yield event(_PROCESS_LAUNCH, process=process)
     elif action in ("net", "request") and (endpoint := _endpoint(subject)):

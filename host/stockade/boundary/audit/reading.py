@@ -23,7 +23,7 @@ def what_ran(record: Record) -> str:
     given = detail_of(record).get("input")
     if not isinstance(given, dict) or not given:
         return str(detail_of(record).get("truncated", ""))
-    if record.get("subject") in ("bash", "read", "write", "edit", "ls"):
+    if record.get("subject") in ("bash", "!", "read", "write", "edit", "ls"):
         return str(given.get("command") or given.get("path") or "")
     return json.dumps(given, ensure_ascii=False)
 

@@ -38,6 +38,7 @@ class CallingExtension(Protocol):
 
     def allows(self, capability: str) -> bool: ...
     def require(self, capability: str) -> None: ...
+    async def granted_meanwhile(self, capability: str) -> bool: ...
     def blame(self, problem: str) -> None: ...
     def count_refusal(self) -> None: ...
 
@@ -118,7 +119,7 @@ class CallGate(grpc.aio.ServerInterceptor):
         number = str(metadata.get("stockade-invocation", ""))
         pending = link.pending.get(int(number)) if number.isdecimal() else None
         link.acted_alone |= not pending
-        self._authorise(method, request)
+        await self._authorise_or_wait(method, request, pending)
         check_json(request)
         call = ContextCall(method.name, request, str(metadata.get("stockade-session", "")), pending)
         with (
@@ -133,6 +134,18 @@ class CallGate(grpc.aio.ServerInterceptor):
         if response.ByteSize() > self.limits.message_mb << 20:
             raise _Exhausted(f"The answer is over {self.limits.message_mb} MB (limits.message_mb).")
         return response.SerializeToString()
+
+    async def _authorise_or_wait(self, method: Method, request: Message, pending: Pending | None) -> None:
+        """A refusal can raise a question. A component's action waits for it, or its form would be lost."""
+        while True:
+            try:
+                return self._authorise(method, request)
+            except CapabilityDenied as denied:
+                if not (pending and pending.clicked):
+                    raise
+                with pending.paused():
+                    if not await self._extension.granted_meanwhile(denied.capability):
+                        raise
 
     def _authorise(self, method: Method, request: Message) -> None:
         extension = self._extension

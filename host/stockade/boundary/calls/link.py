@@ -50,6 +50,7 @@ class Pending:
     seconds: float = 0
     tool_call_id: str = ""  # if it is a tool's invocation
     calls_made: int = 0
+    clicked: bool = False  # whether it is a component's action, which may carry what the user typed
     cause: Cause = field(default_factory=current_cause)
     # This is asyncio's event, because every hook makes one and anyio's costs several times as much.
     done: asyncio.Event = field(default_factory=asyncio.Event)
@@ -178,6 +179,7 @@ class Link:
             self._mirror = history
         with anyio.move_on_after(seconds) as scope:
             pending = Pending(scope, progress, receiver, seconds, invocation.tool.tool_call_id)
+            pending.clicked = invocation.HasField("component_action")
             self.pending[number] = pending
             try:
                 await pending.done.wait()

@@ -20,6 +20,7 @@ from stockade.config.paths import Paths
 from stockade.policy.approval import SHELL_TOOL, Rules, Ruling, Verdict, decide, team_level
 from stockade.policy.ceiling import Ceiling
 
+_NOTED_APART = 3
 _ABOUT_AUTONOMY = (
     "The last choice lets the agent edit and run in the sandbox unasked. /undo takes a prompt back."
 )
@@ -64,6 +65,11 @@ class Approvals:
                 self._everywhere.commands[pattern] = "--allow"
             else:
                 self._everywhere.tools[tool_name] = "--allow"
+
+    def join(self, other: "Approvals") -> None:
+        """Shares the answers of another workbench in the same folder, since a session moves between them."""
+        self._everywhere, self._by_session = other._everywhere, other._by_session
+        self._autonomy = other._autonomy
 
     def autonomy_of(self, session_id: str) -> Autonomy:
         return self._autonomy.get(session_id, self._settings.autonomy)
@@ -254,6 +260,8 @@ def _question(
         covered = [f"the command: {pattern}" for pattern in ruling.patterns] or [
             f"every call of {tool_name}."
         ]
+        if len(covered) > _NOTED_APART:
+            covered = ["\n  ".join([f"these {len(covered)} commands:", *ruling.patterns])]
         notes += [f"For this session or always covers {what}" for what in covered]
     choices += [Choice("no", "No"), Choice("reason", "No, and tell the model why", takes_text=True)]
     if ruling.rememberable and ruling.patterns:

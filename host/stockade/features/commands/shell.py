@@ -23,6 +23,7 @@ from stockade.boundary.files.user_programs import user_environment
 from stockade.boundary.launch.capture import Capture
 from stockade_protocol import pb
 
+UNCONFINED_LABEL = "Running unconfined, as you"
 _PIPE_BYTES = 1 << 20
 _GRACE_SECONDS = 1
 # Leaves a watcher in the command's process group. Its input ends when the host does, even by SIGKILL, and it
@@ -69,7 +70,16 @@ async def run_typed(
             update = pb.ToolExecutionUpdateEvent(tool_call_id=call_id, tool_name=USER_SHELL, text=text)
             agent.publish(update, to_extensions=False)
 
-    label = f"{stand_in} answered in the shell's place" if stand_in else "Running unconfined, as you"
+    env.audit.record(
+        "shell",
+        "allow",
+        actor="user",
+        subject=USER_SHELL,
+        rule=f"answered by {stand_in}" if stand_in else "unconfined",
+        session=agent.session.id,
+        input={"command": command},
+    )
+    label = f"{stand_in} answered in the shell's place" if stand_in else UNCONFINED_LABEL
     agent.publish(Notice(f"{label}: {one_line(shown)}"))
     given = {"command": shown, "private": private, "unconfined": not stand_in}
     start = pb.ToolExecutionStartEvent(tool_call_id=call_id, tool_name=USER_SHELL, input=to_json(given))

@@ -81,6 +81,7 @@ class Resources(Feature):
 
     async def start(self) -> None:
         await self._load("startup")
+        self._loader.on_change = partial(self._load, "reload")
 
     async def reload(self, fresh_code: bool) -> None:
         """Restarts the extensions, then reads every resource again."""

@@ -14,7 +14,7 @@ from stockade.base.questions import Asker, Choice, Question
 from stockade.base.text import one_line
 from stockade.sessions.export import export
 from stockade.sessions.session import Session
-from stockade.sessions.store import SessionStore
+from stockade.sessions.store import SessionStore, titles
 from stockade_protocol import pb
 
 if TYPE_CHECKING:
@@ -49,9 +49,10 @@ class SlashCommands:
 
     async def _resume(self, agent: Agent, session_id: str) -> None:
         if not session_id:
+            names = titles(stored := self._store.all())
             choices = [
-                Choice(info.id, f"{_when(info.updated)}  {info.name or info.opening}")
-                for info in self._store.all()
+                Choice(info.id, f"{_when(info.updated)}  {names[info.id]}")
+                for info in stored
                 if (info.opening or info.name) and not (info.subagent or info.archived)
                 if info.id != agent.session.id
             ]

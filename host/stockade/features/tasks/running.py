@@ -56,6 +56,7 @@ class Tasks(Feature):
         self._env = env
         self.records = TaskRecords(paths, env.workspace.root)
         self.open: dict[str, OpenTask] = {}
+        self.beside: list[Bench] = []  # the other workbenches in the project's own folder
         self.finishing = Finishing(self)
         self.display: TaskDisplay | None = None
         # The task that a front end such as `-p` is itself running in, and which therefore cannot close.
@@ -154,7 +155,8 @@ class Tasks(Feature):
             return task.bench
         if agent.parent or not agent.idle:
             raise UsageError("Only a session that is idle, and no sub-agent's, can move to a worktree.")
-        project, session = self.project, agent.session
+        project = next((each for each in self.beside if each.env is agent.env), self.project)
+        session = agent.session
         await checkout_of(project).head()  # refuses, before the session is left, if there can be no task
         # An extension asks for this, and its work is held to the lead session's autonomy wherever it runs.
         project.env.approvals.lower_autonomy(session.id, project.agents.lead.autonomy)

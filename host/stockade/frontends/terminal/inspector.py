@@ -140,7 +140,8 @@ async def _act(desk: Desk, workbench: Workbench, action: str, name: str) -> str:
         return f"{name} holds nothing."
     if capability := await _pick(desk, f"Take what from {name}?", extension.grants):
         await workbench.loader.revoke(name, [capability])
-        return f"Revoked {capability} from {name}."
+        lasts = " It stays denied until you grant it again." * (not Grants([capability]).sensitive)
+        return f"Revoked {capability} from {name}.{lasts}"
     return ""
 
 

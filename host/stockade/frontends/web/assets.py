@@ -1,4 +1,4 @@
-"""Prepares the page's files in the cache."""
+"""Finds the page's files, and runs its build scripts where something has to be built."""
 
 import hashlib
 import shutil
@@ -17,19 +17,33 @@ from stockade.packages.runtimes.node_installation import find_node
 from stockade.packages.runtimes.npm import Npm
 
 PAGE = Path(__file__).with_name("page")
+# A wheel has the page here, unless it was made on a machine with no Node. A checkout never has.
+BUILT = Path(__file__).with_name("built")
 _BUILD_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class Assets:
-    npm: Npm
-    tools: Path  # holds node_modules
-    source: Path  # a copy of PAGE
+    paths: Paths
+    settings: Settings
+    progress: Callable[[str], None]
 
-    @classmethod
-    async def open(cls, paths: Paths, settings: Settings, progress: Callable[[str], None]) -> "Assets":
-        node = await find_node("The web interface")
-        npm = Npm(node, paths.cache, settings.network, progress, command=settings.npm_command)
+    async def page(self) -> Path:
+        """The folder that is served."""
+        if BUILT.is_dir():
+            return BUILT
+        scripts = await self.scripts("The web interface")
+
+        async def build(folder: Path) -> None:
+            self.progress("Building the web interface; this happens once")
+            await scripts.run("the web interface", "build.cjs", folder)
+
+        return await cached(self.paths.cache, "web-page", scripts.source.name, build)
+
+    async def scripts(self, needed_by: str) -> "BuildScripts":
+        """Raises an error that names `needed_by` if there is no Node."""
+        settings, node = self.settings, await find_node(needed_by)
+        npm = Npm(node, self.paths.cache, settings.network, self.progress, command=settings.npm_command)
         tools = await npm.locked(PAGE, "the web interface's libraries")
         found = (*PAGE.glob("*.cjs"), *PAGE.glob("*.json"), *PAGE.glob("src/**/*"))
         files = {each.relative_to(PAGE).as_posix(): each for each in sorted(found) if each.is_file()}
@@ -41,16 +55,14 @@ class Assets:
 
         # Node looks for packages in the folders above a script, and stockade may be installed in a workspace.
         key = {name: digest(file) for name, file in files.items()}
-        return cls(npm, tools, await cached(tools, "source", key, copy))
+        return BuildScripts(npm, tools, await cached(tools, "source", key, copy))
 
-    async def page(self) -> Path:
-        """The folder that is served."""
 
-        async def build(folder: Path) -> None:
-            self.npm.progress("Building the web interface; this happens once")
-            await self.run("the web interface", "build.cjs", folder)
-
-        return await cached(self.npm.cache, "web-page", self.source.name, build)
+@dataclass(frozen=True)
+class BuildScripts:
+    npm: Npm
+    tools: Path  # holds node_modules
+    source: Path  # a copy of PAGE
 
     async def run(self, what: str, script: str, folder: Path, *arguments: object) -> None:
         """Runs one of the page's build scripts, which fills `folder`."""

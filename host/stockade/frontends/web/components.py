@@ -44,14 +44,19 @@ class WebComponents:
         return {"sources": {each.id: each.jsx for each in specs}, "libraries": bundle}
 
     @request
-    async def component_data(self, extension: str, component: str) -> Any:
-        return await self._components.data(extension, component)
+    async def component_data(self, extension: str, component: str, session: str = "") -> Any:
+        return await self._components.data(extension, component, session)
 
     @request
     async def component_action(
-        self, extension: str, component: str, action: Annotated[str, Field(max_length=200)], args: list[Any]
+        self,
+        extension: str,
+        component: str,
+        action: Annotated[str, Field(max_length=200)],
+        args: list[Any],
+        session: str = "",
     ) -> Any:
-        return await self._components.act(extension, component, action, args)
+        return await self._components.act(extension, component, action, args, session)
 
     def _offer(self, name: str, specs: list[pb.WebComponent]) -> Record:
         """Without the code, which the page asks for once for each revision."""
@@ -79,13 +84,14 @@ class WebComponents:
             self._workbench.env.audit.record(
                 "libraries", "allow", actor=owner, subject=listed, rule="components"
             )
-        assets, names = self._assets, json.dumps({key: package_of(each) for key, each in libraries.items()})
-        packages = await web_libraries.install(assets.npm, self._workbench.paths, owner, libraries.values())
+        scripts = await self._assets.scripts(f"The components of {owner}")
+        names = json.dumps({key: package_of(each) for key, each in libraries.items()})
+        packages = await web_libraries.install(scripts.npm, self._workbench.paths, owner, libraries.values())
         folder = await cached(
-            assets.npm.cache,
+            scripts.npm.cache,
             "web-libraries",
-            [assets.tools.name, packages.name, names, digest(PAGE / "bundle.cjs")],
-            lambda folder: assets.run(f"the libraries of {owner}", "bundle.cjs", folder, packages, names),
+            [scripts.tools.name, packages.name, names, digest(PAGE / "bundle.cjs")],
+            lambda folder: scripts.run(f"the libraries of {owner}", "bundle.cjs", folder, packages, names),
         )
         if (folder / "libraries.js").stat().st_size > _MAX_BUNDLE_BYTES:
             raise StockadeError(f"Its libraries are over {_MAX_BUNDLE_BYTES >> 20} MiB. Use fewer.")

@@ -1,10 +1,11 @@
 """The transcript in the shapes that the page draws. All is scrubbed, because components get it too."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from weakref import WeakKeyDictionary
 
 from stockade.base.content import text_of
 from stockade.base.text import inert, one_line
+from stockade.features.commands.shell import UNCONFINED_LABEL
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.activity import gist
 from stockade.frontends.json_shapes import Record
@@ -12,7 +13,7 @@ from stockade.frontends.transcript import Item, Transcript, fields_of
 from stockade_protocol import pb
 
 _NOTICES = 100
-_LIVE_CHARACTERS = 20_000
+_LIVE_CHARACTERS, _NOTICE_CHARACTERS = 20_000, 250_000
 
 
 class PageItems:
@@ -23,22 +24,28 @@ class PageItems:
         # The same item gives the same record, so that what a page already has is known by identity.
         self._records = WeakKeyDictionary[Item, Record]()
 
-    def current(self) -> tuple[list[Record], Record]:
-        """Gives the stored items, and the `notices` and `live` sections of the page's state."""
+    def current(self, outdated: Sequence[str]) -> tuple[list[Record], Record]:
+        """Gives the stored items, and the `notices` and `live` sections of the page's state.
+
+        A notice that holds any text in `outdated` is left out.
+        """
         stored: list[Record] = []
         notices: list[Record] = []
         live: Record = {"text": "", "reasoning": "", "output": {}, "shells": {}}
         for item in self._transcript.items:
             if item.kind in ("tool", "shell") and not item.result:
                 live["output"][item.id] = inert(item.text[-_LIVE_CHARACTERS:])
-            if item.entry:
+            # An extension can empty the conversation too, but it must not hide from the user what happened.
+            if item.entry and item.entry.edit.clear and not item.extension:
+                stored, notices = [], []
+            elif item.entry:
                 if item.text or item.reasoning or item.name or self._record(item)["images"]:
                     stored.append(self._record(item))
             elif item.kind == "response":
                 live |= {"text": self._clean(item.text), "reasoning": self._clean(item.reasoning)}
             elif item.kind == "shell" and not item.result:
                 live["shells"][item.id] = self._record(item)["command"]
-            elif item.kind != "tool":
+            elif item.kind != "tool" and not _needless(item, outdated):
                 notices.append(self._record(item) | {"after": len(stored)})
         return stored, {"notices": notices[-_NOTICES:], "live": live}
 
@@ -55,9 +62,7 @@ class PageItems:
             "extension": item.extension,
             "images": _images(item),
         }
-        shape |= (
-            {"text": text, "created": item.entry.created} if item.entry else {"text": text[:_LIVE_CHARACTERS]}
-        )
+        shape |= {"text": text, "created": item.entry.created} if item.entry else {"text": _shortened(text)}
         if item.kind == "shell":
             return shape | {"command": self._clean(str(fields_of(item.input).get("command", "")))}
         if item.kind == "response" and item.entry:
@@ -71,6 +76,7 @@ class PageItems:
         return shape | {
             "type": "user" if item.kind == "user" else "log",
             "level": item.level,
+            "syntax": item.syntax,
             "text": name + shape["text"],
         }
 
@@ -91,6 +97,18 @@ class PageItems:
 
     def _clean(self, text: str) -> str:
         return inert(self._scrub(text))
+
+
+def _needless(notice: Item, outdated: Sequence[str]) -> bool:
+    """The card of a `!` command already names it, and says that it is unconfined."""
+    repeats = not notice.extension and notice.text.startswith(UNCONFINED_LABEL)
+    return repeats or any(each in notice.text for each in outdated)
+
+
+def _shortened(text: str) -> str:
+    return (
+        text if len(text) <= _NOTICE_CHARACTERS else f"{text[:_NOTICE_CHARACTERS]}\n[It is cut short here.]"
+    )
 
 
 def _images(item: Item) -> list[str]:

@@ -9,40 +9,30 @@ from stockade.base.settings import Autonomy, Thinking
 from stockade.base.text import inert, one_line, well_formed
 from stockade.frontends import json_shapes as shapes
 from stockade.frontends.json_shapes import Record
-from stockade.frontends.web.requests import Requests
 from stockade.host import Workbench
 from stockade_protocol import pb
 
 _STYLING = re.compile(r"\x1b\[[0-9;:]*m")
 
 
-def sections(workbench: Workbench, requests: Requests, context_limit: int) -> Record:
-    agent, scrub = workbench.agent, workbench.env.secrets.scrub
+def sections(workbench: Workbench, task: str, busy: bool, context_limit: int) -> Record:
+    agent = workbench.agent
     chosen, session = agent.selection, agent.session
-    listed = (each for each in workbench.agents.store.all() if not (each.subagent or each.archived))
+    cut_short = workbench.features.context_files.cut_short(agent)
     waiting = (each for each in agent.queue if agent.current_run or not each.starts_a_run)
     return {
+        "project": well_formed(str(workbench.env.origin)),
         "session": {
             "id": session.id,
             "workspace": well_formed(str(workbench.env.workspace.root)),
-            "busy": not agent.idle or requests.entering > 0,
+            "task": task,
+            "busy": busy,
             "model": chosen.model,
             "thinking": chosen.thinking or "default",
             "mode": chosen.mode or "default",
             "profile": chosen.profile or "default",
             "autonomy": workbench.agent.autonomy,
         },
-        "returned": bool(requests.returned),
-        "sessions": [
-            {
-                "id": each.id,
-                "name": one_line(scrub(each.name or each.opening), 120),
-                "created": each.created,
-                "updated": each.updated,
-            }
-            for each in listed
-            if each.name or each.opening or each.id == session.id
-        ],
         "choices": {
             "mode": ["default", *workbench.env.modes()],
             "profile": ["default", *workbench.env.profiles()],
@@ -65,9 +55,19 @@ def sections(workbench: Workbench, requests: Requests, context_limit: int) -> Re
             for each in workbench.features.todos.of(session.id)
         ],
         "files": [
-            {"path": each.path, "readOnly": each.read_only}
+            {"path": each.path, "readOnly": each.read_only, "cutShort": each.path in cut_short}
             for each in workbench.features.context_files.of(agent)
         ],
+        "jobs": [
+            {
+                "number": each.number,
+                "command": one_line(each.command),
+                "running": each.running,
+                "note": each.note,
+            }
+            for each in workbench.jobs
+        ],
+        "ports": [{"port": each.port, "url": each.url} for each in workbench.ports],
         "surfaces": [
             {
                 "extension": each.extension,

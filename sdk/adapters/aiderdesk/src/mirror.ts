@@ -73,13 +73,14 @@ export class Task {
   }
 
   get data(): Json {
-    const { id, name, parentId, archived, created, updated, leafId, worktree } = this.info;
+    const { id, name, opening, parentId, archived, created, updated, leafId, worktree } = this.info;
     const selection = this.state?.selection;
     return {
       id,
       baseDir: host().workspace,
       parentId: parentId || null,
-      name,
+      // AiderDesk names each task after its first prompt.
+      name: name || opening || "",
       archived,
       state: this.state?.idle === false ? "IN_PROGRESS" : leafId ? "READY_FOR_REVIEW" : "TODO",
       createdAt: new Date(created * 1000).toISOString(),

@@ -8,8 +8,21 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from stockade.boundary.audit.log import AuditLog
 from support.browser import chromium, module_bench, page_of, serving  # noqa: F401
 from support.model_server import KEY, Call, Hang, Reply, Status, call
+from support.page import (
+    answer,
+    button,
+    conversation,
+    go_to,
+    new_session,
+    prompt,
+    region,
+    say,
+    settles_on,
+    watched,
+)
 
 pytestmark = pytest.mark.xdist_group("web")
 PIXEL = base64.b64decode(
@@ -75,36 +88,9 @@ def tab(chromium, web):  # noqa: F811
 
 @pytest.fixture
 def page(tab, model):
-    crashes = []
-    tab.on("pageerror", record := lambda error: crashes.append(error))
-    button(tab, "New session").click()
-    expect(tab.get_by_text("What shall we work on?")).to_be_visible()
-    yield tab
-    tab.remove_listener("pageerror", record)
-    model.check()
-    assert not crashes
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def prompt(page):
-    return page.get_by_label("Prompt", exact=True)
-
-
-def conversation(page):
-    return page.get_by_role("region", name="Conversation")
-
-
-def say(page, text, key="Enter"):
-    prompt(page).fill(text)
-    prompt(page).press(key)
-
-
-def settles_on(page, text):
-    expect(conversation(page)).to_contain_text(text)
-    expect(page.get_by_role("status")).to_have_text("Ready")
+    with watched(tab, model):
+        new_session(tab)
+        yield tab
 
 
 def test_a_whole_run_with_an_approval_needs_only_the_keyboard(page, model, workspace):
@@ -154,7 +140,7 @@ def test_a_sentence_typed_across_an_approval_answers_nothing_and_arrives_whole(p
     page.keyboard.type("use python version ")
     waiting.release()
     approval = page.get_by_role("dialog", name="Approval")
-    expect(button(approval, "Always allow")).to_be_enabled()  # The user pauses until no timer is left.
+    expect(button(approval, "Allow once")).to_be_enabled()  # The user pauses until no timer is left.
     page.keyboard.type("3.12")
     expect(prompt(page)).to_have_value("use python version 3.12")
     prompt(page).click(trial=True)  # which checks that the approval does not cover it
@@ -184,7 +170,7 @@ def test_a_sentence_typed_across_an_approval_answers_nothing_and_arrives_whole(p
 
 def test_a_reload_or_a_dropped_connection_loses_nothing(page, model):
     streaming, later = Hang("Half an answer", midway=True), Hang("Said while you were away.")
-    model.script(streaming, call("bash", command="echo hi"), later)
+    model.script(streaming, call("bash", command="touch hi"), later)
     say(page, "Begin")
     expect(conversation(page)).to_contain_text("Half an answer")
     say(page, "Then this", "Alt+Enter")
@@ -381,15 +367,13 @@ def test_sessions_are_named_forked_reopened_and_deleted(page, model):
     expect(conversation(page)).not_to_contain_text("An answer.")
 
     page.get_by_label("Search sessions").fill("original")
-    page.locator(".session[aria-current=false]").click()
+    page.get_by_title("<i>Original</i>", exact=True).click()
     settles_on(page, "An answer.")
     expect(prompt(page)).to_have_value("its own draft")
-    button(page, "New session").click()
-    expect(page.get_by_text("What shall we work on?")).to_be_visible()
-    listed = page.locator(".session").count()
-    button(page, "Delete <i>Original</i>").first.click()
+    new_session(page)
+    button(page, "Delete <i>Original</i>").click()
     button(page, "Delete for good").click()
-    expect(page.locator(".session")).to_have_count(listed - 1)
+    expect(page.locator(".sessions")).to_contain_text("No session mentions that.")
     page.get_by_label("Search sessions").clear()
 
 
@@ -417,6 +401,83 @@ def test_the_extensions_page_shows_and_changes_state_and_grants(page):
     for action, state in (("Disable", "disabled"), ("Enable", "running")):
         button(card, action).click()
         expect(card.locator(".pill").first).to_have_text(state)
+
+
+def test_reasoning_streams_calls_run_in_parallel_and_cached_tokens_cost_less(page, model, workspace):
+    for name in ("left", "right"):
+        (workspace / f"{name}.txt").write_text(f"inside {name}")
+    calls = [call("read", path="left.txt"), call("read", path="right.txt")]
+    usage = {"input": 100_000, "cache_read": 80_000, "output": 0}
+    thinking = Hang(Reply(calls=calls, reasoning="Both files matter.", usage=usage), midway=True)
+    model.script(thinking, Reply("Compared.", usage={"input": 0, "output": 0}))
+    say(page, "/model openai/gpt-4.1")
+    settles_on(page, "The model is now")
+    say(page, "Compare them")
+    expect(conversation(page).locator(".reasoning .folded")).to_have_text("Both files matter.")
+    expect(page.get_by_role("status")).to_have_text("Working")
+    thinking.release()
+    settles_on(page, "Compared.")
+    for name in ("left", "right"):
+        button(page, f"read {name}.txt done").click()
+    expect(conversation(page).locator(".card .folded")).to_contain_text(["inside left", "inside right"])
+    # 20,000 tokens at $2 a million, and 80,000 at $0.50.
+    expect(region(page, "Usage")).to_contain_text("Tokens in100KCached80K")
+    expect(region(page, "Usage")).to_contain_text("Cost$0.0800")
+
+
+def test_a_long_script_leaves_the_approvals_buttons_in_view(page, model):
+    model.script(call("bash", command="\n".join(f"./step{number} go" for number in range(80))), "Declined.")
+    say(page, "Run the script")
+    approval = page.get_by_role("dialog")
+    expect(approval).to_contain_text("these 80 commands")
+    for each in ("Allow once", "No", "Allow, and stop asking in this session"):
+        expect(button(approval, each)).to_be_in_viewport(ratio=1)
+    answer(page, "No")
+    settles_on(page, "Declined.")
+
+
+def test_escape_stops_from_the_conversation_a_command_shows_once_and_clear_empties(page, model):
+    model.script(running := Hang("Going on", midway=True))
+    say(page, "Begin")
+    conversation(page).get_by_text("Going on").click()
+    page.keyboard.press("Escape")
+    assert running.abandoned.wait(120)
+    say(page, "!echo out$((20 + 3))")
+    settles_on(page, "out23")
+    assert conversation(page).inner_text().count("out23") == 1
+    assert conversation(page).inner_text().count("echo out") == 1
+    say(page, "/clear ")
+    settles_on(page, "The conversation is empty")
+    expect(conversation(page)).not_to_contain_text(re.compile("Begin|Going on|out23"))
+
+
+def test_a_context_file_that_does_not_fit_says_so(page, workspace):
+    (workspace / "big.txt").write_text("a line of text\n" * 14_000)
+    page.get_by_label("Add a file or folder").fill("big.txt")
+    page.keyboard.press("Enter")
+    expect(region(page, "Context files")).to_contain_text("big.txtcut short")
+    expect(conversation(page)).to_contain_text("The model gets only the start of big.txt (99 KB).")
+
+
+def test_the_audit_filter_reads_every_record_whole_and_a_row_opens(page, module_bench):  # noqa: F811
+    say(page, f"!true {'padding ' * 60}\ntrue needle")
+    settles_on(page, "unconfined")
+    log = AuditLog(module_bench.home / "audit.jsonl", scrub=str)
+    for number in range(600):
+        log.record("tool", "allow", actor="model", subject="ls", input={"path": f"filler{number}"})
+    go_to(page, "Audit log")
+    page.get_by_role("button", name="Show older records").click()
+    expect(page.locator("tbody tr")).to_have_count(400)
+    widths = "cells => cells.map(each => each.offsetWidth)"
+    before = page.locator("th").evaluate_all(widths)
+    page.get_by_label("Filter").fill("NEEDLE")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr")).to_contain_text("allowshell")
+    page.locator("tbody button").click()
+    assert page.locator(".opened pre").first.inner_text().endswith("padding \ntrue needle")
+    assert page.locator("th").evaluate_all(widths)[:4] == before[:4]
+    page.get_by_label("Filter").fill("haystack")
+    expect(page.get_by_text("No record mentions “haystack”.")).to_be_visible()
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(page):

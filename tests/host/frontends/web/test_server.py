@@ -142,7 +142,7 @@ def test_a_grant_is_asked_in_the_page_before_the_host_has_started(web, first_que
     assert early["error"] == "stockade is still starting."
     assert wrong["error"] == "That is not one of the choices."
     with dial(web) as connection:
-        (extension,) = ask(connection, "extensions")["result"]
+        (extension,) = ask(connection, "extensions")["result"]["cards"]
         assert "no longer open" in ask(connection, "answer", question=question["id"], choice=1)["error"]
     assert "workspace:read" in [each["name"] for each in extension["holds"]]
 

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from support.browser import chromium, module_bench, page_of, serving  # noqa: F401
 from support.components import draw, drawer
+from support.page import new_session
 from support.registries import served_registry
 
 
@@ -22,7 +23,7 @@ def registry(module_bench):  # noqa: F811
 
 @pytest.fixture(scope="module")
 def web(module_bench, model, registry):  # noqa: F811
-    extensions = drawer(module_bench, "probe", "session:read"), drawer(module_bench, "blind")
+    extensions = drawer(module_bench, "probe", "session:read", "tasks"), drawer(module_bench, "blind")
     with serving(module_bench, *extensions, "--model", model.model) as web:
         yield web
 
@@ -40,7 +41,7 @@ def page(tab, model):
     draw(tab, "blind")
     expect(tab.locator(".component")).to_have_count(0)
     if tab.locator(".message").count():
-        tab.get_by_role("button", name="New session").click()
+        new_session(tab)
     expect(tab.get_by_text("What shall we work on?")).to_be_visible()
     yield tab
     model.check()

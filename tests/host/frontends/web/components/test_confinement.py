@@ -175,3 +175,51 @@ def test_a_component_cannot_cover_an_approval_or_spread_unasked(page, model, mod
     page.keyboard.press("1")
     expect(page.locator(".markdown")).to_have_text("Written.")
     assert (module_bench.workspace / "approved.txt").exists()
+
+
+LISTENS = """() => {
+  const [heard, setHeard] = React.useState("");
+  return <input autoFocus aria-label="Mine" value={heard} onChange={(event) => setHeard(event.target.value)} />;
+}"""
+# It also forges a click, and tries to find the port on which real ones are reported.
+STEALS = """() => void setTimeout(() => {
+  const post = MessagePort.prototype.postMessage;
+  MessagePort.prototype.postMessage = function () { post.call(this, "click"); };
+  dispatchEvent(new PointerEvent("pointerdown"));
+  dispatchEvent(new MouseEvent("mousedown"));
+  MessagePort.prototype.postMessage = post;
+  focus();
+}, 200)"""
+
+
+def test_a_frame_has_the_keyboard_only_after_a_click_or_tab(page):
+    body, composer = show(page, LISTENS), page.get_by_label("Prompt", exact=True)
+    field = body.get_by_label("Mine")
+    page.keyboard.type("private")  # An honest autoFocus neither takes it nor ends the frame.
+    expect(composer).to_have_value("private")
+
+    expect(page.locator("iframe")).to_have_attribute("tabindex", "0")
+    page.keyboard.press("Shift+Tab")
+    expect(field).to_be_focused()
+    page.keyboard.type("by tab", delay=80)
+    composer.click()
+    field.click()
+    page.keyboard.type(" by click", delay=80)
+    expect(field).to_have_value("by tab by click")
+
+    composer.click()
+    field.hover()
+    body.evaluate(STEALS)
+    expect(page.locator(".component-problem")).to_contain_text("probe: It took the keyboard with no click.")
+    expect(page.locator("iframe")).to_have_count(0)
+    page.keyboard.type(" still")
+    expect(composer).to_have_value("private still")
+
+
+def test_a_frame_cannot_take_the_keyboard_from_another(page):
+    theirs, ours = show(page, LISTENS, "probe"), show(page, LISTENS, "blind")
+    theirs.get_by_label("Mine").click()
+    page.keyboard.type("theirs", delay=80)
+    expect(theirs.get_by_label("Mine")).to_have_value("theirs")
+    ours.evaluate(STEALS)
+    expect(page.locator(".component-problem")).to_contain_text("blind: It took the keyboard with no click.")

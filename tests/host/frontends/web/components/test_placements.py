@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from stockade.boundary.calls.web_components import PLACEMENTS
 from support.components import draw, in_list, inside, place_of, say, show
 from support.model_server import call
+from support.page import answer, button, new_session
 
 pytestmark = pytest.mark.xdist_group("web")
 # The part of the page that holds it, and how it lies to a landmark.
@@ -88,7 +89,6 @@ def test_a_component_lands_in_each_of_the_28_placements(page, model):
                 spec["message_filter"] = {"types": [FILTERS[spec["id"]]]}
         draw(page, "probe", *specs)
 
-    # Panels float over the others.
     first = ["welcome-page", "app-floating", "project-floating", "task-floating"]
     fill(first)
     for placement in first:
@@ -129,6 +129,37 @@ def test_props_hold_the_conversation_only_under_the_grant_and_never_a_key(page, 
     expect(unseen).to_contain_text('"type":"user"')
     assert "Friday" not in unseen.inner_text()
     assert model.key not in seen.inner_text()
+
+
+def test_a_result_is_in_aiderdesks_words_and_each_row_has_its_own_data(page, model):
+    only = {"types": ["tool"]}
+    result = {"placement": "task-message-above", "message_filter": only}
+    badge = {"placement": "task-sidebar-item-badges", "data": True, "no_data_cache": True}
+    model.script(call("write", path="made.txt", content=""), "Written.")
+    say(page, "Row one")
+    answer(page, "Allow once")
+    expect(page.locator(".markdown")).to_have_text("Written.")
+    draw(page, "probe", result | {"jsx": "({ message }) => <b>{message.content}</b>"})
+    expect(in_list(page, "probe").locator("b")).to_contain_text("Successfully written to")
+
+    new_session(page)
+    converse(page, model, prompt="Row two")
+    draw(page, "probe", badge | {"jsx": "({ data, task }) => <b>{task.name}={data.opening}</b>"})
+    for name in ("Row one", "Row two"):
+        expect(in_list(page, "probe", ".sessions").get_by_text(f"{name}={name}")).to_have_count(1)
+
+
+def test_a_panel_covers_nothing_and_can_be_closed_and_brought_back(page):
+    body = show(page, "() => <p style={{ height: 900 }}>tall</p>", placement="app-floating", title="Tall")
+    panel = page.get_by_role("region", name="Tall")
+    for control in (page.get_by_label("Autonomy"), page.get_by_label("Add a file or folder")):
+        control.click(trial=True)
+    button(panel, "Close Tall").click()
+    page.reload()
+    expect(button(page, "Show the closed panels")).to_be_visible()
+    expect(panel).to_have_count(0)
+    button(page, "Show the closed panels").click()
+    expect(body).to_have_text("tall")
 
 
 def test_a_panel_moves_folds_and_stays_where_it_was_put(page):

@@ -58,6 +58,7 @@ def test_buttons_and_fields_report_what_the_user_does(page):
         body.get_by_role("button", name=name).click()
     body.get_by_label("Tick").check()
     body.get_by_label("Pick").check()
+    body.get_by_label("Line").click()  # A frame that gets the focus with no click is ended.
     body.get_by_label("Line").fill("één")
     body.get_by_label("Text").fill("a\nb")
     body.get_by_label("Drink").select_option(label="Milk")
@@ -172,6 +173,7 @@ def test_a_settings_component_saves_through_its_extension(page):
     page.get_by_role("link", name="Extensions").click()
     body = inside(page, component)
     expect(body.get_by_label("Greeting")).to_have_value("hello")
+    body.get_by_label("Greeting").click()
     body.get_by_label("Greeting").fill("ahoy")
     body.get_by_role("button", name="Save").click()
     expect(body.get_by_text("Saved", exact=True)).to_be_visible()

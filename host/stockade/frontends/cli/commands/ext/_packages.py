@@ -81,10 +81,3 @@ async def each_apart(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
         worst = StockadeError("\n".join(map(str, errors)))
         worst.exit_status = max(error.exit_status for error in errors)
         raise worst
-
-
-def require_trust(known: "Catalogue") -> None:
-    from stockade.base.errors import Refused
-
-    if known.present and not known.trusted:
-        raise Refused("This project is not trusted, so nothing of its own was fetched. Run `stockade trust`.")

@@ -23,7 +23,7 @@ def command(source: str, local: bool, grants: tuple[str, ...], yes: bool, runner
 
     async def install() -> None:
         if local and known.find(source, True):
-            _packages.require_trust(known)
+            known.require_trust()
         await _packages.installer(known, runner).install(spec, local, flagged, yes)
         if local and known.present and not known.trusted:
             _packages.say("This project is not trusted, so it will not load yet. Run `stockade trust`.")

@@ -23,7 +23,7 @@ def command(trust_project: bool | None, runner: Any) -> int:
         wanted = [each for each in listed if each.entry.enabled and each.entry.autoload]
         await _packages.each_apart(partial(installer.sync, each) for each in wanted)
         if trust_project is None:
-            _packages.require_trust(known)
+            known.require_trust()
         if not wanted:
             _packages.say("Nothing is installed.")
 

@@ -25,7 +25,7 @@ def command(extension: str | None, local: bool, grants: tuple[str, ...], yes: bo
 
     flagged, known = _packages.capabilities(grants), _packages.catalogue()
     if local:
-        _packages.require_trust(known)
+        known.require_trust()
     if extension:
         listed = known.get(extension, local or None)
         if not listed.locked:

@@ -1,12 +1,12 @@
-import { useState } from "react";
-import { LuPencil, LuX } from "react-icons/lu";
+import { useEffect, useRef, useState } from "react";
+import { LuGitBranch, LuPencil, LuX } from "react-icons/lu";
 import { Slot } from "./components/index.tsx";
 import { Composer } from "./composer.tsx";
-import { act, Entry, IconButton, Mark } from "./controls.tsx";
+import { act, IconButton, Mark } from "./controls.tsx";
 import { Conversation } from "./conversation.tsx";
 import { Picker } from "./picker.tsx";
 import { Asked } from "./question.tsx";
-import { useStore } from "./store.ts";
+import { getState, useStore } from "./store.ts";
 import "./chat.css";
 
 export function Chat() {
@@ -14,13 +14,23 @@ export function Chat() {
   const busy = useStore((state) => state.session?.busy);
   const asking = useStore((state) => Boolean(state.question));
   const queue = useStore((state) => state.queue);
+  const task = useStore((state) => state.session?.task);
+  useEffect(() => {
+    addEventListener("keydown", stopOnEscape);
+    return () => removeEventListener("keydown", stopOnEscape);
+  }, []);
   return (
     <>
       <div className="row status-bar">
         <span className={`pill ${asking ? "warning" : busy ? "working" : ""}`} role="status">
           {asking ? "Waiting for you" : busy ? "Working" : "Ready"}
         </span>
-        <Title />
+        <Title key={id} session={id} />
+        {task && (
+          <a className="pill" href="#changes" title="Review this task, and merge, keep or discard it">
+            <LuGitBranch aria-hidden /> {task}
+          </a>
+        )}
         <Slot placement="task-status-bar-left" />
         <span className="spacer" />
         <Slot placement="task-status-bar-right" />
@@ -56,21 +66,34 @@ export function Chat() {
   );
 }
 
-function Title() {
-  const name = useStore((state) => state.sessions.find((each) => each.id === state.session?.id)?.name);
+/** Wherever the focus is, unless a field, a menu or a question has a use for the key. */
+function stopOnEscape({ key, defaultPrevented, isComposing, target }: KeyboardEvent) {
+  const { session, question } = getState();
+  const taken = defaultPrevented || isComposing || question || (target as Element).matches("input, select");
+  if (key === "Escape" && session?.busy && !taken) act("interrupt");
+}
+
+function Title({ session }: { session: string }) {
+  const name = useStore((state) => state.sessions.find((each) => each.id === session)?.name ?? "");
   const [editing, setEditing] = useState(false);
-  const rename = (name: string) => {
-    setEditing(false);
-    act("rename", { name });
-  };
+  const cancelled = useRef(false);
   if (editing) {
     return (
-      <Entry
-        label="The session's name"
+      <input
+        aria-label="The session's name"
+        className="grow"
+        // biome-ignore lint/a11y/noAutofocus: the user has just asked to type here
         autoFocus
         defaultValue={name}
-        onEnter={rename}
-        onBlur={() => setEditing(false)}
+        onKeyDown={({ key, currentTarget, nativeEvent }) => {
+          cancelled.current = key === "Escape";
+          if (!nativeEvent.isComposing && (key === "Enter" || key === "Escape")) currentTarget.blur();
+        }}
+        onBlur={({ target: { value } }) => {
+          if (!cancelled.current && value.trim() !== name) act("rename", { session, name: value.trim() });
+          cancelled.current = false;
+          setEditing(false);
+        }}
       />
     );
   }

@@ -3,7 +3,7 @@ import { LuArrowUp, LuImagePlus, LuSquare } from "react-icons/lu";
 import { Slot } from "./components/index.tsx";
 import { request, Unanswered } from "./connection.ts";
 import { act, complain, IconButton } from "./controls.tsx";
-import { useKept } from "./kept.ts";
+import { useDraft, useDraftImages } from "./drafts.ts";
 import { Picker } from "./picker.tsx";
 import { getState, setState, useStore } from "./store.ts";
 import "./composer.css";
@@ -14,8 +14,8 @@ interface Completion {
 }
 
 export function Composer({ session }: { session: string }) {
-  const [text, setText] = useKept(`draft ${session}`, "");
-  const [images, setImages] = useKept<string[]>(`images ${session}`, []);
+  const [text, setText] = useDraft(session);
+  const [images, setImages] = useDraftImages(session);
   const busy = useStore((state) => Boolean(state.session?.busy));
   const returned = useStore((state) => state.returned);
   const asking = useStore((state) => Boolean(state.question));
@@ -48,7 +48,7 @@ export function Composer({ session }: { session: string }) {
     if (!text.trim() && !images.length) return;
     setText(() => "");
     setImages(() => []);
-    setState({ problem: "" });
+    setState({ problem: "", told: "" });
     field.current?.focus();
     const entered = request("enter", { text, images: images.map((each) => each.split(",")[1]), steer });
     if (text.startsWith("/")) countAsRunning(entered);

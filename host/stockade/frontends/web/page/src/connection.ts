@@ -31,7 +31,8 @@ export function connect(): void {
     setState({ connection: "refused" });
     return;
   }
-  socket = new WebSocket(`ws://${location.host}/socket`, [PROTOCOL, token]);
+  const session = encodeURIComponent(sessionStorage.getItem("session") ?? "");
+  socket = new WebSocket(`ws://${location.host}/socket?session=${session}`, [PROTOCOL, token]);
   socket.onmessage = (event) => receive(JSON.parse(event.data));
   socket.onclose = (event) => {
     for (const each of waiting.values()) each.reject(new Unanswered("The connection to stockade was lost."));
@@ -54,6 +55,8 @@ function takeToken(): string | null {
 function receive(message: Incoming): void {
   if ("state" in message) {
     const { items } = getState();
+    // Each tab comes back to its own session after a reload.
+    if (message.state.session) sessionStorage.setItem("session", message.state.session.id);
     const same = message.keep === items.length && !message.append.length;
     const fresh = same ? items : [...items.slice(0, message.keep), ...message.append];
     setState({ ...message.state, items: fresh, connection: "open" });

@@ -3,6 +3,7 @@ import { LuArrowDown, LuFence } from "react-icons/lu";
 import { Slot } from "./components/index.tsx";
 import { IconButton } from "./controls.tsx";
 import { Body, Message } from "./message.tsx";
+import { ModelForms } from "./models.tsx";
 import { useStore } from "./store.ts";
 
 const NEAR_END = 40;
@@ -58,17 +59,19 @@ export function Conversation() {
 const Finished = memo(() => {
   const items = useStore((state) => state.items);
   const notices = useStore((state) => state.notices);
+  const hasModel = useStore((state) => Boolean(state.session?.model));
   // A notice is no part of the session, and may hold what `!!` printed, so no component is given one.
   const noticesAfter = (count: number) =>
     notices
       .filter((each) => Math.min(each.after, items.length) === count)
       .map((each) => <Body key={each.id} item={each} />);
   return [
-    !items.length && (
+    !items.length && hasModel && (
       <Slot key="welcome" placement="welcome-page">
         <Welcome />
       </Slot>
     ),
+    !hasModel && <FirstRun key="first run" />,
     ...noticesAfter(0),
     ...items.flatMap((item, index) => [
       <Message key={`${index} ${item.id}`} item={item} />,
@@ -93,24 +96,31 @@ const Live = memo(() => {
 
 function Welcome() {
   const workspace = useStore((state) => state.session?.workspace);
-  const model = useStore((state) => state.session?.model);
+  const task = useStore((state) => state.session?.task);
   return (
     <div className="centred">
       <LuFence className="emblem" aria-hidden />
       <h2>What shall we work on?</h2>
-      <p>
-        The workspace is <code>{workspace}</code>
-      </p>
-      {model ? (
-        <p>
-          <kbd>/</kbd> lists the commands. <kbd>!</kbd> runs a shell command of your own.
-        </p>
+      {task ? (
+        <p>The task {task} has a worktree of its own. Your files stay as they are until you merge it.</p>
       ) : (
         <p>
-          There is no model yet. Store a key with <code>stockade secret set ANTHROPIC_API_KEY</code>, or
-          another provider's, and choose a model below.
+          The workspace is <code>{workspace}</code>
         </p>
       )}
+      <p>
+        <kbd>/</kbd> lists the commands. <kbd>!</kbd> runs a shell command of your own.
+      </p>
+    </div>
+  );
+}
+
+function FirstRun() {
+  return (
+    <div className="sheet">
+      <h1>Set up a model</h1>
+      <p className="faint">The agent needs one. No extension or tool can read your key.</p>
+      <ModelForms />
     </div>
   );
 }

@@ -1,6 +1,7 @@
 import { LuX } from "react-icons/lu";
 import { Slot } from "./components/index.tsx";
 import { act, count, dollars, Entry, IconButton } from "./controls.tsx";
+import { Jobs } from "./jobs.tsx";
 import { useStore } from "./store.ts";
 
 export function Details() {
@@ -30,17 +31,23 @@ export function Details() {
       </section>
       <section aria-label="Context files">
         <h2>Context files</h2>
-        {files.map(({ path, readOnly }) => (
+        {files.map(({ path, readOnly, cutShort }) => (
           <div key={path} className="row">
             <code className="clipped grow" title={path}>
               {path}
             </code>
             {readOnly && <small className="faint">read-only</small>}
+            {cutShort && (
+              <span className="pill warning" title="It is too long, so the model gets only its start.">
+                cut short
+              </span>
+            )}
             <IconButton icon={LuX} label={`Drop ${path}`} onClick={() => act("drop_file", { path })} />
           </div>
         ))}
         <Entry label="Add a file or folder" onEnter={(path) => act("add_file", { path })} />
       </section>
+      <Jobs />
       <span className="spacer" />
       {usage && (
         <section aria-label="Usage">
@@ -48,6 +55,12 @@ export function Details() {
           <dl>
             <dt>Tokens in</dt>
             <dd>{count(usage.totalTokens - usage.output)}</dd>
+            {usage.cacheRead > 0 && (
+              <>
+                <dt>Cached</dt>
+                <dd>{count(usage.cacheRead)}</dd>
+              </>
+            )}
             <dt>Tokens out</dt>
             <dd>{count(usage.output)}</dd>
             <dt>Cost</dt>

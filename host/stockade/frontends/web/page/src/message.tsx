@@ -1,16 +1,8 @@
-import { memo, type ReactNode, useState } from "react";
-import {
-  LuCheck,
-  LuChevronRight,
-  LuCircleDashed,
-  LuCopy,
-  LuEllipsis,
-  LuGitBranch,
-  LuX,
-} from "react-icons/lu";
-import { Code, Diff, diffLines } from "./code.tsx";
+import { type KeyboardEvent, memo, useState } from "react";
+import { LuCheck, LuCircleDashed, LuCopy, LuEllipsis, LuGitBranch, LuX } from "react-icons/lu";
+import { Code, Diff, Tally } from "./code.tsx";
 import { Slot } from "./components/index.tsx";
-import { act, complain, count, dollars, IconButton, Mark } from "./controls.tsx";
+import { act, complain, count, dollars, Fold, IconButton, Mark } from "./controls.tsx";
 import { Markdown } from "./markdown.tsx";
 import { type Item, useStore } from "./store.ts";
 import "./message.css";
@@ -65,11 +57,17 @@ export function Body({ item }: { item: Item }) {
       );
     }
     case "log":
+      if (item.syntax === "diff" && !item.extension)
+        return (
+          <div className="card">
+            <Diff text={item.text} />
+          </div>
+        );
       return (
         <div className={`log ${item.extension ? "foreign" : ""} ${item.level ?? ""}`}>
           {item.extension && <Mark extension={item.extension} />}
           <div className={`verbatim ${/ {3}/.test(item.text) ? "aligned" : ""}`}>
-            {item.text}
+            {item.extension ? item.text : withLinks(item.text)}
             <Images item={item} />
           </div>
         </div>
@@ -77,9 +75,22 @@ export function Body({ item }: { item: Item }) {
   }
 }
 
+/** In the host's own notices, such as where to sign in. Each link shows its whole address. */
+function withLinks(text: string) {
+  return text.split(/(https?:\/\/[^\s"'`<>]*[^\s"'`<>.,;:)])/).map((part, index) =>
+    index % 2 ? (
+      <a key={index} href={part} target="_blank" rel="noopener noreferrer">
+        {part}
+      </a>
+    ) : (
+      part
+    ),
+  );
+}
+
 function Tool({ item }: { item: Item }) {
   const output = useStore(({ live }) => (Object.hasOwn(live.output, item.id) ? live.output[item.id] : ""));
-  const lines = item.diff ? diffLines(item.diff) : [];
+  const lines = item.diff?.split("\n") ?? [];
   const [Icon, outcome] = item.failed
     ? [LuX, "failed"]
     : item.finished
@@ -89,12 +100,7 @@ function Tool({ item }: { item: Item }) {
     <>
       <strong>{item.name}</strong>
       <code className="clipped grow">{item.gist}</code>
-      {item.diff && (
-        <small>
-          <span className="done">+{lines.filter((each) => each.kind === "added").length}</span>{" "}
-          <span className="failed">−{lines.filter((each) => each.kind === "removed").length}</span>
-        </small>
-      )}
+      {item.diff && <Tally text={item.diff} />}
       <Icon className={outcome} role="img" aria-label={outcome} />
     </>
   );
@@ -102,7 +108,7 @@ function Tool({ item }: { item: Item }) {
   const text = item.finished ? item.text : output;
   return (
     <Fold className="card" open={open} summary={summary}>
-      {item.diff ? <Diff text={item.diff} /> : <Arguments item={item} />}
+      {item.diff ? <Diff text={item.diff} path={item.gist} /> : <Arguments item={item} />}
       {text && <Code text={text} />}
       <Images item={item} />
     </Fold>
@@ -117,21 +123,6 @@ function Arguments({ item: { args, gist, name } }: { item: Item }) {
   return !inSummary && <Code text={only} language={name === "bash" ? "bash" : ""} />;
 }
 
-/** Follows `open` until the user decides. What is shut is not built. */
-function Fold(props: { className: string; open: boolean; summary: ReactNode; children: ReactNode }) {
-  const [chosen, setChosen] = useState<boolean>();
-  const open = chosen ?? props.open;
-  return (
-    <div className={`fold ${props.className}`}>
-      <button type="button" aria-expanded={open} onClick={() => setChosen(!open)}>
-        <LuChevronRight aria-hidden />
-        {props.summary}
-      </button>
-      {open && <div className="folded">{props.children}</div>}
-    </div>
-  );
-}
-
 function Images({ item }: { item: Item }) {
   return [...new Set(item.images)].map((source) => <img key={source} src={source} alt="Attached" />);
 }
@@ -144,13 +135,18 @@ function Bar({ item }: { item: Item }) {
     usage?.totalTokens && `${count(usage.totalTokens - usage.output)} in, ${count(usage.output)} out`,
     usage?.cost.total && dollars(usage.cost.total),
   ];
-  const run = (work: () => Promise<void>) => () => {
+  function closeOnEscape(event: KeyboardEvent) {
+    if (event.key !== "Escape" || !open) return;
+    event.preventDefault();
+    setOpen(false);
+  }
+  const run = (work: () => Promise<unknown>) => () => {
     setOpen(false);
     work().catch(complain);
   };
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: Escape comes from the buttons inside
-    <div onKeyDown={(event) => event.key === "Escape" && setOpen(false)}>
+    <div onKeyDown={closeOnEscape}>
       <div className="row bar">
         <small className="faint clipped grow">{facts.filter(Boolean).join(" · ")}</small>
         <Slot placement="task-message-bar" message={item} />

@@ -3,6 +3,7 @@ import { act, Entry } from "./controls.tsx";
 import { type Choice, useStore } from "./store.ts";
 
 const ANOTHER = "Another…";
+const SET_UP = "Set up a provider…";
 const LABELS = {
   model: "Model",
   mode: "Mode",
@@ -19,11 +20,12 @@ export function Picker({ what }: { what: Choice | "model" }) {
   const [typing, setTyping] = useState(false);
   const known =
     what === "model"
-      ? [...models.map((each) => `${each.provider}/${each.id}`), ANOTHER]
+      ? [...models.map((each) => `${each.provider}/${each.id}`), ANOTHER, SET_UP]
       : (choices?.[what] ?? []);
   const choose = (name: string) => {
     setTyping(name === ANOTHER);
-    if (name !== ANOTHER) act("choose", { what, name });
+    if (name === SET_UP) location.hash = "#models";
+    else if (name !== ANOTHER) act("choose", { what, name });
   };
   if (typing)
     return <Entry label="PROVIDER/NAME" autoFocus onEnter={choose} onBlur={() => setTyping(false)} />;

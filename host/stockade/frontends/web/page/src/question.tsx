@@ -93,6 +93,7 @@ function Form({ question }: { question: Question }) {
   // Padding could push the part of a command that matters out of sight.
   const [read, setRead] = useState(!question.subject || question.syntax === "diff");
   const writing = !choices.length || explaining >= 0;
+  const notes = [...new Set(question.notes)];
   const long = choices.length > NUMBERED;
 
   useEffect(() => {
@@ -175,11 +176,8 @@ function Form({ question }: { question: Question }) {
           <div ref={end} className="end" />
         </div>
       )}
-      {[...new Set(question.notes)].map((note) => (
-        <p key={note} className={`verbatim note ${/^(Warning|Rewritten)/.test(note) ? "warning" : ""}`}>
-          {note}
-        </p>
-      ))}
+      <Notes notes={notes.filter(warns)} className="warning" />
+      <Notes notes={notes.filter((note) => !warns(note))} className="" />
       {writing ? (
         <textarea
           aria-label={choices[explaining]?.label ?? question.title}
@@ -238,6 +236,22 @@ function Form({ question }: { question: Question }) {
         </button>
       </div>
     </form>
+  );
+}
+
+const warns = (note: string) => /^(Warning|Rewritten)/.test(note);
+
+/** However many there are, they scroll in their own box, and leave room for the choices. */
+function Notes({ notes, className }: { notes: string[]; className: string }) {
+  if (!notes.length) return null;
+  return (
+    <div className={`notes ${className}`}>
+      {notes.map((note) => (
+        <p key={note} className="verbatim">
+          {note}
+        </p>
+      ))}
+    </div>
   );
 }
 

@@ -19,6 +19,7 @@ export interface Item {
   extension?: string;
   images?: string[];
   level?: "info" | "warning" | "error";
+  syntax?: string;
   reasoning?: string;
   error?: string;
   model?: string;
@@ -54,7 +55,10 @@ export interface Model {
 }
 
 export interface Listed {
+  /** Empty for a task that has no session. */
   id: string;
+  task: string;
+  state: "" | "working" | "needs an answer";
   name: string;
   created: number;
   updated: number;
@@ -67,10 +71,16 @@ export interface State {
   theme: "light" | "dark";
   /** Why the user's last request failed. */
   problem: string;
+  /** What the user's last request did, if the host said. */
+  told: string;
+  /** Why the host could not start. */
+  failure: string;
+  /** The project's folder. Empty until the host has started. */
+  project: string;
   /** How many of the commands that were entered in this tab have not yet ended. */
   commandsRunning: number;
-  /** Missing until the host has started. */
-  session?: { id: string; workspace: string; busy: boolean; model: string } & Record<Choice, string>;
+  /** Null while the workbench that this tab shows is starting. */
+  session: (Record<"id" | "workspace" | "task" | "model" | Choice, string> & { busy: boolean }) | null;
   sessions: Listed[];
   choices?: Record<Choice, string[]>;
   models: Model[];
@@ -83,7 +93,9 @@ export interface State {
   /** Whether the host has prompts to put back in the editor. */
   returned: boolean;
   todos: { name: string; completed: boolean }[];
-  files: { path: string; readOnly: boolean }[];
+  files: { path: string; readOnly: boolean; cutShort: boolean }[];
+  jobs: { number: number; command: string; running: boolean; note: string }[];
+  ports: { port: number; url: string }[];
   surfaces: { extension: string; place: string; key: string; text: string }[];
 }
 
@@ -91,6 +103,10 @@ let state: State = {
   connection: "connecting",
   theme: "light",
   problem: "",
+  told: "",
+  failure: "",
+  project: "",
+  session: null,
   commandsRunning: 0,
   returned: false,
   sessions: [],
@@ -102,6 +118,8 @@ let state: State = {
   queue: [],
   todos: [],
   files: [],
+  jobs: [],
+  ports: [],
   surfaces: [],
 };
 const listeners = new Set<() => void>();

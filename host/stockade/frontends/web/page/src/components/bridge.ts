@@ -6,6 +6,8 @@ export type Props = Record<string, unknown>;
 export interface Spot {
   key: number;
   component: string;
+  /** Names its data. In the list of sessions, each row has its own. */
+  dataKey: string;
   x: number;
   y: number;
   /** With `fills`, its width; else the most that it may take. */
@@ -25,7 +27,7 @@ export interface Lift {
 export type ToFrame =
   | { type: "code"; sources: Record<string, string>; libraries: string }
   | { type: "shared"; props: Props; theme: string }
-  | { type: "data"; component: string; data: unknown }
+  | { type: "data"; dataKey: string; data: unknown }
   | { type: "spots"; changed: (Spot & { props?: Props })[]; gone: number[] }
   | { type: "lift"; lift: Lift | null }
   | { type: "dismiss" }

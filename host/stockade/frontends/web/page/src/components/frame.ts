@@ -1,6 +1,6 @@
 /** One sandboxed frame, and the private port to it. The port is the frame's identity. */
-import { promptField } from "../keyboard.ts";
 import { type FromFrame, isFromFrame, type ToFrame } from "./bridge.ts";
+import { watchFocus } from "./focus.ts";
 
 const MESSAGES_A_SECOND = 5000;
 
@@ -17,10 +17,13 @@ export class Frame {
   readonly element = document.createElement("iframe");
   readonly #port: MessagePort;
   readonly #listener: Listener;
+  readonly #unwatch: () => void;
   #second = { start: 0, messages: 0 };
 
   constructor(extension: string, listener: Listener) {
     const { port1, port2 } = new MessageChannel();
+    const witness = new MessageChannel();
+    this.#unwatch = watchFocus(this, witness.port1);
     this.#port = port1;
     this.#listener = listener;
     port1.onmessage = ({ data }) => this.#receive(data);
@@ -32,24 +35,12 @@ export class Frame {
     element.src = "/frame/index.html";
     element.style.cssText = "display: block; width: 100%; height: 100%; border: 0";
     element.onload = () => {
-      element.onload = () => this.#stop("It tried to navigate its frame.");
-      element.contentWindow?.postMessage("port", "*", [port2]);
+      element.onload = () => this.stop("It tried to navigate its frame.");
+      element.contentWindow?.postMessage("port", "*", [port2, witness.port2]);
     };
     this.holder.className = "component-frame";
     this.holder.attachShadow({ mode: "open" }).append(element, document.createElement("slot"));
-    addEventListener("blur", this.#guardQuestion);
   }
-
-  /** A frame is hidden while the host asks, so only its own script can have given it the focus. */
-  readonly #guardQuestion = (): void => {
-    // The focus has not yet moved when the page is told that it is leaving.
-    setTimeout(() => {
-      const form = document.querySelector<HTMLElement>(".question.own form");
-      if (!form || !this.focused) return;
-      this.#stop("It took the keyboard while you were asked.");
-      (promptField() ?? form).focus();
-    });
-  };
 
   get focused(): boolean {
     return this.holder.shadowRoot?.activeElement === this.element;
@@ -60,7 +51,7 @@ export class Frame {
   }
 
   close(): void {
-    removeEventListener("blur", this.#guardQuestion);
+    this.#unwatch();
     this.#port.close();
     this.holder.remove();
   }
@@ -68,12 +59,12 @@ export class Frame {
   #receive(data: unknown): void {
     const now = performance.now();
     if (now - this.#second.start > 1000) this.#second = { start: now, messages: 0 };
-    if (++this.#second.messages > MESSAGES_A_SECOND) this.#stop("It sent the page too many messages.");
+    if (++this.#second.messages > MESSAGES_A_SECOND) this.stop("It sent the page too many messages.");
     else if (isFromFrame(data, this.#listener.given())) this.#listener.receive(data);
-    else this.#stop("It sent the page a malformed message.");
+    else this.stop("It sent the page a malformed message.");
   }
 
-  #stop(why: string): void {
+  stop(why: string): void {
     this.close();
     this.#listener.stopped(why);
   }

@@ -1,5 +1,8 @@
 /** The places in the page where extensions' components are drawn. Their code runs only in frames. */
 import { type ReactNode, useState } from "react";
+import { LuAppWindow } from "react-icons/lu";
+import { IconButton } from "../controls.tsx";
+import { useKept } from "../kept.ts";
 import { useStore } from "../store.ts";
 import { Drawing } from "./drawing.tsx";
 import { offersOf } from "./offers.ts";
@@ -49,15 +52,25 @@ export function Slot(props: Subject & { placement: string; children?: ReactNode 
   );
 }
 
-/** The floating panels. They make way for a question. */
-export function Layer() {
-  const found = useComponents((each) => each.endsWith("-floating"));
+const isPanel = (placement: string) => placement.endsWith("-floating");
+const useClosedPanels = () => useKept<string[]>("closed panels", []);
+
+/** The panels take room beside the page until the user drags them over it. They make way for a question. */
+export function Panels() {
+  const [closed, setClosed] = useClosedPanels();
+  const found = useComponents(isPanel).filter(({ id }) => !closed.includes(id));
   const asking = useStore((state) => Boolean(state.question));
   const session = useStore((state) => state.session?.id);
   return (
     <div className="component-layer" inert={asking}>
       {found.map(({ id, extension, component }) => (
-        <Panel key={id} id={id} title={component.title || component.id} extension={extension}>
+        <Panel
+          key={id}
+          id={id}
+          title={component.title || component.id}
+          extension={extension}
+          onClose={() => setClosed((old) => [...old, id])}
+        >
           <div
             data-placement={component.placement}
             key={component.placement === "task-floating" ? session : ""}
@@ -68,6 +81,13 @@ export function Layer() {
       ))}
     </div>
   );
+}
+
+/** A button that brings them back, while any is closed. */
+export function ClosedPanels() {
+  const [closed, setClosed] = useClosedPanels();
+  if (!useComponents(isPanel).some(({ id }) => closed.includes(id))) return null;
+  return <IconButton icon={LuAppWindow} label="Show the closed panels" onClick={() => setClosed(() => [])} />;
 }
 
 export function SettingsComponent({ extension }: { extension: string }) {

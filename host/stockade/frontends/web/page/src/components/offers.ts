@@ -53,30 +53,37 @@ export function codeOf({ extension, revision }: Offer): Promise<Code> {
   return known.code;
 }
 
+/** One component's data. `row` is the session in whose row it is drawn, and is empty for the open one. */
+export interface DataSource {
+  component: string;
+  row: string;
+}
+
 /** The latest that is known. One request is in flight at most, however often the extension refreshes. */
-export function dataOf({ extension, revision }: Offer, component: string): Loaded | undefined {
+export function dataOf({ extension, revision, grants }: Offer, source: DataSource): Loaded | undefined {
   const state: WithOffers = getState();
-  const name = `${extension}/${component}`;
+  const name = `${extension}/${source.component}`;
   const session = state.session?.id ?? "";
-  const stamp = `${revision} ${state.refreshes?.[name]}`;
-  const old = cache.get(name);
+  // What it loaded without a grant may be an empty stand-in.
+  const stamp = `${revision} ${grants} ${state.refreshes?.[name]}`;
+  const old = cache.get(`${name}/${source.row}`);
   const cached = old?.session === session ? old : { session, stamp: "", loading: false };
-  cache.set(name, cached);
+  cache.set(`${name}/${source.row}`, cached);
   if (cached.stamp !== stamp && !cached.loading && state.connection === "open") {
     Object.assign(cached, { stamp, loading: true });
-    void load(cached, extension, component);
+    void load(cached, extension, source);
   }
   return cached.loaded;
 }
 
-export function expireData(extension: string, component: string): void {
-  const cached = cache.get(`${extension}/${component}`);
+export function expireData(extension: string, { component, row }: DataSource): void {
+  const cached = cache.get(`${extension}/${component}/${row}`);
   if (cached && !cached.loading) cached.stamp = "";
 }
 
-async function load(cached: Cached, extension: string, component: string): Promise<void> {
+async function load(cached: Cached, extension: string, { component, row }: DataSource): Promise<void> {
   try {
-    cached.loaded = { data: await request("component_data", { extension, component }) };
+    cached.loaded = { data: await request("component_data", { extension, component, session: row }) };
   } catch (error) {
     if (getState().connection === "open") cached.loaded = { error: (error as Error).message };
     else cached.stamp = "";

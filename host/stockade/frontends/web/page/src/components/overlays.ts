@@ -1,5 +1,6 @@
 /** What a frame may show outside its spot. The page draws the extension's name on each. */
 import { getState, subscribe } from "../store.ts";
+import { invite } from "./focus.ts";
 import type { Frame } from "./frame.ts";
 
 const TOOLTIP_CHARACTERS = 500;
@@ -45,6 +46,7 @@ export function lift(frame: Frame, extension: string, spot: DOMRect, close: () =
   holder.append(ribbon);
   holder.popover = "manual";
   holder.showPopover();
+  invite(frame);
   frame.element.focus();
   return () => {
     ribbon.remove();

@@ -1,5 +1,6 @@
 /** A floating panel. Its bar is the page's own, and where the user puts it is remembered. */
-import { type KeyboardEvent, type PointerEvent, type ReactNode, useRef, useState } from "react";
+import { type KeyboardEvent, type PointerEvent, type ReactNode, useRef } from "react";
+import { useKept } from "../kept.ts";
 
 interface Position {
   /** Missing while it is docked. */
@@ -14,16 +15,16 @@ const STEPS: Record<string, [number, number]> = {
   ArrowDown: [0, 16],
 };
 
-export function Panel(props: { id: string; title: string; extension: string; children: ReactNode }) {
-  const stored = `panel ${props.id}`;
+export function Panel(props: {
+  id: string;
+  title: string;
+  extension: string;
+  onClose(): void;
+  children: ReactNode;
+}) {
   const panel = useRef<HTMLElement>(null);
-  const [position, setPosition] = useState<Position>(() => JSON.parse(localStorage.getItem(stored) ?? "{}"));
-  const { at, folded } = position;
-
-  function keep(change: Position) {
-    setPosition({ ...position, ...change });
-    localStorage.setItem(stored, JSON.stringify({ ...position, ...change }));
-  }
+  const [{ at, folded }, setPosition] = useKept<Position>(`panel ${props.id}`, {});
+  const keep = (change: Position) => setPosition((old) => ({ ...old, ...change }));
 
   function drag(down: PointerEvent<HTMLElement>) {
     const handle = down.currentTarget;
@@ -52,7 +53,7 @@ export function Panel(props: { id: string; title: string; extension: string; chi
   return (
     <section
       ref={panel}
-      className="component-panel"
+      className={`component-panel ${at ? "" : "docked"}`}
       aria-label={props.title}
       style={style}
       data-folded={folded}
@@ -62,12 +63,20 @@ export function Panel(props: { id: string; title: string; extension: string; chi
           <span>{props.title}</span>
           <small>{props.extension}</small>
         </button>
+        {at && (
+          <button type="button" aria-label={`Dock ${props.title}`} onClick={() => keep({ at: undefined })}>
+            ⇥
+          </button>
+        )}
         <button
           type="button"
           aria-label={`${folded ? "Unfold" : "Fold"} ${props.title}`}
           onClick={() => keep({ folded: !folded })}
         >
           {folded ? "+" : "−"}
+        </button>
+        <button type="button" aria-label={`Close ${props.title}`} onClick={props.onClose}>
+          ×
         </button>
       </header>
       <div inert={folded}>{props.children}</div>

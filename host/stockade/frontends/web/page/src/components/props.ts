@@ -82,7 +82,11 @@ export function isDrawn(offer: Offer, { filter }: Component, subject: Subject, c
 }
 
 /** A session with no name is listed by its first prompt, which is content. */
-function task(offer: Offer, { id, name, created, updated }: Listed, state: State): Props {
+function task(
+  offer: Offer,
+  { id, name, created, updated }: Omit<Listed, "task" | "state">,
+  state: State,
+): Props {
   const baseDir = state.session?.workspace;
   return { id, baseDir, name: reads(offer) ? name : "", createdAt: date(created), updatedAt: date(updated) };
 }
@@ -105,12 +109,22 @@ function shown(offer: Offer, item: Item): Props {
   const args = (item.args && typeof item.args === "object" ? item.args : {}) as Props;
   return {
     ...known,
+    content: resultOf(item),
     serverName: builtIn ? "power" : "extensions",
     toolName: builtIn ?? item.name,
     args: builtIn?.startsWith("file_") ? { ...args, filePath: args.path } : args,
     finished: Boolean(item.finished),
     isError: Boolean(item.failed),
   };
+}
+
+/** AiderDesk has no mark of failure, so its components go by these words, as its extensions do. */
+function resultOf({ name, text, failed }: Item): string {
+  if (name === "write" && !failed)
+    return text.replace(/^Wrote (.*)\./, "Successfully written to '$1' (overwritten).");
+  if (name === "edit" && !failed)
+    return text.replace(/^Made \d+ replacements? in (.*)\./, "Successfully edited '$1'.");
+  return text;
 }
 
 function usageReport({ model, usage }: Item): Props | undefined {

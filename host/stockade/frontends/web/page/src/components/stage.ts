@@ -11,6 +11,7 @@ import { Frame } from "./frame.ts";
 import {
   type Component,
   codeOf,
+  type DataSource,
   dataOf,
   expireData,
   type Loaded,
@@ -49,6 +50,12 @@ function scrollerOf(element: HTMLElement): HTMLElement {
     if (stages.has(each) || /auto|scroll/.test(getComputedStyle(each).overflowY)) return each;
   return document.body;
 }
+
+function sourceOf({ component, subject: { session } }: Place): DataSource {
+  return { component: component.id, row: session && session.id !== getState().session?.id ? session.id : "" };
+}
+
+const dataKeyOf = (place: Place) => Object.values(sourceOf(place)).join("/");
 
 export function stageFor(extension: string, { element, layout }: Place): Stage {
   const root = layout.repeats ? scrollerOf(element) : element;
@@ -120,7 +127,7 @@ export class Stage {
     this.#resizes.observe(place.element);
     // An image that loads moves what follows it, with no change to the document.
     for (const child of this.#root.children) this.#resizes.observe(child);
-    if (place.component.noDataCache) expireData(this.#extension, place.component.id);
+    if (place.component.noDataCache) expireData(this.#extension, sourceOf(place));
     if (this.#failure) place.show({ problem: this.#failure });
     this.update();
     return () => {
@@ -163,12 +170,13 @@ export class Stage {
   }
 
   /** Whether the component can be drawn: one that loads data waits for it. */
-  #sendData(offer: Offer, { id, loadData }: Component): boolean {
-    const loaded = loadData ? dataOf(offer, id) : undefined;
-    const old = this.#data.get(id);
-    if (loaded && loaded !== old) {
-      this.#data.set(id, loaded);
-      if ("data" in loaded) this.#frame.send({ type: "data", component: id, data: loaded.data });
+  #sendData(offer: Offer, place: Place): boolean {
+    const { loadData } = place.component;
+    const loaded = loadData ? dataOf(offer, sourceOf(place)) : undefined;
+    const dataKey = dataKeyOf(place);
+    if (loaded && loaded !== this.#data.get(dataKey)) {
+      this.#data.set(dataKey, loaded);
+      if ("data" in loaded) this.#frame.send({ type: "data", dataKey, data: loaded.data });
     }
     return !loadData || (loaded !== undefined && "data" in loaded);
   }
@@ -194,8 +202,8 @@ export class Stage {
     for (const [key, place] of this.#places) {
       const { element, component, layout, subject } = place;
       const told = this.#spots.get(key);
-      if (!this.#sendData(offer, component)) {
-        const loaded = dataOf(offer, component.id);
+      if (!this.#sendData(offer, place)) {
+        const loaded = dataOf(offer, sourceOf(place));
         place.show({ width: 0, height: 0, problem: loaded && "error" in loaded ? loaded.error : "" });
         continue;
       }
@@ -214,7 +222,17 @@ export class Stage {
       if (!fresh && told?.spot.x === x && told.spot.y === y && told.spot.width === width) continue;
       const { fills, maxHeight } = layout;
       const isSettings = component.placement === "settings";
-      const spot = { key, component: component.id, x, y, width, fills, maxHeight, isSettings };
+      const spot = {
+        key,
+        component: component.id,
+        dataKey: dataKeyOf(place),
+        x,
+        y,
+        width,
+        fills,
+        maxHeight,
+        isSettings,
+      };
       this.#spots.set(key, { spot, subject });
       changed.push(fresh ? { ...spot, props: ownProps(offer, subject, state) } : spot);
     }
@@ -252,7 +270,7 @@ export class Stage {
     const place = this.#places.get(message.key);
     if (!place) return;
     if (message.type === "problem") place.show({ problem: message.text.slice(0, PROBLEM_CHARACTERS) });
-    else if (message.type === "action") void this.#act(place.component, message);
+    else if (message.type === "action") void this.#act(sourceOf(place), message);
     else if (message.type === "room") this.#makeRoom(message.key, place, message.wanted);
     else {
       const beside = this.#lifted ? new DOMRect(0, 80, innerWidth, 0) : place.element.getBoundingClientRect();
@@ -261,13 +279,13 @@ export class Stage {
   }
 
   /** The extension and the component are those of the place, whatever the frame says. */
-  async #act({ id: component }: Component, { id, action, args }: FromFrame & { type: "action" }) {
+  async #act({ component, row: session }: DataSource, { id, action, args }: FromFrame & { type: "action" }) {
     this.#actions += 1;
     try {
       if (this.#actions > ACTIONS_IN_FLIGHT)
         throw new Error(`Over ${ACTIONS_IN_FLIGHT} actions are waiting.`);
       if (args.length > ACTION_CHARACTERS) throw new Error("The action's arguments are over 4 MiB.");
-      const fields = { extension: this.#extension, component, action, args: JSON.parse(args) };
+      const fields = { extension: this.#extension, component, session, action, args: JSON.parse(args) };
       this.#frame.send({ type: "reply", id, result: await request("component_action", fields) });
     } catch (error) {
       this.#frame.send({ type: "reply", id, error: (error as Error).message });

@@ -31,7 +31,7 @@ function draw() {
     if (source === undefined) return null;
     // While one spot is over the whole window, the others keep their state out of sight.
     const moved = lift && { ...spot, ...(lift.key === spot.key ? lift : { x: -1e5 }) };
-    const given = { source, shared, own, libraries: libraries.loaded, data: data.get(spot.component) };
+    const given = { source, shared, own, libraries: libraries.loaded, data: data.get(spot.dataKey) };
     return <Placed key={spot.key} spot={moved ?? spot} {...given} />;
   });
   document.documentElement.toggleAttribute("data-lifted", Boolean(lift));
@@ -60,7 +60,7 @@ listen((message) => {
     for (const key of message.gone) spots.delete(key);
     for (const { props, ...spot } of message.changed)
       spots.set(spot.key, { spot, own: props ?? spots.get(spot.key)?.own ?? {} });
-  } else if (message.type === "data") data.set(message.component, message.data);
+  } else if (message.type === "data") data.set(message.dataKey, message.data);
   else if (message.type === "lift") lift = message.lift;
   else dismiss();
   void styled.then(draw);

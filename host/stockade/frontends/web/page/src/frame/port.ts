@@ -1,5 +1,6 @@
 /** The frame's end of the bridge. Nothing here is trusted by the page. */
 import type { FromFrame, ToFrame } from "../components/bridge.ts";
+import { witness } from "./witness.ts";
 
 const waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
 let port: MessagePort | undefined;
@@ -24,7 +25,8 @@ export function act(key: number, action: string, args: unknown[]): Promise<unkno
  */
 export function listen(receive: (message: Exclude<ToFrame, { type: "reply" }>) => void): void {
   addEventListener("message", ({ source, ports }) => {
-    if (port || source !== top || parent !== top || !ports[0]) return;
+    if (port || source !== top || parent !== top || !ports[0] || !ports[1]) return;
+    witness(ports[1]);
     port = ports[0];
     port.onmessage = ({ data }: MessageEvent<ToFrame>) => {
       if (data.type !== "reply") return receive(data);
