@@ -33,7 +33,7 @@ lock:
 		--no-annotate --all-extras --group dev pyproject.toml -o requirements.lock
 
 wheel: $(READY)
-	$(BIN)/hatchling build -t wheel
+	STOCKADE_REQUIRE_PAGE=1 $(BIN)/hatchling build -t wheel
 
 $(READY): pyproject.toml requirements.lock
 	$(PYTHON) scripts/bootstrap.py $(VENV)

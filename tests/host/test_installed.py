@@ -4,8 +4,10 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import httpx
 import pytest
 from uv import find_uv_bin
 
@@ -83,8 +85,29 @@ def run(*command, cwd, env=()):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_from_an_installed_package(tmp_path, origin):
-    assert_demo_ran(run(install(tmp_path, origin, sys.executable), "demo", cwd=tmp_path))
+def test_the_demo_and_the_web_page_run_from_an_installed_package(tmp_path, origin):
+    stockade = install(tmp_path, origin, sys.executable)
+    assert_demo_ran(run(stockade, "demo", cwd=tmp_path))
+    no_node = os.environ | {"PATH": str(stockade.parent)}
+    with subprocess.Popen(
+        [stockade, "web"], cwd=tmp_path, env=no_node, stdout=subprocess.PIPE, text=True
+    ) as web:
+        try:
+            served = web.stdout.readline().partition("#")[0]
+            assert served, "the page was not built into the package"
+            for path in ("main.js", "frame/main.js", "frame/icons/Fi.js"):
+                assert httpx.get(served + path, trust_env=False).status_code == 200
+        finally:
+            web.terminate()
+
+
+def test_a_package_is_built_without_the_page_where_there_is_no_node(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    done = run(*build, cwd=ROOT, env={"PATH": str(tmp_path)})
+    assert "will be built at its first launch" in done.stderr
+    names = zipfile.ZipFile(*tmp_path.glob("*.whl")).namelist()
+    assert "stockade/frontends/web/page/package-lock.json" in names
+    assert not any("/web/built/" in name or "node_modules" in name for name in names)
 
 
 def test_doctor_bash_and_an_extension_work_on_the_newest_python_as_conda_forge_builds_it(bench):
