@@ -342,7 +342,9 @@ async def bmad(s):
 
 @check(front_end="web")
 async def skill_gallery(s):
-    kit = write_tree(extension(s).home / "kit.git", {"tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---"})
+    kit = write_tree(
+        extension(s).home / "kit.git", {"tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---"}
+    )
     for words in (
         ["init", "--quiet"],
         ["add", "."],

@@ -38,7 +38,7 @@ async def test_doctor_shows_which_promises_each_runner_keeps():
         runner["name"]: [promise["number"] for promise in runner["promises"] if not promise["holds"]]
         for runner in found["runners"]
     }
-    assert broken == {"bwrap": [], "landlock": [4], "docker": [1, 2, 3, 4, 5, 6, 7, 8]}
+    assert broken == {"bwrap": [], "landlock": [4], "docker": [1, 2, 3, 4, 5, 6, 7, 8, 9]}
     assert (found["chosen"], done.returncode) == ("bwrap", 0)
 
 

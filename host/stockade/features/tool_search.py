@@ -21,7 +21,7 @@ from stockade_protocol import pb
 _MOST_WORDS = 50
 
 
-class SearchArguments(BaseModel):
+class ToolSearchArguments(BaseModel):
     query: str = Field(description="Words for what the tool should do, or its name.")
     limit: int = Field(8, ge=1, le=50, description="The most tools to load. The default is 8.")
 
@@ -32,7 +32,7 @@ class ToolSearch(Feature):
             return ()
         tool = declare(
             exposure.SEARCH,
-            SearchArguments,
+            ToolSearchArguments,
             partial(_search, agent),
             description="Find tools that you were not given yet. You can then call those that match.",
             snippet="Find and load more tools",
@@ -85,7 +85,7 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)))
 
 
-async def _search(agent: Agent, arguments: SearchArguments, call: Call) -> pb.ToolResult:
+async def _search(agent: Agent, arguments: ToolSearchArguments, call: Call) -> pb.ToolResult:
     waiting = [tool for tool in within_reach(agent).values() if tool.spec.exposure in exposure.ON_DEMAND]
     found = [tool.spec for tool in ranked(waiting, arguments.query, arguments.limit)]
     lines = [f"- {spec.name}: {one_line(spec.description, 200)}" for spec in found]

@@ -256,7 +256,11 @@ class Grants(frozenset[Capability]):
 
     def of_kind(self, kind: str) -> tuple[Capability, ...]:
         """Gives those of exactly this kind. So `net` leaves out the hosts of `secret` grants."""
-        return tuple(held for held in self if held.kind == kind)
+        return self._by_kind.get(kind, ())
+
+    @cached_property
+    def _by_kind(self) -> dict[str, tuple[Capability, ...]]:
+        return {each.kind: tuple(held for held in self if held.kind == each.kind) for each in self}
 
     @cached_property
     def sensitive(self) -> "Grants":

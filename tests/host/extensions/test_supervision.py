@@ -189,7 +189,7 @@ async def test_a_deadline_pauses_while_a_dialog_waits(bench):
     async def slowly(question):
         """Looks at the deadline itself, since waiting one out would depend on the machine's load."""
         (pending,) = host.extensions.named("unruly").link.pending.values()
-        deadlines.append(pending.scope.deadline)
+        deadlines.append(pending.deadline)
         waiting.append(pending)
         return question.choices[0].id
 
@@ -197,7 +197,7 @@ async def test_a_deadline_pauses_while_a_dialog_waits(bench):
     async with bench.host(bench.extension("unruly", UNRULY), asker=ScriptedAsker(slowly)) as host:
         assert (await do(host, "return await ctx.ui.select('Which?', ['this'])")).text == "this"
     assert deadlines == [float("inf")]
-    assert waiting[0].scope.deadline < float("inf")
+    assert waiting[0].deadline < float("inf")
 
 
 async def test_reload_finishes_calls_in_flight_and_keeps_the_session(bench):

@@ -182,9 +182,7 @@ async def cancellation(subject: Subject) -> None:
 async def deadlines(subject: Subject) -> None:
     """names its invocation, so that the deadline pauses while the user is asked"""
     seen: list[float] = []
-    subject.user.while_asked = lambda: seen.extend(
-        each.scope.deadline for each in subject.link.pending.values()
-    )
+    subject.user.while_asked = lambda: seen.extend(each.deadline for each in subject.link.pending.values())
     expect(await subject.call("confirm"), "true", "confirm")
     expect(math.inf in seen, True, "the deadline was paused")
 

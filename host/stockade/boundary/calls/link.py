@@ -44,7 +44,6 @@ class Receiver(Protocol):
 class Pending:
     """An invocation that awaits its reply."""
 
-    scope: anyio.CancelScope
     progress: Callable[[str], None] | None
     receiver: Receiver | None = None
     seconds: float = 0
@@ -52,30 +51,47 @@ class Pending:
     calls_made: int = 0
     clicked: bool = False  # whether it is a component's action, which may carry what the user typed
     cause: Cause = field(default_factory=current_cause)
-    # This is asyncio's event, because every hook makes one and anyio's costs several times as much.
+    # The event and the timer are asyncio's. Every hook makes them, and anyio's cost several times as much.
     done: asyncio.Event = field(default_factory=asyncio.Event)
     reply: pb.Reply | None = None
+    deadline: float = math.inf
+    _timer: asyncio.TimerHandle | None = None
     _pauses: int = 0
     _left: float = 0
+
+    def end_in(self, seconds: float) -> None:
+        """Replaces the deadline, at which the wait ends with no reply."""
+        if self._timer:
+            self._timer.cancel()
+        loop = asyncio.get_running_loop()
+        self.deadline = loop.time() + seconds
+        waits = seconds < math.inf and not self.done.is_set()
+        self._timer = loop.call_at(self.deadline, self.done.set) if waits else None
+
+    def finish(self) -> None:
+        self.done.set()
+        if self._timer:
+            self._timer.cancel()
 
     def renew(self) -> None:
         """Gives the invocation its full time again."""
         if self._pauses:
             self._left = self.seconds
         else:
-            self.scope.deadline = anyio.current_time() + self.seconds
+            self.end_in(self.seconds)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         if not self._pauses:
-            self._left, self.scope.deadline = self.scope.deadline - anyio.current_time(), math.inf
+            self._left = self.deadline - anyio.current_time()
+            self.end_in(math.inf)
         self._pauses += 1
         try:
             yield
         finally:
             self._pauses -= 1
             if not self._pauses:
-                self.scope.deadline = anyio.current_time() + self._left
+                self.end_in(self._left)
 
 
 class Link:
@@ -177,18 +193,17 @@ class Link:
         self._send(pb.AttachResponse(invocation=invocation))
         if history is not None:
             self._mirror = history
-        with anyio.move_on_after(seconds) as scope:
-            pending = Pending(scope, progress, receiver, seconds, invocation.tool.tool_call_id)
-            pending.clicked = invocation.HasField("component_action")
-            self.pending[number] = pending
-            try:
-                await pending.done.wait()
-            finally:
-                del self.pending[number]
-                self.last_active = time.monotonic()
-                if not pending.done.is_set():
-                    self._send(pb.AttachResponse(cancel=pb.Cancel(id=number)))
-                    pending.done.set()
+        pending = self.pending[number] = Pending(progress, receiver, seconds, invocation.tool.tool_call_id)
+        pending.clicked = invocation.HasField("component_action")
+        pending.renew()
+        try:
+            await pending.done.wait()
+        finally:
+            del self.pending[number]
+            self.last_active = time.monotonic()
+            pending.finish()
+            if pending.reply is None and not self._closed_with:
+                self._send(pb.AttachResponse(cancel=pb.Cancel(id=number)))
         if pending.reply is None and self._closed_with:
             raise self._closed_with
         return pending.reply
