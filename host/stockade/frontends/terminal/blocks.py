@@ -116,6 +116,18 @@ class Remark(Block):
 
 
 @dataclass(eq=False)
+class DiffBlock(Block):
+    """A diff that the user asked for."""
+
+    text: str
+
+    def draw(self, view: Canvas) -> list[Strip]:
+        return indent(
+            [each for row in self.text.split("\n") for each in _row(row, view, diff_style(row))], "  "
+        )
+
+
+@dataclass(eq=False)
 class ReplyBlock(Block):
     text: str = ""
     reasoning: str = ""

@@ -94,6 +94,8 @@ def _block_for(item: Item) -> Block:
         return ReplyBlock(item.text, item.reasoning, streaming=not item.entry)
     if item.kind in ("tool", "shell"):
         return CallBlock(item.name, item.input, item.extension, item.kind == "shell", item.text, item.result)
+    if item.syntax == "diff" and not item.extension:
+        return DiffBlock(item.text)
     drawable = item.entry if item.entry and (message.custom_type or item.entry.HasField("custom")) else None
     if item.extension and message.role:
         return Remark(said_text(message.content), "text", item.extension, drawable, folds=True)

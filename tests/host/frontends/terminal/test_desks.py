@@ -46,3 +46,14 @@ async def test_with_worktree_a_prompt_that_is_sent_during_the_start_runs_in_the_
             await t.until("Wrote it.")
             assert (t.desk.workbench.env.workspace.root / "new.txt").exists()
     assert not (project / "new.txt").exists()
+
+
+async def test_the_sessions_diff_is_drawn_in_colour(bench):
+    with bench.model(call("write", path="new.txt", content="fresh\x1b[2J\n"), "Wrote it."):
+        async with terminal(bench, allow=["write"]) as t:
+            await t.enter("Write it")
+            await t.until("Wrote it.")
+            await t.enter("/diff")
+            await t.until("+++ b/new.txt")
+            assert t.style_of("+++ b/new.txt").color != t.style_of("--- /dev/null").color
+            assert t.text.count(r"+fresh\x1b[2J") == 2
