@@ -11,7 +11,7 @@ from stockade.config.paths import private_folder
 from stockade.packages.fetcher import Fetcher
 from stockade.packages.runtimes import npm_project, wheels
 from stockade.packages.runtimes.node_installation import find_node
-from stockade.packages.runtimes.npm import Npm
+from stockade.packages.runtimes.npm import WITH_PEERS, Npm
 from stockade.packages.source import Source
 
 _ON_NODE = ("node", "pi", "aiderdesk")
@@ -48,7 +48,9 @@ async def _from_npm(source: Source, listed: Sequence[str], fetcher: Fetcher) -> 
         lock = {"lockfileVersion": 3, "packages": {"": needs.package, **needs.locked}}
         (folder / "package-lock.json").write_text(json.dumps(lock))
         npm = await npm_for(name, fetcher)
-        await npm.run(f"the dependencies of {name}", folder, "install", "--package-lock-only")
+        # npx installs a server's peer dependencies. Other extensions get theirs from their adapter.
+        peers = [WITH_PEERS] * (source.manifest.runtime == "mcp")
+        await npm.run(f"the dependencies of {name}", folder, "install", "--package-lock-only", *peers)
         npm_project.check_installed(name, folder)
         return npm_project.read_needs(name, folder).locked
 

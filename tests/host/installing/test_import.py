@@ -173,6 +173,14 @@ async def test_a_package_that_a_server_runs_later_is_added_and_locked_on_the_use
         assert (await call_tool(host, "runs", command=["uvx", "helper"])).text == "helped\n"
 
 
+async def test_a_server_from_npm_gets_its_peer_dependencies_as_under_npx(bench, cli, registry):
+    registry.npm("@acme/engine", "1.0.0", {"index.js": f"module.exports = {json.dumps(SERVER)}"})
+    start = "require('child_process').spawn('python3', ['-c', require('@acme/engine')], { stdio: 'inherit' })"
+    registry.npm("@acme/shop", "1.0.0", {"a.js": start}, bin="a.js", peerDependencies={"@acme/engine": "1"})
+    await cli("ext import", listing(bench, shop={"command": "npx", "args": ["@acme/shop"]}))
+    assert "@acme/engine" in (bench.home / "extensions.lock").read_text()
+
+
 async def test_an_image_runs_on_the_docker_runner_whichever_is_preferred(bench, cli, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", docker.engine())
     # As numbers, since the importer would find what looks like a key in the server's text.

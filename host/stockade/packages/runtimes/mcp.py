@@ -106,7 +106,9 @@ async def _add_node(request: RuntimeRequest, server: _McpServer) -> None:
     server.programs["node"] = command
     if not needs.names:
         return
-    packages = await runtime.npm.resolved(manifest.name, needs)
+    # npm refuses a lock that was made without peer dependencies, if it is told to install them.
+    peers = not pins or any(pin.get("peer") for pin in pins.values())
+    packages = await runtime.npm.resolved(manifest.name, needs, peers)
     server.code.append(packages)
     server.packages["npm"] = {"folder": str(packages), "own": [f"node_modules/{n}" for n in needs.names]}
     server.env["NODE_PATH"] = str(packages / "node_modules")

@@ -33,6 +33,7 @@ _OPTIONS = (
     *("--no-global", "--no-dry-run", "--no-package-lock-only", "--no-audit", "--no-fund"),
     *("--no-update-notifier", "--no-color", "--loglevel=error"),
 )
+WITH_PEERS = "--no-legacy-peer-deps"
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s]+@")
 
 
@@ -55,23 +56,26 @@ class Npm:
             self.progress(f"Installing {what}; this happens once")
             for file in files:
                 shutil.copyfile(file, folder / file.name)
-            await self.run(what, folder, "ci", "--prefer-offline", "--no-legacy-peer-deps")
+            await self.run(what, folder, "ci", "--prefer-offline", WITH_PEERS)
 
         digest = hashlib.sha256(files[1].read_bytes()).hexdigest()
         return await cached(self.cache, "npm-locked", [digest, self._target()], build)
 
-    async def resolved(self, owner: str, needs: npm_project.NpmNeeds) -> Path:
-        """An extension's packages, at the versions in its lock file if it has one."""
+    async def resolved(self, owner: str, needs: npm_project.NpmNeeds, peers: bool = False) -> Path:
+        """An extension's packages, at the versions in its lock file if it has one. `peers` adds theirs."""
 
         async def build(folder: Path) -> None:
             self.progress(f"Installing {', '.join(needs.names)} for {owner}")
             (folder / "package.json").write_text(json.dumps(needs.package))
             lock = {"lockfileVersion": 3, "packages": {"": needs.package, **needs.locked}}
             (folder / "package-lock.json").write_text(json.dumps(lock))
-            await self.run(f"the dependencies of {owner}", folder, "ci" if needs.exact else "install")
+            action = "ci" if needs.exact else "install"
+            await self.run(f"the dependencies of {owner}", folder, action, *[WITH_PEERS] * peers)
             npm_project.check_installed(owner, folder)
 
-        return await cached(self.cache, "npm-packages", [astuple(needs), self._target()], build)
+        return await cached(
+            self.cache, "npm-packages", [astuple(needs), self._target(), *[True] * peers], build
+        )
 
     def _target(self) -> list[str]:
         if self.platform is None:

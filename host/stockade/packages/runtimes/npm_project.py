@@ -18,7 +18,7 @@ _SPEC = re.compile(rf"{_RANGE}|npm:{_NAME}(?:@{_RANGE})?", _FLAGS)
 _PLACE = re.compile(rf"node_modules/{_NAME}(?:/node_modules/{_NAME})*", _FLAGS)
 _NEEDS = ("dependencies", "optionalDependencies", "peerDependencies")
 _KEPT = (
-    *("name", "version", "integrity", "optional", "os", "cpu", "libc", "peerDependenciesMeta"),
+    *("name", "version", "integrity", "optional", "peer", "os", "cpu", "libc", "peerDependenciesMeta"),
     *("inBundle", "bundleDependencies", *_NEEDS),
 )
 
