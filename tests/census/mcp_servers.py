@@ -241,7 +241,7 @@ async def _import_and_check(bench, server, row):
         for left in reversed(range(_ROUNDS)):
             try:
                 await extension.wake()
-                assert extension.available, extension.error
+                assert extension.available, f"Refused: {extension.wants}. {extension.error}"
                 row.loaded = True
                 return await _check(host, server, page)
             except AssertionError:
@@ -251,6 +251,7 @@ async def _import_and_check(bench, server, row):
                     raise
                 row.grants += fresh
                 await host.loader.grant("it", fresh)
+                extension.restart()  # Each round starts afresh, and not in the middle of the last one's error.
 
 
 async def _check(host, server, page):

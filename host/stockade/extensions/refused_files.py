@@ -17,6 +17,17 @@ READ, WRITE = "workspace:read", "workspace:write"
 _MISSING = re.compile(r"ENOENT|EACCES|no such file|permission denied|not a git repository", re.IGNORECASE)
 _READ_ONLY = re.compile(r"EROFS|read-only file system", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"(?<![\w.])/\w")
+# A server that takes its working folder for the project looks for one of these.
+_PROJECT_MARKS = (
+    ".git",
+    "package.json",
+    "pyproject.toml",
+    "go.mod",
+    "Cargo.toml",
+    "pom.xml",
+    "tsconfig.json",
+)
+_RESOLVED = ("node_modules", "package.json", "tsconfig.json", "jsconfig.json")
 _SYSTEM = ("/etc", "/usr", "/var", "/root", "/home", "/Users", "/tmp", "/opt")
 
 
@@ -47,12 +58,14 @@ def lacked(
         writes = kind == "write"
         if path.is_relative_to(home):
             relative = path.relative_to(home)
-            meant = works_at_home and (_names(asked, relative) or (failed and relative.name == ".git"))
+            meant = works_at_home and (
+                _names(asked, relative) or (failed and str(relative) in _PROJECT_MARKS)
+            )
             if not meant or _is_there(home, relative):
                 continue
             path = workspace / relative
-        elif home.is_relative_to(path) or (home.is_relative_to(path.parent) and not _names(asked, path)):
-            # Programs look in each folder above their own, for packages and settings.
+        elif home.is_relative_to(path) or (home.is_relative_to(path.parent) and path.name in _RESOLVED):
+            # Programs look in each folder above their own, for packages.
             continue
         if path.is_relative_to(workspace):
             if "__pycache__" in path.parts or not (failed or _is_asked_for(asked, path, workspace)):

@@ -30,6 +30,10 @@ from stockade.policy.spec import Spec
 _HINT = "\n{} was refused "
 
 
+class Died(StockadeError):
+    """It was not installed, because it did not start and nothing was refused to it."""
+
+
 class CannotStart(Refused):
     """It is installed, and needs the user to allow it something."""
 
@@ -71,7 +75,7 @@ class Installer:
         lacks = Grants(c for c in trial.refused if not flagged.allows(c))
         late = "stockade ext add" in trial.error
         if must_start_with is not None and trial.error and not (trial.refused or late):
-            raise StockadeError(f"{trial.error}\nTo import it all the same, add --no-check.")
+            raise Died(f"{trial.error}\nTo import it all the same, add --no-check.")
         manifest, stored = source.manifest, self._store.get(source.id)
         given = Grants(stored.allowed(source.digest) | flagged)
         denied = Grants(stored.deny - flagged | self.fetcher.ceiling.denied)

@@ -140,6 +140,8 @@ def _watch(policy: "_Filter", watched: Watched) -> tuple[int, ...]:
         elif name in _FLAGS_ARGUMENT and watched == "writes":
             for flag in (os.O_WRONLY, os.O_RDWR):
                 policy.mediate(name, policy.has(_FLAGS_ARGUMENT[name], flag))
+        elif names[name][0] == b"access" and watched == "writes":
+            policy.mediate(name, policy.has(names[name][2] + 1, os.W_OK))
         else:
             policy.mediate(name)
     return tuple(policy.names.keys() - before.keys())

@@ -173,6 +173,15 @@ async def test_a_package_that_a_server_runs_later_is_added_and_locked_on_the_use
         assert (await call_tool(host, "runs", command=["uvx", "helper"])).text == "helped\n"
 
 
+async def test_a_server_that_was_written_for_the_older_mcp_library_is_given_that(bench, cli, registry):
+    registry.wheel("mcp", "1.0", {"mcp/__init__.py": "old = 1"})
+    registry.wheel("mcp", "2.0", {"mcp/__init__.py": ""})
+    script = f"#!python\nfrom mcp import old\n{SERVER}"
+    registry.wheel("shop", "1.0", {"shop-1.0.data/scripts/shop": script}, requires=["mcp"])
+    assert "pypi:mcp<2 was added" in await cli("ext import", listing(bench, shop={"command": "uvx shop"}))
+    assert "mcp==1.0" in (bench.home / "extensions.lock").read_text()
+
+
 async def test_a_server_from_npm_gets_its_peer_dependencies_as_under_npx(bench, cli, registry):
     registry.npm("@acme/engine", "1.0.0", {"index.js": f"module.exports = {json.dumps(SERVER)}"})
     start = "require('child_process').spawn('python3', ['-c', require('@acme/engine')], { stdio: 'inherit' })"

@@ -1,6 +1,7 @@
 """Installs what was found. A server is installed only once it is settled where each of its keys may go."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
@@ -24,7 +25,7 @@ from stockade.installing.editor import Editor
 from stockade.installing.importing import inputs, servers
 from stockade.installing.importing.places import Item, Package, ServerListing
 from stockade.installing.importing.servers import Key, Server
-from stockade.installing.installer import CannotStart, Installer
+from stockade.installing.installer import CannotStart, Died, Installer
 from stockade.packages.manifest import FILE_NAME, name_from
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.provider_keys import is_provider_key
@@ -32,6 +33,8 @@ from stockade.policy.spec import Spec
 
 # The server shares a sandbox with the adapter, which has no use for these.
 _WITHHELD = ("session:read", "tools:guard")
+_OLDER_LIBRARY = "pypi:mcp<2"
+_CHANGED_LIBRARY = re.compile(r"\b(ModuleNotFound|Import|Attribute|Type)Error\b")
 _WARNING = "Warning: all that it reads, and all that the model tells it, can leave by that host."
 
 
@@ -115,7 +118,10 @@ class Importer:
         chosen, grants = await self._settle(name, server)
         for note in server.notes:
             self._say(f"{name}: {note}")
-        await self._install(server, spec, chosen, grants)
+        try:
+            await self._install(server, spec, chosen, grants)
+        except Died as death:
+            await self._install_with_older_library(server, spec, chosen, grants, death)
         if server.host and not server.keys:
             self._say(f"If it needs you to sign in, run `stockade login {name}`.")
         if unread := Grants(each for each in server.paths if not grants.allows(each)):
@@ -271,6 +277,20 @@ class Importer:
                 how = "as a secret" if capability.kind == "secret" else "for this server alone"
                 renamed = f", under the name {key.variable}" * (key.variable != key.name)
                 self._say(f"{key.name} is stored {how}{renamed}. The file that you imported still holds it.")
+
+    async def _install_with_older_library(
+        self, server: Server, spec: Spec, chosen: dict[Key, Capability], grants: Grants, death: Died
+    ) -> None:
+        """Many Python servers were written for version 1 of MCP's library, and do not rule out version 2."""
+        listed = server.manifest.get("dependencies", ())
+        if not any(each.startswith("pypi:") for each in listed) or not _CHANGED_LIBRARY.search(str(death)):
+            raise death
+        server.manifest["dependencies"] = [*listed, _OLDER_LIBRARY]
+        try:
+            await self._install(server, spec, chosen, grants)
+        except (Died, UsageError):
+            raise death from None
+        self._say(f"It dies with the latest MCP library, so {_OLDER_LIBRARY} was added to its dependencies.")
 
     def _trial_values(self, server: Server, chosen: dict[Key, Capability]) -> dict[str, str] | None:
         """The real values that the server may have. None if starting it now would show nothing.

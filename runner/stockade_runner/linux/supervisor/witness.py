@@ -14,7 +14,8 @@ from . import kernel
 from .calls import SystemCall
 from .plan import LaunchPlan
 
-# For each call: its kind, and the arguments that hold the folder and the path. An open is a read or a write.
+# For each call: its kind, and the arguments that hold the folder and the path. The next argument
+# says whether an open is a read or a write, and whether an access is a look or asks about writing.
 _Form = tuple[bytes, int | None, int]
 WRITES: dict[str, _Form] = {
     "open": (b"open", None, 0),
@@ -24,11 +25,13 @@ WRITES: dict[str, _Form] = {
     **dict.fromkeys(("rename", "link", "symlink"), (b"write", None, 1)),
     **dict.fromkeys(("renameat", "renameat2", "linkat"), (b"write", 2, 3)),
     "symlinkat": (b"write", 1, 2),
+    "access": (b"access", None, 0),
+    **dict.fromkeys(("faccessat", "faccessat2"), (b"access", 0, 1)),
 }
 OTHERS: dict[str, _Form] = {
     "execve": (b"run", None, 0),
-    **dict.fromkeys(("stat", "lstat", "access", "chdir"), (b"look", None, 0)),
-    **dict.fromkeys(("newfstatat", "statx", "faccessat", "faccessat2"), (b"look", 0, 1)),
+    **dict.fromkeys(("stat", "lstat", "chdir"), (b"look", None, 0)),
+    **dict.fromkeys(("newfstatat", "statx"), (b"look", 0, 1)),
 }
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _MAX_BYTES = 4 << 20
@@ -73,6 +76,8 @@ class Witness:
             return
         if kind == b"open":
             kind = b"write" if call.args[index + 1] & _WRITING else b"read"
+        elif kind == b"access":
+            kind = b"write" if call.args[index + 1] & os.W_OK else b"look"
         if not path.startswith(b"/"):
             start = kernel.AT_FDCWD if folder is None else call.integer(folder)
             name = b"cwd" if start == kernel.AT_FDCWD else b"fd/%d" % start

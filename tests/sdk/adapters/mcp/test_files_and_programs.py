@@ -120,6 +120,20 @@ async def test_a_server_that_dies_for_want_of_writing_is_offered_that(bench):
             pass
 
 
+async def test_a_server_that_looks_before_it_acts_gets_the_right_offer(bench, home):
+    """The workspace lies beside stockade's own folder, as a project in the user's home does."""
+    (workspace := home.with_name(f"{home.name}-project")).mkdir()
+    server = manifest(bench, "own", command=["test", "-d", "${workspace}"])
+    with pytest.raises(StockadeError, match="which needs workspace:read"):
+        async with bench.host(server, workspace=workspace, runner="bwrap"):
+            pass
+    async with bench.host(own_server(bench), workspace=workspace, autonomy="autonomous") as host:
+        assert "needs workspace:read" in (await call_tool(host, "reads", path="../../package.json")).text
+        await host.loader.grant("own", ["workspace:read"], lasting=False)
+        probe = ["python3", "-c", "import os, sys; os.access(sys.argv[1], os.W_OK)", str(workspace)]
+        assert "needs workspace:write" in (await call_tool(host, "runs", command=probe)).text
+
+
 async def test_a_late_download_fails_at_once_and_says_how_to_add_it_while_a_locked_one_runs(bench, packaged):
     async with bench.host(packaged("1.0")) as host:
         said = (await call_tool(host, "runs", command=["npx", "-y", "@acme/helper@1.2.0", "--fast"])).text
