@@ -13,7 +13,12 @@ TITLE = "AiderDesk's gallery"
 METHOD = """Each runs on a host of its own, with default limits, a scripted model, no network, and only the
 grants that stockade offers. A check triggers it, asserts its effect, and must fail without it. A component is
 checked through its data and actions, with no browser. A program that it drives is a scripted stand-in."""
-CAUSES = {}
+CAUSES = {
+    "chunkhound-on-semantic-search-tool": "it answers calls of a semantic search tool, which stockade lacks",
+    "rtk": "its script is not executable; run the chmod that its README gives",
+    "sandbox": "it needs socat for a sandbox of its own, and socat was not installed",
+    "theme": "no extension may write that setting",
+}
 
 check = Checks()
 
@@ -312,7 +317,7 @@ async def reasoning_selector(s):
     assert "low" in json.dumps([body.get("reasoning_effort"), body.get("reasoning")])
 
 
-@check(front_end="web")
+@check(front_end="web", dirty=True)
 async def verifier(s):
     await s.prompt("Add a flag", "The plan is to add it.")
     await act(s, "verifier-task-actions", "proceed-and-verify")
@@ -351,7 +356,8 @@ async def skill_gallery(s):
         ["-c", "user.name=C", "-c", "user.email=c@example.com", "commit", "-mA"],
     ):
         git(kit, *words)
-    found = await act(s, "skill-gallery", "save-sources", [{"url": f"file://{kit}"}])
-    [skill] = found["skills"]
+    await act(s, "skill-gallery", "save-sources", [{"url": f"file://{kit}"}])
+    # That answer may come from the fetch that it began when it started.
+    [skill] = (await act(s, "skill-gallery", "fetch-skills"))["skills"]
     await act(s, "skill-gallery", "install-skill", skill["id"], str(s.workspace))
-    assert (s.workspace / ".aider-desk/skills/tidy/SKILL.md").exists()
+    assert list((s.workspace / ".aider-desk/skills").glob("*tidy/SKILL.md"))

@@ -152,4 +152,6 @@ async def _row(name, check, outcome, grants, causes):
     if check and not problem and not (await attempt(None, check)).error:
         problem = "the check passes without the extension"
     cause = causes.get(name, "") if problem else ""
+    if re.search(r"npm error code (E404|ETARGET)", problem):
+        cause = "the registry lacks a package or a version that it needs"
     return Row(name, outcome.loaded, bool(check), bool(check) and not problem, grants, problem, cause)

@@ -40,7 +40,12 @@ FROM_FOLDERS = {
     "pi-theme-flip": "0.1.0",
     "roach-pi": "1.11.0",
 }
-CAUSES = {}
+CAUSES = {
+    "@juicesharp/rpiv-workflow": "the project's workflow file imports the package, which the project lacks",
+    "@narumitw/pi-retry": "it rewords a failed reply so that Pi retries, and the host decides that before any hook",
+    "pi-hermes-memory": "its search needs better-sqlite3, which an install script builds",
+    "pi-hooks": "the newest version of a dependency no longer has a file that it imports",
+}
 
 
 async def names():

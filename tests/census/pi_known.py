@@ -21,7 +21,10 @@ PUBLISHED = {
     "pi-system-theme": "0.5.0",
     "pi-web-access": "0.28.0",
 }
-CAUSES = {}
+CAUSES = {
+    "@baochunli/pi-collaborating-agents": "it starts pi with --session-control, a flag of another package",
+    "pi-mcp-adapter": "no extension can read a project's .mcp.json, since that name often holds keys",
+}
 
 
 async def names():

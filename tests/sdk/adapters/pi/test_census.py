@@ -55,7 +55,7 @@ def test_the_census_gives_the_counts_in_the_manual(tmp_path):
     assert [(row["name"], row["problem"]) for row in rows if row["problem"]] == []
     assert done.returncode == 0, done.stderr
     loaded, passed = (sum(row[key] for row in rows) for key in ("loaded", "passed"))
-    assert (len(rows), loaded >= 72, passed >= 45) == (78, True, True)
+    assert (len(rows), loaded, passed >= 62) == (78, 78, True)
     manual = (ROOT / "docs/compatibility.md").read_text()
     assert f"| 78 | {loaded} | {passed} |" in manual
 
