@@ -122,9 +122,9 @@ class DiffBlock(Block):
     text: str
 
     def draw(self, view: Canvas) -> list[Strip]:
-        return indent(
-            [each for row in self.text.split("\n") for each in _row(row, view, diff_style(row))], "  "
-        )
+        whole = Canvas(view.width, view.look, True)
+        rows = (_row(row, whole, diff_style(row)) for row in self.text.split("\n"))
+        return indent([each for row in rows for each in row], "  ")
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ from stockade.frontends.terminal.blocks import (
     Banner,
     Block,
     CallBlock,
+    DiffBlock,
     Canvas,
     PromptBlock,
     Remark,
