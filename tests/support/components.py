@@ -83,6 +83,15 @@ def in_list(page, extension, scroller=".conversation"):
     return page.frame_locator(f'{scroller} > .component-frame iframe[title$=" {extension}"]').locator("body")
 
 
+def click_inside(target):
+    """Waits until the pointer reaches a frame. Until one has been drawn anew, its clicks go astray."""
+    for _ in range(300):
+        target.hover()
+        if target.evaluate("element => element.matches(':hover')"):
+            break
+    target.click()
+
+
 def show(page, jsx, extension="probe", **more):
     """Draws one component, and gives its frame's body once it has room."""
     [component] = draw(page, extension, {"jsx": jsx, **more})

@@ -306,9 +306,16 @@ class Loader:
         await self._spread(source_id)
 
     async def _spread(self, source_id: str) -> None:
-        for loader in [each for each in self.siblings.loaders if each is not self]:
-            if loader._started.is_set() and not loader._starting.cancel_called and loader._only is None:
+        async def once_started(loader: Loader) -> None:
+            await loader._started.wait()
+            if not (loader._start_error or loader._starting.cancel_called):
                 await loader._follow(source_id, leader=self)
+
+        for loader in [each for each in self.siblings.loaders if each is not self and each._only is None]:
+            if loader._started.is_set():
+                await once_started(loader)
+            else:  # It has read the list already, and may be waiting for an answer.
+                loader._tasks.start_soon(once_started, loader)
 
     async def _follow(self, source_id: str, leader: "Loader | None") -> None:
         wanted = [each for each in self._wanted() if each.spec.id == source_id]

@@ -141,9 +141,9 @@ class CallGate(grpc.aio.ServerInterceptor):
             try:
                 return self._authorise(method, request)
             except CapabilityDenied as denied:
-                if not (pending and pending.clicked):
+                if not self._link.serves_a_click(pending):
                     raise
-                with pending.paused():
+                with pending.paused() if pending else nullcontext():
                     if not await self._extension.granted_meanwhile(denied.capability):
                         raise
 

@@ -29,6 +29,8 @@ _MAX_QUEUED = 1000
 _MAX_QUEUED_BYTES = 16 << 20
 # An extension counts as stuck when this many messages of the largest size wait on top of that.
 _UNREAD_MESSAGES = 4
+# An action often starts a call and returns without waiting for it.
+_AFTER_ACTION_SECONDS = 2
 
 
 class ExtensionFailed(StockadeError):
@@ -121,6 +123,7 @@ class Link:
         self._welcome, self._scrub, self._register = welcome, scrub, register
         self._calls = Meter(limits.calls_per_minute)
         self._attached = self._greeted = False
+        self._action_ended = -math.inf
         self._ids = itertools.count(1)
         self._outbox: deque[bytes] = deque()
         self._outbox_bytes = 0
@@ -201,12 +204,18 @@ class Link:
         finally:
             del self.pending[number]
             self.last_active = time.monotonic()
+            if pending.clicked:
+                self._action_ended = self.last_active
             pending.finish()
             if pending.reply is None and not self._closed_with:
                 self._send(pb.AttachResponse(cancel=pb.Cancel(id=number)))
         if pending.reply is None and self._closed_with:
             raise self._closed_with
         return pending.reply
+
+    def serves_a_click(self, pending: Pending | None) -> bool:
+        """Whether a call that was made for this invocation, or for none, is part of a component's action."""
+        return pending.clicked if pending else time.monotonic() - self._action_ended < _AFTER_ACTION_SECONDS
 
     def tell(self, invocation: pb.Invocation) -> None:
         """Sends an invocation that takes no reply. It is dropped if the extension has fallen behind."""

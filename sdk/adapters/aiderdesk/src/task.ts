@@ -199,7 +199,7 @@ export function taskContext(task: Task) {
       act((ctx) => ctx.ui.addNote({ key: id, text: content, loading: !finished })),
     addLogMessage: (level: string, text = "") => note("addLogMessage", { level, text }),
     addLoadingMessage: (text = "", finished = false) =>
-      note("addLoadingMessage", { key: "loading", text, loading: !finished }),
+      note("addLoadingMessage", { key: "loading", text: finished ? "" : text, loading: !finished }),
     async askQuestion(text: string, { subject, answers }: Json = {}) {
       const choices: Json[] = answers?.length ? answers : YES_OR_NO;
       const request = {

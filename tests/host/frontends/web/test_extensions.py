@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import chromium, module_bench, page_of, serving  # noqa: F401
-from support.components import inside
+from support.components import click_inside, inside
 from support.host import PREAMBLE
 from support.https_server import WebServer
 from support.model_server import KEY, Hang, ModelServer
@@ -42,11 +42,18 @@ FORM = """
 async def send(ctx, text):
     return f"{text}, with {await ctx.settings.get('limits.hook_seconds'):g}"
 
+async def later(ctx, text):
+    async def work():
+        await asyncio.sleep(0.1)
+        await ctx.ui.notify(f"{text}, later {await ctx.settings.get('thinking')}")
+    later.work = asyncio.create_task(work())
+
 ext.component(__name__, "task-input-above", '''({ executeExtensionAction: act }) => {
   const [text, setText] = React.useState("");
   return <p><input aria-label="Answer" value={text} onChange={(event) => setText(event.target.value)} />
-    <button onClick={() => { setText(""); act("send", text).then(setText); }}>Submit</button></p>;
-}''', actions={"send": send})
+    <button onClick={() => { setText(""); act("send", text).then(setText); }}>Submit</button>
+    <button onClick={() => act("later", text)}>Leave it running</button></p>;
+}''', actions={"send": send, "later": later})
 """
 # The system's keyring, as a file.
 KEYRING = """
@@ -250,12 +257,15 @@ def test_grants_are_asked_together_once_and_a_form_waits_for_its_own(launch, ben
         running.wait()
         new_session(page)
         form = inside(page, "two")
-        form.get_by_label("Answer").click()
+        click_inside(form.get_by_label("Answer"))
         page.keyboard.type("my long answer")
         form.get_by_text("Submit").click()
         expect(dialog).to_contain_text("settings:read:limits.hook_seconds")
         answer(page, "Allow until stockade exits")
         expect(form.get_by_label("Answer")).to_have_value("my long answer, with 120")
+        click_inside(form.get_by_text("Leave it running"))
+        answer(page, "Allow until stockade exits")
+        expect(conversation(page)).to_contain_text("with 120, later default")
     assert audited(bench, "grant").count("deny") == 0
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from support.components import draw, inside, place_of, say, show
+from support.components import click_inside, draw, inside, place_of, say, show
 from support.model_server import Hang, call
 
 pytestmark = pytest.mark.xdist_group("web")
@@ -216,9 +216,27 @@ def test_a_frame_has_the_keyboard_only_after_a_click_or_tab(page):
     expect(composer).to_have_value("private still")
 
 
+def test_a_menu_opens_after_another_extensions_dialog(page):
+    opens = """({ ui }) => {
+      const [open, setOpen] = React.useState(false), toggle = () => setOpen(!open);
+      return <div className="relative"><button onClick={toggle}>Open</button>{open && %s}</div>;
+    }"""
+    dialog = show(page, opens % '<ui.ConfirmDialog title="Sure?" onCancel={toggle} />', "probe")
+    menu = show(
+        page, opens % '<button className="absolute top-full h-32" onClick={toggle}>Cancel</button>', "blind"
+    )
+    for body, name in ((dialog, "probe"), (menu, "blind"), (dialog, "probe")):
+        click_inside(body.get_by_text("Open"))
+        expect(page.locator(".component-ribbon")).to_contain_text(name)
+        click_inside(body.get_by_text("Cancel"))
+        expect(page.locator(".component-ribbon")).to_have_count(0)
+    menu.evaluate(STEALS)
+    expect(page.locator(".component-problem")).to_contain_text("blind: It took the keyboard with no click.")
+
+
 def test_a_frame_cannot_take_the_keyboard_from_another(page):
     theirs, ours = show(page, LISTENS, "probe"), show(page, LISTENS, "blind")
-    theirs.get_by_label("Mine").click()
+    click_inside(theirs.get_by_label("Mine"))
     page.keyboard.type("theirs", delay=80)
     expect(theirs.get_by_label("Mine")).to_have_value("theirs")
     ours.evaluate(STEALS)

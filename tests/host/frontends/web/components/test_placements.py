@@ -149,6 +149,15 @@ def test_a_result_is_in_aiderdesks_words_and_each_row_has_its_own_data(page, mod
         expect(in_list(page, "probe", ".sessions").get_by_text(f"{name}={name}")).to_have_count(1)
 
 
+def test_a_button_is_not_squeezed_by_a_wide_neighbour(page):
+    narrow = {"placement": "task-state-actions", "jsx": "({ ui }) => <ui.Button>Set Schedule</ui.Button>"}
+    component, _ = draw(page, "probe", narrow, {"placement": "task-state-actions-all", "jsx": "() => null"})
+    expect(inside(page, component)).to_have_text("Set Schedule")
+    expect(place_of(page, component)).to_have_attribute("data-shown", "")
+    slot = page.locator("[data-placement=task-state-actions]")
+    assert slot.evaluate("box => box.scrollWidth - box.clientWidth") == 0
+
+
 def test_a_panel_covers_nothing_and_can_be_closed_and_brought_back(page):
     body = show(page, "() => <p style={{ height: 900 }}>tall</p>", placement="app-floating", title="Tall")
     panel = page.get_by_role("region", name="Tall")

@@ -47,7 +47,10 @@ function HostsOwn({ question }: { question: Question }) {
     const dock = space.closest(".dock");
     const place = () => {
       setHeight(box.offsetHeight);
-      if (dock) box.style.setProperty("--below", `${innerHeight - space.getBoundingClientRect().bottom}px`);
+      const { bottom, left, right } = space.getBoundingClientRect();
+      const slack = (innerWidth - box.offsetWidth) / 2;
+      box.style.translate = `${Math.max(-slack, Math.min((left + right - innerWidth) / 2, slack))}px`;
+      if (dock) box.style.setProperty("--below", `${innerHeight - bottom}px`);
     };
     const sizes = new ResizeObserver(place);
     box.showPopover();

@@ -7,8 +7,8 @@
 import { promptField } from "../keyboard.ts";
 
 export interface Watched {
-  readonly element: HTMLElement;
   readonly focused: boolean;
+  focus(): void;
   stop(why: string): void;
 }
 
@@ -23,6 +23,8 @@ const TAB_MS = 1000;
 const frames = new Set<Watched>();
 const doomed = new Map<Watched, number>();
 let invited: Watched | undefined;
+// The frame that came by the focus fairly. It keeps it for a moment after a click on another.
+let holder: Watched | undefined;
 let suspect: { frame: Watched; since: number } | undefined;
 let tabbedAt = Number.NEGATIVE_INFINITY;
 let lastFocused: HTMLElement | undefined;
@@ -45,7 +47,17 @@ export function watchFocus(frame: Watched, witness: MessagePort): () => void {
 
 /** Lets the frame have the focus until the user turns to something else. */
 export function invite(frame: Watched): void {
+  if (invited?.focused) holder = invited;
   invited = frame;
+}
+
+export const isInvited = (frame: Watched): boolean => frame === invited;
+
+/** No frame may have it again before the user's next click. */
+export function takeFocusBack(): void {
+  invited = undefined;
+  tabbedAt = Number.NEGATIVE_INFINITY;
+  window.focus();
 }
 
 /** Whether it was about to be ended. */
@@ -56,7 +68,7 @@ function reprieve(frame: Watched): boolean {
 
 function noteClick(frame: Watched): void {
   invite(frame);
-  if (reprieve(frame)) frame.element.focus();
+  if (reprieve(frame)) frame.focus();
 }
 
 function noteTab(): void {
@@ -69,7 +81,8 @@ function look(): void {
   const form = document.querySelector<HTMLElement>(".question.own form");
   if (frame && !form && now - tabbedAt < TAB_MS) invite(frame);
   // A frame is hidden while the host asks, so then only its own script can have given it the focus.
-  if (!frame || (frame === invited && !form)) {
+  holder = !form && (frame === invited || frame === holder) ? frame : undefined;
+  if (!frame || holder) {
     suspect = undefined;
     return;
   }
@@ -78,14 +91,14 @@ function look(): void {
   if (form || doomed.has(frame)) end();
   else if (now - suspect.since < REPORT_MS) return;
   else doomed.set(frame, setTimeout(end, LATE_REPORT_MS));
-  frame.element.blur();
+  takeFocusBack();
   (lastFocused?.isConnected ? lastFocused : (promptField() ?? form))?.focus();
 }
 
 function returnToPage({ type, target }: Event): void {
   if (!(target instanceof HTMLElement) || target.closest(".component-frame")) return;
   if (type === "focusin") lastFocused = target;
-  invited = undefined;
+  invited = holder = undefined;
   tabbedAt = Number.NEGATIVE_INFINITY;
 }
 

@@ -1,6 +1,6 @@
 /** One sandboxed frame, and the private port to it. The port is the frame's identity. */
 import { type FromFrame, isFromFrame, type ToFrame } from "./bridge.ts";
-import { watchFocus } from "./focus.ts";
+import { invite, watchFocus } from "./focus.ts";
 
 const MESSAGES_A_SECOND = 5000;
 
@@ -38,12 +38,23 @@ export class Frame {
       element.onload = () => this.stop("It tried to navigate its frame.");
       element.contentWindow?.postMessage("port", "*", [port2, witness.port2]);
     };
+    // Just after a frame has appeared or moved, the browser can give its clicks to the page.
+    element.onpointerdown = () => invite(this);
     this.holder.className = "component-frame";
     this.holder.attachShadow({ mode: "open" }).append(element, document.createElement("slot"));
   }
 
   get focused(): boolean {
     return this.holder.shadowRoot?.activeElement === this.element;
+  }
+
+  /**
+   * It goes through the frame's window. After `element.focus()`, the page would go on naming this element as
+   * the active one even when another frame has taken the focus from it.
+   */
+  focus(): void {
+    invite(this);
+    this.element.contentWindow?.focus();
   }
 
   send(message: ToFrame): void {

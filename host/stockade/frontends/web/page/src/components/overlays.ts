@@ -1,6 +1,5 @@
 /** What a frame may show outside its spot. The page draws the extension's name on each. */
 import { getState, subscribe } from "../store.ts";
-import { invite } from "./focus.ts";
 import type { Frame } from "./frame.ts";
 
 const TOOLTIP_CHARACTERS = 500;
@@ -46,8 +45,8 @@ export function lift(frame: Frame, extension: string, spot: DOMRect, close: () =
   holder.append(ribbon);
   holder.popover = "manual";
   holder.showPopover();
-  invite(frame);
-  frame.element.focus();
+  hideTooltip();
+  frame.focus();
   return () => {
     ribbon.remove();
     holder.popover = null;
@@ -56,4 +55,5 @@ export function lift(frame: Frame, extension: string, spot: DOMRect, close: () =
 
 subscribe(() => getState().question && hideTooltip());
 addEventListener("scroll", () => hideTooltip(), { capture: true, passive: true });
-addEventListener("keydown", () => hideTooltip());
+// The page gets these only outside the frames, and a frame does not always notice that the pointer has left.
+for (const type of ["keydown", "pointermove"]) addEventListener(type, () => hideTooltip());

@@ -7,6 +7,7 @@
 import { request } from "../connection.ts";
 import { getState, subscribe } from "../store.ts";
 import type { FromFrame, Props, Spot } from "./bridge.ts";
+import { isInvited, takeFocusBack } from "./focus.ts";
 import { Frame } from "./frame.ts";
 import {
   type Component,
@@ -294,12 +295,12 @@ export class Stage {
     }
   }
 
-  /** Only the frame that has the focus may cover the page unasked, and none while there is a question. */
+  /** Only the frame that the user is in may cover the page unasked, and none while there is a question. */
   #makeRoom(key: number, place: Place, wanted: boolean): void {
     if (!wanted) {
       place.show({ open: undefined });
       if (this.#lifted?.key === key) this.#lower();
-    } else if (this.#frame.focused && !this.#unwelcome && !getState().question) this.#raise(key, place);
+    } else if (isInvited(this.#frame) && !this.#unwelcome && !getState().question) this.#raise(key, place);
     else if (this.#lifted?.key !== key) place.show({ open: () => this.#raise(key, place) });
   }
 
@@ -323,7 +324,7 @@ export class Stage {
     const place = this.#places.get(key);
     if (!place) return;
     this.#lower();
-    this.#frame.element.blur();
+    takeFocusBack();
     place.show({ open: () => this.#raise(key, place) });
   }
 

@@ -35,6 +35,8 @@ export function openDialog(key: number, close: () => void): () => void {
 export function dismiss(): void {
   touched = null;
   for (const dialog of dialogs.toReversed()) dialog.close();
+  // A component's own menu closes on a press outside it.
+  document.body.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
   askForRoom();
 }
 
