@@ -147,7 +147,10 @@ SERVERS = {
     ),
     "office-powerpoint-mcp-server": Server(
         "uvx --from office-powerpoint-mcp-server==2.0.7 ppt_mcp_server",
-        [("create_presentation", {}), ("save_presentation", {"file_path": "PROJECT/talk.pptx"})],
+        [
+            ("create_presentation", {"id": "talk"}),
+            ("save_presentation", {"file_path": "PROJECT/talk.pptx", "presentation_id": "talk"}),
+        ],
         writes="talk.pptx",
     ),
     "mcp-server-duckdb": Server(
@@ -194,10 +197,60 @@ SERVERS = {
         "till.py",
     ),
     "mcp-server-fetch": Server(
-        "uvx mcp-server-fetch@2026.10.24", [("fetch", {"url": "PAGE", "raw": True})], "apples"
+        "uvx mcp-server-fetch@2026.10.24 --allow-private-ips",
+        [("fetch", {"url": "PAGE", "raw": True})],
+        "apples",
+    ),
+    # These were listed after the faults that the ones above showed had been mended.
+    "mcp-server-sqlite": Server(
+        "uvx mcp-server-sqlite@2025.4.25 --db-path ./data.db",
+        [
+            (tool, {"query": each})
+            for tool, each in zip(("create_table", "write_query", "read_query"), _FILL, strict=True)
+        ],
+        "quince",
+        lasts=True,
+    ),
+    "mcp-timeserver": Server("uvx mcp-timeserver@0.1.0", [("get-current-time", {})], r"20\d\d-\d\d"),
+    "mcp-python-interpreter": Server(
+        "uvx mcp-python-interpreter@1.2.3 --dir ${workspaceFolder}",
+        [("run_python_code", {"code": "print(6 * 7)"})],
+        r"\b42\b",
+    ),
+    "mcp-server-tree-sitter": Server(
+        "uvx mcp-server-tree-sitter@0.7.0",
+        [
+            ("register_project_tool", {"path": "PROJECT", "name": "shop"}),
+            ("find_text", {"project": "shop", "pattern": "add_up"}),
+        ],
+        "till.py",
+    ),
+    "mcp-server-code-assist": Server(
+        "uvx mcp-server-code-assist@0.1.3 --working-dir ${workspaceFolder}",
+        [("file_read", {"path": "PROJECT/notes.txt"})],
+        "pears",
+    ),
+    "mcp-hello-world": Server("npx mcp-hello-world@1.1.2", [("add", {"a": 40, "b": 2})], r"\b42\b"),
+    "@coinbase/cds-mcp-server": Server(
+        "npx -y @coinbase/cds-mcp-server@9.28.0", [("list-cds-routes", {"platform": "web"})], "Button"
+    ),
+    "@modelcontextprotocol/server-puppeteer": Server(
+        "npx -y @modelcontextprotocol/server-puppeteer@2025.5.12",
+        [
+            ("puppeteer_navigate", {"url": "PAGE"}),
+            ("puppeteer_evaluate", {"script": "document.body.innerText"}),
+        ],
+        "42 apples",
+        env={"DOCKER_CONTAINER": "true", "PUPPETEER_EXECUTABLE_PATH": str(_CHROMIUM)},
     ),
 }
-CAUSES = {}
+_NEWER_PYTHON = "It needs a newer Python than 3.11, and a server runs on the one that stockade does."
+CAUSES = {
+    "@sveltejs/mcp": "It fetches from svelte.dev as it starts, and the census grants no outside host.",
+    "mcp-text-editor": _NEWER_PYTHON,
+    "mcp-timeserver": _NEWER_PYTHON,
+    "mcp-server-tree-sitter": "A dependency has no wheel that fits, and none is built from source.",
+}
 
 
 async def names():

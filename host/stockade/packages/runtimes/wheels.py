@@ -36,11 +36,13 @@ _MANYLINUX = (*range(40, 30, -1), 28, 17)
 
 class Unresolvable(UsageError):
     def __init__(self, extension: str, detail: str) -> None:
-        super().__init__(
-            f"No set of wheels satisfies the dependencies of {extension}. Check their names and versions. "
-            "A package that is published only as source cannot be installed, because building it would run "
-            f"its code outside the sandbox.\n{detail}"
+        advice = (
+            "Check their names and versions. A package that is published only as source cannot be installed, "
+            "because building it would run its code outside the sandbox."
         )
+        if newer := re.search(r"does not\s+satisfy\s+Python>=(\d+\.\d+)", detail):
+            advice = f"One needs Python {newer[1]} or later. Install stockade with such a Python."
+        super().__init__(f"No set of wheels satisfies the dependencies of {extension}. {advice}\n{detail}")
         self.detail = detail
 
 

@@ -20,7 +20,9 @@ SAYS = {"content": [{"type": "text", "text": "hello"}]}
 
 def response_to(exchange):
     """None for a notification."""
-    message = json.loads(exchange.received.body)
+    message = json.loads(
+        exchange.received.body or "{}"
+    )  # A sandbox that ends may leave a request unfinished.
     if "id" not in message:
         return None
     if message["method"] == "server/discover":
