@@ -1,6 +1,7 @@
 """The first run, a start that fails, and the extensions' view. Most tests here need a host of their own."""
 
 import json
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -23,6 +24,7 @@ from support.page import (
     settles_on,
     toast,
 )
+from support.sign_in import ChatGpt
 
 pytestmark = pytest.mark.xdist_group("web")
 MANIFEST = '# /// script\n# [tool.stockade]\n# name = "{}"\n# version = "{}"\n# capabilities = {}\n# ///\n'
@@ -134,6 +136,22 @@ def test_a_first_run_sets_up_a_key_in_the_keyring_and_then_a_local_server(launch
             say(page, "Hello again")
             settles_on(page, "From my own server.")
         assert model.requests[-1].body["model"] == "qwen3.5"
+
+
+def test_a_first_run_signs_in_by_a_link_in_the_page(launch, bench):
+    (bench.folder / "xdg-open").symlink_to("/bin/true")  # so that no other browser opens
+    with (
+        ChatGpt() as chatgpt,
+        launch(env=chatgpt.env | {"PATH": f"{bench.folder}:{os.environ['PATH']}"}) as page,
+    ):
+        button(page, "Continue with ChatGPT").click()
+        expect(page.get_by_role("dialog")).to_contain_text("Waiting for your browser")
+        conversation(page).get_by_role("link", name=chatgpt.url).click()
+        expect(conversation(page)).to_contain_text("You are signed in as ada@example.com")
+        expect(page.get_by_label("Model", exact=True)).to_have_value("chatgpt/gpt-plan")
+        go_to(page, "Models")
+        button(page, "Sign out").click()
+        expect(button(page, "Sign out")).to_have_count(0)
 
 
 def test_a_failed_start_says_why_and_offers_to_go_on_and_a_key_stored_meanwhile_counts(launch, bench):
