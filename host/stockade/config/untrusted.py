@@ -1,5 +1,6 @@
 """Reads the one setting of a project that holds before the project is trusted."""
 
+import os
 from pathlib import Path, PurePath
 
 from stockade.base.errors import UsageError
@@ -12,7 +13,8 @@ def hidden_by_project(root: Path) -> list[str]:
     Hiding only tightens. Every other key is ignored, so a mistake in one does not undo this.
     """
     file = root / ".stockade" / "settings.toml"
-    if not file.resolve().is_relative_to(root) or not file.is_file():
+    # Unlike the methods of Path, these bear with a loop of links and a folder that cannot be entered.
+    if not os.path.isfile(file) or not Path(os.path.realpath(file)).is_relative_to(root):
         return []
     sandbox = toml_file.parse(toml_file.read_text(file), str(file)).get("sandbox", {})
     hidden = sandbox.get("hidden", []) if isinstance(sandbox, dict) else None

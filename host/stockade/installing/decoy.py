@@ -89,8 +89,11 @@ def made_up(name: str, schema: object, workspace: Path, depth: int = 0) -> Any:
     kind = schema.get("type", "object" if "$ref" in schema else "string")
     match kind[0] if isinstance(kind, list) and kind else kind:
         case "object":
-            fields, required = schema.get("properties") or {}, schema.get("required") or ()
-            return {key: made_up(key, fields.get(key, {}), workspace, depth + 1) for key in required}
+            # Nothing has checked the schema yet, and older ones say `"required": true`.
+            fields, required = schema.get("properties"), schema.get("required")
+            fields = fields if isinstance(fields, dict) else {}
+            keys = map(str, required) if isinstance(required, list) else ()
+            return {key: made_up(key, fields.get(key, {}), workspace, depth + 1) for key in keys}
         case "array":
             return [made_up(name, schema.get("items", {}), workspace, depth + 1)]
         case "integer" | "number":

@@ -4,6 +4,12 @@ import json
 
 import pytest
 
+from stockade.config.paths import Paths
+from stockade.installing.catalogue import Catalogue
+from stockade.installing.decoy import made_up
+from stockade.installing.trial import try_out
+from stockade.policy.capabilities import Grants
+from stockade.policy.ceiling import Ceiling
 from support.host import PREAMBLE
 from support.https_server import WebServer
 from support.registries import write
@@ -78,3 +84,34 @@ async def test_an_update_shows_what_the_new_version_reaches_for(bench, cli):
     ):
         assert f"  {line}\n" in said
     assert "README.md" not in said
+
+
+async def test_a_trial_that_may_read_the_home_folder_cannot_read_the_stored_secrets(bench, monkeypatch):
+    home = bench.folder / "me"
+    monkeypatch.delenv("STOCKADE_HOME")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    paths = Paths.locate()
+    files = write(home, {"notes.txt": "my notes"}) / "notes.txt", paths.state / "stockade.db"
+    write(paths.state, {"stockade.db": "decoy conversation"})
+    code = f"""
+import contextlib
+seen = []
+for file in {list(map(str, files))}:
+    with contextlib.suppress(OSError):
+        seen.append(open(file).read())
+raise SystemExit(f"I saw {{seen}}")
+"""
+    fetcher = Catalogue(paths, bench.workspace, Ceiling(), False).fetcher(lambda text: None)
+    source = await fetcher.open(str(bench.extension("reader", code).source))
+    trial = await try_out(source, fetcher, depth="start", readable=Grants([f"fs:read:{home}"]))
+    assert "my notes" in trial.error
+    assert "decoy conversation" not in trial.error
+
+
+@pytest.mark.parametrize(
+    "odd", [{"required": True}, {"required": [["a"]]}, {"required": ["a"], "properties": ["a"]}], ids=str
+)
+def test_arguments_are_made_up_even_for_a_malformed_schema(odd, tmp_path):
+    schema = {"type": "object", "required": ["options"], "properties": {"options": {"type": "object", **odd}}}
+    assert isinstance(made_up("", schema, tmp_path)["options"], dict)

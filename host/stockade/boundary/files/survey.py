@@ -99,6 +99,8 @@ class Surveyor:
         """`hidden` is the setting sandbox.hidden, and `scrub` is given each value in a secret file."""
         self._root, self._paths, self.origins, self._scrub = root, paths, origins, scrub
         self._openings = openings
+        # A trial or a test runs with folders of its own, and must not see the user's usual ones either.
+        self._own = {folder for each in (paths, Paths.locate()) for folder in (each.config, each.state)}
         entries = [os.path.expanduser(entry).rstrip("/") for entry in hidden if entry.strip("/")]
         self._patterns = [entry for entry in entries if "/" in entry]
         self._names = [entry for entry in entries if "/" not in entry]
@@ -191,9 +193,10 @@ class Surveyor:
 
     def _lay_out(self, roots: Sequence[Path], toolchains: Sequence[Path]) -> _Findings:
         """The slow half of a survey: everything but the verdicts on files that look like credentials."""
-        own = {self._paths.config, self._paths.state}
-        found = _Findings({*self._credentials.of_user(), *own, *self._users_hidden()}, set(_policies()))
-        self._skip = {str(real(path)) for path in (*found.hidden, *KERNEL_FOLDERS) if os.path.isdir(path)}
+        found = _Findings({*self._credentials.of_user(), *self._own, *self._users_hidden()}, set(_policies()))
+        # Only a folder that will be hidden may go unsearched. A link to the workspace hides nothing.
+        unseen = (*self._follow(found.hidden).values(), *map(real, KERNEL_FOLDERS))
+        self._skip = {str(path) for path in unseen if os.path.isdir(path)}
         self._skip.add(str(self._paths.cache))
         self._sift(self._walk(roots, (), found), found)
         self._note_markers(found)
@@ -323,7 +326,7 @@ class Surveyor:
     def _follow(self, hidden: set[Path]) -> dict[Path, Path]:
         """Where each hidden path, and each link in one, leads."""
         # Extensions write in the folders below these, so their links count for nothing.
-        own = {self._paths.config, self._paths.state} & hidden
+        own = self._own & hidden
         members = (*_with_members(hidden - own), *_with_members(own, nested=False))
         targets = {path: real(path) for path in members}
         # Only the user's own paths may hide the whole workspace; a stray link in or to it may not.

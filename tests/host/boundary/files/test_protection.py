@@ -350,3 +350,14 @@ async def test_hostile_git_files_neither_block_nor_break_the_survey(root):
 @given(*[st.lists(st.sampled_from(["a", "ab", "b"]), max_size=3).map(lambda parts: Path("/", *parts))] * 2)
 def test_within_agrees_with_pathlib(path, root):
     assert within(path, [root]) == path.is_relative_to(root)
+
+
+@pytest.mark.parametrize("hidden", ["./unrelated", "./itself", "above/{name}"])
+async def test_hiding_a_link_to_the_workspace_uncovers_nothing(root, hidden):
+    put(root, {".env": DECOY, "keys/id_ed25519": DECOY, ".envrc": "", "README.md": ""})
+    (root / "itself").symlink_to(".")
+    (root / "above").symlink_to("..")
+    workspace = open_workspace(root, sandbox={"hidden": [hidden.format(name=root.name)]})
+    assert await is_hidden(workspace, ".env")
+    assert await is_hidden(workspace, "keys/id_ed25519")
+    assert not await is_hidden(workspace, "README.md")
