@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from stockade.base.errors import UsageError
 from stockade.base.text import did_you_mean, inert, one_line
+from stockade.policy.destination import Destination
 from stockade.policy.requests import RequestPattern
 
 
@@ -193,8 +194,8 @@ class Capability:
 
         A denial applies when this is true. It is about whole hosts, so methods and paths are ignored.
         """
-        other = other.whole
-        for held in self.whole._implied():
+        other = other.whole._as_dialled()
+        for held in self.whole._as_dialled()._implied():
             # A capability with no port means every port, so it is compared as if it had the other's.
             mine, theirs = (
                 replace(held, port=held.port or other.port),
@@ -212,6 +213,12 @@ class Capability:
     def _address(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{host}:{self.port}" if self.port else host
+
+    def _as_dialled(self) -> "Capability":
+        """With the address that a connection really reaches, so that no other spelling escapes a denial."""
+        host = Destination(self.host, 0).unmapped.host if ":" in self.host else self.host
+        host = "localhost" if host in ("0.0.0.0", "::") else host
+        return self if host == self.host else replace(self, host=host)
 
     def _implied(self) -> Iterator["Capability"]:
         yield self

@@ -115,7 +115,8 @@ class NetworkGate:
             await self._require(
                 usable[0], f"{to.host} is at {usable[0].host}, which is not a public address. "
             )
-        relies_on = tuple(one for one in {to, *(one for one in usable if one.is_private)} if allows(one))
+        # A grant that ended during the look-up stays in here, so that the route does not hold.
+        relies_on = tuple({to, *(one for one in usable if one.is_private)})
         # Dialling a ruled host's address gets that host's rules. Another name at that address is another
         # site, but is read too, so that the proxy writes the Host header and no request can slip across.
         addresses = [one.unmapped for one in usable]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from stockade.base.settings import NetworkSettings
 from stockade.boundary.network.gate import NetworkAccess, NetworkGate
 from stockade.boundary.network.upstream import upstream_for
-from stockade.policy.capabilities import Grants
+from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.destination import Destination, Target, is_public
 from stockade.policy.network import reaches
 from stockade.policy.proxy_failure import Failure
@@ -23,15 +23,19 @@ NOT_PUBLIC = """
 
 
 async def admit(authority, grants, answers=(), asked=None):
-    async def refused(to):
-        return f"lacks net:{to}"
-
     def resolver(host):
         if asked is not None:
             asked.append(host)
         return answers
 
-    gate = NetworkGate(
+    return await gate_for(grants, resolver).admit(Destination.parse(authority, 443), "https")
+
+
+def gate_for(grants, resolver):
+    async def refused(to):
+        return f"lacks net:{to}"
+
+    return NetworkGate(
         actor="weather",
         access=NetworkAccess(lambda to: reaches(Grants(grants), to), refused),
         ceiling=(),
@@ -40,7 +44,6 @@ async def admit(authority, grants, answers=(), asked=None):
         environ={},
         audit=None,
     )
-    return await gate.admit(Destination.parse(authority, 443), "https")
 
 
 @pytest.mark.parametrize("address", NOT_PUBLIC.split())
@@ -120,3 +123,33 @@ def test_whatever_parses_has_one_spelling(pieces):
 def test_no_proxy_exempts_hosts_from_the_users_proxy(host, no_proxy, direct):
     environ = {"HTTPS_PROXY": "proxy.test:3128", "NO_PROXY": no_proxy}
     assert (upstream_for(Destination(host, 443), "https", NetworkSettings(), environ) is None) == direct
+
+
+@pytest.mark.parametrize("revoked", [True, False])
+async def test_a_grant_that_ends_during_the_look_up_opens_nothing(revoked):
+    grants = ["net:api.test"]
+
+    def resolver(host):
+        if revoked:
+            grants.clear()
+        return [PUBLIC]
+
+    gate = gate_for(grants, resolver)
+    assert gate.holds(await gate.admit(Destination("api.test", 443), "https")) != revoked
+
+
+@pytest.mark.parametrize(
+    ("denied", "spelling"),
+    [
+        ("10.1.2.3", "[::ffff:10.1.2.3]"),
+        ("10.1.2.3", "[64:ff9b::a01:203]"),
+        ("localhost", "[::ffff:127.0.0.1]"),
+        ("localhost", "0.0.0.0"),
+        ("localhost", "[::ffff:0.0.0.0]"),
+        ("localhost", "[::]"),
+    ],
+)
+def test_a_denial_covers_every_spelling_of_its_address(denied, spelling):
+    wanted = Capability.parse(f"net:{spelling}:5432")
+    assert wanted.touches(Capability.parse_denial(f"net:{denied}:5432"))
+    assert not wanted.touches(Capability.parse_denial("net:10.9.9.9:5432"))
