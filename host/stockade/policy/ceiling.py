@@ -144,7 +144,7 @@ class Ceiling:
         content = source.unsigned_content()
         for layer in self.layers:
             _check_bans(layer, source.spec, source.manifest.version)
-            for dependency in packages_in(source.manifest.pins):
+            for dependency in packages_in(source.manifest.pins) if layer.policy.banned else ():
                 _check_bans(layer, dependency, needed_by=source.spec)
             if hashes := [h for h in (content, source.content, source.digest) if h in layer.policy.banned]:
                 raise Refused(f"{layer} bans the content of {source.spec}, {hashes[0]}. Use another version.")

@@ -1,5 +1,6 @@
 """Applies a team's rules for sources to the packages that an extension depends on."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -21,13 +22,22 @@ else:
 Pins = Mapping[str, Mapping[str, Any]]
 
 _NAMES_QUOTED = 10
+# npm also takes a range, an alias or `v1.2.3` here, and would install a package that no rule has judged.
+_NPM_VERSION = re.compile(r"((?:0|[1-9]\d*)(?:\.(?:0|[1-9]\d*)){2}(?:-[\w.-]+)?)(?:\+[\w.-]+)?", re.ASCII)
 
 
 def packages_in(pins: Pins) -> Iterator[Spec]:
+    """Raises Refused for an npm entry that does not name one package and one version."""
     for key, pin in pins.items():
         _, folder, name = key.rpartition("node_modules/")
         if folder:
-            yield Spec("npm", pin.get("name", name), pin.get("version", ""))
+            name, exact = pin.get("name", name), _NPM_VERSION.fullmatch(str(pin.get("version")))
+            if not exact or not isinstance(name, str):
+                raise Refused(
+                    f"The team's policy cannot be applied to {one_line(key, 200)}, whose entry in the lock "
+                    "file is not a name with an exact version. Install the extension again."
+                )
+            yield Spec("npm", name, exact[1])
             continue
         with suppress(pep508.InvalidRequirement):  # The installer refuses such an entry.
             wanted = pep508.Requirement(key)

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 from stockade.base.errors import Refused
 from stockade.boundary.code.snapshot import digest_of
 from stockade.config.paths import Paths
+from stockade.policy.spec import Spec
 from support.host import call_tool
 from support.policy import Key
 from support.registries import extension_files, write
@@ -105,3 +107,25 @@ async def test_a_projects_lock_file_cannot_add_a_package_or_unlock_them(
     async with bench.host(trust_project=True) as host:
         assert not host.extensions.all
     assert refusal in bench.notices
+
+
+@pytest.mark.parametrize(
+    "pin",
+    [
+        *({"version": each} for each in ("1.2.3", "v1.2.3", "=1.2.3", "^1.2.3", "01.2.3", "1.2.3+a", 1)),
+        {"version": "npm:other@1.0.0"},
+        {"version": "1.2.4", "name": ["helper"]},
+    ],
+    ids=str,
+)
+def test_a_lock_file_cannot_spell_its_way_past_a_ban(policy, pin):
+    ceiling = policy.machine("banned = ['npm:helper@1.2.3', 'npm:other']")
+
+    def check(pin):
+        source = Mock(manifest=Mock(version="1.0.0", pins={"node_modules/helper": pin}))
+        source.spec = Spec("npm", "tool", "1.0.0")
+        ceiling.check_source(source)
+
+    check({"version": "1.2.4-beta.1+a"})
+    with pytest.raises(Refused, match="helper"):
+        check(pin)
