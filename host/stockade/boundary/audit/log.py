@@ -118,7 +118,9 @@ class AuditLog:
             "detail": self._value(detail, 4),
         }
         if detail and len(whole := _encode(fields["detail"])) > 12_000:
-            fields["detail"] = {"truncated": whole[:4000]}
+            # The short fields stay, because they tie the record to its call and say who changed that.
+            short = {key: value for key, value in fields["detail"].items() if len(_encode(value)) <= 300}
+            fields["detail"] = {**short, "truncated": whole[:4000]}
         try:
             with locked(self._head_path) as lock:
                 record = self._append(lock, fields)

@@ -147,3 +147,11 @@ def test_each_record_is_versioned_json_that_names_the_one_before(path):
     fill(path, 2)
     first, second = map(json.loads, path.read_text().splitlines())
     assert (second["v"], second["seq"], second["prev"]) == (1, 2, first["hash"])
+
+
+@pytest.mark.parametrize("length", [10, 3000])
+def test_a_long_input_does_not_push_out_the_call_or_who_rewrote_it(path, length):
+    given = {"command": "echo " + "語" * length}
+    AuditLog(path, str).record("tool", "allow", actor="model", call="c1", input=given, rewritten_by=["tidy"])
+    [record] = read_records(path, pytest.fail)
+    assert (record["detail"]["call"], record["detail"]["rewritten_by"]) == ("c1", ["tidy"])
