@@ -25,6 +25,8 @@ from stockade.config import toml_file
 from stockade.packages.resources import is_inside
 from stockade.policy.applicant import CapabilityList
 from stockade.policy.capabilities import Grants
+from stockade.policy.destination import Target
+from stockade.policy.proxy_failure import Failure
 
 if TYPE_CHECKING:
     from packaging import requirements as pep508
@@ -144,6 +146,12 @@ class Manifest(BaseModel):
     def _web_address(cls, url: str) -> str:
         if not re.fullmatch(r"https?://[\w.:\[\]-]+([/?][!-~]*)?", url, re.ASCII):
             raise ValueError('write it like "https://example.com/mcp", with no space, user or password.')
+        try:
+            Target.parse(url.partition("#")[0])
+        except Failure:
+            raise ValueError(
+                'its host or port is not valid. Write it like "https://example.com/mcp".'
+            ) from None
         return url
 
     @field_validator("headers")
