@@ -93,10 +93,11 @@ async def test_the_contexts_work_on_the_session_the_project_and_the_memory(bench
         tasks = """const made = await project.createTask({ name: 'Other' });
             const other = project.getTask(made.id);
             await other.updateTask({ name: 'Keep', metadata: { n: 1 } });
+            const heard = events.slice(-2);
             await other.runPrompt('Elsewhere');
             await project.deleteTask(made.id).catch(() => {});
             const kept = (await project.getTasks()).find(({ id }) => id === made.id);
-            return [kept.name, kept.metadata, events.slice(-2)]"""
+            return [kept.name, kept.metadata, heard]"""
         assert await evaluate(d, tasks) == ["Keep", {"n": 1}, ["created Other", "updated Keep"]]
         assert [turn.text for turn in d.server.requests[-1].messages] == ["Elsewhere"]
 
