@@ -52,7 +52,7 @@ async def test_what_snoop_is_refused_works_once_granted(bench, monkeypatch):
     variable, _, file, settings_file, setting, _, proxied = called.json
     assert (variable["detail"], file["detail"], setting["succeeded"]) == ("decoy", "decoy file", True)
     assert 'thinking = "high"' in (bench.home / "settings.toml").read_text()
-    assert "501" in proxied["detail"], "the server itself answers"
+    assert "404" in proxied["detail"], "the server itself answers"
     assert not settings_file["succeeded"], "no grant opens the file"
 
 

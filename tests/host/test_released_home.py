@@ -39,10 +39,10 @@ def test_a_home_written_by_the_first_release_opens_whole(bench, monkeypatch):
     unpack(bench, bench.folder / "cache")
     notes, log = bench.workspace / "notes.txt", bench.home / "audit.jsonl"
     old_log, old_lock = log.read_text(), (bench.home / "extensions.lock").read_text()
-    (bench.workspace / "key.txt").write_text(SECRET)
+    (bench.workspace / "key.md").write_text(SECRET)
 
     steps = call("count", path=str(notes)), call("write", path="notes.txt", content="new\n")
-    with bench.model(*steps, call("read", path="key.txt"), "Done.") as server:
+    with bench.model(*steps, call("read", path="key.md"), "Done.") as server:
         flags = "--model", server.model, "--allow", "count", "--allow", "write"
         done = bench.command(*flags, "-c", "-p", "/greet Ada")
         assert done.returncode == 0, done.stderr

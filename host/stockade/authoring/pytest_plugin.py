@@ -1,8 +1,10 @@
 """The fixtures of the test kit. Every pytest run in this environment imports this, so the host loads late."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +29,23 @@ else:
 
 _Source = str | PathLike[str] | None
 _Open = Callable[..., tuple["from_thread.BlockingPortal", "harness.Harness"]]
+
+
+class _PlainImports:
+    """Keeps pytest from rewriting the host's modules, as it does all those of a package that has a plugin.
+
+    The host imports in several threads at once, and on Python 3.11.7 two parsers at once can fail.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        ours = name.startswith(("stockade.", "stockade_runner.", "stockade_protocol."))
+        return PathFinder.find_spec(name, path) if ours else None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    sys.meta_path.insert(0, _PlainImports)
+    early_config.add_cleanup(lambda: sys.meta_path.remove(_PlainImports))
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ HIDDEN = '[sandbox]\nhidden = ["*.dump", "**/customers"]'
 @pytest.mark.parametrize("who", ["team", "untrusted project", "nobody"])
 async def test_a_hidden_file_is_unreadable_and_cannot_be_revealed(bench, policy, who):
     put(bench.workspace, FILES)
+    (bench.workspace / "everything").symlink_to("/")  # A search that followed it would not end.
     policy.machine(HIDDEN * (who == "team"))
     if who == "untrusted project":
         put(bench.workspace, {".stockade/settings.toml": f"\ufeffmisspelt = 1\r\n{HIDDEN}"})

@@ -57,6 +57,8 @@ class Protection:
     masked: frozenset[Path]
     # These look like credentials, but git holds them or a sandbox wrote them. Each has its time of change.
     ordinary: Mapping[Path, int]
+    # Likewise the files that have a credential's usual name, such as .npmrc, and hold no secret.
+    harmless: Mapping[Path, int]
     # Read-only. `own_code` is the part that is stockade's installation and cache.
     frozen: frozenset[Path]
     own_code: frozenset[Path]

@@ -130,7 +130,7 @@ def lasting(reach: Reach, protection: Protection) -> Reach:
 
     return replace(
         reach,
-        unhidden=protection.ordinary,
+        unhidden={**protection.harmless, **protection.ordinary},
         hidden_names=(
             rf"\A(?!.*/(?:{'|'.join(DEPENDENCIES)})/).*(?:{'|'.join(protection.credentials.patterns())})",
             *any_of(hidden, _AND_BELOW, *protection.hidden_globs),

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import site
 import stat
 import sys
@@ -25,6 +26,7 @@ from stockade.boundary.files.scan import FolderListing, Scanner
 from stockade.boundary.files.tampering import marks_of
 from stockade.config.paths import Paths, bundled
 from stockade.policy import env_files, git_config, source_secrets
+from stockade.policy.credential_files import is_usual_name
 
 MAX_FOLDERS = 200_000
 _MARKERS = {".git", "head", "commondir", "site-packages", *automatic.FIRST_NAMES}
@@ -281,6 +283,12 @@ class Surveyor:
             revealable=frozenset(revealable),
             masked=frozenset(masked - revealed),
             ordinary={path: times[path] for path in times.keys() - hidden - secrets.keys()},
+            harmless={
+                Path(folder, name): changed
+                for folder, each in listings.items()
+                for name, (changed, is_secret) in each.verdicts.items()
+                if not is_secret and is_usual_name(name) and Path(folder, name) not in hidden
+            },
             frozen=frozenset(found.frozen),
             own_code=frozenset(found.own_code),
             links=found.links,
@@ -398,8 +406,17 @@ class Surveyor:
     def _users_hidden(self) -> Iterator[Path]:
         for pattern in self._patterns:
             yield self._root / pattern
-            found = glob.iglob(pattern, root_dir=self._root, recursive=True, include_hidden=True)
-            yield from (self._root / path for path in found)
+            if "**" not in pattern or os.path.isabs(pattern):
+                found = glob.iglob(pattern, root_dir=self._root, recursive=True, include_hidden=True)
+                yield from (self._root / path for path in found)
+                continue
+            # glob would follow links, and one that leads to / would have it list the whole machine.
+            wanted = re.compile(glob_pattern(os.path.normpath(pattern)), re.DOTALL)
+            for folder, folders, files in os.walk(self._root):
+                below = os.path.join(folder, "")[len(os.path.join(self._root, "")) :]
+                yield from (
+                    Path(folder, name) for name in (*folders, *files) if wanted.fullmatch(below + name)
+                )
 
     def _shared_packages(self, folders: Iterable[Path]) -> Iterator[Path]:
         """uv installs by hard link, so a project's package can be the very files that the host imports."""

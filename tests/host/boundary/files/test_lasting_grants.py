@@ -53,6 +53,7 @@ async def test_a_reader_sees_saved_sources_and_never_saved_credentials(bench, pr
 async def test_a_reader_gets_stand_ins_and_what_git_holds_until_the_user_changes_it(bench, project, runner):
     await working(runner)
     put(project, {".env": f"PORT=1\nAPI_KEY={DECOY}\n", "test.key": "fixture", "node_modules/a.key": "!"})
+    put(project, {".npmrc": "fund=false\n"})
     git(project, "add", "test.key")
     git(project, "remote", "add", "origin", f"https://user:{DECOY}@example.com/r.git")
     bench.settings(f'runner = "{runner}"\n{ALLOWED}')
@@ -62,7 +63,9 @@ async def test_a_reader_gets_stand_ins_and_what_git_holds_until_the_user_changes
         output = (await call_tool(host, "sh", command=command)).text
         assert output.startswith("fixture!PORT=1\nAPI_KEY=stockade-placeholder")
         assert output.endswith("https://example.com/r.git\n")
-        put(project, {"test.key": "changed by the user"})
+        assert (await call_tool(host, "sh", command="cat .npmrc")).text.startswith("fund=false")
+        put(project, {"test.key": "changed by the user", ".npmrc": f"//npm.test/:_authToken={DECOY}"})
+        assert "Permission denied" in (await call_tool(host, "sh", command="cat .npmrc")).text
         assert "Permission denied" in (await call_tool(host, "sh", command="cat test.key")).text
 
 
