@@ -259,7 +259,7 @@ async def test_the_proxy_refuses_a_request_or_sends_it_well_formed_to_the_grante
         audit=None,
     )
     monkeypatch.setattr(gate, "record", lambda *fields, **detail: anyio.lowlevel.checkpoint())
-    proxy = connection.Proxy(gate, tuple, "", None, lambda host: "", None)
+    proxy = connection.Proxy(gate, tuple, "", None, lambda host: "", None, lambda: None)
     for text in mutants(*REQUESTS):
         servers.clear()
         with reporting(text), anyio.fail_after(60):

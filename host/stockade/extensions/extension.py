@@ -307,6 +307,7 @@ class Extension:
         self._retire("disabled")
 
     def close(self) -> None:
+        self.attempts = None  # This closes their file.
         self._closing = True
         self._retire("off")
 

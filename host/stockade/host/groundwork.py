@@ -105,6 +105,7 @@ async def lay_groundwork(
     lead_id: Callable[[], str] = str  # Trust is settled before there is a session.
     settings, project = await _settings(host, options, root, asker, audit, notify)
     workspace = Workspace(root, host.paths, settings, host.writable, host.secrets.remember, borrowed)
+    stack.callback(workspace.surveyor.close)
     store = SessionStore(host.database, origin)
     wanted = _first_session(store, options, host.paths, origin, notify)
     session = store.claim_or_fork(wanted)

@@ -24,8 +24,13 @@ class Inotify:
         self.descriptor = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
         self.hears_all = self.descriptor >= 0
         self._folders: dict[int, set[str]] = {}
-        if self.hears_all:
-            weakref.finalize(self, os.close, self.descriptor)
+        self._close = weakref.finalize(self, os.close, self.descriptor) if self.hears_all else None
+
+    def close(self) -> None:
+        """A user may have only 128 of these by default, so one should not wait for the garbage collector."""
+        self.descriptor, self.hears_all = -1, False
+        if self._close:
+            self._close()
 
     def watch(self, folder: str) -> None:
         if self.descriptor < 0:

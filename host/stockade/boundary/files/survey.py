@@ -148,6 +148,11 @@ class Surveyor:
             paths = {Path(path) for path, when in self._changes.items() if when > moment}
             return (paths if moment >= self._missed else None), self._moment
 
+    def close(self) -> None:
+        """Ends the watching. A later survey lists the folders again."""
+        with self.lock:
+            self._scanner.kernel.close()
+
     def forget(self) -> None:
         """Has the next survey made afresh, after a change that no file shows."""
         with self.lock:
