@@ -54,9 +54,12 @@ def services(postgres, redis):
 
 
 @pytest.fixture
-def root(tmp_path_factory, monkeypatch, bench):
-    """The same folder for each sequence, so that both sides keep their compilers' caches."""
-    user = tmp_path_factory.getbasetemp().resolve() / "differential"
+def root(tmp_path_factory, monkeypatch, bench, runner):
+    """One folder for each runner, so that both sides keep their compilers' caches.
+
+    Runners do not share one, because under root a container has another user, who then owns its home folder.
+    """
+    user = tmp_path_factory.getbasetemp().resolve() / f"differential-{runner}"
     user.mkdir(exist_ok=True)
     for name, folder in {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv"}.items():
         monkeypatch.setenv(name, os.environ.get(name, str(Path.home() / folder)))
