@@ -26,7 +26,7 @@ from stockade.config.team import read_ceiling
 from stockade.host import Options
 from stockade.policy.capabilities import Grants
 from stockade.policy.project import tightened
-from stockade_runner import Launch
+from stockade_runner import Finding, Launch, Report
 from support.answers import Answers
 
 AUTONOMY = ["manual", "guided", "autonomous"]
@@ -105,7 +105,8 @@ class Willing:
         pass
 
     async def probe(self):
-        return SimpleNamespace(findings={"protected_paths": SimpleNamespace(holds=self.name != "landlock")})
+        protects = Finding(self.name != "landlock")
+        return Report(self.name, "", {"shared_folders": Finding(True), "protected_paths": protects})
 
 
 @settings(max_examples=40)
