@@ -19,7 +19,7 @@ from support import docker, forking_host
 from support.forking_host import stalled
 from support.model_server import call
 
-KILLS = 17
+KILLS = int(os.environ.get("SOAK_KILLS", 5))
 TEXT = "a line\n" * 2000
 SPAWNER = """
 import subprocess

@@ -144,7 +144,7 @@ def test_a_block_with_no_reason_still_blocks(reason):
     ("name", "result", "message"),
     [
         ("agent_start", Block("no"), "can only be observed"),
-        ("context", Block("no"), r"expected None, Rewrite\(messages=…\) or ContextChange"),
+        ("context", Block("no"), r"expected None, Rewrite\(messages=…, system_prompt=…\) or ContextChange"),
         ("context", Rewrite(messages=["hello"]), "expected Message, not str"),
         ("tool_call", Rewrite(inptu={}), "Did you mean 'input'"),
         ("tool_call", types.InputChange(), "returned InputChange"),

@@ -16,6 +16,7 @@ from stockade.base.questions import Answer
 from stockade.boundary.calls.tool_call import ToolCall
 from stockade.host import Options, open_workbench
 from stockade_protocol import pb
+from stockade_runner.linux.bwrap import BwrapRunner
 from support.model_server import ModelServer
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
@@ -149,6 +150,19 @@ class Written:
     grants: list
 
 
+_probe, _probed = BwrapRunner._findings, {}
+
+
+async def _probe_once(runner):
+    """The machine is the same for every test, and a thousand trial launches would cost minutes."""
+    if not (findings := _probed.get(runner._program)):
+        findings = await _probe(runner)
+        if all(each.holds for each in findings.values()):
+            _probed[runner._program] = findings
+    return findings
+
+
 @pytest.fixture
 def bench(tmp_path, home, monkeypatch):
+    monkeypatch.setattr(BwrapRunner, "_findings", _probe_once)
     return Bench(tmp_path, home, monkeypatch)
