@@ -49,7 +49,7 @@ async def growth() -> AsyncIterator[Row]:
             agents = [filled(host.agent, 2000), filled(shorter.agent, 200)]
 
             async def reopen(agent: Agent) -> None:
-                host.sessions.open(agent.session.id)
+                host.agents.store.open(agent.session.id)
 
             contexts = await race(*(agent.context for agent in agents), times=300, batch=20)
             yield Row("A context hook, at 2,000 messages", *contexts, "200:", 10)

@@ -27,8 +27,8 @@ KEY_GAP_SECONDS = 0.05
 PATIENCE_SECONDS = 120
 # Letters that nothing else draws, so that each one's echo is unmistakable.
 LETTERS = "αβγδεζηθικλμνξπρστυφχψω"
-# The footer shows the share of the context only once litellm has told its size.
-LITELLM_LOADED = b"% of "
+# The footer shows the share of the context only once the host has loaded.
+HOST_LOADED = b"% of "
 ANSWER = (
     "## Step {0}\n\nIt is in `cart.py`, and **not** hard:\n\n```python\ndef total():\n    return {0}\n```\n"
 )
@@ -127,17 +127,17 @@ def measure() -> dict[str, float]:
         with launch(folder) as session:
             deadline = time.perf_counter() + PATIENCE_SECONDS
             loading = session.type_while(
-                lambda _: LITELLM_LOADED not in session.output and time.perf_counter() < deadline
+                lambda _: HOST_LOADED not in session.output and time.perf_counter() < deadline
             )
         anyio.run(fill_a_session, folder, MESSAGES)
         with launch(folder, "--continue") as session:
             session.wait_for(f"step {MESSAGES - 2}?".encode())
             shown = time.perf_counter() - session.launched
-            session.wait_for(LITELLM_LOADED)
+            session.wait_for(HOST_LOADED)
             long = session.type_while(lambda latencies: len(latencies) < 100)
     return {
         "first_input_ms": round(statistics.median(firsts) * 1000),
-        **summary("key_while_litellm_loads", loading),
+        **summary("key_while_the_host_loads", loading),
         f"session_of_{MESSAGES}_shown_ms": round(shown * 1000),
         **summary(f"key_at_{MESSAGES}_messages", long),
     }

@@ -42,7 +42,7 @@ def frames(workspace: Path, flags: list[str]) -> list[float]:
             page.goto(server.stdout.readline().strip())
             wanted = ".component[data-shown]" if flags else ".message"
             expect(page.locator(wanted)).to_have_count(MESSAGES, timeout=120_000)
-            page.wait_for_timeout(8000)  # for litellm, which loads in the background
+            page.wait_for_timeout(8000)  # The host is still loading in the background.
             return sorted(page.locator(".conversation").evaluate(SCROLL))
         finally:
             server.terminate()

@@ -57,3 +57,9 @@ def test_a_deleted_working_folder_ends_with_one_line(tmp_path):
     # Installed under a path with a space, the command starts through sh, which has a complaint of its own.
     ours = [line for line in done.stderr.splitlines() if not line.startswith("sh: ")]
     assert ours == ["stockade: The current folder no longer exists. Change to one that does."]
+
+
+def test_help_loads_none_of_the_host(bench):
+    imported = bench.command("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "stockade.frontends.cli" in imported
+    assert not {"pydantic", "anyio", "stockade_runner"} & set(imported.split())

@@ -1,23 +1,20 @@
 """`stockade doctor`: which promises each runner keeps on this machine."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anyio
 import click
 
 from stockade.base.errors import Refused
 from stockade.base.runners import RUNNERS
 from stockade.base.text import inert
-from stockade.boundary.launch import Ability, Report
-from stockade.boundary.launch.launcher import Launcher
-from stockade.config.load import load_settings
-from stockade.config.paths import Paths
-from stockade.config.team import read_ceiling
 from stockade.frontends.cli import options
 
+if TYPE_CHECKING:
+    from stockade.boundary.launch import Ability, Report
+
 # What each promise needs of a runner. The host does the rest, the same way on all of them.
-_PROMISES: dict[int, tuple[str, tuple[Ability, ...]]] = {
+_PROMISES: dict[int, tuple[str, tuple["Ability", ...]]] = {
     1: ("No credentials", ("confinement",)),
     2: ("No settings", ("confinement",)),
     3: ("No ambient authority", ("confinement",)),
@@ -28,7 +25,7 @@ _PROMISES: dict[int, tuple[str, tuple[Ability, ...]]] = {
     8: ("Nothing is lost or left", ("confinement",)),
     9: ("The user's work is safe", ("confinement",)),
 }
-_FEATURES: dict[Ability, str] = {
+_FEATURES: dict["Ability", str] = {
     "private_loopback": "Servers on a private loopback",
     "own_tmp": "A /tmp of the sandbox's own",
     "limits": "Memory and process limits",
@@ -40,6 +37,13 @@ _FEATURES: dict[Ability, str] = {
 @options.runner
 def command(as_json: bool, runner: str | None) -> None:
     """Show which promises each runner keeps here, and how to fix the rest."""
+    import anyio
+
+    from stockade.boundary.launch.launcher import Launcher
+    from stockade.config.load import load_settings
+    from stockade.config.paths import Paths
+    from stockade.config.team import read_ceiling
+
     settings, team = load_settings(Paths.locate()), read_ceiling()
     settings = settings.model_copy(update={"runner": runner or settings.runner})
     launcher = Launcher(settings, team)
@@ -73,8 +77,8 @@ def command(as_json: bool, runner: str | None) -> None:
         raise Refused(f"{subject} here, so extensions and bash cannot start. Apply a fix shown above.")
 
 
-def _describe(report: Report) -> dict[str, Any]:
-    def verdict(title: str, needs: tuple[Ability, ...]) -> dict[str, Any]:
+def _describe(report: "Report") -> dict[str, Any]:
+    def verdict(title: str, needs: tuple["Ability", ...]) -> dict[str, Any]:
         findings = [report.findings[ability] for ability in needs]
         worst = next((finding for finding in findings if not finding.holds), findings[0])
         return {"title": title, "holds": worst.holds, "reason": worst.reason, "fix": worst.fix}

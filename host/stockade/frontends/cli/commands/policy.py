@@ -8,7 +8,6 @@ import click
 
 from stockade.base.errors import Refused, UsageError
 from stockade.base.text import inert, one_line
-from stockade.config.team import read_ceiling
 
 if TYPE_CHECKING:
     from stockade.policy.ceiling import Ceiling
@@ -32,7 +31,7 @@ def explain(request: tuple[str, ...], as_json: bool) -> int | None:
     from stockade.config.load import load_settings
     from stockade.config.paths import Paths
 
-    held = read_ceiling()
+    held = team.read_ceiling()
     if request:
         return _explain_request(" ".join(request), held, as_json)
     files, rules = [str(layer.path) for layer in held.layers], _rules(held)
