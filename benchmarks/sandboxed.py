@@ -79,9 +79,8 @@ async def npm() -> AsyncIterator[Row]:
         async with hosting(workspace) as workbench, pi_bash(workspace) as pi:
             # Both install from one cache, so that the network's speed does not count.
             options = f"--cache={workbench.env.workspace.home}/.npm --no-audit --no-fund"
-            # The sandbox does not see the user's .npmrc, and the cache is by address.
-            registry = await anyio.run_process(["npm", "config", "get", "registry"])
-            options += f" --registry={registry.stdout.decode().strip()}"
+            # Without addresses in the lock file, `npm ci` would need the registry.
+            options += " --omit-lockfile-registry-resolved=false --replace-registry-host=never"
             await run(workspace, "bash", "-c", f"npm install {options} {' '.join(PACKAGES)}")
             command = f"npm ci --offline {options} && npm test"
             ours, theirs = await race(
