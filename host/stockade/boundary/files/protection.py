@@ -61,6 +61,8 @@ class Protection:
     harmless: Mapping[Path, int]
     # Read-only. `own_code` is the part that is stockade's installation and cache.
     frozen: frozenset[Path]
+    # These did not exist at the survey. If one appears, only the next survey can say whose it is.
+    absent: frozenset[Path]
     own_code: frozenset[Path]
     # Each frozen, or hidden, path that leads through a link, and where to.
     links: Mapping[Path, Path]

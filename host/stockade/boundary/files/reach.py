@@ -94,7 +94,8 @@ def plan(
     readable = outermost(path for path in read if not within(path, writable))
     visible = (*readable, *writable, *toolchains, *_SYSTEM)
     hidden = outermost(path for path in protection.hidden if os.path.lexists(path) and within(path, visible))
-    frozen = (path for path in protection.frozen if os.path.lexists(path) and within(path, writable))
+    judged = protection.frozen - protection.absent
+    frozen = (path for path in judged if os.path.lexists(path) and within(path, writable))
     # The deepest rule wins, so a frozen path inside a hidden one would show it.
     shown = tuple(path for path in outermost(frozen) if not within(path, hidden))
 

@@ -51,6 +51,7 @@ class _Findings:
     stand_ins: dict[Path, str] = field(default_factory=dict)
     git_folders: frozenset[Path] = frozenset()
     frozen: set[Path] = field(default_factory=set)
+    absent: frozenset[Path] = frozenset()
     own_code: set[Path] = field(default_factory=set)
     links: dict[Path, Path] = field(default_factory=dict)
     marks: dict[Path, object] = field(default_factory=dict)
@@ -220,6 +221,7 @@ class Surveyor:
                     self._scrub(value)
 
         targets = {path: real(path) for path in _with_members(found.trusted)}
+        found.absent = frozenset(to for to in targets.values() if not os.path.lexists(to))
         guarded = {path: to for path, to in targets.items() if self._is_guarded(path, to)}
         found.links = _links(guarded)
         found.own_code = {
@@ -295,6 +297,7 @@ class Surveyor:
                 if not is_secret and is_usual_name(name) and Path(folder, name) not in hidden
             },
             frozen=frozenset(found.frozen),
+            absent=found.absent,
             own_code=frozenset(found.own_code),
             links=found.links,
             hidden_links={path: to for path, to in links.items() if path in users or path not in suspects},

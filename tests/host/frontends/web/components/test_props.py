@@ -1,8 +1,10 @@
 """What a component can use: the `ui` kit, icons, styles, data, actions and libraries."""
 
 import json
+from contextlib import suppress
 
 import pytest
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from support.components import draw, inside, place_of, say, show
@@ -93,7 +95,13 @@ def test_blocks_tooltips_and_dialogs_are_usable_and_carry_the_extensions_name(pa
     ribbon = page.locator(".component-ribbon")
     body.get_by_role("button", name="Ask").click()
     expect(ribbon).to_contain_text("probe is drawing this. It is not an approval.")
-    body.get_by_role("button", name="Confirm").click()
+    # A click is lost if it comes while the frame is still growing to hold the dialog.
+    for _ in range(30):
+        with suppress(BrowserTimeout):
+            body.get_by_role("button", name="Confirm").click(timeout=2000)
+        page.wait_for_timeout(300)
+        if body.locator("em").inner_text() != "none":
+            break
     expect(body.locator("em")).to_have_text("yes")
     expect(ribbon).to_have_count(0)
 
