@@ -1,5 +1,6 @@
 """One run: from a prompt, turn by turn, until the model has nothing more to do."""
 
+import copy
 import itertools
 import logging
 from collections.abc import Mapping
@@ -287,6 +288,7 @@ class Run:
                 raise ValueError("a message must keep its role and its tool calls")
             check_plain(block for block in changed.content if block not in message.content)
 
+        reviewed = False
         try:
             outcome = await self._env.hooks.emit(
                 pb.MessageEndEvent(message=message), self._agent.handle, check=check
@@ -296,15 +298,31 @@ class Run:
                 message.content.extend(outcome.event.message.content)
                 if outcome.event.message.HasField("details"):
                     message.details.CopyFrom(outcome.event.message.details)
+            reviewed = True
         finally:
-            stored = self._store(message)
+            stored = self._store(message, reviewed)
         return stored
 
-    def _store(self, message: pb.Message) -> pb.Message:
+    def _store(self, message: pb.Message, reviewed: bool = False) -> pb.Message:
+        """`reviewed` says that the message_end hooks have run to their end."""
+        if not reviewed and message.role != pb.ROLE_TOOL:
+            self._withhold_if_review_is_required(message)
         stored = self._agent.record_message(message)
         self._added.append(stored)
         self._agent.publish(pb.MessageEndEvent(message=stored), to_extensions=False)
         return stored
+
+    def _withhold_if_review_is_required(self, message: pb.Message) -> None:
+        """What a required hook might have redacted is not stored, or the next request would carry it."""
+        if not (extension := self._env.hooks.required_rewriter(pb.MessageEndEvent)):
+            return
+        if is_users(message):
+            self._agent.give_back(copy.deepcopy(message))
+        note = f"[Withheld: the team's policy requires {extension} to review each message, and it did not.]"
+        calls = [pb.Content(tool_call=call) for call in tool_calls(message)]
+        message.ClearField("content")
+        message.ClearField("details")
+        message.content.extend([text_block(note), *calls])
 
     def _record_ending(self, stop_reason: pb.StopReason, error: StockadeError | None) -> None:
         """Notes why the run gave no answer, unless its last message says so, for whoever opens it later."""

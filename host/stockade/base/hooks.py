@@ -51,6 +51,9 @@ class Hooks(Protocol):
 
     def listens(self, kind: type[Message], tool_name: str = "") -> bool: ...
 
+    def required_rewriter(self, kind: type[Message]) -> str:
+        """The name of an extension that the team requires, and that may change this event. Or nothing."""
+
     def tools(self, built_in: Sequence[Tool]) -> dict[str, Tool]:
         """These and the extensions' tools, by the names that the model sees."""
 

@@ -17,6 +17,7 @@ from stockade.base.content import text_block, text_of
 from stockade.base.errors import CapabilityDenied, Refused, StockadeError, UsageError, leaves
 from stockade.base.events import EventStream, Notice, RegistrationsChanged
 from stockade.base.text import one_line, well_formed
+from stockade.boundary.calls.attendance import Attendance
 from stockade.boundary.calls.link import PROTOCOL, ExtensionFailed, Link, Receiver
 from stockade.boundary.calls.meter import Meter
 from stockade.boundary.calls.offers import authority_for
@@ -87,7 +88,7 @@ class Extension:
         self._audit, self._secrets = confinement.audit, confinement.secrets
         ceiling, self.workspace_root = confinement.launcher.ceiling, confinement.workspace.root
         self.limits = ceiling.limits_of(source.id, confinement.launcher.settings.limits)
-        self.required_by_team, self.missed_event = ceiling.requires(source.id), ""
+        self.attendance = Attendance() if ceiling.requires(source.id) else None
         self._around_call = around_call
         self._ever_held: set[str] = set()
         self._set_grants(grants)

@@ -14,7 +14,7 @@ from stockade.base.text import did_you_mean
 from stockade.base.tool import Call, Tool, ToolError
 from stockade.boundary.calls.dispatch import Dispatch, hooks_of, invocation_for, may_see
 from stockade.extensions.extension import AroundCall, Extension
-from stockade.policy.declarations import kind_of
+from stockade.policy.declarations import kind_of, lacking
 from stockade_protocol import pb
 
 
@@ -57,12 +57,24 @@ class Loaded:
     def publish(self, event: Message, handle: str = "") -> None:
         kind = kind_of(event)
         for extension in self.all:
-            for hook in hooks_of(extension, kind, event):
-                if may_see(extension, kind, event):
+            if not (hooks := hooks_of(extension, kind, event)) or not may_see(extension, kind, event):
+                continue
+            if extension.attendance:
+                extension.attendance.add(event, handle)
+            else:
+                for hook in hooks:
                     extension.tell(invocation_for(extension, hook, kind, event, handle))
 
     def listens(self, kind: type[Message], tool_name: str = "") -> bool:
         return any(extension.registry.hooks(kind_of(kind).name, tool_name) for extension in self.all)
+
+    def required_rewriter(self, kind: type[Message]) -> str:
+        name, change = kind_of(kind).name, pb.EventResult()
+        getattr(change, name).SetInParent()
+        for each in self.all:
+            if each.attendance and each.registry.hooks(name) and not lacking(change, each.allows):
+                return each.name
+        return ""
 
     def tools(self, built_in: Sequence[Tool]) -> dict[str, Tool]:
         tools = {tool.spec.name: tool for tool in built_in}

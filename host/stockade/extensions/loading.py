@@ -15,6 +15,7 @@ from stockade.base.questions import Asker, Choice, Question, Unattended
 from stockade.base.settings import PackageEntry
 from stockade.base.tasks import in_background
 from stockade.base.text import well_formed
+from stockade.boundary.calls.dispatch import catch_up
 from stockade.boundary.consent.grant_store import GrantStore
 from stockade.boundary.consent.grants import GRANT_CHOICES, ask_grant, settle
 from stockade.boundary.launch.confinement import Confinement
@@ -139,6 +140,10 @@ class Loader:
         """Gives each extension some time to clean up."""
         self._starting.cancel()
         self._grants.stop()
+        with anyio.move_on_after(_STOP_SECONDS):
+            for extension in list(self._loaded.all):
+                if extension.running:
+                    await catch_up(extension)
         for extension in self._loaded.all:
             extension.close()
         with anyio.move_on_after(_STOP_SECONDS):
@@ -515,6 +520,8 @@ class Loader:
             ended.set()
 
         self._tasks.start_soon(supervise)
+        if extension.attendance:
+            self._tasks.start_soon(extension.attendance.deliver, partial(self._loaded.emit_to, extension))
         return extension
 
     def _configure(self, name: str, project: Scope) -> None:

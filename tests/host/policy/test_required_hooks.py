@@ -2,7 +2,11 @@
 
 import pytest
 
+from stockade.base.content import text_of
+from stockade.base.events import PromptReturned
+from stockade_protocol import pb
 from support.host import call_tool
+from support.model_server import call
 
 EVENTS = (
     "input before_agent_start context toolset before_provider_request session_start agent_start turn_start"
@@ -36,3 +40,66 @@ async def test_a_user_cannot_cut_a_required_hooks_deadline(bench, policy, requir
     bench.settings("[limits]\nstart_seconds = 120\nhook_seconds = 0.01")
     async with bench.host(slow) as host:
         assert (await call_tool(host, "ls")).refused != required
+
+
+def required(bench, policy, code, *capabilities):
+    written = bench.extension("hooked", code)
+    policy.machine(f"required = [{{ source = '{written.source}', grants = {list(capabilities)} }}]")
+    return written
+
+
+@pytest.mark.parametrize("failure", ["raise ValueError('out of order')", "os._exit(1)"])
+async def test_a_failed_hook_on_a_streamed_event_stops_the_next_request(bench, policy, failure):
+    hooked = required(bench, policy, f"@ext.on('tool_execution_end')\ndef hook(event, ctx):\n    {failure}")
+    with bench.model(call("ls")):
+        async with bench.host(hooked) as host:
+            result = await host.agent.run("Go")
+    assert "requires hooked, and its tool_execution_end hook failed" in str(result.error)
+
+
+NOTING = """
+def note(text):
+    with open(os.path.expanduser("~/seen"), "a") as file:
+        print(text, file=file)
+
+@ext.on("tool_execution_end")
+async def streamed(event, ctx):
+    await asyncio.sleep(0.02 * (event.tool_call_id == "0"))
+    note(event.tool_call_id)
+
+ext.on("agent_start")(lambda: note("observed"))
+"""
+
+
+async def test_events_wait_in_order_through_a_restart_and_until_the_end(bench, policy):
+    async with bench.host(required(bench, policy, NOTING)) as host:
+        extension = host.extensions.named("hooked")
+        extension.restart()
+        for number in range(1100):
+            host.agent.publish(pb.ToolExecutionEndEvent(tool_call_id=str(number)))
+        await host.agent.emit(pb.AgentStartEvent())
+        host.agent.publish(pb.ToolExecutionEndEvent(tool_call_id="last"))
+    assert (extension.home / "seen").read_text().split() == [*map(str, range(1100)), "observed", "last"]
+
+
+REDACTING = """
+@ext.on("message_end")
+def hook(event, ctx):
+    if "4111" in event.message.text:
+        raise ValueError("out of order")
+"""
+
+
+@pytest.mark.parametrize("capability", ["session:write", "session:read"])
+async def test_a_message_that_a_required_redactor_failed_on_never_reaches_the_model(
+    bench, policy, capability
+):
+    redacts = capability == "session:write"
+    with bench.model("Answered.") as model:
+        async with bench.host(required(bench, policy, REDACTING, capability)) as host:
+            assert "its message_end hook failed" in str((await host.agent.run("Charge 4111")).error)
+            await host.agent.run("Go on")
+            stored = text_of(host.agent.session.messages[0].content)
+    assert ("4111" in str(model.requests[0].body)) != redacts
+    assert stored.startswith("[Withheld" if redacts else "Charge 4111")
+    assert [text_of(each.message.content) for each in bench.seen(PromptReturned)] == ["Charge 4111"] * redacts

@@ -7,14 +7,20 @@ from typing import Generic, Protocol
 import anyio
 from google.protobuf.message import Message
 
+from stockade.base.cause import current_cause
 from stockade.base.errors import Refused, StockadeError
 from stockade.base.hooks import E, Outcome
+from stockade.base.settings import LimitSettings
 from stockade.base.text import one_line
 from stockade.boundary.calls import merge
+from stockade.boundary.calls.attendance import Attendance
 from stockade.boundary.calls.registry import Registry
 from stockade.policy import declarations
 from stockade.policy.declarations import EventKind
 from stockade_protocol import pb
+
+# The hooks of these events have no result, and so nothing that they could block.
+_UNANSWERED = (pb.MERGE_OBSERVE, pb.MERGE_STREAM)
 
 
 class Hooked(Protocol):
@@ -22,9 +28,8 @@ class Hooked(Protocol):
 
     name: str
     registry: Registry
-    required_by_team: bool
-    # Why a hook of a required extension that only observes has failed, until that has stopped a run.
-    missed_event: str
+    limits: LimitSettings
+    attendance: Attendance | None  # Only an extension that the team requires has one.
 
     @property
     def running(self) -> bool: ...
@@ -83,7 +88,11 @@ class Dispatch(Generic[E]):
 
     async def _run_hooks(self, extension: Hooked, final: bool) -> None:
         """Runs each of the extension's hooks. A `final` event can be blocked, but no longer changed."""
-        if self._fails_closed(extension):
+        # An extension cannot be kept waiting for itself.
+        attends = extension.attendance and extension.name not in current_cause().extensions
+        if attends and self.kind.merge != pb.MERGE_STREAM:
+            await catch_up(extension)
+        elif attends or self._fails_closed(extension):
             await extension.restarted()
         elif not extension.running:
             return
@@ -96,15 +105,14 @@ class Dispatch(Generic[E]):
                     self.outcome = replace(self.outcome, blocked_by=extension.name, reason=problem)
                     # Not every event can be blocked, so this ends whatever was waiting for the answer.
                     self.failure = None if self.kind.fails_closed else _stopped_by(extension, problem)
-                elif extension.required_by_team:
-                    extension.missed_event = problem
+                elif extension.attendance:
+                    extension.attendance.missed = problem
                 extension.blame(problem)
             if self.outcome.blocked_by or (self.settled and self.kind.merge != pb.MERGE_VETO):
                 return
 
     def _fails_closed(self, extension: Hooked) -> bool:
-        decides = self.kind.merge not in (pb.MERGE_OBSERVE, pb.MERGE_STREAM)
-        return self.kind.fails_closed or (extension.required_by_team and decides)
+        return self.kind.fails_closed or (bool(extension.attendance) and self.kind.merge not in _UNANSWERED)
 
     async def _run_hook(self, extension: Hooked, hook: int, final: bool) -> None:
         kind, outcome = self.kind, self.outcome
@@ -136,11 +144,20 @@ class Dispatch(Generic[E]):
 
 async def _check_observers(extensions: Sequence[Hooked]) -> None:
     """A hook that only observes has nothing to block, so its failure stops the next request to the model."""
-    for extension in (each for each in extensions if each.required_by_team):
+    for extension in extensions:
+        if attendance := extension.attendance:
+            await catch_up(extension)
+            problem, attendance.missed = attendance.missed, ""
+            if problem or not extension.running:
+                raise _stopped_by(extension, problem or "it is no longer running")
+
+
+async def catch_up(extension: Hooked) -> None:
+    """Waits until a required extension is up, and has handled the streamed events so far."""
+    if extension.attendance:
         await extension.restarted()
-        problem, extension.missed_event = extension.missed_event, ""
-        if problem or not extension.running:
-            raise _stopped_by(extension, problem or "it is no longer running")
+        if extension.name not in current_cause().extensions:
+            await extension.attendance.caught_up(extension.limits.hook_seconds)
 
 
 def _stopped_by(extension: Hooked, problem: str) -> Refused:
