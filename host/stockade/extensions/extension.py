@@ -55,8 +55,6 @@ _LONGEST_BACK_OFF_SECONDS = 30
 _REFUSALS_PER_MINUTE = 600
 _MAX_WANTS = 20
 _MAX_HINTS = 3
-# An extension can flood its notes, and they are read on the event loop.
-_NOTES_READ_BYTES = 64 << 10
 _KINDS_WITH_TOOL_DEADLINE = ("tool", "command", "shortcut", "component_action")
 
 
@@ -228,21 +226,21 @@ class Extension:
         link, limits = self.link, self.limits
         if not self.running or not link:
             raise ExtensionFailed(self._why_not_running())
-        slow = invocation.WhichOneof("kind") in _KINDS_WITH_TOOL_DEADLINE
+        kind = invocation.WhichOneof("kind")
+        slow = kind in _KINDS_WITH_TOOL_DEADLINE
         seconds, setting = (limits.tool_seconds, "tool") if slow else (limits.hook_seconds, "hook")
         if invocation.event.HasField("session_start"):
             # Much of an extension's loading is put off until this hook.
             seconds *= patience.slowdown()
         self.handles.add(invocation.session)
-        began, mark = time.monotonic(), self.attempts.mark() if self.attempts else 0
-        is_work = invocation.WhichOneof("kind") in ("tool", "event")
-        async with self._around_call(self, invocation.session) if is_work else nullcontext():
+        began, mark = time.monotonic(), self.attempts.mark() if slow and self.attempts else 0
+        async with (
+            self._around_call(self, invocation.session) if kind in ("tool", "event") else nullcontext()
+        ):
             reply = await link.invoke(invocation, seconds, progress, history)
-        if invocation.HasField("event"):
-            self.hook_seconds, self.hook_calls = (
-                self.hook_seconds + time.monotonic() - began,
-                self.hook_calls + 1,
-            )
+        if kind == "event":
+            self.hook_seconds += time.monotonic() - began
+            self.hook_calls += 1
         if reply is None:
             # End the process, because only a restart is sure to clear whatever is stuck.
             problem = f"it did not answer within {seconds:g} s (limits.{setting}_seconds)"
@@ -254,7 +252,7 @@ class Extension:
             if slow and not lacked:
                 message += self._path_hint(mark, invocation.tool.input.text, message)
             raise (Refused if lacked else ExtensionFailed)(message)
-        if invocation.HasField("tool"):
+        if kind == "tool":
             failure = text_of(reply.tool.content) if reply.tool.is_error else None
             if hint := self._path_hint(mark, invocation.tool.input.text, failure):
                 reply.tool.content.append(text_block(hint.lstrip()))
@@ -484,22 +482,16 @@ class Extension:
 
     def _path_hint(self, mark: int, arguments: str, failure: str | None) -> str:
         """Says what the sandbox has refused since the mark, and which grant would allow it."""
-        manifest, root, lacks = self.source.manifest, self.workspace_root, []
-        if failure and refused_files.is_explained(failure):
-            return ""
-        if self.attempts and self.attempts.mark() != mark:
-            homeless = manifest.runtime == "mcp" and not manifest.cwd and not self.allows(refused_files.READ)
-            lacks = refused_files.lacked(
-                self.attempts.since(mark, _NOTES_READ_BYTES),
-                workspace=root,
-                home=self.home,
-                works_at_home=homeless,
-                arguments=arguments,
-                settings=[] if failure is None else [*manifest.command, *manifest.env.values()],
-                failed=failure is not None,
-            )
-        if failure and not lacks and not (self.attempts and self.attempts.has_reads):
-            lacks = refused_files.reported(failure, root)
+        lacks = refused_files.explain(
+            failure,
+            self.attempts,
+            mark,
+            manifest=self.source.manifest,
+            workspace=self.workspace_root,
+            home=self.home,
+            reads_workspace=self.allows(refused_files.READ),
+            arguments=arguments,
+        )
         return "".join(
             f"\n{self.name} was refused {what}, which needs {capability}. {self.want(capability)}"
             for capability, what in lacks[:_MAX_HINTS]

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stockade.base.text import one_line
-from stockade.boundary.launch.attempts import Attempt
+from stockade.boundary.launch.attempts import Attempt, Attempts
+from stockade.packages.manifest import Manifest
 
 READ, WRITE = "workspace:read", "workspace:write"
 _MISSING = re.compile(r"ENOENT|EACCES|no such file|permission denied|not a git repository", re.IGNORECASE)
@@ -29,11 +30,43 @@ _PROJECT_MARKS = (
 )
 _RESOLVED = ("node_modules", "package.json", "tsconfig.json", "jsconfig.json")
 _SYSTEM = ("/etc", "/usr", "/var", "/root", "/home", "/Users", "/tmp", "/opt")
+# An extension can flood its notes, and they are read on the event loop.
+_NOTES_READ_BYTES = 64 << 10
 
 
 class Lack(NamedTuple):
     capability: str
     what: str  # what was refused, as in "reading /work/a.txt"
+
+
+def explain(
+    failure: str | None,
+    attempts: Attempts | None,
+    mark: int,
+    *,
+    manifest: Manifest,
+    workspace: Path,
+    home: Path,
+    reads_workspace: bool,
+    arguments: str,
+) -> list[Lack]:
+    """The grants that some work lacked, going by the attempts since `mark` or else by how it failed."""
+    if failure and is_explained(failure):
+        return []
+    lacks = []
+    if attempts and attempts.mark() != mark:
+        lacks = lacked(
+            attempts.since(mark, _NOTES_READ_BYTES),
+            workspace=workspace,
+            home=home,
+            works_at_home=manifest.runtime == "mcp" and not manifest.cwd and not reads_workspace,
+            arguments=arguments,
+            settings=[] if failure is None else [*manifest.command, *manifest.env.values()],
+            failed=failure is not None,
+        )
+    if failure and not lacks and not (attempts and attempts.has_reads):
+        return reported(failure, workspace)
+    return lacks
 
 
 def lacked(

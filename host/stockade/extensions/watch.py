@@ -1,11 +1,8 @@
 """Watches one process of an extension until it ends or must be stopped, and works out why."""
 
 import codecs
-import os
 import signal
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -14,14 +11,11 @@ from stockade.base.settings import LimitSettings
 from stockade.boundary.calls.link import Link
 from stockade.boundary.launch import Exit, Process
 from stockade.boundary.secrets import Secrets
-from stockade.extensions import patience
+from stockade.extensions import data_folder, patience
 from stockade.extensions.log import Log
 
 # How long a process gets to clean up, or to exit with a status after it has closed its connection.
 _GRACE_SECONDS = 2
-_DISK_CHECK_SECONDS = 1
-# A folder of many files is measured less often, so that measuring takes at most this share of the time.
-_DISK_CHECK_SHARE = 0.05
 
 
 async def watch(
@@ -56,21 +50,7 @@ async def watch(
         drained.set()
 
     async def check_home_size() -> None:
-        took = 0.0
-        while True:
-            await anyio.sleep(max(_DISK_CHECK_SECONDS, took / _DISK_CHECK_SHARE))
-            problem, took = await anyio.to_thread.run_sync(measure, abandon_on_cancel=True)
-            if problem:
-                link.fail(f"its data folder, {home}, {problem}")
-
-    def measure() -> tuple[str, float]:
-        began, problem = time.thread_time(), ""
-        try:
-            if _outgrows(home, limits.storage_mb << 20):
-                problem = f"holds over {limits.storage_mb} MB (limits.storage_mb)"
-        except OSError as error:
-            problem = f"has a part that cannot be measured ({error.strerror})"
-        return problem, time.thread_time() - began
+        link.fail(await data_folder.until_too_large(home, limits.storage_mb))
 
     async with anyio.create_task_group() as tasks:
         for job in (await_ready, await_exit, copy_output, check_home_size):
@@ -94,17 +74,3 @@ def _describe(end: Exit, limits: LimitSettings) -> str:
     if end.status - 128 in set(signal.Signals):
         return f"it was killed by {signal.Signals(end.status - 128).name}"
     return f"it exited with status {end.status}"
-
-
-def _outgrows(folder: Path, limit: int) -> bool:
-    """Whether the folder is over the limit. os.walk would recurse, and skip folders that it cannot list."""
-    folders = [str(folder)]
-    while folders and limit >= 0:
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    # Count disk blocks, because a file can reserve space beyond its size.
-                    limit -= max(entry.stat(follow_symlinks=False).st_blocks, 1) * 512
-                    if entry.is_dir(follow_symlinks=False):
-                        folders.append(entry.path)
-    return limit < 0

@@ -122,7 +122,8 @@ class Watchdog:
         """
         if not self._active or time.monotonic() < self._due:
             return None
-        now = count, size = len(tree.members()), tree.memory(exact=False)
+        members = tree.members()
+        now = count, size = len(members), tree.memory(members, exact=False)
         longest = _IDLE_SECONDS_IN_CGROUP if self._cgroup and self._cgroup.populated() else _IDLE_SECONDS
         self._pause = min(self._pause * 1.5, longest) if now == self._last else _BUSY_SECONDS
         self._last, self._due = now, time.monotonic() + self._pause

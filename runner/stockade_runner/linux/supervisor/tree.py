@@ -3,6 +3,7 @@
 import os
 import signal
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 
 from . import kernel
@@ -35,14 +36,19 @@ class Tree(ABC):
         except OSError:
             return []
 
-    def memory(self, *, exact: bool = True) -> int:
-        """Returns the bytes of memory that no file backs.
+    def threads_from_first(self, pid: int) -> Iterator[str]:
+        """Yields the same, but lists the other threads only if the first one does not satisfy the caller."""
+        yield f"{self._proc}/{pid}"
+        yield from self.threads(pid)
+
+    def memory(self, members: list[int] | None = None, *, exact: bool = True) -> int:
+        """Returns the bytes of memory that no file backs, for `members` if they have just been listed.
 
         Without `exact` it is faster, but counts a shared page once for each process that shares it.
         """
         total = 0
-        for pid in self.members():
-            for thread in self.threads(pid):
+        for pid in self.members() if members is None else members:
+            for thread in self.threads_from_first(pid):
                 with suppress(OSError, KeyError):
                     found = kernel.fields(f"{thread}/status")
                     size = sum(int(found[name]) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
@@ -130,7 +136,7 @@ class NamespaceMembers(Tree):
         return len(parents) == 2 and 0 in parents.values() and not parents.keys().isdisjoint(parents.values())
 
     def _marked(self, pid: int) -> bool:
-        for thread in self.threads(pid):
+        for thread in self.threads_from_first(pid):
             with suppress(OSError):
                 return os.readlink(f"{thread}/ns/uts") == self._mark
         return False
