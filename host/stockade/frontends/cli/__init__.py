@@ -52,6 +52,9 @@ def main() -> None:
     sys.setswitchinterval(0.0005)
     # pydantic would read the metadata of every installed package, in search of plugins that we do not use.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    # If this is installed, as it is beside Jupyter, jsonschema imports it for a check that we never make.
+    # That takes over a second, in the first tool call. Python treats a module that is None as missing.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     from stockade.frontends.cli.root import command
 
     try:

@@ -1,5 +1,6 @@
 """The command as a shell meets it."""
 
+import importlib.util
 import os
 import subprocess
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from stockade.boundary.audit.log import AuditLog
 from stockade.config.paths import Paths
 from support.host import STOCKADE
+from support.model_server import call
 
 
 def bash(script, **options):
@@ -63,3 +65,11 @@ def test_help_loads_none_of_the_host(bench):
     imported = bench.command("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "stockade.frontends.cli" in imported
     assert not {"pydantic", "anyio", "stockade_runner"} & set(imported.split())
+
+
+def test_checking_a_tools_arguments_does_not_load_the_slow_grammar_of_addresses(bench):
+    assert importlib.util.find_spec("rfc3987_syntax"), "the control: it is there to be loaded"
+    with bench.model(call("ls"), "Done.") as model:
+        done = bench.command("-p", "Go", "--model", model.model, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "jsonschema" in done.stderr.split()
+    assert "lark" not in done.stderr.split()
