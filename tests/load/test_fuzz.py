@@ -25,6 +25,7 @@ from stockade.native.escapes import WholeSequences
 from stockade.native.screen import AgentScreen
 from stockade.packages import manifest
 from stockade.policy.capabilities import Capability
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.shell import judge
 
 ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", 500)), int(os.environ.get("FUZZ_SEED", 1))
@@ -252,7 +253,7 @@ async def test_the_proxy_refuses_a_request_or_sends_it_well_formed_to_the_grante
         access=NetworkAccess(
             lambda to: to.host in ("good.test", "192.0.2.1"), mock.AsyncMock(return_value="not granted")
         ),
-        ceiling=(),
+        ceiling=Ceiling(),
         resolver=lambda host: ["192.0.2.1"],
         settings=NetworkSettings(),
         environ={},

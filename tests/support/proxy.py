@@ -19,6 +19,7 @@ from stockade.boundary.network.listener import UnixStream
 from stockade.boundary.secrets import Secrets
 from stockade.config.paths import Paths
 from stockade.policy.capabilities import Grants
+from stockade.policy.ceiling import Ceiling
 
 ME = f"{pwd.getpwuid(os.getuid()).pw_name}@{os.uname().nodename}"
 KEY = "decoy-7Qx2mVb9Lr4Tz8Kc1Hn6Wd3F"
@@ -99,7 +100,7 @@ def read_all(connection):
     return data
 
 
-def egress_for(proxy, *, trust=None, environ=(), placements=(), network=(), resolver=no_names, ceiling=()):
+def egress_for(proxy, *, trust=None, environ=(), placements=(), network=(), resolver=no_names, ceiling=None):
     paths = Paths.locate()
     store = Secrets(paths, {"KEY": KEY, **dict(environ)})
     bundle = {"ca_bundle": str(trust.ca)} if trust else {}
@@ -108,7 +109,7 @@ def egress_for(proxy, *, trust=None, environ=(), placements=(), network=(), reso
         lambda: proxy.grants,
         dict(placements),
         lambda capability: f"Run: stockade ext grant weather {capability}",
-        ceiling=ceiling,
+        ceiling=ceiling or Ceiling(),
         store=store,
         settings=Settings(network=bundle | dict(network)),
         audit=AuditLog(paths.audit, store.scrub),

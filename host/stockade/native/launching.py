@@ -21,7 +21,7 @@ from stockade.boundary.network import NetworkAccess, open_egress
 from stockade.config.paths import private_folder
 from stockade.native.needs import Needs
 from stockade.native.policy import AgentRequest
-from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.capabilities import Grants
 from stockade.policy.destination import Destination
 from stockade.policy.network import RuleList, reaches
 
@@ -67,16 +67,13 @@ async def confined(
     rules = RuleList(str(own), hosts, "Add a rule to its hosts.")
     live, read_only = host.shell.live, request.filesystem == "read_only"
 
-    def forbidden(to: Destination) -> str | None:
-        return team.forbids(Capability("net", host=to.host, port=to.port))
-
     async def refused(to: Destination) -> str:
-        return forbidden(to) or f"{agent_id} may not reach {to}. To allow it, add it to hosts in {own}."
+        return f"{agent_id} may not reach {to}. To allow it, add it to hosts in {own}."
 
     async with open_egress(
         actor=agent_id,
-        access=NetworkAccess(lambda to: reaches(hosts, to) and not forbidden(to), refused, lambda: rules),
-        ceiling=team.network,
+        access=NetworkAccess(lambda to: reaches(hosts, to), refused, lambda: rules),
+        ceiling=team,
         store=env.secrets,
         settings=env.settings,
         audit=env.audit,

@@ -216,8 +216,10 @@ class Capability:
 
     def _as_dialled(self) -> "Capability":
         """With the address that a connection really reaches, so that no other spelling escapes a denial."""
-        host = Destination(self.host, 0).unmapped.host if ":" in self.host else self.host
-        host = "localhost" if host in ("0.0.0.0", "::") else host
+        if not self.host:
+            return self
+        to = Destination(self.host, 0).unmapped
+        host = "localhost" if to.is_loopback or to.host in ("0.0.0.0", "::") else to.host
         return self if host == self.host else replace(self, host=host)
 
     def _implied(self) -> Iterator["Capability"]:

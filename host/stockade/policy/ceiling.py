@@ -14,6 +14,7 @@ from stockade.policy import signatures
 from stockade.policy.applicant import Applicant, GrantRequest
 from stockade.policy.capabilities import Capability, Grants
 from stockade.policy.dependencies import Pins, check_dependencies, packages_in
+from stockade.policy.destination import Destination
 from stockade.policy.endpoints import Endpoint
 from stockade.policy.grants import decide
 from stockade.policy.network import RuleList
@@ -211,6 +212,9 @@ class Ceiling:
         return (
             f"The team's policy denies {capability}." if any(map(capability.touches, self.denied)) else None
         )
+
+    def forbids_host(self, to: Destination) -> str | None:
+        return self.forbids(Capability("net", host=to.host, port=to.port))
 
     def forbids_model(self, model: str) -> str | None:
         for layer in self.layers:

@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from stockade.base.errors import UsageError
 from stockade.base.text import one_line
-from stockade.policy.capabilities import Capability
 from stockade.policy.ceiling import Ceiling
 from stockade.policy.destination import Destination, Target
 from stockade.policy.network import RuleList, beyond_ceiling, judge, reaches
@@ -37,8 +36,7 @@ class RequestTrial:
         return cls(target.to, JudgedRequest.of((found["method"] or "GET").upper(), path))
 
     def under_policy(self, ceiling: Ceiling) -> tuple[bool, str]:
-        denied = ceiling.forbids(Capability("net", host=self.to.host, port=self.to.port))
-        if reason := denied or beyond_ceiling(ceiling.network, self.to):
+        if reason := ceiling.forbids_host(self.to) or beyond_ceiling(ceiling.network, self.to):
             return False, reason
         answers = [self.under_list(each) for each in ceiling.network]
         allowed = all(passes for passes, _ in answers)

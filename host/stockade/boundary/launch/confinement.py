@@ -105,7 +105,7 @@ class Confinement:
                     lambda: extension.grants,
                     placements,
                     extension.want,
-                    ceiling=self.launcher.ceiling.network,
+                    ceiling=self.launcher.ceiling,
                     causes=causes,
                     store=self.secrets,
                     settings=settings,

@@ -27,7 +27,7 @@ from stockade.boundary.network.rewrite import is_reserved_header
 from stockade.boundary.network.trust import CA_VARIABLES, user_roots
 from stockade.boundary.network.wire import Peer
 from stockade.boundary.secrets import Secrets
-from stockade.policy.network import RuleList
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.proxy_failure import Failure
 
 MAX_CONNECTIONS = 128
@@ -61,7 +61,7 @@ async def open_egress(
     *,
     actor: str,
     access: NetworkAccess,
-    ceiling: Sequence[RuleList],
+    ceiling: Ceiling,
     secrets: Sequence[SecretBinding] = (),
     changing: Callable[[], Sequence[BoundSecret]] = tuple,
     store: Secrets,
@@ -74,7 +74,7 @@ async def open_egress(
 ) -> AsyncIterator[Egress]:
     """Leaving the block ends every connection.
 
-    `ceiling` is the team's lists of the only destinations. `authority` gives the CA, if any, by which a host
+    `ceiling` holds whatever `access` allows. `authority` gives the CA, if any, by which a host
     whose requests are read is verified in place of the usual ones. `changing` gives further secrets at each
     request; enable the certificates before a sandbox that uses one is launched.
     """

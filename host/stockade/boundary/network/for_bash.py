@@ -77,7 +77,7 @@ async def bash_egress(
         open_egress(
             actor=_ACTOR,
             access=hosts.access(hosts.background),
-            ceiling=ceiling.network,
+            ceiling=ceiling,
             changing=bound,
             store=store,
             settings=settings,
@@ -169,7 +169,7 @@ class _Hosts:
         ceiling: Ceiling,
         session: Callable[[], str],
     ) -> None:
-        self._listed, self._ceiling, self._forbidden = listed, ceiling, ceiling.forbids
+        self._listed, self._ceiling = listed, ceiling
         self._paths, self._asker, self._audit = paths, asker, audit
         self._project, self._session, self._bound = project, session, bound
         self._by_session: dict[str, Grants] = {}
@@ -215,34 +215,29 @@ class _Hosts:
     def allows(self, command: _Command, to: Destination) -> bool:
         standing = (self._listed.rules, self._by_session.get(self._session(), Grants()))
         granted = any(reaches(each, to) for each in standing) or command.answers.get(_answer_key(to), False)
-        granted = granted or any(secret.binding.covers(to) for secret in self._bound())
-        return granted and not self._forbidden(_capability(to))
+        return granted or any(secret.binding.covers(to) for secret in self._bound())
 
     async def refused(self, command: _Command, to: Destination) -> str | None:
         command = command if command.running else self.background
-        if not (reason := self._forbidden(_capability(to))):
-            answers = command.answers
-            async with self._turn:
-                # While this connection waited, its command may have ended, or another had the answer.
-                unanswered = answers is command.answers and _answer_key(to) not in answers
-                undecided = unanswered and not self.allows(command, to)
-                if undecided and self._asker.interactive and len(answers) < _QUESTIONS_PER_COMMAND:
-                    with anyio.CancelScope() as command.asking:
-                        hosts = [
-                            each
-                            for each in with_its_registry(to)
-                            if each == to or not self._beyond_policy(each)
-                        ]
-                        answers |= dict.fromkeys(map(_answer_key, hosts), await self._ask(command, hosts))
-            if self.allows(command, to):
-                return None
-            reason = f'To allow it, add "{to}" to sandbox.hosts in {self._paths.settings}.'
-        text = f"bash may not reach {to}. {reason}"
+        answers = command.answers
+        async with self._turn:
+            # While this connection waited, its command may have ended, or another had the answer.
+            unanswered = answers is command.answers and _answer_key(to) not in answers
+            undecided = unanswered and not self.allows(command, to)
+            if undecided and self._asker.interactive and len(answers) < _QUESTIONS_PER_COMMAND:
+                with anyio.CancelScope() as command.asking:
+                    hosts = [
+                        one for one in with_its_registry(to) if one == to or not self._beyond_policy(one)
+                    ]
+                    answers |= dict.fromkeys(map(_answer_key, hosts), await self._ask(command, hosts))
+        if self.allows(command, to):
+            return None
+        text = f'bash may not reach {to}. To allow it, add "{to}" to sandbox.hosts in {self._paths.settings}.'
         command.note(text)
         return text
 
     def _beyond_policy(self, to: Destination) -> bool:
-        return bool(self._forbidden(_capability(to)) or beyond_ceiling(self._ceiling.network, to))
+        return bool(self._ceiling.forbids_host(to) or beyond_ceiling(self._ceiling.network, to))
 
     async def _ask(self, command: _Command, hosts: Sequence[Destination]) -> bool:
         """The first host is the one that was dialled. The others belong to the same package registry."""

@@ -14,6 +14,7 @@ from stockade.boundary.network.gate import NetworkAccess, Resolver, system_resol
 from stockade.boundary.network.ports import Ports
 from stockade.boundary.secrets import Secrets
 from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.destination import Destination
 from stockade.policy.network import RuleList, reaches
 
@@ -25,7 +26,7 @@ async def extension_egress(
     placements: Mapping[str, Placement],
     remedy: Callable[[str], str],
     *,
-    ceiling: Sequence[RuleList],
+    ceiling: Ceiling,
     causes: Callable[[], Sequence[Cause]] = tuple,
     store: Secrets,
     settings: Settings,

@@ -14,8 +14,10 @@ import anyio
 from stockade.base.cause import Cause
 from stockade.base.settings import NetworkSettings
 from stockade.boundary.audit.log import AuditLog
+from stockade.boundary.network.local_ports import is_own
 from stockade.boundary.network.upstream import Upstream, upstream_for
 from stockade.policy.capabilities import Grants
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.destination import Destination
 from stockade.policy.network import RuleList, beyond_ceiling, judge
 from stockade.policy.proxy_failure import Failure
@@ -71,7 +73,7 @@ class NetworkGate:
         *,
         actor: str,
         access: NetworkAccess,
-        ceiling: Sequence[RuleList],
+        ceiling: Ceiling,
         resolver: Resolver,
         settings: NetworkSettings,
         environ: Mapping[str, str],
@@ -100,15 +102,18 @@ class NetworkGate:
     async def admit(self, to: Destination, scheme: str) -> AdmittedRoute:
         """Raises Failure. A name that is not allowed is never looked up, since DNS is a way out too."""
         # The team's list is about the name alone. Its private address still needs the user's grant, below.
-        if reason := beyond_ceiling(self._ceiling, to):
-            self.access.note(text := f"{self._actor} may not reach {to}. {reason}")
-            raise Failure(403, text)
+        if reason := self._denial(to) or beyond_ceiling(self._ceiling.network, to):
+            raise self._refusal(to, reason)
         await self._require(to)
         allows = self.access.allows
         upstream = upstream_for(to, scheme, self._settings, self._environ)
         answers = [to] if to.address else await self._resolve(to)
         if not answers and not upstream:
             raise Failure(502, f"Cannot find the address of {to.host}.")
+        # One denied answer refuses the name, because the user's proxy would choose among them itself.
+        for one in answers:
+            if reason := self._denial(one):
+                raise self._refusal(to, f"It is at {one.host}. {reason}")
         usable = [one for one in answers if one == to or not one.is_private or allows(one)]
         if answers and not usable:
             usable = answers[:1]
@@ -158,7 +163,20 @@ class NetworkGate:
         await anyio.to_thread.run_sync(write, limiter=self._recording)
 
     def _lists(self) -> list[RuleList]:
-        return [*self._ceiling, self.access.rules()]
+        return [*self._ceiling.network, self.access.rules()]
+
+    def _denial(self, to: Destination) -> str | None:
+        """The team's reason to deny it. A denial of `localhost` holds for every address of this machine."""
+        if reason := self._ceiling.forbids_host(to):
+            return reason
+        local = self._ceiling.forbids_host(Destination("localhost", to.port))
+        if local and to.address and is_own(to.unmapped.host):
+            return f"That is an address of this machine. {local}"
+        return None
+
+    def _refusal(self, to: Destination, reason: str) -> Failure:
+        self.access.note(text := f"{self._actor} may not reach {to}. {reason}")
+        return Failure(403, text)
 
     def _is_narrowed(self, hosts: Sequence[Destination]) -> bool:
         return any(each.narrowing(to) for each in self._lists() for to in hosts)

@@ -1,4 +1,4 @@
-"""Finds out whether a port on the user's loopback is in use, and takes one that is not."""
+"""Finds out which addresses are this machine's and which of its ports are in use, and takes a free port."""
 
 import errno
 import socket
@@ -6,6 +6,16 @@ import sys
 from contextlib import ExitStack
 
 from stockade.policy.destination import Destination
+
+
+def is_own(address: str) -> bool:
+    """Whether this machine may have the address. It finds out without connecting."""
+    try:
+        _bound(address, 0).close()
+    except OSError as error:
+        # Any other error, such as a lack of descriptors, leaves the answer unknown.
+        return error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EINVAL)
+    return True
 
 
 def is_served(to: Destination) -> bool:

@@ -98,21 +98,18 @@ class RemoteServer:
         They may reach a public host that the team allows, and a private one only if it was granted.
         """
 
-        def denial(to: Destination) -> str | None:
-            return self.ceiling.forbids(Capability("net", host=to.host, port=to.port))
-
         def allows(to: Destination) -> bool:
-            return not denial(to) and reaches(Grants([*self.grants(), "net:*"]), to)
+            return reaches(Grants([*self.grants(), "net:*"]), to)
 
         async def refused(to: Destination) -> str:
             fix = f"To allow that, run `stockade ext grant {self.name} net:{to}`."
-            return f"The sign-in of {self.name} may not reach {to}. {denial(to) or fix}"
+            return f"The sign-in of {self.name} may not reach {to}. {fix}"
 
         async with (
             open_egress(
                 actor=self.name,
                 access=NetworkAccess(allows, refused),
-                ceiling=self.ceiling.network,
+                ceiling=self.ceiling,
                 store=self.secrets,
                 settings=self.settings,
                 audit=self.audit,

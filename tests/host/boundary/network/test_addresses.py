@@ -1,5 +1,6 @@
 """The address guard, judged on what the gate would dial. Nothing here opens a connection."""
 
+import subprocess
 from ipaddress import ip_address
 
 import pytest
@@ -10,6 +11,7 @@ from stockade.base.settings import NetworkSettings
 from stockade.boundary.network.gate import NetworkAccess, NetworkGate
 from stockade.boundary.network.upstream import upstream_for
 from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.ceiling import Ceiling
 from stockade.policy.destination import Destination, Target, is_public
 from stockade.policy.network import reaches
 from stockade.policy.proxy_failure import Failure
@@ -31,14 +33,14 @@ async def admit(authority, grants, answers=(), asked=None):
     return await gate_for(grants, resolver).admit(Destination.parse(authority, 443), "https")
 
 
-def gate_for(grants, resolver):
+def gate_for(grants, resolver, ceiling=None):
     async def refused(to):
         return f"lacks net:{to}"
 
     return NetworkGate(
         actor="weather",
         access=NetworkAccess(lambda to: reaches(Grants(grants), to), refused),
-        ceiling=(),
+        ceiling=ceiling or Ceiling(),
         resolver=resolver,
         settings=NetworkSettings(),
         environ={},
@@ -55,6 +57,36 @@ async def test_an_address_that_is_not_public_needs_its_own_literal_grant(address
         assert str(literal) in refusal.value.text
         route = await admit(authority, ["net:api.test", f"net:{literal}"], [address])
         assert route.addresses == (literal.host,)
+
+
+def address_on_the_network():
+    listed = subprocess.run(["hostname", "-I"], capture_output=True, text=True, check=False).stdout.split()
+    ipv4 = [each for each in listed if "." in each]
+    return ipv4[0] if ipv4 else pytest.skip("this machine has no address on a network")
+
+
+@pytest.mark.parametrize(
+    "address", ["127.0.0.2", "::1", "::ffff:127.9.9.9", "0.0.0.0", "::", "OWN", "::ffff:OWN"]
+)
+async def test_a_denial_of_localhost_covers_each_address_of_this_machine_and_names_for_it(policy, address):
+    address = str(
+        ip_address(address.replace("OWN", address_on_the_network()) if "OWN" in address else address)
+    )
+    grants = ["net:db.test", f"net:{Destination(address, 5432)}", f"net:{Destination(address, 5433)}"]
+    gate = gate_for(grants, lambda _: [PUBLIC, address], policy.machine('deny = ["net:localhost:5432"]'))
+    for host in (address, "db.test"):
+        with pytest.raises(Failure, match="policy denies"):
+            await gate.admit(Destination(host, 5432), "https")
+        assert address in (await gate.admit(Destination(host, 5433), "https")).addresses
+
+
+async def test_a_denied_address_is_denied_under_any_name_and_other_machines_are_not(policy):
+    ceiling = policy.machine(f'deny = ["net:localhost", "net:{PUBLIC}"]')
+    addresses = {"denied.test": [PUBLIC], "neighbour.test": ["203.0.113.7"]}
+    gate = gate_for(["net:*", "net:203.0.113.7"], addresses.get, ceiling)
+    with pytest.raises(Failure, match=f"It is at {PUBLIC}. The team's policy denies"):
+        await gate.admit(Destination("denied.test", 443), "https")
+    assert (await gate.admit(Destination("neighbour.test", 443), "https")).addresses == ("203.0.113.7",)
 
 
 @pytest.mark.parametrize("address", [PUBLIC, "2606:4700::1", f"64:ff9b::{PUBLIC}"])

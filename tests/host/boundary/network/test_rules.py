@@ -93,7 +93,7 @@ def test_a_narrowed_key_reads_one_repository_and_deletes_nothing(api, certificat
 
 
 def test_the_ceiling_is_not_a_grant_and_a_name_beyond_it_is_never_looked_up(plain, policy):
-    ceiling, asked = policy.machine('network.allow = ["mirror.test", "unlisted.test"]').network, []
+    ceiling, asked = policy.machine('network.allow = ["mirror.test", "unlisted.test"]'), []
 
     def resolver(host):
         asked.append(host)
