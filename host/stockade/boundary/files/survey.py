@@ -3,15 +3,11 @@
 import glob
 import os
 import re
-import site
-import stat
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -19,18 +15,19 @@ from stockade.boundary.files import automatic, gitconfig
 from stockade.boundary.files.credentials import Credentials, glob_pattern
 from stockade.boundary.files.descriptors import peek, real
 from stockade.boundary.files.git import Repository
+from stockade.boundary.files.installation import Installation
+from stockade.boundary.files.links import hard_links, shared_inodes, statuses, through_links, with_members
 from stockade.boundary.files.openings import Openings
 from stockade.boundary.files.origins import Origins
-from stockade.boundary.files.protection import KERNEL_FOLDERS, Inode, Protection, is_kernel, outermost, within
+from stockade.boundary.files.protection import KERNEL_FOLDERS, Protection, is_kernel, outermost
 from stockade.boundary.files.scan import FolderListing, Scanner
 from stockade.boundary.files.tampering import marks_of
-from stockade.config.paths import Paths, bundled
+from stockade.config.paths import Paths
 from stockade.policy import env_files, git_config, source_secrets
 from stockade.policy.credential_files import is_usual_name
 
 MAX_FOLDERS = 200_000
 _MARKERS = {".git", "head", "commondir", "site-packages", *automatic.FIRST_NAMES}
-_MAX_MEMBERS = 500  # This many members of a protected folder are checked for links that lead out of it.
 _MAX_SECRET_BYTES = 1 << 20
 _TOOLCHAIN_DEPTH = 2
 
@@ -113,7 +110,7 @@ class Surveyor:
         self._linked_credentials: set[Path] = set()
         self._repositories: set[Repository] = set()
         self._remote_names: dict[Path, set[str]] = {}
-        self._packages: dict[Path, tuple[int, set[Path]]] = {}
+        self._installation = Installation(root)
         self._answers: dict[object, Protection] = {}
         self._layouts: dict[object, _Findings] = {}
         # What each half of a survey relies on, and the inodes of the protected files.
@@ -220,23 +217,23 @@ class Surveyor:
                 for value in git_config.tokens(text):
                     self._scrub(value)
 
-        targets = {path: real(path) for path in _with_members(found.trusted)}
+        targets = {path: real(path) for path in with_members(found.trusted)}
         found.absent = frozenset(to for to in targets.values() if not os.path.lexists(to))
         guarded = {path: to for path, to in targets.items() if self._is_guarded(path, to)}
-        found.links = _links(guarded)
+        found.links = through_links(guarded)
         found.own_code = {
             real(self._paths.cache),
-            *self._installation,
-            *self._shared_packages(found.packages),
+            *self._installation.places,
+            *self._installation.shared_packages(found.packages),
         }
         found.frozen = {*guarded.values(), *found.own_code}
-        found.frozen.update(_hard_links(_shared_inodes(found.frozen), found.listings))
+        found.frozen.update(hard_links(shared_inodes(found.frozen), found.listings))
         found.marks = dict(marks_of(set(targets.values()), found.configs, found.git_folders, self.origins))
-        found.marks |= _links(targets)
+        found.marks |= through_links(targets)
         # Only the top of a folder of packages is watched, which is where one is added.
         whole = {*targets, *targets.values(), *found.packages}
         self._rely_on(self._of_layout, whole, (*found.always, *found.always.values()))
-        self._inodes.update(status.st_ino for status in _statuses(found.frozen))
+        self._inodes.update(status.st_ino for status in statuses(found.frozen))
         return found
 
     def _walk(
@@ -261,7 +258,9 @@ class Surveyor:
         # What the user saves through a link with a credential's name is a secret, whoever made the link.
         reached = self._follow({path for path in suspects if path in users or path.is_symlink()})
         secrets = {path: to for path, to in reached.items() if path == to or self.origins.is_users(to)}
-        self._linked_credentials.update(filter(os.path.isfile, _links(found.always | secrets).values()))
+        self._linked_credentials.update(
+            filter(os.path.isfile, through_links(found.always | secrets).values())
+        )
         hidden = {*secrets.values(), *self._linked_credentials}
         files = hidden - {*found.always.values(), *found.configs}
         revealable = {path for path in files if not self._is_named_in_settings(path)}
@@ -271,13 +270,13 @@ class Surveyor:
         stand_ins = {path: text for path, text in made.items() if path not in revealed}
         stand_ins |= found.stand_ins
         secrets = {path: to for path, to in secrets.items() if to not in revealed}
-        links = _links(found.always | secrets)
+        links = through_links(found.always | secrets)
         hidden = (hidden - revealed) | {*found.always.values(), *stand_ins}
-        hidden_inodes = _shared_inodes(hidden)
-        hidden.update(_hard_links(hidden_inodes, listings))
+        hidden_inodes = shared_inodes(hidden)
+        hidden.update(hard_links(hidden_inodes, listings))
         self._rely_on(self._of_secrets, {*suspects, *reached.values()})
         self._rely_on(_Inputs(), (), self.origins.indexes_read)
-        self._inodes.update(status.st_ino for status in _statuses(hidden))
+        self._inodes.update(status.st_ino for status in statuses(hidden))
         return Protection(
             credentials=self._credentials,
             hidden=frozenset(path for path in hidden if not is_kernel(path)),
@@ -343,7 +342,7 @@ class Surveyor:
         """Where each hidden path, and each link in one, leads."""
         # Extensions write in the folders below these, so their links count for nothing.
         own = self._own & hidden
-        members = (*_with_members(hidden - own), *_with_members(own, nested=False))
+        members = (*with_members(hidden - own), *with_members(own, nested=False))
         targets = {path: real(path) for path in members}
         # Only the user's own paths may hide the whole workspace; a stray link in or to it may not.
         return {
@@ -426,46 +425,11 @@ class Surveyor:
                     Path(folder, name) for name in (*folders, *files) if wanted.fullmatch(below + name)
                 )
 
-    def _shared_packages(self, folders: Iterable[Path]) -> Iterator[Path]:
-        """uv installs by hard link, so a project's package can be the very files that the host imports."""
-        for folder in folders:
-            if within(folder, self._installation):
-                continue
-            with suppress(OSError):
-                # The folder is searched again only when a package has been added or removed.
-                if self._packages.get(folder, (None,))[0] != (changed := os.lstat(folder).st_ctime_ns):
-                    self._packages[folder] = changed, set(self._shared_in(folder))
-                yield from self._packages[folder][1]
-
-    def _shared_in(self, folder: Path) -> Iterator[Path]:
-        for entry in _entries_below([str(folder)]):
-            if entry.inode() in self._installed_inodes and entry.stat(follow_symlinks=False).st_nlink > 1:
-                yield folder / Path(entry.path).relative_to(folder).parts[0]
-
-    @cached_property
-    def _installed_inodes(self) -> frozenset[int]:
-        return frozenset(entry.inode() for entry in _entries_below(site.getsitepackages()))
-
-    @cached_property
-    def _installation(self) -> frozenset[Path]:
-        """All that the host imports or runs of its own."""
-        places = [Path(sys.executable), Path(__file__).parents[2], bundled("extensions"), bundled("sdk")]
-        places += [Path(sys.base_prefix, part) for part in ("bin", "lib", "lib64")]
-        places += [Path(sys.prefix, part) for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
-        # A prefix such as /usr may hold the workspace.
-        around = (Path(entry) for entry in (sys.prefix, *sys.path) if os.path.isabs(entry))
-        places += [path for path in around if not self._root.is_relative_to(real(path))]
-        return frozenset(map(real, places))
-
 
 def _policies() -> Iterator[Path]:
     yield Path("/etc/stockade")
     if named := os.environ.get("STOCKADE_POLICY"):
         yield Path(named).expanduser().absolute()
-
-
-def _links(targets: dict[Path, Path]) -> dict[Path, Path]:
-    return {path: target for path, target in targets.items() if os.path.normpath(path) != str(target)}
 
 
 def _is_git_folder(folder: str) -> bool:
@@ -475,67 +439,7 @@ def _is_git_folder(folder: str) -> bool:
     return has("commondir") or (has("objects") and has("refs"))
 
 
-def _with_members(paths: Iterable[Path], *, nested: bool = True) -> Iterator[Path]:
-    """The paths, and the links among their nearest members, whose other ends need the same protection."""
-    for path in paths:
-        yield path
-        folders, seen = [str(path)], 0
-        while folders and seen < _MAX_MEMBERS:
-            with suppress(OSError, ValueError), os.scandir(folders.pop(0)) as entries:
-                for entry in islice(entries, _MAX_MEMBERS):
-                    seen += 1
-                    if entry.is_dir(follow_symlinks=False):
-                        folders += [entry.path] * nested
-                    elif entry.is_symlink():
-                        # A link back up, as to the project from its own settings, would protect everything.
-                        if not real(path).is_relative_to(real(Path(entry.path))):
-                            yield Path(entry.path)
-                    elif entry.stat().st_nlink > 1:
-                        yield Path(entry.path)
-
-
-def _entries_below(folders: Iterable[str]) -> Iterator[os.DirEntry[str]]:
-    """The regular files at any depth."""
-    pending = list(folders)
-    while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                elif entry.is_file(follow_symlinks=False):
-                    yield entry
-
-
-def _statuses(paths: Iterable[Path]) -> Iterator[os.stat_result]:
-    """The status of each path that is a regular file."""
-    for path in paths:
-        with suppress(OSError, ValueError):
-            if stat.S_ISREG((status := os.lstat(path)).st_mode):
-                yield status
-
-
 def _times_of_change(paths: Iterable[Path]) -> Iterator[tuple[Path, int]]:
     for path in paths:
         with suppress(OSError):
             yield path, os.lstat(path).st_ctime_ns
-
-
-def _shared_inodes(paths: Iterable[Path]) -> set[Inode]:
-    return {(status.st_dev, status.st_ino) for status in _statuses(paths) if status.st_nlink > 1}
-
-
-def _hard_links(inodes: set[Inode], listings: dict[str, FolderListing]) -> Iterator[Path]:
-    if numbers := {number for _, number in inodes}:
-        for folder, listing in listings.items():
-            if not numbers.isdisjoint(listing.inodes):
-                yield from (path for path, at in _files_in(folder) if (at.st_dev, at.st_ino) in inodes)
-
-
-def _files_in(folder: str) -> list[tuple[Path, os.stat_result]]:
-    found = []
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with suppress(OSError):
-                if entry.is_file(follow_symlinks=False):
-                    found.append((Path(entry.path), entry.stat(follow_symlinks=False)))
-    return found
