@@ -15,7 +15,7 @@ data:
     runners = ["bwrap", "landlock"]
   # The settings that each task starts with. See docs/settings.md.
   settings.toml: |
-    # model = "anthropic/claude-sonnet-5"
+    # model = "anthropic/claude-sonnet-5-5"
 
     # A restricted pod has no user namespaces, so commands run on the landlock runner, which cannot protect a
     # path inside the workspace. A task's workspace is a fresh clone that holds no secret and is thrown away.
