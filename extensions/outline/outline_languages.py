@@ -15,11 +15,11 @@ class Definition(NamedTuple):
     title: str
 
 
-_STRINGS = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
-_SLASH_COMMENTS = r'//[^\n]*|/\*.*?(?:\*/|\Z)|""".*?(?:"""|\Z)|`(?:[^`\\]|\\.)*+`'
+_STRINGS = r""""(?>(?:[^"\\\n]|\\.)*)"|'(?>(?:[^'\\\n]|\\.)*)'"""
+_SLASH_COMMENTS = r'//[^\n]*|/\*.*?(?:\*/|\Z)|""".*?(?:"""|\Z)|`(?>(?:[^`\\]|\\.)*)`'
 _SLASHES = rf"{_SLASH_COMMENTS}|{_STRINGS}"
 # In Rust a lone ' starts a lifetime.
-_RUST_NOISE = rf"""{_SLASH_COMMENTS}|'(?:[^'\\]|\\.)'|"(?:[^"\\]|\\.)*+\""""
+_RUST_NOISE = rf"""{_SLASH_COMMENTS}|'(?:[^'\\]|\\.)'|"(?>(?:[^"\\]|\\.)*)\""""
 _HASHES = rf"""\"\"\".*?(?:\"\"\"|\Z)|'''.*?(?:'''|\Z)|#[^\n]*|{_STRINGS}"""
 
 _MODIFIERS = (
@@ -33,7 +33,7 @@ _NOT_A_STATEMENT = (
 )
 # A type and a name before a bracket, or a name alone if its body opens on that line.
 _TYPED_FUNCTION = rf"{_NOT_A_STATEMENT}(?:[\w:<>\[\],.?@]++[ *&]++)+[\w:~]+(?:<[\w, ]+>)?\s*\("
-_METHOD = rf"{_NOT_A_STATEMENT}(?:[gs]et |\*)?[\w$#:~]+(?:<[^(]*>)?\((?:[^()]|\([^()]*\))*+\)[^=;(){{]*\{{"
+_METHOD = rf"{_NOT_A_STATEMENT}(?:[gs]et |\*)?[\w$#:~]+(?:<[^(]*>)?\((?>(?:[^()]|\([^()]*\))*)\)[^=;(){{]*\{{"
 _ARROW = (
     r"(?:(?:let|var)\s+)?[\w$]+(?::[^=]+)? = (?:async\s*)?(?:function\b|(?:<[^(]*>)?\(.*\).*=>|\w+ =>|\($)"
 )

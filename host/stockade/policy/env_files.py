@@ -11,7 +11,7 @@ PLACEHOLDER = "stockade-placeholder"
 
 _ASSIGNMENT = re.compile(
     r"""[ \t]*+(?P<start>(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*+)[ \t]*+=[ \t]*+)
-    (?: (?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote)).)*+)(?P=quote)[^\n]* | (?P<bare>[^\n]*) )""",
+    (?: (?P<quote>["'`])(?P<quoted>(?>(?:\\.|(?!(?P=quote)).)*))(?P=quote)[^\n]* | (?P<bare>[^\n]*) )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _COMMENT = re.compile(r"(?:^|[ \t])#.*")

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-_SECTION = re.compile(r'\[([\w.-]*+)(?:[ \t\r]++"((?:[^"\\\n]|\\.)*+)")?\]')
+_SECTION = re.compile(r'\[([\w.-]*+)(?:[ \t\r]++"((?>(?:[^"\\\n]|\\.)*))")?\]')
 _ENTRY = re.compile(
-    r'([A-Za-z][\w-]*+)[ \t]*+(?:=((?>(?:[^"\\\n#;]|\\\r\n|\\[\s\S]|"(?:[^"\\\n]|\\\r\n|\\[\s\S])*+")*)))?',
+    r'([A-Za-z][\w-]*+)[ \t]*+'
+    r'(?:=((?>(?:[^"\\\n#;]|\\\r\n|\\[\s\S]|"(?>(?:[^"\\\n]|\\\r\n|\\[\s\S])*)")*)))?',
 )
-_BETWEEN = re.compile(r"(?:[\s\ufeff]++|[#;].*+)*+")
+_BETWEEN = re.compile(r"(?>(?:[\s\ufeff]++|[#;].*+)*)")
 _PIECE = re.compile(r"\\[\s\S]|[\s\S]")
 _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\b": "\b", "\\\n": ""}
 

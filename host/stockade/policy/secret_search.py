@@ -22,9 +22,9 @@ class Evidence(IntEnum):
 
 
 _KEY_BODY = re.compile(
-    r"PRIVATE KEY(?: BLOCK)?-----(?:\\[nr]|\s|[\w-]+: [^\n\\]*)*+"
-    r"((?:[A-Za-z0-9+/=]{16,}(?:\\[nr]|\s)*+)++)"
-    r"|Private-Lines: \d+\s+((?:[A-Za-z0-9+/=]{16,}\s*+)++)"
+    r"PRIVATE KEY(?: BLOCK)?-----(?>(?:\\[nr]|\s|[\w-]+: [^\n\\]*)*)"
+    r"((?>(?:[A-Za-z0-9+/=]{16,}(?>(?:\\[nr]|\s)*))+))"
+    r"|Private-Lines: \d+\s+((?>(?:[A-Za-z0-9+/=]{16,}\s*+)+))"
 )
 # Kubernetes and others keep a whole PEM file in base64. This is how `-----BEGIN ` then starts.
 _ENCODED_PEM = re.compile(r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{50})[A-Za-z0-9+/]*=*")

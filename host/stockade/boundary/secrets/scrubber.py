@@ -17,7 +17,9 @@ _TOKEN = r"[A-Za-z0-9+/=_.~%\\\x00-]*"
 _LINE = r"[^\r\n]*"
 _SHORTEST_ENCODING = 8
 # The closing quote is optional so that an unterminated string is not scanned again from each quote in it.
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+# An atomic group would take memory for each escape. No round of this repeat can fail half way, so the defect
+# that possessive repeats have before Python 3.11.5 does not touch it.
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _ESCAPED_ASCII = re.compile(rb"\\u00[2-7]")
 _JSON_FIELDS = {"stockade.v1.Json.text", "stockade.v1.ToolCall.arguments"}
 

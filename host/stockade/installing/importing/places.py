@@ -17,7 +17,7 @@ from stockade.packages import resources
 
 _MAX_BYTES = 32 << 20
 # Strings are matched too, so that the // of an address is not taken for a comment.
-_STRING = r'(?P<string>"(?:[^"\\\n]++|\\.)*+"?)'
+_STRING = r'(?P<string>"(?>(?:[^"\\\n]++|\\.)*)"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
 # A repository chooses what is in these, so they are imported only when they are named.

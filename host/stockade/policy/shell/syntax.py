@@ -32,7 +32,6 @@ _NAMES = {"function_definition": "it defines a function", "c_style_for_statement
 _UNUSUAL = "its syntax is unusual"
 
 # A continued line needs a blank beside the break, or it joins two tokens into one.
-# Before Python 3.11.5, a possessive repeat of a group keeps part of a round that failed; (?>…) does not.
 _BLANKS = re.compile(rb"(?>((\\\n)?[ \t](?>(\\\n)*))*)")
 _SPACE = re.compile(rb"(?>((\\\n)?[ \t\n](?>(\\\n)*))*)")
 _COMMAND_END = re.compile(rb"([ \t]|\\\n)*([\n;|)`]|&(?!>)|(?<=[ \t])#|\Z)")
