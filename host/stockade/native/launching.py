@@ -82,7 +82,7 @@ async def confined(
         base = Launch(
             argv=tuple(_relayed(argv)),
             cwd=root,
-            env={**inherited, **needs.variables(), **egress.env, "HOME": str(home)},
+            env={**egress.added_to({**inherited, **needs.variables()}), "HOME": str(home)},
             runtime=(
                 *(Path(sys.base_prefix, part) for part in ("bin", "lib")),
                 Path(argv[0]),

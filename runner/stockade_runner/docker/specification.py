@@ -15,6 +15,7 @@ from stockade_runner.container.places import OURS, ROOTS_HOME, RUN, TEMP, needs_
 from stockade_runner.docker import seccomp
 from stockade_runner.docker.layout import SHARED, Mount
 from stockade_runner.launch import Launch
+from stockade_runner.scratch import give_folder
 
 _ACCESS = {"private": "write", "code": "read"}
 
@@ -40,7 +41,7 @@ class Specification:
         """Gives the container's user those of its own folders that are kept on this machine."""
         if self.launch.temporary and os.getuid() == 0:
             for folder in (self.launch.temporary, *self.launch.private):
-                os.chown(folder, *self.user)
+                give_folder(folder, *self.user)
 
     @property
     def _attached(self) -> list[Mount]:

@@ -160,7 +160,10 @@ class LinuxRunner(ABC):
             plan.only_watched = list(filters.only_watched)
             _take_notes(plan, launch, notes)
 
+        java = [env["JAVA_TOOL_OPTIONS"] for env in (plan.env, launch.env) if "JAVA_TOOL_OPTIONS" in env]
         plan.env |= {name: os.fspath(value) for name, value in launch.env.items()}
+        if java:  # It is a list, to which both the runner and the launch may add.
+            plan.env["JAVA_TOOL_OPTIONS"] = " ".join(map(os.fspath, java))
         plan.env["PATH"] = ":".join((*map(str, launch.search), *system.SEARCH))
         plan.env["TMPDIR"] = plan.temporary
         # The launch is given a path at which no file exists. The keeper recognises that path in `connect` and

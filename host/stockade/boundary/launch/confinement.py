@@ -130,18 +130,12 @@ class Confinement:
             reads = self.trial_variables is not None or (note_reads and not grants.allows("workspace:read"))
             extension.attempts = Attempts(socket.parent / "notes", reads) if runner.has("notes") else None
             program = await prepare(runner)
+            given = {"LANG": "C.UTF-8", **(self.trial_variables or {}), **granted_env, **program.env}
             launch = replace(
                 view,
                 argv=program.argv,
                 cwd=program.cwd,
-                env={
-                    "LANG": "C.UTF-8",
-                    **(self.trial_variables or {}),
-                    **granted_env,
-                    **program.env,
-                    **egress.env,
-                    "HOME": str(extension.home),
-                },
+                env={**egress.added_to(given), "HOME": str(extension.home)},
                 runtime=program.runtime,
                 search=program.search,
                 image=program.image,

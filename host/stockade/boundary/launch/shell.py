@@ -30,6 +30,7 @@ from stockade.boundary.launch.referee import Referee
 from stockade.boundary.network import BashEgress
 from stockade.config.paths import Paths
 from stockade.policy.exported import harmless_variables
+from stockade_runner.scratch import give_folder
 
 # Use bash's full path where there is one, because a folder in the workspace may be on PATH.
 _BASH = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
@@ -122,16 +123,11 @@ class Shell:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         image = launcher.settings.sandbox.image
         self._exported = harmless_variables(os.environ)
+        self._env = {**_DEFAULTS, **inherited, **env, "HOME": str(workspace.home)}
         self._base = Launch(
             argv=(_BASH,),
             cwd=workspace.root,
-            env={
-                **_DEFAULTS,
-                **inherited,
-                **env,
-                **(egress.env if egress else {}),
-                "HOME": str(workspace.home),
-            },
+            env=egress.added_to(self._env) if egress else self._env,
             image=Image(image) if image else None,
             code=egress.files if egress else (),
             serves=True,
@@ -165,7 +161,7 @@ class Shell:
         """Lets the proxy read later commands' requests, so that it can put a secret in them."""
         if egress := self._egress:
             await egress.certificates.enable()
-            self._base = replace(self._base, env={**self._base.env, **egress.env}, code=egress.files)
+            self._base = replace(self._base, env=egress.added_to(self._env), code=egress.files)
 
     def environment(self, prepared: Prepared, *, in_image: bool) -> dict[str, str]:
         """A command's variables. Those that name this machine's folders would mislead in an image."""
@@ -187,6 +183,9 @@ class Shell:
                         "stockade's own settings, grants and keys are in one (promises 1 and 2). Start "
                         "stockade in a project's folder, or run `stockade doctor` to get another runner."
                     )
+                if os.getuid() == 0 and runner.has("local programs"):
+                    # A container's user may own the home, and in a sandbox root has no privileges.
+                    await anyio.to_thread.run_sync(give_folder, self._workspace.home, 0, os.getgid())
                 self._runner = runner
             return self._runner
 

@@ -47,13 +47,23 @@ class Egress:
 
     @property
     def env(self) -> dict[str, str]:
-        """For Launch.env: the variables, and where to find the CA bundle."""
-        return {**self.variables, **{name: str(file) for file in self.files for name in CA_VARIABLES}}
+        return self.added_to({})
+
+    def added_to(self, given: Mapping[str, str]) -> dict[str, str]:
+        """For Launch.env: the given variables with the proxy's, and where to find the certificates."""
+        env = {**given, **self.variables}
+        if bundle := self.certificates.bundle:
+            env |= dict.fromkeys(CA_VARIABLES, str(bundle))
+        if store := self.certificates.java_store:
+            # Only this variable reaches every Java program, including those that Maven and Gradle start.
+            ours = f'-Djavax.net.ssl.trustStore="{store}"'
+            env["JAVA_TOOL_OPTIONS"] = f"{given.get('JAVA_TOOL_OPTIONS', '')} {ours}".lstrip()
+        return env
 
     @property
     def files(self) -> tuple[Path, ...]:
         """For Launch.code."""
-        return (self.certificates.bundle,) if self.certificates.bundle else ()
+        return tuple(filter(None, (self.certificates.bundle, self.certificates.java_store)))
 
 
 @asynccontextmanager
@@ -101,7 +111,8 @@ async def open_egress(
         return authority(host) if authority and host not in keyed else ""
 
     with socket_folder() as folder:
-        certificates = ProxyCertificates(folder, roots)
+        # Java ignores SSL_CERT_FILE and its like outside a sandbox, so it does inside one too.
+        certificates = ProxyCertificates(folder, roots, for_java=bool(settings.network.ca_bundle))
         if secrets or gate.reads_requests:
             await certificates.enable()
 

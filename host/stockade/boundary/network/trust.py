@@ -1,7 +1,10 @@
 """The certificates that the user trusts, and how a sandbox's programs are told of them."""
 
+import hashlib
 import re
 import ssl
+import struct
+from base64 import b64decode
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -44,6 +47,23 @@ def system_roots() -> str:
     if not roots:
         roots = _certificates(certifi.where())
     return _pem(roots)
+
+
+def java_trust_store(pem: str) -> bytes:
+    """The same certificates in the JKS format. Java reads no PEM, and every version of it reads this."""
+
+    def text(value: str) -> bytes:
+        return struct.pack(">H", len(value)) + value.encode()
+
+    certificates = [b64decode(each.split(b"-----")[2]) for each in _CERTIFICATE.findall(pem.encode())]
+    # After the magic number and version, each entry has its kind, alias, date, type and certificate.
+    store = struct.pack(">III", 0xFEEDFEED, 2, len(certificates)) + b"".join(
+        struct.pack(">I", 2) + text(str(alias)) + bytes(8) + text("X.509") + struct.pack(">I", len(der)) + der
+        for alias, der in enumerate(certificates)
+    )
+    # The format ends in a checksum over a password and a fixed phrase. This is Java's customary password.
+    checked = "changeit".encode("utf-16-be") + b"Mighty Aphrodite" + store
+    return store + hashlib.sha1(checked, usedforsecurity=False).digest()
 
 
 @lru_cache(maxsize=4)
