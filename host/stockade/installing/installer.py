@@ -190,9 +190,8 @@ class Installer:
                 source, self.fetcher, self._runner, depth="start", readable=readable, variables=variables
             )
         if libraries := [each for spec in trial.components for each in spec.libraries.values()]:
-            name = source.manifest.name
-            npm = await npm_for(f"The components of {name}", self.fetcher)
-            await web_libraries.install(npm, self.fetcher.paths, name, libraries)
+            npm = await npm_for(f"The components of {source.manifest.name}", self.fetcher)
+            await web_libraries.install(npm, self.fetcher.paths, self.fetcher.ceiling, source, libraries)
         return source, trial
 
     def _check(self, source: Source, flagged: Grants) -> None:

@@ -92,14 +92,22 @@ class Fetcher:
 
     async def pin(self, source: Source) -> Source:
         """Settles each dependency on one version and its hashes."""
-        source = source.pinned(await self._needs_of(source, afresh=True))
-        self.ceiling.check_source(source)
-        return source
+        return await self._checked(source.pinned(await self._needs_of(source, afresh=True)))
 
     async def _locked_for_policy(self, source: Source) -> Source:
-        if self.ceiling.judges_dependencies(source.id):
-            source = source.pinned(await self._needs_of(source))
-            self.ceiling.check_source(source)
+        if not self.ceiling.judges_dependencies(source.id):
+            return source
+        if self._resolution(source).exists():
+            # The registry may since have gained versions that the policy allows, so a refusal is not final.
+            with suppress(Refused):
+                return await self._checked(source.pinned(await self._needs_of(source)))
+        return await self.pin(source)
+
+    async def _checked(self, source: Source) -> Source:
+        """Applies the policy to a source whose dependencies are settled."""
+        self.ceiling.check_source(source)
+        if source.manifest.runtime == "exec" and self.ceiling.judges_dependencies(source.id):
+            await pinning.check_go_modules(source, self)
         return source
 
     async def _needs_of(self, source: Source, afresh: bool = False) -> Pins:
@@ -107,13 +115,18 @@ class Fetcher:
         layers = self.ceiling.layers
         if layers and (fixed := source.pins_in(layers[0].lock_file)) is not None:
             return fixed
-        known = self.paths.cache / "resolved" / f"{source.content.removeprefix('sha256:')}.lock"
-        if not afresh and (earlier := source.pins_in(known)) is not None:
-            return earlier
+        known = self._resolution(source)
+        if not afresh and (earlier := lockfile.read(known).get(str(source.spec))):
+            return earlier.dependencies
         if pins := await pinning.pin(source, self):
             private_folder(known.parent)
             lockfile.write(known, {str(source.spec): record(source.pinned(pins))})
         return pins
+
+    def _resolution(self, source: Source) -> Path:
+        """Where this machine keeps what it resolved. An edit that asks for the same packages keeps it."""
+        name = hashlib.sha256(ascii((str(source.spec), source.asks_for())).encode()).hexdigest()
+        return self.paths.cache / "resolved" / f"{name}.lock"
 
     async def restore(self, spec: Spec, lock: Locked) -> Source:
         """The locked content and no other: from the cache if this source put it there, else afresh."""
@@ -130,9 +143,7 @@ class Fetcher:
                 )
         if self.ceiling.judges_dependencies(source.id):
             check_nothing_added(spec, lock.name, lock.dependencies, await self._needs_of(source))
-        source = source.pinned(lock.dependencies)
-        self.ceiling.check_source(source)
-        return source
+        return await self._checked(source.pinned(lock.dependencies))
 
     def _receipt(self, spec: Spec, content: str, file: str) -> Path:
         """Exists once the source has given this content.

@@ -1,7 +1,7 @@
 """An extension's code, held where it cannot change, with what it says about itself."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from stockade.packages.manifest import FILE_NAME, Manifest
 from stockade.packages.runtimes import npm_project
 from stockade.policy import signatures
 from stockade.policy.spec import Spec
+
+ON_NODE = ("node", "pi", "aiderdesk")
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,18 @@ class Source:
             key in own and pin.get("integrity", pin.get("inBundle")) and _identity(pin) == _identity(own[key])
             for key, pin in self.manifest.pins.items()
         )
+
+    def asks_for(self) -> object:
+        """All that decides how its dependencies are resolved."""
+        manifest = self.manifest
+        on_npm = manifest.runtime in ON_NODE or (manifest.runtime == "mcp" and manifest.command)
+        own = npm_project.read_needs(manifest.name, self.code, self.npm_packages) if on_npm else None
+        return manifest.runtime, manifest.dependencies, own
+
+    @property
+    def npm_packages(self) -> Sequence[str]:
+        """Those that its manifest lists, for a runtime that takes any."""
+        return self.manifest.packages("npm") if self.manifest.runtime == "mcp" else self.manifest.dependencies
 
     def pinned(self, pins: Mapping[str, Mapping[str, Any]]) -> "Source":
         return replace(self, manifest=self.manifest.settled(pins=pins))

@@ -13,7 +13,7 @@ from stockade.base.text import one_line
 from stockade.policy import signatures
 from stockade.policy.applicant import Applicant, GrantRequest
 from stockade.policy.capabilities import Capability, Grants
-from stockade.policy.dependencies import Pins, check_dependencies, packages_in
+from stockade.policy.dependencies import Dependencies, Pins, check_dependencies, packages_in
 from stockade.policy.destination import Destination
 from stockade.policy.endpoints import Endpoint
 from stockade.policy.grants import decide
@@ -23,6 +23,7 @@ from stockade.policy.spec import Spec
 from stockade.policy.team import Layer, NativeAgents
 
 _ASK = "Ask who maintains it."
+_VOUCH = "Whoever maintains the policy can install it, and put the lock file at"
 
 
 class VersionedRequest(GrantRequest, Protocol):
@@ -145,8 +146,6 @@ class Ceiling:
         content = source.unsigned_content()
         for layer in self.layers:
             _check_bans(layer, source.spec, source.manifest.version)
-            for dependency in packages_in(source.manifest.pins) if layer.policy.banned else ():
-                _check_bans(layer, dependency, needed_by=source.spec)
             if hashes := [h for h in (content, source.content, source.digest) if h in layer.policy.banned]:
                 raise Refused(f"{layer} bans the content of {source.spec}, {hashes[0]}. Use another version.")
             pin = layer.required(source.id)
@@ -155,9 +154,11 @@ class Ceiling:
                     f"{layer} pins {pin.source} to {pin.hash}, but its content is {content}. {_ASK}"
                 )
             _check_signature(layer, source, content)
-            if pins := source.manifest.pins:
+            if (pins := source.manifest.pins) and self.judges_dependencies(source.id):
                 by_team = pins == source.pins_in(layer.lock_file)
-                check_dependencies(layer, source.spec, pins, by_team=by_team, by_author=source.locks_itself())
+                vouch = f"{_VOUCH} {layer.lock_file}."
+                needs = Dependencies(list(packages_in(pins)), by_team, source.locks_itself(), vouch)
+                check_dependencies(layer, source.spec, needs)
         self._check_not_blinded(source)
 
     def check_paths(self, name: str, grants: Grants, workspace: Path) -> None:
@@ -254,11 +255,10 @@ class Ceiling:
                     )
 
 
-def _check_bans(layer: Layer, spec: Spec, version: str = "", needed_by: Spec | None = None) -> None:
+def _check_bans(layer: Layer, spec: Spec, version: str = "") -> None:
     for ban in layer.policy.banned:
         if not isinstance(ban, str) and ban.bans(spec, version):
-            use = f"on which {needed_by} depends" if needed_by else f"so {spec} cannot be used"
-            raise Refused(f"{layer} bans {ban}, {use}. {_ASK}")
+            raise Refused(f"{layer} bans {ban}, so {spec} cannot be used. {_ASK}")
 
 
 def _check_signature(layer: Layer, source: SourceCode, content: str) -> None:

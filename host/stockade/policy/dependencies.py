@@ -1,8 +1,9 @@
 """Applies a team's rules for sources to the packages that an extension depends on."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from stockade.base.errors import Refused
@@ -29,9 +30,10 @@ _NPM_VERSION = re.compile(r"((?:0|[1-9]\d*)(?:\.(?:0|[1-9]\d*)){2}(?:-[\w.-]+)?)
 def packages_in(pins: Pins) -> Iterator[Spec]:
     """Raises Refused for an npm entry that does not name one package and one version."""
     for key, pin in pins.items():
-        _, folder, name = key.rpartition("node_modules/")
-        if folder:
-            name, exact = pin.get("name", name), _NPM_VERSION.fullmatch(str(pin.get("version")))
+        # This is the test that the installers use. A Python marker can hold the same text further on.
+        if key.startswith("node_modules/"):
+            name = pin.get("name", key.rpartition("node_modules/")[2])
+            exact = _NPM_VERSION.fullmatch(str(pin.get("version")))
             if not exact or not isinstance(name, str):
                 raise Refused(
                     f"The team's policy cannot be applied to {one_line(key, 200)}, whose entry in the lock "
@@ -45,26 +47,37 @@ def packages_in(pins: Pins) -> Iterator[Spec]:
                 yield Spec("pypi", pep503.canonicalize_name(wanted.name), f"=={version}")
 
 
-def check_dependencies(layer: Layer, spec: Spec, pins: Pins, *, by_team: bool, by_author: bool) -> None:
-    """Raises Refused unless the policy's `hash`, `signers` and `sources` cover these packages.
+@dataclass(frozen=True)
+class Dependencies:
+    """Packages that an extension runs with, and who has fixed their content."""
 
-    `by_team` says that the lock file beside the policy has exactly them. `by_author` says that a lock file
-    inside the extension has, so that the extension's own hash fixes them.
-    """
+    packages: Sequence[Spec]
+    by_team: bool  # a lock file beside the policy has exactly them
+    by_author: bool  # a lock file inside the extension has, so that the extension's own hash fixes them
+    remedy: str  # how they can get a lock file that the policy accepts
+
+
+def check_dependencies(layer: Layer, spec: Spec, needs: Dependencies) -> None:
+    """Raises Refused unless the policy's `banned`, `hash`, `signers` and `sources` pass these packages."""
+    bans = [ban for ban in layer.policy.banned if not isinstance(ban, str)]
+    for ban in (ban for ban in bans if any(map(ban.bans, needs.packages))):
+        raise Refused(f"{layer} bans {ban}, on which {spec} depends. Ask who maintains it.")
     required = layer.required(spec.id)
     hashed = bool(required and required.hash)
-    if not pins or by_team or (hashed and by_author):
+    if not needs.packages or needs.by_team or (hashed and needs.by_author):
         return
-    vouch = f"Whoever maintains the policy can install it, and put the lock file at {layer.lock_file}."
-    if not by_author and (hashed or layer.policy.signers is not None):
+    if not needs.by_author and (hashed or layer.policy.signers is not None):
         raise Refused(
             f"{layer} requires a {'hash' if hashed else 'signature'} for {spec}, but that does not cover "
-            f"its dependencies: {_quoted(list(packages_in(pins)))}. {vouch}"
+            f"its dependencies: {_quoted(needs.packages)}. {needs.remedy}"
         )
     if (allowed := layer.policy.sources) is not None and (
-        others := [each for each in packages_in(pins) if not any(one.allows(each) for one in allowed)]
+        others := [each for each in needs.packages if not any(one.allows(each) for one in allowed)]
     ):
-        raise Refused(f"{layer} does not allow {_quoted(others)}, on which {spec} depends. {vouch}")
+        raise Refused(
+            f"{layer} does not allow {_quoted(others)}, on which {spec} depends. Use packages that its "
+            f"`sources` lists, or ask for these to be added. {needs.remedy}".rstrip()
+        )
 
 
 def check_nothing_added(spec: Spec, name: str, locked: Pins, needed: Pins) -> None:
@@ -81,6 +94,6 @@ def check_nothing_added(spec: Spec, name: str, locked: Pins, needed: Pins) -> No
         raise Refused(f"The lock file leaves out {_quoted(lacking)}, which {spec} needs. {fix}")
 
 
-def _quoted(packages: list[Spec]) -> str:
+def _quoted(packages: Sequence[Spec]) -> str:
     more = f" and {len(packages) - _NAMES_QUOTED} more" * (len(packages) > _NAMES_QUOTED)
     return ", ".join(one_line(str(each)) for each in packages[:_NAMES_QUOTED]) + more

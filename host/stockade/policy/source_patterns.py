@@ -17,6 +17,7 @@ else:
 
 # Stands in for a star while the pattern is read as a source, so that both are normalised alike.
 _STAR = "0star0"
+_GO_MODULE = re.compile(r"(go:[\w.~*/-]+)(?:@(\*|v[\w.*+-]+))?", re.ASCII)
 _KIND = re.compile(r"(git|npm|pypi):|https?://|ssh://|/|~/|\.\.?/")
 
 
@@ -50,6 +51,10 @@ class SourcePattern:
     def parse(cls, text: str, base: Path | None = None) -> "SourcePattern":
         if text in ("*", "git:*"):
             return cls(text)
+        if text.startswith("go:"):
+            if not (module := _GO_MODULE.fullmatch(text)):
+                raise ValueError(f"'{one_line(text)}' is not a Go module. Write go:example.com/name@v1.2.3.")
+            return cls(module[1], module[2] or "")
         spec = parse_source(text.replace("*", _STAR), base)
         if not re.fullmatch(r"[\w.+!/-]*", spec.ref.removeprefix("==")):
             raise ValueError(f"'{one_line(text)}' has a range. Name one version, or use a star, as in 1.2.*.")

@@ -29,6 +29,7 @@ _EXACT = {
     "git": r"[0-9a-f]{40}",
     "npm": r"\d+\.\d+\.\d+([-+][\w.+-]+)?",
     "pypi": r"==[\w.+!]+",
+    "go": r"v.+",
 }
 
 
@@ -36,7 +37,7 @@ _EXACT = {
 class Spec:
     """Where an extension's code comes from, and which version is wanted."""
 
-    kind: Literal["path", "git", "npm", "pypi"]
+    kind: Literal["path", "git", "npm", "pypi", "go"]  # a Go module is only ever a dependency
     name: str  # a real path, a repository's address or a package's name
     ref: str = ""  # a git ref, an npm version, range or tag, or a Python version specifier
 

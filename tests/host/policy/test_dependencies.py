@@ -1,14 +1,25 @@
 """A policy's rules for sources reach what an extension depends on, whoever wrote the lock file."""
 
 import json
+import re
 import shutil
+import subprocess
+import zipfile
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
 from stockade.base.errors import Refused
+from stockade.base.settings import Settings
 from stockade.boundary.code.snapshot import digest_of
+from stockade.boundary.launch.launcher import Launcher
 from stockade.config.paths import Paths
+from stockade.packages.fetcher import Fetcher
+from stockade.packages.pinning import npm_for
+from stockade.packages.runtimes import web_libraries
+from stockade.packages.source import open_source
+from stockade.policy.dependencies import packages_in
 from stockade.policy.spec import Spec
 from support.host import call_tool
 from support.policy import Key
@@ -41,6 +52,94 @@ async def test_sources_and_bans_reach_the_dependencies_of_a_path(bench, policy, 
         await greeting(bench, greeter)
     policy.machine("sources = ['/*', 'pypi:helper', 'pypi:deeper']\nbanned = ['pypi:deeper==0.9']")
     assert await greeting(bench, greeter) == "one"
+
+
+def fetcher(ceiling):
+    return Fetcher(Paths.locate(), Launcher(Settings(), ceiling))
+
+
+async def test_an_edit_keeps_a_paths_locked_versions_and_a_ban_resolves_them_again(policy, registry, greeter):
+    async def locked(rule):
+        return list((await fetcher(policy.machine(rule)).open(str(greeter))).manifest.pins)
+
+    assert await locked("sources = ['*']") == ["deeper==1.0", "helper==1.0"]
+    registry.wheel("helper", "2.0", {"helper.py": ""})
+    registry.requests.clear()
+    write(greeter, {"notes.txt": "An edit, as `ext dev` sees on each save."})
+    assert (await locked("sources = ['*']"), registry.requests) == (["deeper==1.0", "helper==1.0"], [])
+    assert await locked("banned = ['pypi:helper==1.0']") == ["helper==2.0"]
+
+
+async def test_the_rules_reach_go_modules_that_go_mod_and_go_sum_leave_out(policy, go, monkeypatch, tmp_path):
+    for name, needs in (("outer", "require corp.invalid/inner v1.0.0\n"), ("inner", "")):
+        listed = {
+            "v1.0.0.mod": f"module corp.invalid/{name}\n{needs}",
+            "v1.0.0.info": '{"Version": "v1.0.0"}',
+        }
+        versions = write(tmp_path / f"origin/corp.invalid/{name}/@v", listed)
+        with zipfile.ZipFile(versions / "v1.0.0.zip", "w") as archive:
+            archive.writestr(f"corp.invalid/{name}@v1.0.0/x.go", "package x\n")
+    # The real SDK's modules would take many seconds to unpack.
+    write(
+        tmp_path / "sdk/go", {"go.mod": "module stockade/sdk\ngo 1.21\n", "go.sum": "", "x.go": "package x"}
+    )
+    monkeypatch.setattr("stockade.packages.runtimes.go.bundled", lambda name: tmp_path / name)
+    monkeypatch.setenv("GOPROXY", (tmp_path / "origin").as_uri())
+    monkeypatch.setenv("GOSUMDB", "off")
+    monkeypatch.setenv("GOMODCACHE", str(tmp_path / "modules"))
+    module = go("caller", "package main\n")
+    write(module, {"go.mod": "module caller\ngo 1.16\nrequire corp.invalid/outer v1.0.0\n"})
+
+    async def open_under(rule):
+        await fetcher(policy.machine(rule)).open(str(module))
+
+    def hashed():
+        return f"required = [{{ source = '{module}', hash = '{digest_of(module, Paths.locate())}' }}]"
+
+    for rule, refusal in {
+        "sources = ['/*', 'go:corp.invalid/outer']": "does not allow go:corp.invalid/inner@v1.0.0, on which",
+        "banned = ['go:corp.invalid/inner@v1.0.*']": "bans go:corp.invalid/inner",
+        hashed(): "does not cover its dependencies: go:.*go mod tidy",
+    }.items():
+        with pytest.raises(Refused, match=refusal):
+            await open_under(rule)
+    await open_under("sources = ['/*', 'go:corp.invalid/*']\nbanned = ['go:corp.invalid/inner@v0.9.0']")
+    subprocess.run(["go", "mod", "download", "-modcacherw", "all"], cwd=module, check=True)
+    await open_under(hashed())
+
+
+async def test_the_rules_reach_a_components_libraries_unless_the_team_has_locked_them(
+    policy, registry, greeter
+):
+    registry.npm("@acme/badge", "1.0.0", {"index.js": ""}, dependencies={"@acme/deeper": "*"})
+    registry.npm("@acme/deeper", "1.0.0", {"index.js": ""})
+    paths = Paths.locate()
+    source = open_source(str(greeter), paths)
+
+    async def install(rule):
+        ceiling = policy.machine(rule)
+        npm = await npm_for("greeter", fetcher(ceiling))
+        return await web_libraries.install(npm, paths, ceiling, source, ["@acme/badge@^1"])
+
+    hashed = f"required = [{{ source = '{greeter}', hash = '{source.content}' }}]"
+    for rule, refusal in {
+        "banned = ['npm:@acme/deeper']": "bans npm:@acme/deeper",
+        "sources = ['/*', 'npm:@acme/badge']": "does not allow npm:@acme/deeper@1.0.0, on which",
+        hashed: "does not cover its dependencies: npm:@acme/badge",
+    }.items():
+        with pytest.raises(Refused, match=refusal) as refused:
+            await install(rule)
+    await install("sources = ['/*', 'npm:@acme/*']")
+    own, teams = map(Path, re.search(r"review (.*), and copy it to (.*)\.\n", str(refused.value)).groups())
+    teams.parent.mkdir()
+    shutil.move(own, teams)
+    assert (await install(hashed) / "node_modules/@acme/deeper").is_dir()
+    assert not own.exists()
+
+
+def test_a_python_package_cannot_pass_for_an_npm_one():
+    pins = {'banned==1.0; os_name != "node_modules/x"': {"name": "allowed", "version": "1.0.0"}}
+    assert list(packages_in(pins)) == [Spec("pypi", "banned", "==1.0")]
 
 
 @pytest.mark.parametrize("proof", ["hash", "signature"])

@@ -86,7 +86,9 @@ class WebComponents:
             )
         scripts = await self._assets.scripts(f"The components of {owner}")
         names = json.dumps({key: package_of(each) for key, each in libraries.items()})
-        packages = await web_libraries.install(scripts.npm, self._workbench.paths, owner, libraries.values())
+        paths, ceiling = self._workbench.paths, self._workbench.ceiling
+        source = self._workbench.extensions.named(owner).source
+        packages = await web_libraries.install(scripts.npm, paths, ceiling, source, libraries.values())
         folder = await cached(
             scripts.npm.cache,
             "web-libraries",

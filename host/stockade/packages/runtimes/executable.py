@@ -11,8 +11,8 @@ async def prepare(request: RuntimeRequest) -> Launch:
     """In a Go module, a command such as ./name that does not exist yet is built."""
     image, code = request.image(_IMAGE), request.code
     platform = await request.runner.prepare(image, request.progress)
-    program, *arguments = request.manifest.command
-    if (code / "go.mod").is_file() and program.startswith("./") and not (code / program).exists():
+    if go.needs_build(request.manifest, code):
         binary = await go.built(request, platform)
-        return Launch(argv=(str(binary), *arguments), cwd=code, code=(code, binary.parent), image=image)
+        argv = (str(binary), *request.manifest.command[1:])
+        return Launch(argv=argv, cwd=code, code=(code, binary.parent), image=image)
     return Launch(argv=request.manifest.command, cwd=code, code=(code,), image=image)

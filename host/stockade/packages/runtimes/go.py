@@ -17,9 +17,11 @@ from stockade.boundary.files.user_programs import search_path
 from stockade.boundary.launch import Launch, Limits, Platform
 from stockade.boundary.launch.launcher import ChosenRunner
 from stockade.config.paths import bundled, private_folder
+from stockade.packages.manifest import Manifest
 from stockade.packages.runtimes.cache import cached
 from stockade.packages.runtimes.go_private import private_module_stop
 from stockade.packages.runtimes.request import RuntimeRequest
+from stockade.policy.spec import Spec
 
 SDK = "stockade/sdk"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -54,10 +56,46 @@ class _Go:
         return done.stdout.decode()
 
 
+def needs_build(manifest: Manifest, code: Path) -> bool:
+    if manifest.runtime != "exec" or not (code / "go.mod").is_file():
+        return False
+    return manifest.command[0].startswith("./") and not (code / manifest.command[0]).exists()
+
+
+async def modules(request: RuntimeRequest) -> dict[Spec, bool]:
+    """The modules that a build may use besides the SDK's, each with whether the extension's go.sum has it.
+
+    Go is asked, because it also takes modules that an untidy go.mod and go.sum leave out.
+    """
+
+    async def resolve(staged: Path) -> None:
+        request.progress(f"Listing the Go modules of {request.manifest.name}")
+        listed = await _download(await _find(request), request, staged / "work")
+        (staged / "modules.json").write_text(json.dumps(listed))
+        shutil.rmtree(staged / "work")
+
+    folder = await cached(request.cache, "go-listed", _key(request), resolve)
+    ours, theirs = _sums(bundled("sdk") / "go"), _sums(request.code)
+    return {
+        Spec("go", path, version): (path, version, content) in theirs
+        for path, version, content in json.loads((folder / "modules.json").read_bytes())
+        if (path, version, content) not in ours
+    }
+
+
+def _sums(module: Path) -> set[tuple[str, ...]]:
+    file = module / "go.sum"
+    lines = file.read_text("utf-8", "replace").split("\n") if file.is_file() else []
+    return {tuple(line.split()) for line in lines}
+
+
+def _key(request: RuntimeRequest) -> list[object]:
+    files = sorted(file for file in (bundled("sdk") / "go").iterdir() if file.is_file())
+    return [str(request.code), [(file.name, file.read_text("utf-8")) for file in files]]
+
+
 async def built(request: RuntimeRequest, platform: Platform | None) -> Path:
     """The program, built once for each version of the module and of the SDK."""
-    sdk = bundled("sdk") / "go"
-    stamps = [(file.name, file.read_text("utf-8")) for file in sorted(sdk.iterdir()) if file.is_file()]
     target = {"GOOS": "linux", "GOARCH": _ARCHITECTURES[platform.machine]} if platform else {}
 
     async def build(staged: Path) -> None:
@@ -65,14 +103,12 @@ async def built(request: RuntimeRequest, platform: Platform | None) -> Path:
         runner = await _runner_with_go(request)
         request.progress("Building it with Go; the first build takes a minute.")
         work = staged / "work"
-        await anyio.to_thread.run_sync(_copy, request.code, sdk, work)
-        async with private_module_stop(go.env["GONOPROXY"]) as stop:
-            await _download(go.with_sources(stop), work / "module", request.manifest.name)
+        await _download(go, request, work)
         await _compile(runner, go, work, private_folder(request.cache / "go-build"), target)
         (work / "program").rename(staged / "program")
         shutil.rmtree(work)
 
-    return await cached(request.cache, "go", [str(request.code), stamps, target], build) / "program"
+    return await cached(request.cache, "go", [*_key(request), target], build) / "program"
 
 
 async def _find(request: RuntimeRequest) -> _Go:
@@ -126,7 +162,21 @@ def _copy(code: Path, sdk: Path, work: Path) -> None:
         sums.write(b"\n" + (sdk / "go.sum").read_bytes())
 
 
-async def _download(go: _Go, module: Path, name: str) -> None:
+async def _download(go: _Go, request: RuntimeRequest, work: Path) -> list[list[str]]:
+    """Makes `work` ready to build. Gives the path, version and hash of each module that it needs."""
+    module = work / "module"
+    await anyio.to_thread.run_sync(_copy, request.code, bundled("sdk") / "go", work)
+    async with private_module_stop(go.env["GONOPROXY"]) as stop:
+        go = go.with_sources(stop)
+        await _add_sdk(go, module, request.manifest.name)
+        await go.run(module, "mod", "download")
+        # With -json, Go would put the reason for a failure among the results, so this is a second call.
+        listing = await go.run(module, "mod", "download", "-json")
+    found = json.loads("[" + listing.replace("\n}\n{", "\n},{") + "]")
+    return [[each["Path"], each["Version"], each["Sum"]] for each in found]
+
+
+async def _add_sdk(go: _Go, module: Path, name: str) -> None:
     described: dict[str, Any] = json.loads(await go.run(module, "mod", "edit", "-json"))
     edits = [f"-replace={SDK}=../sdk"]
     for replacement in described.get("Replace") or ():
@@ -143,7 +193,6 @@ async def _download(go: _Go, module: Path, name: str) -> None:
     await go.run(module, "mod", "edit", *edits)
     # This also records what the SDK needs, which a module written for an older one may not list.
     await go.run(module, "get", f"{SDK}@v0.0.0")
-    await go.run(module, "mod", "download")
 
 
 async def _compile(runner: ChosenRunner, go: _Go, work: Path, cache: Path, target: dict[str, str]) -> None:

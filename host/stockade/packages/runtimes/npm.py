@@ -66,16 +66,23 @@ class Npm:
 
         async def build(folder: Path) -> None:
             self.progress(f"Installing {', '.join(needs.names)} for {owner}")
-            (folder / "package.json").write_text(json.dumps(needs.package))
-            lock = {"lockfileVersion": 3, "packages": {"": needs.package, **needs.locked}}
-            (folder / "package-lock.json").write_text(json.dumps(lock))
-            action = "ci" if needs.exact else "install"
-            await self.run(f"the dependencies of {owner}", folder, action, *[WITH_PEERS] * peers)
-            npm_project.check_installed(owner, folder)
+            await self._apply(owner, needs, folder, "ci" if needs.exact else "install", *[WITH_PEERS] * peers)
 
         return await cached(
             self.cache, "npm-packages", [astuple(needs), self._target(), *[True] * peers], build
         )
+
+    async def lock(self, owner: str, needs: npm_project.NpmNeeds, folder: Path, peers: bool = False) -> Path:
+        """Writes a package-lock.json in `folder`, from what the registry has today. It installs nothing."""
+        await self._apply(owner, needs, folder, "install", "--package-lock-only", *[WITH_PEERS] * peers)
+        return folder / "package-lock.json"
+
+    async def _apply(self, owner: str, needs: npm_project.NpmNeeds, folder: Path, *command: str) -> None:
+        (folder / "package.json").write_text(json.dumps(needs.package))
+        lock = {"lockfileVersion": 3, "packages": {"": needs.package, **needs.locked}}
+        (folder / "package-lock.json").write_text(json.dumps(lock))
+        await self.run(f"the dependencies of {owner}", folder, *command)
+        npm_project.check_installed(owner, folder)
 
     def _target(self) -> list[str]:
         if self.platform is None:
