@@ -140,6 +140,8 @@ class AuditLog:
         return text if len(text) <= limit else f"{text[: limit * 3 // 4]}…{text[-(limit // 4) :]}"
 
     def _value(self, value: object, depth: int, limit: int = 1000) -> Any:
+        if isinstance(value, str):
+            return self._text(value, limit)
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if isinstance(value, Mapping | list | tuple | set | frozenset):

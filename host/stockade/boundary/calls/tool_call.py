@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import anyio
@@ -113,8 +114,13 @@ class ToolCall:
     def announce(self) -> None:
         start = pb.ToolExecutionStartEvent(tool_call_id=self.id, tool_name=self.name)
         with suppress(ValueError):
-            start.input.CopyFrom(to_json(parse_json(self._arguments or "{}")))
+            start.input.CopyFrom(self._plain_arguments)
         self._agent.publish(start)
+
+    @cached_property
+    def _plain_arguments(self) -> pb.Json:
+        """Written out again, so that no guard can read a repeated key differently. Raises ValueError."""
+        return to_json(parse_json(self._arguments or "{}"))
 
     async def decide(self) -> pb.ToolDecision:
         """In place of `admit`, for a call that its caller, a provider, will run itself."""
@@ -137,7 +143,7 @@ class ToolCall:
 
     async def _check_and_approve(self) -> None:
         try:
-            arguments = to_json(parse_json(self._arguments or "{}"))
+            arguments = self._plain_arguments
         except ValueError as error:
             raise ToolError(
                 f"The arguments of {self.name} are not valid JSON ({error}), so it did not run."
