@@ -266,7 +266,7 @@ def test_each_launch_has_its_own_ca_and_placeholder_and_no_key_on_disk(bound, ap
         other.get(api.url, headers=bound.bearer)
     assert KEY not in api.requests[0].text
     assert not any(
-        "PRIVATE" in file.read_text() for file in bound.egress.socket.parent.iterdir() if file.is_file()
+        b"PRIVATE" in file.read_bytes() for file in bound.egress.socket.parent.iterdir() if file.is_file()
     )
 
 
