@@ -86,7 +86,9 @@ class Origins:
         # time of change that is still that sandbox's doing.
         self._writes: dict[str, float] = {}
         self._renames: dict[str, float] = {}
+        # How much of each journal has been read, and how much of it there was at the last survey.
         self._journals: dict[Path, int] = {}
+        self._surveyed: dict[Path, int] = {}
         self._opening = threading.Lock()
         # Each of these sets is given the paths that sandboxes set out to write, for as long as it is here.
         self.witnesses: dict[object, set[str]] = {}
@@ -119,6 +121,12 @@ class Origins:
                         for witness in tuple(self.witnesses.values()):
                             witness.add(os.fsdecode(name))
 
+    def mark_journals(self) -> None:
+        """Notes that a survey is about to see the writes that have been announced so far."""
+        self.read_journals()
+        with self._opening:
+            self._surveyed = dict(self._journals)
+
     def changed(self, path: str) -> None:
         """Keeps the sandbox's claim alive while it goes on writing a file, or has yet to begin."""
         if path in self._writes:
@@ -147,6 +155,9 @@ class Origins:
         self.read_journals()
         self._writes.clear()
         self._renames.clear()
+        # No survey has seen what a job wrote after the last one, so those entries are read again.
+        with self._opening:
+            self._journals = {journal: self._surveyed.get(journal, 0) for journal in self._journals}
         provisional, self._provisional = self._provisional, False
         return provisional
 
@@ -213,13 +224,15 @@ class Origins:
 
     def _is_users_file(self, path: Path, status: os.stat_result, runs: bool) -> bool:
         data, known = content(path), (path, runs) in self._users
+        # The journal is read after every look at the file, so it has the entry for whatever they found.
+        exists = data is not None or os.path.lexists(path)
         if not known and self._claimed(path, status):
             self._provisional = True
             if data is not None:
                 self.note_written(path, data)
             return False
         if data is None:
-            return os.path.lexists(path)
+            return exists
         if not known and self.facts.has("made", status.st_ino, blob_ids(data)[0]):
             # A sandbox that checks out one of the user's commits writes what is still the user's.
             return runs and self.had_version(path, data)

@@ -61,7 +61,7 @@ class Protection:
     harmless: Mapping[Path, int]
     # Read-only. `own_code` is the part that is stockade's installation and cache.
     frozen: frozenset[Path]
-    # These did not exist at the survey. If one appears, only the next survey can say whose it is.
+    # The frozen paths that did not exist at the survey. Only the next one can say who has made one since.
     absent: frozenset[Path]
     own_code: frozenset[Path]
     # Each frozen, or hidden, path that leads through a link, and where to.

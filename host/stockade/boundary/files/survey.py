@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from stockade.boundary.files import automatic, gitconfig
 from stockade.boundary.files.credentials import Credentials, glob_pattern
@@ -130,6 +131,7 @@ class Surveyor:
     def survey(self, roots: Sequence[Path], toolchains: Sequence[Path] = ()) -> Protection:
         """Gives the same object for as long as it holds. Only the top of a toolchain is looked through."""
         with self.lock:
+            self.origins.mark_journals()
             self._catch_up()
             if (key := (outermost(roots), tuple(toolchains))) not in self._answers:
                 self._answers[key] = self._survey(*key)
@@ -218,21 +220,24 @@ class Surveyor:
                     self._scrub(value)
 
         targets = {path: real(path) for path in with_members(found.trusted)}
-        found.absent = frozenset(to for to in targets.values() if not os.path.lexists(to))
-        guarded = {path: to for path, to in targets.items() if self._is_guarded(path, to)}
+        # The watches come before the verdicts, so that a file which appears after its verdict is announced.
+        # Only the top of a folder of packages is watched, which is where one is added.
+        whole = {*targets, *targets.values(), *found.packages}
+        self._rely_on(self._of_layout, whole, (*found.always, *found.always.values()))
+        verdicts = {path: self._verdict(path, to) for path, to in targets.items()}
+        guarded = {path: to for path, to in targets.items() if verdicts[path] != "ordinary"}
         found.links = through_links(guarded)
         found.own_code = {
             real(self._paths.cache),
             *self._installation.places,
             *self._installation.shared_packages(found.packages),
         }
-        found.frozen = {*guarded.values(), *found.own_code}
+        found.frozen = {to for path, to in guarded.items() if verdicts[path] == "users"} | found.own_code
         found.frozen.update(hard_links(shared_inodes(found.frozen), found.listings))
+        found.absent = frozenset(guarded.values()) - found.frozen
+        found.frozen |= found.absent
         found.marks = dict(marks_of(set(targets.values()), found.configs, found.git_folders, self.origins))
         found.marks |= through_links(targets)
-        # Only the top of a folder of packages is watched, which is where one is added.
-        whole = {*targets, *targets.values(), *found.packages}
-        self._rely_on(self._of_layout, whole, (*found.always, *found.always.values()))
         self._inodes.update(status.st_ino for status in statuses(found.frozen))
         return found
 
@@ -257,7 +262,13 @@ class Surveyor:
         users = set(filter(self._is_secret, suspects))
         # What the user saves through a link with a credential's name is a secret, whoever made the link.
         reached = self._follow({path for path in suspects if path in users or path.is_symlink()})
-        secrets = {path: to for path, to in reached.items() if path == to or self.origins.is_users(to)}
+        # A sandbox's link that was removed just now seems to lead to itself, and is no secret for that.
+        others = suspects - users
+        secrets = {
+            path: to
+            for path, to in reached.items()
+            if (path == to and path not in others) or self.origins.is_users(to)
+        }
         self._linked_credentials.update(
             filter(os.path.isfile, through_links(found.always | secrets).values())
         )
@@ -313,12 +324,16 @@ class Surveyor:
     def _is_named_in_settings(self, path: Path) -> bool:
         return any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in self._names)
 
-    def _is_guarded(self, path: Path, target: Path) -> bool:
-        """Whether something that runs by itself is the user's, or would be if the user made it."""
+    def _verdict(self, path: Path, target: Path) -> Literal["users", "ordinary", "absent"]:
+        """Whose something that runs by itself is.
+
+        One look decides whether it is absent, because a running command can make or remove it between two.
+        """
         entry = real(path.parent) / path.name
         if not os.path.lexists(entry):
-            return True
-        return any(self.origins.is_users(each, runs=True) for each in dict.fromkeys((entry, target)))
+            return "absent"
+        users = any(self.origins.is_users(each, runs=True) for each in dict.fromkeys((entry, target)))
+        return "users" if users else "ordinary"
 
     def _stand_ins(self, secrets: Iterable[Path]) -> tuple[dict[Path, str], set[Path]]:
         """The stand-ins of the files that have one, and which are source code. Their values are scrubbed."""

@@ -40,6 +40,8 @@ CALLS: dict[str, tuple[str, int | None, int]] = {
     "mkdirat": ("mkdir", 0, 1),
 }
 _MAX_BYTES = 64 << 20
+# The host believes a record for one second. One that took this long to deliver is made again, a few times.
+_STALE_NS, _RECORD_ATTEMPTS = 250_000_000, 4
 # Installing dependencies makes most of all writes, and nothing in these folders is protected.
 _DEPENDENCIES = (b"/node_modules/", b"/site-packages/")
 
@@ -166,12 +168,16 @@ class Referrals:
         return self.rules.get(path)
 
     def _record(self, action: str, path: str) -> None:
-        if action not in ("unlink", "mkdir") and "/node_modules/" not in path:
-            record = b"%d %s %s\0" % (time.time_ns(), action.encode(), os.fsencode(path))
+        if action in ("unlink", "mkdir") or "/node_modules/" in path:
+            return
+        for _ in range(_RECORD_ATTEMPTS):
+            record = b"%d %s %s\0" % (now := time.time_ns(), action.encode(), os.fsencode(path))
             if self._journal is None:
                 self._ask("journal", "", record)
             else:
                 os.write(self._journal, record)
+            if time.time_ns() - now < _STALE_NS:
+                return
 
     def _ask(self, verb: str, path: str, data: bytes = b"") -> None:
         with self._dial() as referee:
