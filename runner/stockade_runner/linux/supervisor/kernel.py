@@ -33,7 +33,7 @@ _NUMBERS = {
 _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
 _RESOLVE_NO_SYMLINKS = 4
 _MFD_CLOEXEC = 1
-_PROC_MAGIC = 0x9FA0
+_PROC_MAGIC, _EXT_MAGIC = 0x9FA0, 0xEF53
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -81,6 +81,12 @@ def is_in_proc(handle: int) -> bool:
     """Returns whether the file is on a proc filesystem, wherever that is mounted. An error counts as yes."""
     status = ctypes.create_string_buffer(256)
     return libc.fstatfs(handle, status) != 0 or status.raw.startswith(struct.pack("l", _PROC_MAGIC))
+
+
+def is_on_ext(handle: int) -> bool:
+    """Returns whether the file is on ext2, ext3 or ext4. An error counts as no."""
+    status = ctypes.create_string_buffer(256)
+    return libc.fstatfs(handle, status) == 0 and status.raw.startswith(struct.pack("l", _EXT_MAGIC))
 
 
 def read(path: str, folder: int | None = None) -> bytes:
