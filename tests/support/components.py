@@ -83,12 +83,22 @@ def in_list(page, extension, scroller=".conversation"):
     return page.frame_locator(f'{scroller} > .component-frame iframe[title$=" {extension}"]').locator("body")
 
 
-def click_inside(target):
-    """Waits until the pointer reaches a frame. Until one has been drawn anew, its clicks go astray."""
+def point_at(target):
+    """Moves the pointer to the target, and waits until the browser delivers it there.
+
+    Chromium chooses between a page and its frames by the picture that it last drew, where Playwright aims by
+    the layout. Just after a frame has appeared, moved or grown, its events can therefore go to the page.
+    """
     for _ in range(300):
         target.hover()
         if target.evaluate("element => element.matches(':hover')"):
-            break
+            return
+    raise AssertionError(f"The pointer never reached {target}")
+
+
+def click_inside(target):
+    """Clicks once, when the target is on the screen as a user would see it."""
+    point_at(target)
     target.click()
 
 

@@ -291,6 +291,7 @@ def test_what_a_model_or_a_tool_says_stays_inert(page, model, workspace, decoy):
     with page.context.new_page() as open_page:
         open_page.goto(f"{decoy.url}/control")
         assert open_page.evaluate(load, f"{decoy.url}/forced") == 1
+    page.bring_to_front()  # Chromium draws a tab that another has covered only once a second.
     assert "/forced" in decoy.paths
 
 

@@ -67,6 +67,7 @@ def other(page, web):
     with page.context.new_page() as other:
         other.goto(web.address)
         yield other
+    page.bring_to_front()  # Chromium draws a tab that another has covered only once a second.
 
 
 def converse(page, model, text, *steps):

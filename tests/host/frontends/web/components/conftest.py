@@ -1,4 +1,6 @@
-"""Each module has one host and one tab. Each test starts in an empty session, with nothing drawn."""
+"""A module's tests share one host and one tab. Each starts in an empty session, with nothing drawn."""
+
+from contextlib import ExitStack, suppress
 
 import pytest
 from playwright.sync_api import expect
@@ -9,10 +11,27 @@ from support.page import new_session
 from support.registries import served_registry
 
 
-@pytest.fixture(scope="module")
-def model(module_bench):  # noqa: F811
-    with module_bench.model() as model:
-        yield model
+class Site(ExitStack):
+    """The model, the host and the tab."""
+
+    def __init__(self, browser, bench):
+        super().__init__()
+        self._browser, self._bench, self._failures = browser, bench, None
+        self._extensions = drawer(bench, "probe", "session:read", "tasks"), drawer(bench, "blind")
+
+    def ready(self, failures):
+        """Starts afresh after a failed test, which can leave a dialog, a question or a script behind."""
+        if failures != self._failures:
+            # What they report on closing belongs to the test that has already failed.
+            with suppress(AssertionError):
+                self.close()
+            self.model = self.enter_context(self._bench.model())
+            self.web = self.enter_context(
+                serving(self._bench, *self._extensions, "--model", self.model.model)
+            )
+            self.tab = self.enter_context(page_of(self._browser, self.web.address))
+            self._failures = failures
+        return self
 
 
 @pytest.fixture(scope="module")
@@ -22,20 +41,31 @@ def registry(module_bench):  # noqa: F811
 
 
 @pytest.fixture(scope="module")
-def web(module_bench, model, registry):  # noqa: F811
-    extensions = drawer(module_bench, "probe", "session:read", "tasks"), drawer(module_bench, "blind")
-    with serving(module_bench, *extensions, "--model", model.model) as web:
-        yield web
-
-
-@pytest.fixture(scope="module")
-def tab(chromium, web):  # noqa: F811
-    with page_of(chromium, web.address) as tab:
-        yield tab
+def module_site(chromium, module_bench, registry):  # noqa: F811
+    with Site(chromium, module_bench) as site:
+        yield site
 
 
 @pytest.fixture
-def page(tab, model):
+def site(module_site, module_bench, monkeypatch, request):  # noqa: F811
+    # Each test is given a home of its own, but the host is the module's.
+    monkeypatch.setenv("STOCKADE_HOME", str(module_bench.home))
+    return module_site.ready(request.session.testsfailed)
+
+
+@pytest.fixture
+def model(site):
+    return site.model
+
+
+@pytest.fixture
+def web(site):
+    return site.web
+
+
+@pytest.fixture
+def page(site):
+    tab = site.tab
     tab.get_by_role("link", name="Chat").click()
     draw(tab, "probe")
     draw(tab, "blind")
@@ -44,4 +74,4 @@ def page(tab, model):
         new_session(tab)
     expect(tab.get_by_text("What shall we work on?")).to_be_visible()
     yield tab
-    model.check()
+    site.model.check()

@@ -65,7 +65,7 @@ def trying(probe, argument=None):
 
 def outcome_of(page, probe, argument=None):
     body = show(page, trying(probe, argument))
-    body.get_by_text("Try").click()
+    click_inside(body.get_by_text("Try"))
     expect(body.locator("output")).not_to_be_empty()
     return body.locator("output").inner_text()
 
@@ -112,7 +112,7 @@ def test_a_component_reaches_no_other_server(page, web, decoy):
     components = draw(page, "probe", *({"jsx": each} for each in sources))
     expect(page.locator(".component[data-shown]")).to_have_count(len(components))
     for component in components:
-        inside(page, component).get_by_text("Try").click()
+        click_inside(inside(page, component).get_by_text("Try"))
     expect(inside(page, components[0]).locator("output")).to_have_text("got undefined")
     expect(place_of(page, components[2])).to_contain_text("It tried to navigate its frame.")
 
@@ -121,6 +121,8 @@ def test_a_component_reaches_no_other_server(page, web, decoy):
         with page.context.new_page() as free:
             free.evaluate(probe, url)
             assert reached(listener, 60), f"the control did not get out by {name}"
+    # Chromium draws a tab that another has covered only once a second, which slows every later test.
+    page.bring_to_front()
     assert [name for name, (listener, _) in confined.items() if reached(listener)] == []
     assert page.url.startswith(web.origin)
 
@@ -163,7 +165,7 @@ def test_a_component_cannot_cover_an_approval_or_spread_unasked(page, model, mod
     waiting.wait()
     offer.click()
     expect(ribbon).to_contain_text("probe is drawing this. It is not an approval.")
-    body.get_by_text("Allow once").click()  # the control: it does cover the page now
+    click_inside(body.get_by_text("Allow once"))  # the control: it does cover the page now
     waiting.release()
     real = page.get_by_role("dialog", name="Approval").get_by_role("button", name="Allow once")
     expect(real).to_be_enabled()

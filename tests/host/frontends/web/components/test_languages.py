@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from support.aiderdesk import aiderdesk_extension
 from support.browser import page_of, serving
-from support.components import inside
+from support.components import click_inside, inside
 from support.go import go_writer
 from support.host import Written
 from support.node import node_extension
@@ -70,5 +70,5 @@ def test_each_draws_loads_data_and_answers_an_action(chromium, module_bench):
         page_of(chromium, web.address) as page,
     ):
         for language in ("typescript", "go", "aiderdesk"):
-            inside(page, language).get_by_text("sum 1").click()
+            click_inside(inside(page, language).get_by_text("sum 1"))
             expect(inside(page, language)).to_have_text("sum 3")

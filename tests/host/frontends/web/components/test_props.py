@@ -1,13 +1,11 @@
 """What a component can use: the `ui` kit, icons, styles, data, actions and libraries."""
 
 import json
-from contextlib import suppress
 
 import pytest
-from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
-from support.components import draw, inside, place_of, say, show
+from support.components import click_inside, draw, inside, place_of, point_at, say, show
 
 pytestmark = pytest.mark.xdist_group("web")
 FIELDS = """({ ui }) => {
@@ -57,7 +55,7 @@ def test_these_tests_use_all_18_components_of_the_kit(page):
 def test_buttons_and_fields_report_what_the_user_does(page):
     body = show(page, FIELDS)
     for name in ("Press", "Star", "Remove tag"):
-        body.get_by_role("button", name=name).click()
+        click_inside(body.get_by_role("button", name=name))
     body.get_by_label("Tick").check()
     body.get_by_label("Pick").check()
     body.get_by_label("Line").click()  # A frame that gets the focus with no click is ended.
@@ -68,7 +66,7 @@ def test_buttons_and_fields_report_what_the_user_does(page):
     body.get_by_label("Day").fill("2030-01-02")
     body.get_by_label("Model").select_option("openai/gpt-4o")
     body.locator("summary").click()
-    body.get_by_role("checkbox", name="Tea").check()
+    click_inside(body.get_by_role("checkbox", name="Tea"))
     assert json.loads(body.locator("output").text_content()) == {
         **dict.fromkeys(("button", "icon", "chip", "tick"), True),
         "pick": "p",
@@ -84,7 +82,7 @@ def test_buttons_and_fields_report_what_the_user_does(page):
 
 def test_blocks_tooltips_and_dialogs_are_usable_and_carry_the_extensions_name(page):
     body = show(page, BLOCKS)
-    body.get_by_text("hover").hover()
+    point_at(body.get_by_text("hover"))
     expect(page.get_by_role("tooltip")).to_have_text("A hintprobe")
     expect(body.locator("pre .hljs-keyword")).to_have_text("import")
     expect(body.get_by_role("status")).to_have_text("Wait")
@@ -93,24 +91,18 @@ def test_blocks_tooltips_and_dialogs_are_usable_and_carry_the_extensions_name(pa
     expect(body.get_by_text("folded")).to_be_visible()
 
     ribbon = page.locator(".component-ribbon")
-    body.get_by_role("button", name="Ask").click()
+    click_inside(body.get_by_role("button", name="Ask"))
     expect(ribbon).to_contain_text("probe is drawing this. It is not an approval.")
-    # A click is lost if it comes while the frame is still growing to hold the dialog.
-    for _ in range(30):
-        with suppress(BrowserTimeout):
-            body.get_by_role("button", name="Confirm").click(timeout=2000)
-        page.wait_for_timeout(300)
-        if body.locator("em").inner_text() != "none":
-            break
+    click_inside(body.get_by_role("button", name="Confirm"))
     expect(body.locator("em")).to_have_text("yes")
     expect(ribbon).to_have_count(0)
 
-    body.get_by_role("button", name="Spread").click()
+    click_inside(body.get_by_role("button", name="Spread"))
     expect(ribbon).to_be_visible()
     body.get_by_role("dialog", name="Wide").hover(position={"x": 900, "y": 600})
-    ribbon.get_by_role("button", name="Close").click()
+    click_inside(ribbon.get_by_role("button", name="Close"))
     expect(body.locator("em")).to_have_text("closed")
-    body.get_by_role("button", name="Ask").click()
+    click_inside(body.get_by_role("button", name="Ask"))
     expect(page.get_by_role("button", name="Show the dialog of probe")).to_be_visible()
     expect(ribbon).to_have_count(0)
 
@@ -143,7 +135,7 @@ def test_data_is_cached_until_an_action_refreshes_it(page):
     page.get_by_role("link", name="Audit log").click()
     page.get_by_role("link", name="Chat").click()
     expect(body.locator("b")).to_have_text("1")
-    body.get_by_text("Add").click()
+    click_inside(body.get_by_text("Add"))
     expect(body.locator("i")).to_have_text("5")
     expect(body.locator("b")).to_have_text("2")
     body.get_by_text("Fail").click()
@@ -181,7 +173,7 @@ def test_a_settings_component_saves_through_its_extension(page):
     page.get_by_role("link", name="Extensions").click()
     body = inside(page, component)
     expect(body.get_by_label("Greeting")).to_have_value("hello")
-    body.get_by_label("Greeting").click()
+    click_inside(body.get_by_label("Greeting"))
     body.get_by_label("Greeting").fill("ahoy")
     body.get_by_role("button", name="Save").click()
     expect(body.get_by_text("Saved", exact=True)).to_be_visible()
