@@ -37,7 +37,7 @@ Record = dict[str, Any]
 
 
 @cache
-def _login_and_machine() -> tuple[str, str]:
+def login_and_machine() -> tuple[str, str]:
     """The account is taken from the system, since anybody can set the variable USER."""
     try:
         login = pwd.getpwuid(os.getuid()).pw_name
@@ -101,7 +101,7 @@ class AuditLog:
         **detail: object,
     ) -> None:
         """Appends one record, and raises StockadeError if it cannot. `decision` is usually allow or deny."""
-        login, machine = _login_and_machine()
+        login, machine = login_and_machine()
         actor, approver = (f"{login}@{machine}" if who == _USER else who for who in (actor, approver))
         fields = {
             "action": self._text(action, 100),
@@ -159,15 +159,15 @@ class AuditLog:
         return self._text(value.decode(errors="replace") if isinstance(value, bytes) else str(value), limit)
 
     def _append(self, lock: int, fields: Record) -> Record:
+        head = _Head.read(lock, self.path)
+        if head.size < 0 and self.path.exists():
+            # The new head would vouch for a log whose end may have been cut, so the chain notes the loss.
+            fields = {**fields, _HEAD_LOST: True}
+        elif head.size < 0:
+            head._replace(size=0).write(lock)  # So that a kill cannot leave a log with no head.
         log = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
-            head, size = _Head.read(lock, self.path), os.fstat(log).st_size
-            if head.size < 0 and size:
-                # The new head would vouch for a log whose end may have been cut, so the chain notes the loss.
-                fields = {**fields, _HEAD_LOST: True}
-            elif head.size < 0:
-                head._replace(size=0).write(lock)  # So that a kill cannot leave a record with no head.
-            if size != head.size:
+            if (size := os.fstat(log).st_size) != head.size:
                 head = _recover(log, size, head)
             time = datetime.now(UTC).isoformat(timespec="milliseconds")
             record = {"v": VERSION, "seq": head.seq + 1, "time": time, **fields, "prev": head.hash}
@@ -287,6 +287,8 @@ def verify(path: Path) -> Verified:
 
     count, seq, digest = 0, 0, _ORIGIN
     lost = f"{_head_path(path).name} was deleted or damaged"
+    # This is noted before the head is read, because the first writer may create both in between.
+    existed = os.path.exists(path)
     with _view(path) as (head, lines):
         for place, line in lines:
             record = _unseal(line)
@@ -306,7 +308,7 @@ def verify(path: Path) -> Verified:
             count, seq, digest = count + 1, record["seq"], record["hash"]
             if seq == head.seq and digest != head.hash:
                 raise broken(place, "the record was edited or replaced")
-    if count and head.size < 0:
+    if (count or existed) and head.size < 0:
         raise broken(path, f"{lost}, so the last records may have been removed")
     if seq < head.seq:
         raise broken(path, f"it ends at record {seq} of {head.seq}, so the last were removed")

@@ -90,11 +90,12 @@ def test_the_chain_goes_on_after_a_writer_died_at_any_point(path, written, kept)
     assert verify(path).records == kept + 1
 
 
+@pytest.mark.parametrize("kept", [3, 0])
 @pytest.mark.parametrize("head", [None, b"", b"damaged"])
-def test_cutting_the_end_and_deleting_the_head_is_found_and_later_records_do_not_hide_it(path, head):
+def test_cutting_the_end_and_deleting_the_head_is_found_and_later_records_do_not_hide_it(path, head, kept):
     fill(path, 5)
     assert verify(path).records == 5
-    path.write_text("".join(path.read_text().splitlines(keepends=True)[:3]))
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:kept]))
     file = path.with_suffix(".head")
     file.unlink() if head is None else file.write_bytes(head)
     for _ in range(2):
