@@ -234,9 +234,11 @@ class Extension:
             seconds *= patience.slowdown()
         self.handles.add(invocation.session)
         began, mark = time.monotonic(), self.attempts.mark() if slow and self.attempts else 0
-        async with (
-            self._around_call(self, invocation.session) if kind in ("tool", "event") else nullcontext()
-        ):
+        # Streamed events come all through a run. Recording each would take two snapshots for every word of a
+        # reply, and credit the prompt with what the user saves meanwhile.
+        event = EVENTS.get(invocation.event.WhichOneof("kind") or "")
+        recorded = event.merge != pb.MERGE_STREAM if event else kind == "tool"
+        async with self._around_call(self, invocation.session) if recorded else nullcontext():
             reply = await link.invoke(invocation, seconds, progress, history)
         if kind == "event":
             self.hook_seconds += time.monotonic() - began

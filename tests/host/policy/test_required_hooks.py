@@ -1,5 +1,6 @@
 """Every hook of an extension that the team requires fails closed."""
 
+import anyio
 import pytest
 
 from stockade.base.content import text_of
@@ -103,3 +104,49 @@ async def test_a_message_that_a_required_redactor_failed_on_never_reaches_the_mo
     assert ("4111" in str(model.requests[0].body)) != redacts
     assert stored.startswith("[Withheld" if redacts else "Charge 4111")
     assert [text_of(each.message.content) for each in bench.seen(PromptReturned)] == ["Charge 4111"] * redacts
+
+
+DELEGATING = """
+@ext.tool()
+async def delegate(ctx: Context) -> str:
+    "Runs a sub-agent."
+    await ctx.agent.run_subagent("Help")
+    return "Done."
+"""
+
+
+async def test_a_missed_event_that_stops_a_sub_agent_stops_its_parent_too(bench, policy):
+    hooked = required(bench, policy, "ext.on('tool_execution_start')(lambda: 1 / 0)")
+    other = bench.extension("other", DELEGATING, "session:write", "model")
+    with bench.model(call("delegate"), "Recovered.") as model:
+        async with bench.host(hooked, other, allow=["delegate"]) as host:
+            assert "tool_execution_start hook failed" in str((await host.agent.run("Go")).error)
+            assert (len(model.requests), len(host.agents.store.all())) == (1, 2)
+            assert (await host.agent.run("Again")).text == "Recovered."
+
+
+SAVING = """
+@ext.on("message_update")
+def hook(event, ctx):
+    open(os.path.expanduser("~/began"), "w").close()
+    while not os.path.exists(os.path.expanduser("~/saved")):
+        time.sleep(0.01)
+
+ext.on("turn_end")(lambda: None)
+"""
+
+
+async def test_a_file_saved_while_a_reply_streams_is_not_taken_for_the_prompts_work(bench, policy):
+    async def save():
+        while not (home / "began").exists():
+            await anyio.sleep(0.01)
+        (bench.workspace / "mine").write_text("The user's own.")
+        (home / "saved").touch()
+
+    with bench.model("Answered."):
+        async with bench.host(required(bench, policy, SAVING, "session:read", "workspace:write")) as host:
+            home = host.extensions.named("hooked").home
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(save)
+                assert not (await host.agent.run("Go")).error
+            assert await host.features.undo.diff(host.agent) == {}

@@ -19,7 +19,7 @@ class Attendance:
     """
 
     def __init__(self) -> None:
-        # It is cleared once it has stopped a run.
+        # It is cleared once it has stopped a run that no other run waits for.
         self.missed = ""
         self._waiting: deque[tuple[Message, str, int]] = deque()
         self._bytes = 0

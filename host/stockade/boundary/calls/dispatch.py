@@ -147,7 +147,10 @@ async def _check_observers(extensions: Sequence[Hooked]) -> None:
     for extension in extensions:
         if attendance := extension.attendance:
             await catch_up(extension)
-            problem, attendance.missed = attendance.missed, ""
+            problem = attendance.missed
+            # A run that waits for this one, as for a sub-agent, has to stop too.
+            if len(current_cause().runs) <= 1:
+                attendance.missed = ""
             if problem or not extension.running:
                 raise _stopped_by(extension, problem or "it is no longer running")
 
