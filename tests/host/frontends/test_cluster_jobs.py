@@ -6,8 +6,10 @@ import socket
 import subprocess
 import threading
 import time
+import zipfile
 from collections import Counter
 from contextlib import contextmanager, suppress
+from io import BytesIO
 
 import pytest
 import yaml
@@ -15,10 +17,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.base.errors import Refused, UsageError
-from stockade.frontends.cluster_jobs import prompts
-from stockade.frontends.cluster_jobs.order import GIT_CREDENTIALS
+from stockade.frontends.cluster_jobs import prompts, worker
+from stockade.frontends.cluster_jobs.order import GIT_CREDENTIALS, Order
 from stockade.frontends.cluster_jobs.source import cloneable
 from support.cluster import JOBS, NODE, ROOT, until
+from support.host import STOCKADE
 from support.model_server import KEY, Hang, ModelServer, Status, call
 
 TASKS = int(os.environ.get("JOB_TASKS", 3))
@@ -208,6 +211,28 @@ def test_a_commit_that_the_cluster_could_not_fetch_is_refused_at_once(cluster, b
         assert (done.returncode, reason in done.stderr) == (2, True), done.stderr
 
 
+async def test_a_tasks_audit_records_name_its_submitter_and_repository(bench, monkeypatch):
+    git(bench.workspace, "init")
+    git(bench.workspace, "commit", "--allow-empty", "-m", "Begin")
+    (work := bench.folder / "work").mkdir()
+    monkeypatch.setattr(worker, "WORK", work)
+    monkeypatch.setattr(worker, "CONFIG", work / "absent")
+    monkeypatch.setattr(worker.Worker, "_why_unfit", lambda self: "")
+    monkeypatch.setenv("PATH", os.path.dirname(STOCKADE), prepend=os.pathsep)
+    origin, commit = bench.workspace.as_uri(), git(bench.workspace, "rev-parse", "HEAD")
+    with ModelServer(call("ls"), "Empty.") as server:
+        server.install(monkeypatch)
+        flags = [f"--model={server.model}"]
+        order = Order(repository=origin, commit=commit, prompts=["Go"], flags=flags, minutes=2, login="ada")
+        summary, archive = await worker.Worker(order, "lint", 1).run()
+    assert summary.state == "done", summary
+    records = list(map(json.loads, zipfile.ZipFile(BytesIO(archive)).read("audit.jsonl").splitlines()))
+    assert [(each["actor"], each["subject"], each["repository"]) for each in records] == [
+        ("ada", "lint/1", origin),
+        ("model", "ls", origin),
+    ]
+
+
 @pytest.mark.parametrize("file", ["/run/secrets/kubernetes.io/serviceaccount/token", str(GIT_CREDENTIALS)])
 async def test_no_grant_opens_what_the_cluster_mounts_for_the_host(bench, file):
     decoy = bench.folder / "pod" / file.lstrip("/")
@@ -263,7 +288,15 @@ def test_a_pod_fetches_over_https_and_no_password_goes_into_the_job(address):
 
 
 @pytest.mark.parametrize(
-    "address", ["/home/me/app", "file:///app", "ext::sh -c true", "--upload-pack=x", "C:/app"]
+    "address",
+    [
+        "/home/me/app",
+        "file:///app",
+        "ext::sh -c true",
+        "--upload-pack=x",
+        "C:/app",
+        "me:decoy@example.com/app",
+    ],
 )
 def test_a_repository_that_is_no_server_is_refused(address):
     with pytest.raises(UsageError, match="https://"):

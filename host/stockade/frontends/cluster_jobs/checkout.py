@@ -38,6 +38,8 @@ class PodCheckout:
         self._git("init", "--quiet", "--initial-branch=task")
         self._git("-c", f"credential.helper={_HELPER}", "fetch", "--quiet", f"--depth={_HISTORY}", *source)
         self._git("reset", "--quiet", "--hard", self.order.commit)
+        # The audit records take the repository's name from here.
+        self._git("config", "remote.origin.url", self.order.repository)
         self._git("config", "user.name", "stockade")
         self._git("config", "user.email", "stockade@localhost")
         shutil.copytree(self.tree / ".git", self.pristine)

@@ -10,7 +10,7 @@ from stockade.features.git.sandboxed import GitError, SandboxedGit
 from stockade.host import Options, open_workbench
 
 _FULL_HASH = re.compile(r"[0-9a-f]{40}")
-_SCP_STYLE = re.compile(r"(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?([^:]+)")
+_SCP_STYLE = re.compile(r"(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?([^:@]+)")
 
 
 async def locate(repository: str | None, commit: str, warn: Callable[[str], None]) -> tuple[str, str]:

@@ -17,6 +17,7 @@ from pathlib import Path
 import anyio
 
 from stockade.base.errors import Refused, StockadeError
+from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files.automatic import is_automatic
 from stockade.boundary.launch.cluster import Cluster
 from stockade.boundary.launch.launcher import Launcher, runner_errors
@@ -37,8 +38,8 @@ _MOST_REASON = 1000
 
 
 class Worker:
-    def __init__(self, order: Order, number: int) -> None:
-        self._order, self._number = order, number
+    def __init__(self, order: Order, job: str, number: int) -> None:
+        self._order, self._job, self._number = order, job, number
         self._checkout = PodCheckout(WORK / "project", WORK / "pristine.git", order)
         self._paths = Paths.locate()
         self._log: list[str] = []
@@ -54,6 +55,7 @@ class Worker:
         else:
             self._say(f"Fetching {self._order.commit[:10]} from {self._order.repository}")
             self._checkout.fetch()
+            self._audit_submitter()
             summary = self._run_agent()
             await self._collect(summary)
         self._say(f"The task has ended: {summary.state}. {summary.reason}".strip())
@@ -63,6 +65,13 @@ class Worker:
     def _say(self, line: str) -> None:
         print(line, flush=True)
         self._log.append(f"{line}\n")
+
+    def _audit_submitter(self) -> None:
+        """The other records name the pod's account, which is the same for everybody's tasks."""
+        order, task = self._order, f"{self._job}/{self._number}"
+        # Nothing here needs scrubbing: all of it is in the Job, which the team can read.
+        log = AuditLog(self._paths.audit, str).for_workbench(self._checkout.tree, order.repository, str)
+        log.record("job", "start", actor=order.login, subject=task, commit=order.commit)
 
     def _why_unfit(self) -> str:
         """Runs `stockade doctor`, and says why this pod cannot keep the promises, if it cannot."""
@@ -162,7 +171,7 @@ async def _work() -> int:
         # An earlier pod may have stored the result and been lost before the cluster saw it end.
         if not (summary := await results.summary_of(cluster, job, number)):
             summary = await results.store(
-                cluster, job, os.environ["JOB_UID"], *await Worker(order, number).run()
+                cluster, job, os.environ["JOB_UID"], *await Worker(order, job, number).run()
             )
     return 0 if summary.state == "done" else ENDED_BADLY
 

@@ -63,9 +63,9 @@ def submit(
     **for_agent: Any,
 ) -> None:
     """Start a job, with a task for each prompt, and print its name."""
-    import getpass
     import secrets
 
+    from stockade.boundary.audit.log import login_and_machine
     from stockade.frontends.cluster_jobs import client, prompts, source
     from stockade.frontends.cluster_jobs.order import Order, job_for
 
@@ -90,7 +90,7 @@ def submit(
             prompts=texts,
             flags=_flags(for_agent),
             minutes=minutes,
-            login=getpass.getuser(),
+            login=login_and_machine()[0],
         )
         await jobs.submit(job_for(order, name, settings, parallel=parallel, memory_mb=memory))
         _note(f"{_count(len(texts), 'task')} on {full[:10]} of {url}. Next: stockade job logs -f {name}")
