@@ -12,8 +12,8 @@ FROM ${PYTHON} AS build
 COPY . /source
 # The lock file also holds the development tools, so it only sets the versions of what stockade needs.
 RUN grep -E '^[a-z]' /source/requirements.lock | tr -d '\\' > /versions.txt \
-    && pip install --no-cache-dir --ignore-installed --prefix /installed --constraint /versions.txt \
-        '/source[kubernetes]'
+    && python3 -m venv /opt/stockade \
+    && /opt/stockade/bin/pip install --no-cache-dir --constraint /versions.txt '/source[kubernetes]'
 
 FROM ${PYTHON}
 RUN apt-get update \
@@ -21,11 +21,15 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
 COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
-COPY --from=build /installed /usr/local
+# A virtual environment keeps stockade's packages out of the standard library's folder, which sandboxes read.
+COPY --from=build /opt/stockade /opt/stockade
+ENV PATH=/opt/stockade/bin:$PATH
 # The base image has no bytecode, and with a read-only root every start would compile it again.
 RUN ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm \
+    && ln -s ../lib/node_modules/npm/bin/npx-cli.js /usr/local/bin/npx \
     && (python3 -m compileall -qq /usr/local/lib || true) \
-    && useradd --uid 65532 --home-dir /work/home stockade \
+    && groupadd --gid 65532 stockade \
+    && useradd --uid 65532 --gid 65532 --home-dir /work/home stockade \
     && stockade sbom > /usr/local/share/stockade.cdx.json
 USER 65532
 CMD ["stockade"]
