@@ -76,7 +76,10 @@ class LandlockRunner(LinuxRunner):
             plan.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         hidden = [path for path, access in files.rules.items() if access == "hidden"]
         split = {folder for path in hidden for folder in above(path)}
-        unlisted = {folder for path in hidden if os.path.isdir(path) for folder in above(path)}
+        # The right to list a folder also covers every folder beneath it, so one that holds a hidden folder
+        # goes without. A runtime is the exception: Python cannot start unless it can list its library.
+        closed = (path for path in hidden if os.path.isdir(path) and files.runtime.isdisjoint(above(path)))
+        unlisted = {folder for path in closed for folder in above(path)}
 
         def around(path: str) -> Iterator[tuple[str, str]]:
             """Hides paths by granting their neighbours, since a grant covers everything beneath it."""

@@ -32,6 +32,8 @@ class LaunchView:
     shared: Mapping[str, bool]
     # For a hidden file, the file that is shown in its place.
     stand_ins: Mapping[str, str]
+    # The launch's interpreters and toolchains.
+    runtime: Set[str]
 
     def access(self, path: str) -> Access:
         return access(self.rules, path)
@@ -79,7 +81,8 @@ def view(launch: Launch) -> LaunchView:
     moved = shared - set(map(str, (*launch.read, *launch.write)))
     if moved and (launch.hidden_names or launch.frozen_names):
         raise RunnerError(f"{min(moved)} is reached through a symlink. Name it by that path.")
-    read = given_read | _resolve((*system.visible(), *launch.runtime, *launch.code), links)
+    runtime = _resolve(launch.runtime, links)
+    read = given_read | runtime | _resolve((*system.visible(), *launch.code), links)
     write = given_write | _resolve(launch.private, links)
     _resolve([launch.cwd], links)
     frozen = _resolve((*launch.code, *launch.frozen), guarded_links)
@@ -101,7 +104,7 @@ def view(launch: Launch) -> LaunchView:
     # A single file was granted by its name, so the patterns for hidden names do not apply to it.
     scope |= {path: os.path.isdir(path) for path in shared}
     stand_ins = {str(path): os.path.realpath(source) for path, source in launch.stand_ins.items()}
-    return LaunchView(rules, links, tuple(sorted(pins)), scope, stand_ins)
+    return LaunchView(rules, links, tuple(sorted(pins)), scope, stand_ins, runtime)
 
 
 def _resolve(paths: Iterable[str | Path], links: dict[str, str]) -> set[str]:

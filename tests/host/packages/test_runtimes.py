@@ -25,6 +25,7 @@ from stockade.packages.runtimes import index, installation, prepare, wheels
 from stockade_runner import Platform
 from stockade_runner.docker import DockerRunner
 from support.docker import IMAGE, engine
+from support.host import call_tool
 from support.runners import run, working
 
 
@@ -331,3 +332,26 @@ def test_only_the_interpreter_and_its_libraries_are_shown_of_its_prefix(tmp_path
 def test_with_no_index_configured_uv_names_its_own():
     (page,) = index.pages("tiny", [], {}, {"UV_NO_CONFIG": "1"})
     assert (page.startswith("https://"), page.endswith("/simple/tiny/")) == (True, True)
+
+
+PEEKING = """
+@ext.tool
+def peek(path: str) -> bool:
+    "Says whether it can read a file."
+    try:
+        return bool(open(path).read())
+    except OSError:
+        return False
+"""
+
+
+@pytest.mark.parametrize("runner_name", ["bwrap", "landlock"])
+async def test_an_extension_starts_where_the_hosts_packages_lie_inside_the_library(
+    bench, monkeypatch, runner_name
+):
+    """With no virtual environment they do. A package of the library that the SDK does not use plays them."""
+    library = Path(os.__file__).resolve().parent
+    monkeypatch.setattr(installation, "host_packages", lambda: (library / "wsgiref",))
+    async with bench.host(bench.extension("peeking", PEEKING), runner=runner_name) as host:
+        assert not (await call_tool(host, "peek", path=str(library / "wsgiref/util.py"))).json
+        assert (await call_tool(host, "peek", path=str(library / "json/tool.py"))).json
