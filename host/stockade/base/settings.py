@@ -87,11 +87,12 @@ class KubernetesSettings(Section):
     runtime_class: _Name | None = Field(default=None, description="A RuntimeClass for every pod.")
     storage_class: _Name | None = Field(default=None, description="For extensions' data, if not the default.")
     storage_mb: PositiveInt = Field(default=1024, description="The volume for an extension's data folder.")
+    job_disk_mb: PositiveInt = Field(default=20480, description="For a task's files, and for its /tmp.")
     cpus: float = Field(default=2, ge=0.01, le=1024, description="The most that one pod may use.")
     start_seconds: PositiveFloat = Field(default=120, description="The wait for an extension's pod.")
 
     def for_runner(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"job_namespace"})
+        return self.model_dump(exclude={"job_namespace", "job_disk_mb"})
 
 
 class NetworkSettings(Section):

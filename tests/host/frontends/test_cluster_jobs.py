@@ -117,6 +117,7 @@ def test_each_task_ends_once_though_a_pod_is_deleted_midway(cluster, bench, proj
                 f"echo {number} >>notes.txt; git commit -qam Note; head -c 999 /dev/urandom >{number}.bin"
             )
             extra = "; echo true >.envrc; head -c 1200000 /dev/urandom >large.bin" * (number == 1)
+            extra += "; echo '*.out' >.gitignore; touch forced.out left.out; git add --force forced.out"
             extra += "; git init -q inner; echo inside >inner/file"
             return call("bash", command=f"({SNOOP}) 2>/dev/null; {change}{extra}; echo changed")
         assert "changed" in request.result.text
@@ -164,6 +165,7 @@ def test_each_task_ends_once_though_a_pod_is_deleted_midway(cluster, bench, proj
         assert (project / "notes.txt").read_text() == f"first\n{number}\n"
         assert (project / f"{number}.bin").stat().st_size == 999
         assert (project / "inner/file").read_text() == "inside\n"
+        assert [each.name for each in project.glob("*.out")] == ["forced.out"]
         git(project, "reset", "--hard")
         assert f"Do task {number}" in (result / "session.md").read_text()
         assert f"echo {number} >>notes.txt" in (result / "audit.jsonl").read_text()

@@ -16,9 +16,12 @@ _FETCH_SECONDS = _DIFF_SECONDS = 1800
 # The file is read-only, and git's own helper would try to save the credentials again after it has used them.
 _HELPER = f'!f() {{ test "$1" != get || git credential-store --file={GIT_CREDENTIALS} get; }}; f'
 # Git would record a repository inside the tree as a link to one of its commits, and leave out its files.
+# An ignored file belongs in the patch if the agent added it to its own index with --force.
 _DIFF = """
 find . -mindepth 2 -name .git -prune -exec rm -rf {} + &&
 git add --all &&
+GIT_INDEX_FILE=.git/index git ls-files -z --cached --ignored --exclude-standard |
+  git update-index --add --remove -z --stdin &&
 git diff --cached --binary --output="$GIT_DIR/changes" "$0" &&
 git diff --cached --name-only --no-renames -z --output="$GIT_DIR/names" "$0"
 """

@@ -45,9 +45,11 @@ def job_for(
     if len((text := order.model_dump_json()).encode()) > _MOST_ORDER_BYTES:
         raise UsageError(f"One job holds at most {_MOST_ORDER_BYTES // 1000} kB of prompts. Split the file.")
     own_order = {"path": ORDER_FILE.name, "fieldRef": {"fieldPath": f"metadata.annotations['{ORDER}']"}}
+    # Without a limit, a task that fills the disk counts as a victim of its node, and is started for ever.
+    disk = {"sizeLimit": f"{settings.job_disk_mb}Mi"}
     volumes: dict[Path, Object] = {
-        WORK: {"name": "work", "emptyDir": {}},
-        Path("/tmp"): {"name": "temporary", "emptyDir": {}},
+        WORK: {"name": "work", "emptyDir": disk},
+        Path("/tmp"): {"name": "temporary", "emptyDir": disk},
         CONFIG: {"name": "config", "configMap": {"name": CONFIG_MAP}},
         ORDER_FILE.parent: {"name": "order", "downwardAPI": {"items": [own_order]}},
         GIT_CREDENTIALS.parent: {"name": "git", "secret": {"secretName": "stockade-git", "optional": True}},

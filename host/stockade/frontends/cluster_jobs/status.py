@@ -61,6 +61,9 @@ def has_ended(job: Object) -> bool:
 def _trouble(tries: Sequence[Object]) -> str:
     """Why the latest try has not started, or why it failed."""
     for pod in tries[-1:]:
+        if pod["status"].get("reason") == "Evicted":
+            said = str(pod["status"].get("message", "")).strip()
+            return f"{said} Raise kubernetes.job_disk_mb." if "EmptyDir" in said else said
         for ended in pods.states(pod, "terminated"):
             if ended.get("reason") == "OOMKilled":
                 return "It ran out of memory. Submit it with more --memory."
