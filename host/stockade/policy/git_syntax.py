@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 _SECTION = re.compile(r'\[([\w.-]*+)(?:[ \t\r]++"((?>(?:[^"\\\n]|\\.)*))")?\]')
 _ENTRY = re.compile(
-    r'([A-Za-z][\w-]*+)[ \t]*+'
+    r"([A-Za-z][\w-]*+)[ \t]*+"
     r'(?:=((?>(?:[^"\\\n#;]|\\\r\n|\\[\s\S]|"(?>(?:[^"\\\n]|\\\r\n|\\[\s\S])*)")*)))?',
 )
 _BETWEEN = re.compile(r"(?>(?:[\s\ufeff]++|[#;].*+)*)")

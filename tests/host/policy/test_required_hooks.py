@@ -150,3 +150,11 @@ async def test_a_file_saved_while_a_reply_streams_is_not_taken_for_the_prompts_w
                 tasks.start_soon(save)
                 assert not (await host.agent.run("Go")).error
             assert await host.features.undo.diff(host.agent) == {}
+
+
+async def test_the_output_of_the_users_own_command_passes_a_required_redactor(bench, policy):
+    with bench.model():
+        async with bench.host(required(bench, policy, REDACTING, "session:write")) as host:
+            await host.enter("!echo 41''11")
+            assert "its message_end hook failed" in str((await host.agent.run("Go")).error)
+            assert "4111" not in str(host.agent.session.messages)

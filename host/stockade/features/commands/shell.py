@@ -110,10 +110,10 @@ async def run_typed(
             details=details,
             extension=stand_in,
         )
-        if agent.idle:
+        if agent.idle and not env.hooks.required_rewriter(pb.MessageEndEvent):
             agent.record(pb.Entry(message=message, extension=stand_in))
         else:
-            # Stored now, it could come between a tool call and its result.
+            # Stored now, it could come between a tool call and its result, or miss a required review.
             agent.submit(Prompt(message, pb.DELIVERY_NEXT_TURN))
     return ShellResult(output, status, stand_in)
 

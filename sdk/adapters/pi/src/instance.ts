@@ -92,7 +92,10 @@ export class Instance {
     const hook = async (event: Json, ctx: Context) => {
       if (!(await isCurrent(ctx)) && !GUARDS.test(type)) return undefined;
       if (STREAMS.test(type))
-        return answer(event).catch((error) => report(`Its ${type} handler failed`, error));
+        return answer(event).catch((error) => {
+          report(`Its ${type} handler failed`, error);
+          throw error; // If a team requires this extension, the host stops the run.
+        });
       return invoked(ctx, async () => {
         // The stream events that came first are still waiting for their turn.
         await nextTurn();

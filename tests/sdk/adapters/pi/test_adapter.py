@@ -12,6 +12,7 @@ from stockade_protocol import pb
 from support.host import call_tool
 from support.model_server import call
 from support.pi import pi_extension, staged
+from support.policy import policy  # noqa: F401
 from support.terminal import terminal
 from support.trees import write_tree
 
@@ -357,3 +358,12 @@ async def test_a_context_handler_may_drop_a_result_or_a_call(bench):
         last = await s.prompt("Go", call("ls"), call("find", pattern="*"))
     assert [turn.role for turn in last.messages] == ["user", "assistant", "tool"]
     assert "No result provided" in last.result.text
+
+
+async def test_a_required_extensions_failed_stream_handler_stops_the_run(bench, policy):  # noqa: F811
+    file = bench.folder / "watcher.ts"
+    file.write_text('export default (pi) => pi.on("tool_execution_end", () => { throw Error("broken"); });')
+    policy.machine(f"required = [{{ source = '{file}', grants = ['session:read'] }}]")
+    with bench.model(call("ls")):
+        async with bench.host() as host:
+            assert "its tool_execution_end hook failed" in str((await host.agent.run("Go")).error)
