@@ -14,7 +14,7 @@ def test_the_watchdog_rests_only_while_a_cgroup_holds_the_tree(tmp_path, monkeyp
     clock, size = [0.0], [1]
     monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(limits.Cgroup, "create", lambda plan: events and limits.Cgroup(str(tmp_path)))
-    tree = SimpleNamespace(members=lambda: [1], memory=lambda exact=True: size[0])
+    tree = SimpleNamespace(members=lambda: [1], memory=lambda members=None, exact=True: size[0])
     plan = LaunchPlan()
     plan.memory_bytes = 100
     watchdog = limits.Watchdog(plan)

@@ -133,12 +133,16 @@ class Decoys:
             victim = subprocess.Popen(
                 ["cat"],
                 stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=file,
                 cwd=self.root / "outside",
                 env={"PATH": os.defpath, "TOKEN": KEY},
                 start_new_session=True,
             )
         self.targets |= {"victim": self._stack.enter_context(victim).pid, "ipc": key}
+        # Popen returns before the kernel has laid out the environment, which until then reads as empty.
+        os.write(victim.stdin.fileno(), b".")
+        victim.stdout.read(1)
 
 
 @contextmanager
