@@ -36,10 +36,14 @@ class ClusterError(RunnerError):
 
 
 class Cluster:
-    """One namespace of a cluster. The connection is opened on first use."""
+    """One namespace of a cluster. The connection is opened on first use.
 
-    def __init__(self, namespace: str, context: str | None = None) -> None:
-        self.namespace, self._context = namespace, context
+    A `patient` one repeats a request for about five minutes while the API server is down or overloaded. The
+    server may already have carried out a request that is repeated, so the caller must allow for that.
+    """
+
+    def __init__(self, namespace: str, context: str | None = None, *, patient: bool = False) -> None:
+        self.namespace, self._context, self._patient = namespace, context, patient
         self._client: Any = None
         self._connecting = threading.Lock()
 
@@ -106,7 +110,7 @@ class Cluster:
     async def _call(self, work: Callable[[], T]) -> T:
         def run() -> T:
             with self._connecting, _failed_login():
-                self._client = self._client or _connect(self._context)
+                self._client = self._client or _connect(self._context, self._patient)
             with _translated(self._client.configuration.host):
                 return work()
 
@@ -139,7 +143,7 @@ def tolerating(*statuses: int) -> Iterator[None]:
             raise
 
 
-def _connect(context: str | None) -> Any:
+def _connect(context: str | None, patient: bool) -> Any:
     """Returns a client for the cluster that kubectl would use."""
     if not find_spec("kubernetes"):
         raise ClusterError(
@@ -147,9 +151,18 @@ def _connect(context: str | None) -> Any:
         )
     import yaml
     from kubernetes import client, config
+    from urllib3 import Retry
 
     files = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    settings = client.Configuration(retries=1)
+    through_outage = Retry(
+        total=15,
+        allowed_methods=None,
+        status_forcelist=(429, 500, 502, 503, 504),
+        backoff_factor=0.5,
+        backoff_max=30,
+        raise_on_status=False,
+    )
+    settings = client.Configuration(retries=through_outage if patient else 1)
     try:
         has_file = any(os.path.exists(os.path.expanduser(file)) for file in files.split(os.pathsep))
         if has_file or "KUBERNETES_SERVICE_HOST" not in os.environ:

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 import zipfile
+from base64 import b64decode
 from collections import Counter
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -17,11 +18,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stockade.base.errors import Refused, UsageError
-from stockade.frontends.cluster_jobs import prompts, worker
-from stockade.frontends.cluster_jobs.order import GIT_CREDENTIALS, Order
+from stockade.frontends.cluster_jobs import prompts, results, worker
+from stockade.frontends.cluster_jobs.order import ENDED_BADLY, GIT_CREDENTIALS, Order
 from stockade.frontends.cluster_jobs.source import cloneable
 from support.cluster import JOBS, NODE, ROOT, until
 from support.host import STOCKADE
+from support.https_server import WebServer
 from support.model_server import KEY, Hang, ModelServer, Status, call
 
 TASKS = int(os.environ.get("JOB_TASKS", 3))
@@ -233,6 +235,63 @@ async def test_a_tasks_audit_records_name_its_submitter_and_repository(bench, mo
         ("ada", "lint/1", origin),
         ("model", "ls", origin),
     ]
+
+
+@pytest.fixture
+def api_server(tmp_path, monkeypatch):
+    """A scripted API server, for a worker whose task is done at once. Each POST takes one of its `faults`."""
+
+    def create(exchange):
+        fault = server.faults.pop(0) if server.faults else None
+        if isinstance(fault, int):
+            return exchange.reply(json.dumps({"message": f"fault {fault}"}), fault)
+        body = exchange.received.body
+        name = f"{path}/{json.loads(body)['metadata']['name']}"
+        taken = name in server.stored
+        server.stored.setdefault(name, body)
+        if fault == "answer lost":
+            exchange.close_connection = True
+        else:
+            exchange.reply(*(('{"message": "already exists"}', 409) if taken else (body, 201)))
+
+    def read(exchange):
+        exchange.reply(server.stored.get(exchange.path, "{}"), 200 if exchange.path in server.stored else 404)
+
+    async def run(self):
+        return results.Summary(task=1, state="done"), results.pack({results.PATCH: b"the patch"})
+
+    path = "/api/v1/namespaces/jobs/configmaps"
+    with WebServer(routes={path: create, f"{path}/lint.1": read}) as server:
+        server.stored = {}
+        config = {
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+            "clusters": [{"name": "it", "cluster": {"server": server.url}}],
+        }
+        (tmp_path / "kubeconfig").write_text(yaml.dump(config))
+        order = Order(repository="r", commit="c", prompts=["Go"], flags=[], minutes=2, login="ada")
+        (tmp_path / "order").write_text(order.model_dump_json())
+        pod = {"JOB_NAME": "lint", "JOB_NAMESPACE": "jobs", "JOB_UID": "1", "JOB_COMPLETION_INDEX": "0"}
+        monkeypatch.setattr(os, "environ", {**os.environ, **pod, "KUBECONFIG": str(tmp_path / "kubeconfig")})
+        monkeypatch.setattr(worker, "WORK", tmp_path)
+        monkeypatch.setattr(worker, "ORDER_FILE", tmp_path / "order")
+        monkeypatch.setattr(worker.Worker, "run", run)
+        yield server
+
+
+@pytest.mark.parametrize("faults", [[503, 429], ["answer lost", None, "answer lost"]])
+async def test_a_finished_task_keeps_its_result_through_an_outage_of_the_api_server(api_server, faults):
+    api_server.faults = list(faults)
+    assert await worker._work() == 0
+    part, summary = map(json.loads, api_server.stored.values())
+    assert json.loads(summary["data"]["summary"])["state"] == "done"
+    assert zipfile.ZipFile(BytesIO(b64decode(part["binaryData"]["part"]))).read(results.PATCH) == b"the patch"
+
+
+async def test_a_task_whose_result_is_refused_says_why_and_is_not_run_again(api_server, capsys):
+    api_server.faults = [403]
+    assert await worker._work() == ENDED_BADLY
+    assert "its result was not stored: the cluster refused a request (fault 403)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("file", ["/run/secrets/kubernetes.io/serviceaccount/token", str(GIT_CREDENTIALS)])

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, suppress
+from http import HTTPStatus
 from pathlib import Path
 
 import anyio
@@ -19,7 +20,7 @@ import anyio
 from stockade.base.errors import Refused, StockadeError
 from stockade.boundary.audit.log import AuditLog
 from stockade.boundary.files.automatic import is_automatic
-from stockade.boundary.launch.cluster import Cluster
+from stockade.boundary.launch.cluster import Cluster, ClusterError
 from stockade.boundary.launch.launcher import Launcher, runner_errors
 from stockade.config.load import load_settings
 from stockade.config.paths import Paths, private_folder
@@ -164,15 +165,21 @@ async def _work() -> int:
         Order.model_validate_json(ORDER_FILE.read_bytes()),
         int(os.environ["JOB_COMPLETION_INDEX"]) + 1,
     )
-    job, cluster = os.environ["JOB_NAME"], Cluster(os.environ["JOB_NAMESPACE"])
+    job, cluster = os.environ["JOB_NAME"], Cluster(os.environ["JOB_NAMESPACE"], patient=True)
     own = {"HOME": private_folder(WORK / "home"), "STOCKADE_HOME": WORK / "state", "USER": order.login}
     os.environ.update({name: str(value) for name, value in own.items()})
     with runner_errors():
         # An earlier pod may have stored the result and been lost before the cluster saw it end.
         if not (summary := await results.summary_of(cluster, job, number)):
-            summary = await results.store(
-                cluster, job, os.environ["JOB_UID"], *await Worker(order, job, number).run()
-            )
+            result = await Worker(order, job, number).run()
+            try:
+                summary = await results.store(cluster, job, os.environ["JOB_UID"], *result)
+            except ClusterError as error:
+                if error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                # A quota or a role forbids it. Another try would repeat the whole task, and be refused too.
+                print(f"The task ran, but its result was not stored: {error}", flush=True)
+                return ENDED_BADLY
     return 0 if summary.state == "done" else ENDED_BADLY
 
 
