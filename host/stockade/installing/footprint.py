@@ -17,6 +17,8 @@ _ROUTINE = re.compile(
     r"|/(package|tsconfig|jsconfig)\.json$|/(pybuilddir\.txt|Setup\.local|python[\d.]*\._pth)$"
     r"|^/etc/(ld\.so\.preload|(resolv|netsvc|svc)\.conf|localtime)$|^/(tmp|var/tmp|var/run)(/|$)"
 )
+# The dynamic loader and OpenSSL search several folders for these. Changing one is still worth reporting.
+_SEARCHED_FOR = re.compile(r"lib[\w.+-]+\.so(\.\d+)*|openssl\.cnf")
 _INTERPRETER = re.compile(r"node|python[\d.]*")
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".go", ".rs")
 _VARIABLE = re.compile(
@@ -70,7 +72,8 @@ def paths_in(
             (changed if kind == "write" else read).add(shown)
     # A program looks at the folders on the way to a file, which says nothing more.
     ways = {path[:at] for path in read | changed for at, letter in enumerate(path) if letter == "/"}
-    return sorted(read - changed - ways), sorted(changed - ways), sorted(programs)
+    searched = {path for path in read if _SEARCHED_FOR.fullmatch(os.path.basename(path))}
+    return sorted(read - changed - ways - searched), sorted(changed - ways), sorted(programs)
 
 
 def _shown(path: Path, workspace: Path, home: Path, ours: Sequence[Path]) -> str:

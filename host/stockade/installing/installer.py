@@ -267,8 +267,8 @@ class Installer:
             self._say(f"It cannot start without {_list(missing)}. Run `{_command(source, missing)}`.{stops}")
         elif wanted := Grants(c for c in smallest_grant(source, trial) if not held.allows(c)):
             self._say(f"It seems to want {_list(wanted)}. To grant that, run `{_command(source, wanted)}`.")
-        # The trial had none of its sensitive grants, so it says little about one that holds some.
-        if trial.error and not held.sensitive:
+        # The trial had no sensitive grant, so its failure says little about one that holds or needs some.
+        if trial.error and not (held.sensitive or missing):
             self._say(f"With nothing granted, it did not start. {trial.error}")
 
 
