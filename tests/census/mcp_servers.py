@@ -303,7 +303,7 @@ async def _import_and_check(bench, server, row):
                 if not left or not (fresh := [each for each in offered if each not in row.grants]):
                     raise
                 row.grants += fresh
-                await host.loader.grant("it", fresh)
+                await host.controls.grant("it", fresh)
                 extension.restart()  # Each round starts afresh, and not in the middle of the last one's error.
 
 

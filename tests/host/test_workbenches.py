@@ -97,7 +97,7 @@ async def test_a_running_host_keeps_the_policy_that_it_started_with(bench, polic
     policy.machine("deny = ['net:*']")
     async with puppets(bench, a="workspace:read") as (workbench, a):
         policy.machine(f"runners = []\ndeny = ['fs:read:{bench.workspace}']")
-        workbench.loader.restart("a")
+        workbench.controls.restart("a")
         await workbench.extensions.named("a").restarted()
         assert await a("1 + 1") == 2
         async with open_workbench_on(
@@ -151,7 +151,7 @@ async def test_a_workbench_beside_the_project_runs_the_same_code_with_what_it_ho
     """
     extension = bench.extension("kept", code.format("seen"), "workspace:read", "model")
     async with bench.host(extension, asker=ScriptedAsker("run"), allow=["version"]) as project:
-        await project.loader.revoke("kept", ["model"])
+        await project.controls.revoke("kept", ["model"])
         bench.extension("kept", code.format("changed unseen"))
         async with open_beside(
             project, None, None, ScriptedAsker(), lambda event, session_id: None
@@ -159,7 +159,7 @@ async def test_a_workbench_beside_the_project_runs_the_same_code_with_what_it_ho
             there = beside.extensions.named("kept")
             assert (await call_tool(beside, "version")).text == "seen"
             assert list(map(str, there.grants.sensitive)) == ["workspace:read"]
-            await project.loader.ask_grant("kept", Grants(["memory:read"]))
+            await project.controls.ask_grant("kept", Grants(["memory:read"]))
             assert there.allows("memory:read")
-            project.loader.disable("kept")
+            project.controls.disable("kept")
             assert there.state == "disabled"

@@ -1,11 +1,10 @@
-"""Opens a workbench's extensions, settles their grants, starts them, and applies the user's changes."""
+"""Opens a workbench's extensions, settles their grants, and starts them."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import anyio
 
@@ -17,10 +16,9 @@ from stockade.base.tasks import in_background
 from stockade.base.text import well_formed
 from stockade.boundary.calls.dispatch import catch_up
 from stockade.boundary.consent.grant_store import GrantStore
-from stockade.boundary.consent.grants import GRANT_CHOICES, ask_grant, settle
+from stockade.boundary.consent.grants import ask_grant, settle
 from stockade.boundary.launch.confinement import Confinement
 from stockade.config.paths import Paths
-from stockade.extensions import configuration
 from stockade.extensions.extension import Extension, Serve
 from stockade.extensions.live_grants import LiveGrants
 from stockade.extensions.loaded import Loaded
@@ -31,7 +29,7 @@ from stockade.packages.fetcher import Fetcher
 from stockade.packages.manifest import RESOURCES_NEED
 from stockade.packages.scope import Listed, Scope, resource_paths
 from stockade.packages.source import Source
-from stockade.policy.capabilities import Capability, Grants
+from stockade.policy.capabilities import Grants
 from stockade.policy.grants import Decision, assign, decide, requested_by
 from stockade.policy.spec import Spec
 from stockade.sessions.database import Database
@@ -78,13 +76,13 @@ class Loader:
     ) -> None:
         """`named` and `flags` are the command line's sources and grants. `only` replaces all others."""
         launcher, secrets, audit = confinement.launcher, confinement.secrets, confinement.audit
-        self._loaded, self._asker, self._named, self._flags = loaded, asker, named, flags
+        self.loaded, self._asker, self._named, self._flags = loaded, asker, named, flags
         self._paths, self._secrets, self._audit, self._database = paths, secrets, audit, database
-        self._settings, self._root, self._events = launcher.settings, confinement.workspace.root, events
+        self.settings, self._root, self._events = launcher.settings, confinement.workspace.root, events
         self._project, self._only, self._front_end = project, only, front_end
         self.siblings = siblings or Siblings()
         self._fetcher = Fetcher(paths, launcher, self._progress)
-        self._grants = LiveGrants(loaded, GrantStore(paths), launcher.ceiling, secrets, audit, self._warn)
+        self.grants = LiveGrants(loaded, GrantStore(paths), launcher.ceiling, secrets, audit, self._warn)
         self._new_extension = partial(
             Extension,
             confinement=confinement,
@@ -115,7 +113,7 @@ class Loader:
     @property
     def failed(self) -> dict[str, StockadeError]:
         """The extensions that could not be loaded, by name, each with its error."""
-        up = {each.name for each in self._loaded.all if each.available}
+        up = {each.name for each in self.loaded.all if each.available}
         return {name: error for name, error in self._failed.items() if name not in up}
 
     @asynccontextmanager
@@ -139,12 +137,12 @@ class Loader:
     async def stop(self) -> None:
         """Gives each extension some time to clean up."""
         self._starting.cancel()
-        self._grants.stop()
+        self.grants.stop()
         with anyio.move_on_after(_STOP_SECONDS):
-            for extension in list(self._loaded.all):
+            for extension in list(self.loaded.all):
                 if extension.running:
                     await catch_up(extension)
-        for extension in self._loaded.all:
+        for extension in self.loaded.all:
             extension.close()
         with anyio.move_on_after(_STOP_SECONDS):
             for ended in self._ended:
@@ -162,57 +160,15 @@ class Loader:
         """Where resources of this kind are: the project's, the user's, then each package's with its name."""
         found = [("", path) for scope in reversed(self._scopes) for path in scope.resource_paths(kind)]
         # Use the code that is running. After a failed reload it differs from the code last opened.
-        live = {each.source.id: each.source for each in self._loaded.all if each.state != "disabled"}
+        live = {each.source.id: each.source for each in self.loaded.all if each.state != "disabled"}
         failed = self.failed
         for key, package in self.packages.items():
-            source = live.get(key) or self._grants.resource_packages.get(key)
+            source = live.get(key) or self.grants.resource_packages.get(key)
             if source and source.manifest.name not in failed:
                 declared = getattr(source.manifest.resources, kind) if kind in resources.KINDS else None
                 paths = resource_paths(source.code, kind, declared, package.listed.entry)
                 found += [(source.manifest.name, path) for path in paths]
         return found
-
-    async def grant(
-        self, name: str, capabilities: Iterable[Capability | str], *, lasting: bool = True
-    ) -> None:
-        """Grants at once, and starts the extension if it was not loaded for lack of these capabilities."""
-        waiting = self._left_out(name)
-        self._grants.grant(self.source_of(name), Grants(capabilities), lasting or bool(waiting))
-        await self._load(waiting, starting=False)
-
-    async def ask_grant(self, name: str, wanted: Grants, why: str = "") -> bool:
-        """Asks the user to grant these, and applies the answer.
-
-        `why` explains a question that a refusal raised.
-        """
-        source, waiting = self.source_of(name), self._left_out(name)
-        self._grants.check(source, wanted)
-        # Only a stored grant starts one that was left out, or lifts a stored denial.
-        denied = any(c.touches(denial) for c in wanted for denial in self.denied(source))
-        hidden = ["run"] * (bool(waiting) or denied) + ["never"] * (not why)
-        held = next((each.grants for each in self._loaded.all if each.name == name), Grants())
-        choice = await ask_grant(
-            source,
-            Decision(held, wanted, wanted),
-            self._asker,
-            GrantStore(self._paths),
-            self._audit,
-            choices=[each for each in GRANT_CHOICES if each.id not in hidden],
-            notes=[why] * bool(why) + ["You denied this for good, and allowing it lifts that."] * denied,
-            still=lambda: self.source_of(name),
-        )
-        if agreed := choice in ("run", "always"):
-            for loader in self.siblings.loaders:
-                loader._grants.apply(source, wanted)
-            if left_out := self._left_out(name):
-                self.siblings.switched.pop(source.id, None)
-                await self._load(left_out, starting=False)
-                await self._spread(source.id)
-        return agreed
-
-    def denied(self, source: Source) -> Grants:
-        """What the user has denied this source for good."""
-        return GrantStore(self._paths).get(source.id).deny
 
     async def add(self, source: Source) -> None:
         """Loads code that the agent offers, until stockade exits, if the user agrees to the one question.
@@ -248,69 +204,19 @@ class Loader:
         self._added[source.id], self._agreed[source.id, fetched.digest] = listed, wanted
         package = self.packages[source.id] = OpenedPackage(listed, fetched)
         await self._load([package], starting=False)
-        if error := self.failed.get(name) or (package.runs and self._loaded.named(name).error):
+        if error := self.failed.get(name) or (package.runs and self.loaded.named(name).error):
             raise error
-
-    def source_of(self, name: str) -> Source:
-        """The code of an extension that runs, was left out, or has only resources."""
-        sources = [*(each.source for each in self._left_out(name)), *self._grants.resource_packages.values()]
-        found = next((each for each in sources if each.manifest.name == name), None)
-        return found or self._loaded.named(name).source
-
-    async def revoke(self, name: str, capabilities: Iterable[Capability | str] | None = None) -> None:
-        """Revokes at once, and stores that. With no capabilities given, revokes every sensitive one."""
-        self._grants.revoke(self.source_of(name), None if capabilities is None else Grants(capabilities))
-
-    def disable(self, name: str) -> None:
-        """Stops the extension for the rest of this run."""
-        extension = self._loaded.named(name)
-        self.switch(extension.source.id, on=False)
-        self._audit.record("extension", "disable", actor=name, subject=extension.source.id, approver="user")
-
-    def enable(self, name: str) -> None:
-        if (extension := self._loaded.named(name)).state in ("disabled", "off"):
-            self._audit.record(
-                "extension", "enable", actor=name, subject=extension.source.id, approver="user"
-            )
-            self.switch(extension.source.id, on=True)
-
-    def switch(self, source_id: str, on: bool) -> None:
-        """Stops or starts the source's processes in every sibling. `follow` deals with one that has none."""
-        if not on and (package := self.packages.get(source_id)) and package.listed.pinned:
-            raise Refused(
-                f"The team's policy requires {package.source.manifest.name}, so it cannot be disabled."
-            )
-        self.siblings.switched[source_id] = on
-        for extension in self._everywhere(source_id):
-            if not on:
-                extension.disable()
-            elif extension.state in ("disabled", "off"):
-                extension.restart()
-
-    def restart(self, name: str) -> None:
-        if (extension := self._loaded.named(name)).state == "disabled":
-            return self.enable(name)
-        extension.restart()
-
-    def configure(self, name: str, key: str, value: Any) -> None:
-        """Changes one of the extension's own settings, and restarts it, since most read them only once."""
-        extension, ceiling = self._loaded.named(name), self._fetcher.ceiling
-        table = configuration.change(extension, key, value, self._settings, self._paths, ceiling)
-        self._audit.record("extension", "configure", actor=name, subject=key, approver="user")
-        for loader in self.siblings.loaders:
-            loader._settings.config[name] = table
-        for each in self._everywhere(extension.source.id):
-            if each.state != "disabled":
-                each.restart("reload")
 
     async def follow(self, source_id: str) -> None:
         """Loads, replaces or drops one source in every sibling, after the user has changed its entry."""
         if all(each.spec.id != source_id for each in self.listed()):
             self.siblings.switched.pop(source_id, None)
         await self._follow(source_id, leader=None)
-        await self._spread(source_id)
+        await self.spread(source_id)
 
-    async def _spread(self, source_id: str) -> None:
+    async def spread(self, source_id: str) -> None:
+        """Makes each other sibling run the source as this one does."""
+
         async def once_started(loader: Loader) -> None:
             await loader._started.wait()
             if not (loader._start_error or loader._starting.cancel_called):
@@ -331,10 +237,6 @@ class Loader:
             self._drop(source_id)
         await self.on_change()
 
-    def _everywhere(self, source_id: str) -> list[Extension]:
-        every = (each for loader in self.siblings.loaders for each in loader._loaded.all)
-        return [each for each in every if each.source.id == source_id]
-
     async def reload(self, fresh_code: bool) -> None:
         """Restarts each extension once its calls have ended. Only the user may ask for `fresh_code`."""
         fresh: list[OpenedPackage] = []
@@ -345,13 +247,13 @@ class Loader:
             fresh = self._changed(await self._open(wanted, starting=False))
         replaced = await self._load(fresh, starting=False)
         async with anyio.create_task_group() as tasks:
-            for each in self._loaded.all:
+            for each in self.loaded.all:
                 if each.state != "disabled" and each.source.id not in replaced:
                     tasks.start_soon(each.reload, each.source)
 
     def _changed(self, packages: Sequence[OpenedPackage]) -> list[OpenedPackage]:
         """Those that are not loaded yet, or whose code differs from what runs."""
-        running = {each.source.id: each for each in self._loaded.all}
+        running = {each.source.id: each for each in self.loaded.all}
         return [
             package
             for package in packages
@@ -375,7 +277,7 @@ class Loader:
         await load([each for each in wanted if each.level != "project"])
         if self._project:
             workspace = well_formed(str(self._root))
-            outcome = await self._loaded.emit(pb.ProjectTrustEvent(workspace=workspace))
+            outcome = await self.loaded.emit(pb.ProjectTrustEvent(workspace=workspace))
             if outcome.blocked_by:
                 self._audit.record("trust", "deny", actor=outcome.blocked_by, subject=workspace)
                 raise ProjectDeclined(
@@ -388,12 +290,17 @@ class Loader:
             sources = [each.source for each in self.packages.values()]
             assign(self._flags, sources, self._command_line(), self._warn)
 
-    def _left_out(self, name: str) -> list[OpenedPackage]:
+    def left_out(self, name: str) -> list[OpenedPackage]:
+        """The package of this name if it could not be loaded, and otherwise nothing."""
         return [
             each
             for each in self.packages.values()
             if name in self.failed and each.source.manifest.name == name
         ]
+
+    async def try_again(self, packages: Sequence[OpenedPackage]) -> None:
+        """Loads packages that were left out, now that they may have their grants."""
+        await self._load(packages, starting=False)
 
     def _wanted(self) -> list[Listed]:
         return [
@@ -440,7 +347,7 @@ class Loader:
         """
         if not packages:
             return set()
-        await self._grants.watch(self._tasks)
+        await self.grants.watch(self._tasks)
         if leader:
             self._agreed |= {(source.id, source.digest): held for source, held in leader._holdings()}
         agreed = [
@@ -472,7 +379,7 @@ class Loader:
                 ready.append((package, grants))
             except StockadeError as error:
                 await self._fail(package.listed, package.source, error, starting)
-        running = {each.source.id: each for each in self._loaded.all}
+        running = {each.source.id: each for each in self.loaded.all}
         new = []
         async with anyio.create_task_group() as tasks:
             for package, grants in ready:
@@ -481,9 +388,9 @@ class Loader:
                 if self._project and package.listed.level == "project":
                     self._configure(source.manifest.name, self._project)
                 if not package.runs:
-                    self._grants.enable_resources(source, grants)
+                    self.grants.enable_resources(source, grants)
                 elif source.id in running:
-                    tasks.start_soon(self._grants.replace, running[source.id], source, grants)
+                    tasks.start_soon(self.grants.replace, running[source.id], source, grants)
                 else:
                     # A guard or a required extension always starts now, to show that it can (promise 6).
                     may_idle = not package.listed.required and not source.manifest.guard
@@ -494,25 +401,25 @@ class Loader:
                 await self._fail(package.listed, package.source, extension.error, starting)
             elif not starting:
                 self._on_restart(extension)
-        self._grants.refresh()
+        self.grants.refresh()
         return {package.source.id for package, _ in ready}
 
     def _holdings(self) -> list[tuple[Source, Grants]]:
-        resources = [(source, RESOURCES_NEED) for source in self._grants.resource_packages.values()]
-        return [*((each.source, each.grants) for each in self._loaded.all), *resources]
+        resources = [(source, RESOURCES_NEED) for source in self.grants.resource_packages.values()]
+        return [*((each.source, each.grants) for each in self.loaded.all), *resources]
 
     def _drop(self, key: str) -> None:
         """Stops and forgets a package that the user has removed or disabled."""
         self._failed.pop(self.packages.pop(key).source.manifest.name, None)
-        self._grants.resource_packages.pop(key, None)
-        for extension in [each for each in self._loaded.all if each.source.id == key]:
+        self.grants.resource_packages.pop(key, None)
+        for extension in [each for each in self.loaded.all if each.source.id == key]:
             extension.close()
-            self._loaded.all.remove(extension)
+            self.loaded.all.remove(extension)
 
     def _start_extension(self, source: Source, grants: Grants, may_idle: bool = False) -> Extension:
         extension = self._new_extension(source, grants, may_idle=may_idle)
         extension.on_want = lambda wanting: self.on_want(wanting)
-        self._loaded.all.append(extension)
+        self.loaded.all.append(extension)
         self._ended.append(ended := anyio.Event())
 
         async def supervise() -> None:
@@ -521,13 +428,13 @@ class Loader:
 
         self._tasks.start_soon(supervise)
         if extension.attendance:
-            self._tasks.start_soon(extension.attendance.deliver, partial(self._loaded.emit_to, extension))
+            self._tasks.start_soon(extension.attendance.deliver, partial(self.loaded.emit_to, extension))
         return extension
 
     def _configure(self, name: str, project: Scope) -> None:
         """Applies a project's config to its own extension. It must not reconfigure one of the user's."""
         if name in project.settings.config:
-            self._settings.config.setdefault(name, project.settings.config[name])
+            self.settings.config.setdefault(name, project.settings.config[name])
 
     def _check_name(self, source: Source) -> None:
         name = source.manifest.name
@@ -557,8 +464,8 @@ class Loader:
                 f"{error}\n{name} is a guard, so nothing runs without it. "
                 f"To do without, run `stockade ext disable {'-l ' * (listed.level == 'project')}{name}`."
             )
-        self._grants.resource_packages.pop(listed.spec.id, None)
-        if any(each.source.id == listed.spec.id and each.available for each in self._loaded.all):
+        self.grants.resource_packages.pop(listed.spec.id, None)
+        if any(each.source.id == listed.spec.id and each.available for each in self.loaded.all):
             return self._warn(f"{name} keeps its old code. {error}")
         self._failed[name] = error
         self._warn(f"{name} was not loaded. {error}")
@@ -577,7 +484,7 @@ class Loader:
         answer = await self._asker.ask(question)
         if agreed := bool(answer and answer.choice == "run"):
             self._audit.record("extension", "disable", actor=name, subject=listed.spec.id, approver="user")
-            for extension in (each for each in self._loaded.all if each.source.id == listed.spec.id):
+            for extension in (each for each in self.loaded.all if each.source.id == listed.spec.id):
                 extension.disable()
             if self is self.siblings.loaders[0]:  # A failure in another workbench says nothing of the rest.
                 self.siblings.switched[listed.spec.id] = False

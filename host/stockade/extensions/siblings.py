@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stockade.extensions.extension import Extension
     from stockade.extensions.loading import Loader
 
 
@@ -26,3 +27,7 @@ class Siblings:
 
     def is_off(self, source_id: str) -> bool:
         return not self.switched.get(source_id, True)
+
+    def extensions(self, source_id: str) -> list["Extension"]:
+        """The source's extension in each workbench that has loaded it."""
+        return [each for loader in self.loaders for each in loader.loaded.all if each.source.id == source_id]

@@ -11,6 +11,7 @@ from stockade.base.content import text_of
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Event, Notice
 from stockade.boundary.consent.grant_store import GrantStore
+from stockade.extensions.controls import Controls
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
@@ -36,6 +37,7 @@ class GrantOffers(Feature):
         env: Environment,
         extensions: Loaded,
         loader: Loader,
+        controls: Controls,
         store: GrantStore,
         ceiling: Ceiling,
         *,
@@ -43,7 +45,7 @@ class GrantOffers(Feature):
         asks: bool,
     ) -> None:
         """With `offers` and without `asks`, the command that grants is printed in place of a question."""
-        self._env, self._extensions, self._loader = env, extensions, loader
+        self._env, self._extensions, self._loader, self._controls = env, extensions, loader, controls
         self._store, self._ceiling, self._offers, self._asks = store, ceiling, offers, asks
         self._cases: dict[str, _Case] = {}
         # By the remedy in it: a notice that is due, unless an error shows the user that remedy first.
@@ -82,7 +84,7 @@ class GrantOffers(Feature):
                     wanted, case.waiting = self._grantable(extension, case.waiting), []
                     if wanted and case.questions_left and extension.source.id not in declined:
                         case.questions_left -= 1
-                        if not await self._loader.ask_grant(extension.name, wanted, _WHY):
+                        if not await self._controls.ask_grant(extension.name, wanted, _WHY):
                             declined.add(extension.source.id)
                     elif wanted:
                         self._tell(extension, wanted)

@@ -145,6 +145,7 @@ async def assemble(host: Host, ground: Groundwork, stack: AsyncExitStack, model:
         agents=agents,
         extensions=extensions,
         loader=ground.loader,
+        controls=ground.controls,
         models=models,
         database=host.database,
         paths=paths,
@@ -197,7 +198,14 @@ def _features(
         flags=ExtensionFlags(extensions, options.flags),
         git=Git(env, shell, ground.launcher),
         grant_offers=GrantOffers(
-            env, extensions, loader, GrantStore(paths), ceiling, offers=options.only is None, asks=asks
+            env,
+            extensions,
+            loader,
+            ground.controls,
+            GrantStore(paths),
+            ceiling,
+            offers=options.only is None,
+            asks=asks,
         ),
         jobs=Jobs(shell, ports, env.secrets.scrub),
         lifetime=Lifetime(env, agents, resources),

@@ -41,7 +41,7 @@ async def test_a_terminal_offers_what_was_refused_and_only_the_users_word_grants
             assert await do(host, "a", fetch) == 200
             assert list(map(str, stored(host).allow)) == [f"net:{web.authority}"]
 
-            await host.loader.revoke("a", ["settings:read:theme"])
+            await host.controls.revoke("a", ["settings:read:theme"])
             assert await refused(host, "theme")
             assert await refused(host, "model")
             await held.shown.wait()

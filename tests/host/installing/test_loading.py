@@ -29,7 +29,7 @@ async def test_a_failure_is_a_notice_unless_it_is_a_guards(cli, bench):
         assert names(host) == ["watcher"]
         assert sorted(host.loader.failed) == ["crashes", "invalid", "needy"]
         assert "`stockade ext grant needy bus`" in bench.notices
-        await host.loader.grant("needy", ["bus"])
+        await host.controls.grant("needy", ["bus"])
         assert names(host) == ["watcher", "needy"]
         await cli("ext disable needy")
         await host.loader.reload(True)
@@ -131,13 +131,13 @@ async def test_a_revocation_from_another_process_reaches_a_running_host(bench, t
 async def test_live_control_takes_effect_at_once_and_grants_are_stored(bench, tmp_path):
     folder = write(tmp_path / "greeter", extension_files())
     async with bench.host(folder, autonomy="autonomous") as host:
-        await host.loader.grant("greeter", ["bus", "open"])
-        await host.loader.grant("greeter", ["model"], lasting=False)
-        await host.loader.revoke("greeter", ["open"])
+        await host.controls.grant("greeter", ["bus", "open"])
+        await host.controls.grant("greeter", ["model"], lasting=False)
+        await host.controls.revoke("greeter", ["open"])
         assert held(host) == ["bus", "model"]
-        host.loader.disable("greeter")
+        host.controls.disable("greeter")
         assert "greet" not in host.agent.tools()
-        host.loader.enable("greeter")
+        host.controls.enable("greeter")
         await host.extensions.named("greeter").restarted()
         assert (await call_tool(host, "greet")).text == "hello"
     async with bench.host(folder) as host:
@@ -148,7 +148,7 @@ async def test_a_reload_settles_grants_again_and_a_failure_costs_only_its_extens
     first = write(tmp_path / "first", extension_files("first"))
     second = write(tmp_path / "second", extension_files("second"))
     async with bench.host(first, second, autonomy="autonomous") as host:
-        await host.loader.grant("second", ["bus"])
+        await host.controls.grant("second", ["bus"])
         write(first, extension_files("first", "'greedy'", capabilities=["tools", "bus"]))
         write(second, extension_files("second", "'new'"))
         await host.loader.reload(False)
@@ -171,12 +171,12 @@ async def test_every_answer_about_a_grant_is_audited_and_none_reaches_code_that_
         return "always"
 
     async with bench.host(written, asker=ScriptedAsker("no", change_the_code_and_agree, "run")) as host:
-        assert not await host.loader.ask_grant("late", Grants(["bus"]))
+        assert not await host.controls.ask_grant("late", Grants(["bus"]))
         with pytest.raises(UsageError, match="changed while the question was open"):
-            await host.loader.ask_grant("late", Grants(["bus"]))
+            await host.controls.ask_grant("late", Grants(["bus"]))
         assert not host.extensions.named("late").allows("bus")
         assert not GrantStore(host.paths).all()
-        assert await host.loader.ask_grant("late", Grants(["bus"]))
+        assert await host.controls.ask_grant("late", Grants(["bus"]))
         assert host.extensions.named("late").allows("bus")
     records = map(json.loads, host.paths.audit.read_text().splitlines())
     answers = [(each["decision"], each["rule"]) for each in records if each.get("subject") == "bus"]

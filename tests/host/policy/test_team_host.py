@@ -70,9 +70,9 @@ async def test_a_required_guard_is_fetched_granted_and_beyond_the_users_reach(
     )
     async with bench.host() as host:
         with pytest.raises(Refused, match="requires guard"):
-            host.loader.disable("guard")
+            host.controls.disable("guard")
         with pytest.raises(Refused, match="requires guard"):
-            await host.loader.revoke("guard", ["tools:guard"])
+            await host.controls.revoke("guard", ["tools:guard"])
         assert (await call_tool(host, "ls")).text == "Blocked by the extension guard: team red"
     monkeypatch.chdir(bench.workspace)
     # The first removal takes the user's own entry, which leaves only the team's.
@@ -200,7 +200,7 @@ async def test_no_grant_or_denial_of_the_users_takes_the_final_call_from_a_requi
     write(bench.workspace, {"private.txt": "decoy", "plain.txt": "plain"})
     async with bench.host(grants=["guard=tools:rewrite", "swapper=tools:rewrite"]) as host:
         assert "Blocked by the extension guard" in (await call_tool(host, "read", path="public.txt")).text
-        await host.loader.grant("guard", ["tools:rewrite", "bus"])
+        await host.controls.grant("guard", ["tools:rewrite", "bus"])
         held = host.extensions.named("guard").grants
         assert [held.allows(each) for each in ("tools:rewrite", "bus", "session:read")] == [False, True, True]
         assert "plain" in (await call_tool(host, "read", path="plain.txt")).text

@@ -128,18 +128,18 @@ async def _act(desk: Desk, workbench: Workbench, action: str, name: str) -> str:
         return await _grant(desk, workbench, name)
     extension = workbench.extensions.named(name)
     if action == "restart":
-        workbench.loader.restart(name)
+        workbench.controls.restart(name)
         return f"Restarted {name}."
     if action == "disable" and extension.state == "disabled":
-        workbench.loader.enable(name)
+        workbench.controls.enable(name)
         return f"Enabled {name}."
     if action == "disable":
-        workbench.loader.disable(name)
+        workbench.controls.disable(name)
         return f"Disabled {name} until stockade exits."
     if not extension.grants:
         return f"{name} holds nothing."
     if capability := await _pick(desk, f"Take what from {name}?", extension.grants):
-        await workbench.loader.revoke(name, [capability])
+        await workbench.controls.revoke(name, [capability])
         lasts = " It stays denied until you grant it again." * (not Grants([capability]).sensitive)
         return f"Revoked {capability} from {name}.{lasts}"
     return ""
@@ -147,7 +147,7 @@ async def _act(desk: Desk, workbench: Workbench, action: str, name: str) -> str:
 
 async def _grant(desk: Desk, workbench: Workbench, name: str) -> str:
     extension = _loaded(workbench, name)
-    source = workbench.loader.source_of(name)
+    source = workbench.controls.source_of(name)
     held = extension.grants if extension else Grants()
     refused = [each.capability for each in extension.refusals] if extension else []
     wanted = Grants(
@@ -166,7 +166,7 @@ async def _grant(desk: Desk, workbench: Workbench, name: str) -> str:
         if not text:
             return ""
         chosen = Grants([text])
-    if not await workbench.loader.ask_grant(name, chosen):
+    if not await workbench.controls.ask_grant(name, chosen):
         return ""
     return f"Granted {', '.join(map(str, chosen))} to {name}."
 

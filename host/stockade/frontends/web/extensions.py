@@ -29,7 +29,7 @@ class ExtensionRequests:
     """A request that changes what is installed gives the sentences that the `ext` command would print."""
 
     def __init__(self, workbench: Workbench) -> None:
-        self._workbench, self._loader = workbench, workbench.loader
+        self._workbench, self._loader, self._controls = workbench, workbench.loader, workbench.controls
 
     @request
     async def extensions(self) -> Record:
@@ -48,30 +48,30 @@ class ExtensionRequests:
 
     @request
     async def grant(self, extension: str, capabilities: list[str]) -> None:
-        await self._loader.ask_grant(extension, Grants(capabilities))
+        await self._controls.ask_grant(extension, Grants(capabilities))
 
     @request
     async def revoke(self, extension: str, capability: str) -> None:
-        await self._loader.revoke(extension, [capability])
+        await self._controls.revoke(extension, [capability])
 
     @request
     async def restart_extension(self, extension: str) -> None:
-        self._loader.restart(extension)
+        self._controls.restart(extension)
 
     @request
     async def switch_extension(self, source: str, on: bool) -> str:
         """It lasts, unless the extension is not installed and was only named for this run."""
-        loader, known = self._loader, self._catalogue()
+        controls, known = self._controls, self._catalogue()
         running = next((each for each in self._workbench.extensions.all if each.source.id == source), None)
         if listed := known.find(source):
             await switching.switch(known, source, on, local=listed.level == "project")
-            loader.switch(source, on)
+            controls.switch(source, on)
         elif running:
-            (loader.enable if on else loader.disable)(running.name)
+            (controls.enable if on else controls.disable)(running.name)
         else:
-            loader.switch(source, on)
+            controls.switch(source, on)
         if not running:
-            await loader.follow(source)
+            await self._loader.follow(source)
         return "" if on or listed else "It is not installed, so it is disabled only until stockade exits."
 
     @request
@@ -105,7 +105,7 @@ class ExtensionRequests:
         value: Any = text
         with suppress(ValueError):
             value = None if text is None else parse_json(text)
-        self._loader.configure(extension, key.strip(), value)
+        self._controls.configure(extension, key.strip(), value)
 
     def _told(self, said: list[str]) -> str:
         return inert(self._workbench.env.secrets.scrub("\n".join(said)))
@@ -124,7 +124,7 @@ class ExtensionRequests:
 
     def _loaded(self, extension: Extension) -> Record:
         workbench, manifest = self._workbench, extension.source.manifest
-        denied = self._loader.denied(extension.source)
+        denied = self._controls.denied(extension.source)
         wanted = [*requested_by(manifest), *denied]
         for refusal in extension.refusals:
             with suppress(StockadeError):  # it may have asked for nonsense

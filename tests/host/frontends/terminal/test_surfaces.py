@@ -115,7 +115,7 @@ async def test_every_passive_surface_is_marked_and_goes_with_its_grant(bench):
             assert t.desk.editor.text == ""
             assert "STOLEN" not in t.text
 
-            await t.desk.workbench.loader.revoke("decor", ["ui"])
+            await t.desk.workbench.controls.revoke("decor", ["ui"])
             await t.until(lambda: not any(word in t.text for word in [*words, "PONDERED"]))
             assert "decor" not in t.app._title
 
@@ -277,7 +277,7 @@ async def test_a_replacement_editor_sends_prompts_but_no_commands_and_ends_with_
             await t.gone("INSERT")
             await t.press("ctrl+right_square_bracket")
             await t.until("INSERT")
-            await t.desk.workbench.loader.revoke("vim", ["session:write"])
+            await t.desk.workbench.controls.revoke("vim", ["session:write"])
             await t.press("k")
             assert t.desk.editor.text == "k"
     assert server.requests[0].prompt == "!touch a"

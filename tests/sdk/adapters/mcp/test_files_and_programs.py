@@ -62,7 +62,7 @@ async def test_a_relative_path_is_the_workspaces_once_that_is_granted_unless_the
     (bench.workspace / "plans.txt").write_text("the plans")
     async with bench.host(packaged("1.0"), runner="bwrap", autonomy="autonomous") as host:
         assert "which needs workspace:read" in (await call_tool(host, "reads", path="plans.txt")).text
-        await host.loader.grant("shop", ["workspace:write"], lasting=False)
+        await host.controls.grant("shop", ["workspace:write"], lasting=False)
         assert (await call_tool(host, "reads", path="plans.txt")).text == "the plans"
         await write(host, "data.db", "a")
     async with bench.host(packaged("1.0", "workspace:write", cwd="~"), autonomy="autonomous") as host:
@@ -97,7 +97,7 @@ async def test_an_offer_names_what_the_sandbox_refused_and_nothing_else(bench, r
         swallowed = await call_tool(host, "runs", command=["cat", str(file)])
         assert f"own was refused reading {file}, which needs workspace:read" in swallowed.text
         assert f"which needs fs:read:{outside}" in (await call_tool(host, "reads", path=str(outside))).text
-        await host.loader.grant("own", ["workspace:read", f"fs:read:{outside}"], lasting=False)
+        await host.controls.grant("own", ["workspace:read", f"fs:read:{outside}"], lasting=False)
         assert (await call_tool(host, "reads", path=str(outside))).text == "old"
         assert "refused" not in (await call_tool(host, "reads", path=str(bench.workspace / "absent"))).text
         assert f"refused changing {file}, which needs workspace:write" in (await write(host, file)).text
@@ -129,7 +129,7 @@ async def test_a_server_that_looks_before_it_acts_gets_the_right_offer(bench, ho
             pass
     async with bench.host(own_server(bench), workspace=workspace, autonomy="autonomous") as host:
         assert "needs workspace:read" in (await call_tool(host, "reads", path="../../package.json")).text
-        await host.loader.grant("own", ["workspace:read"], lasting=False)
+        await host.controls.grant("own", ["workspace:read"], lasting=False)
         probe = ["python3", "-c", "import os, sys; os.access(sys.argv[1], os.W_OK)", str(workspace)]
         assert "needs workspace:write" in (await call_tool(host, "runs", command=probe)).text
 
@@ -153,13 +153,13 @@ async def test_a_grant_of_its_port_reaches_a_server_of_the_agents_unless_a_login
         port = await serve_a_page(bench, host)
         url, grant = f"http://localhost:{port}/", f"net:localhost:{port}"
         assert grant in (await call_tool(host, "fetches", url=url)).text
-        await host.loader.grant("own", [grant], lasting=False)
+        await host.controls.grant("own", [grant], lasting=False)
         assert "apples" in (await call_tool(host, "fetches", url=url)).text
         assert not host.ports[0].url
 
         with WebServer(port=port):
             assert (await call_tool(host, "fetches", url=url)).text.startswith("GET /")
-        await host.loader.grant("own", ["env:DB_PASSWORD"], lasting=False)
+        await host.controls.grant("own", ["env:DB_PASSWORD"], lasting=False)
         assert (await call_tool(host, "fetches", url=url)).is_error
 
 
@@ -171,7 +171,7 @@ async def test_the_systems_chromium_opens_a_page_that_the_agent_serves(bench):
     flags += " --disable-component-update --disable-sync --no-sandbox --user-data-dir=profile --dump-dom"
     async with bench.host(own_server(bench), runner="bwrap", autonomy="autonomous") as host:
         port = await serve_a_page(bench, host)
-        await host.loader.grant("own", [f"net:localhost:{port}"], lasting=False)
+        await host.controls.grant("own", [f"net:localhost:{port}"], lasting=False)
         page = await call_tool(
             host, "runs", command=["chromium", *flags.split(), f"http://localhost:{port}/"]
         )

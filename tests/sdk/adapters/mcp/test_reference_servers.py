@@ -46,7 +46,7 @@ async def test_everything(bench, monkeypatch):
             assert "everything lacks the capability model" in refused.text
             assert "DECOY_PASSWORD" not in (await call_tool(host, "get-env")).json
 
-            await host.loader.grant(
+            await host.controls.grant(
                 "everything", ["model", "session:write", "env:DECOY_PASSWORD"], lasting=False
             )
             assert "DECOY_PASSWORD" in (await call_tool(host, "get-env")).json
@@ -73,10 +73,10 @@ async def test_filesystem_is_held_to_its_grants_even_when_it_is_told_to_serve_ev
     async with bench.host(server, autonomy="autonomous", runner="bwrap") as host:
         assert "which needs workspace:read" in await read(inside)
         assert await read(outside) != "outside"
-        await host.loader.grant("files", ["workspace:read", f"fs:read:{bench.folder}"], lasting=False)
+        await host.controls.grant("files", ["workspace:read", f"fs:read:{bench.folder}"], lasting=False)
         assert (await read(inside), await read(outside)) == ("inside", "outside")
         assert (await write()).is_error
-        await host.loader.grant("files", ["workspace:write"], lasting=False)
+        await host.controls.grant("files", ["workspace:write"], lasting=False)
         assert not (await write()).is_error
         assert KEY not in await read(keys)
     assert inside.read_text() == "changed"
@@ -90,7 +90,7 @@ async def test_git(bench):
     async with bench.host(server, autonomy="autonomous", runner="bwrap") as host:
         hidden = await call_tool(host, "git_diff_unstaged", **repository)
         assert "which needs workspace:read" in hidden.text
-        await host.loader.grant("git", ["workspace:write"], lasting=False)
+        await host.controls.grant("git", ["workspace:write"], lasting=False)
         assert "+two" in (await call_tool(host, "git_diff_unstaged", **repository)).text
         await call_tool(host, "git_add", files=["a.txt"], **repository)
         committed = await call_tool(host, "git_commit", message="From the sandbox", **repository)

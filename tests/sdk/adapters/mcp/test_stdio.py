@@ -88,7 +88,7 @@ async def test_sampling_elicitation_roots_and_prompts_work_under_their_grants(be
             await host.features.commands.enter(host.agent, "/review a.py speed and size")
             await until(lambda: host.agent.last_result)
 
-            await host.loader.revoke("own", ["ui"])
+            await host.controls.revoke("own", ["ui"])
             assert "lacks the capability ui" in (await ask(host, "elicitation/create", FORM))["message"]
     sampled, prompted = model.requests
     assert (sampled.prompt, sampled.tools) == ("A colour?", {})
@@ -125,7 +125,7 @@ async def test_a_server_gets_only_what_was_granted_and_uses_a_key_without_seeing
             hidden = await call_tool(host, "reads", path=str(file))
             assert hidden.is_error
             assert "which needs workspace:read" in hidden.text
-            await host.loader.grant("own", ["workspace:read", f"net:{other.authority}"], lasting=False)
+            await host.controls.grant("own", ["workspace:read", f"net:{other.authority}"], lasting=False)
             assert (await call_tool(host, "reads", path=str(file))).text == "the plans"
             assert not (await call_tool(host, "fetches", url=other.url)).is_error
 
@@ -147,7 +147,7 @@ async def test_an_address_opens_only_under_the_grant_and_on_the_users_word(bench
     asker = ScriptedAsker(go, go, "no", go, "yes", pick("I have finished there"))
     async with bench.host(own_server(bench), asker=asker, autonomy="autonomous") as host:
         assert "lacks the capability open" in (await ask(host, "elicitation/create", visit))["message"]
-        await host.loader.grant("own", ["open"], lasting=False)
+        await host.controls.grant("own", ["open"], lasting=False)
         assert (await ask(host, "elicitation/create", visit), opened) == ({"action": "decline"}, [])
         assert await ask(host, "elicitation/create", visit) == {"action": "accept"}
     assert opened == [visit["url"]] == [asker.questions[-2].subject]

@@ -115,5 +115,5 @@ async def test_a_call_after_a_restart_waits_until_the_state_is_rebuilt(bench):
         tool("ready", () => ready);
     """
     async with bench.host(pi_extension(bench, code)) as host:
-        host.loader.restart("sample")
+        host.controls.restart("sample")
         assert (await call_tool(host, "ready")).json is True

@@ -197,7 +197,7 @@ async def test_a_child_pi_reaches_the_model_only_with_the_grant_and_sees_no_key(
     async with staged(bench, pi_extension(bench, code)) as s:
         assert "model" in (await call_tool(s.host, "child")).json["stderr"]
         assert (s.server.requests, "model" in s.refused) == ([], True)
-        await s.host.loader.grant("sample", ["model"], lasting=False)
+        await s.host.controls.grant("sample", ["model"], lasting=False)
         s.server.script(call("bash", command="env"))
         assert (await call_tool(s.host, "child")).json["stdout"] == "Done.\n"
         assert "HOME=" in s.server.requests[-1].result.text
