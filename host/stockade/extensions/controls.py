@@ -17,7 +17,7 @@ from stockade.policy.ceiling import Ceiling
 from stockade.policy.grants import Decision
 
 
-class Controls:
+class ExtensionControls:
     """The user's controls over the extensions of one workbench."""
 
     def __init__(self, loader: Loader, paths: Paths, ceiling: Ceiling, asker: Asker, audit: AuditLog) -> None:

@@ -11,7 +11,7 @@ from stockade.base.content import text_of
 from stockade.base.errors import StockadeError, UsageError
 from stockade.base.events import Event, Notice
 from stockade.boundary.consent.grant_store import GrantStore
-from stockade.extensions.controls import Controls
+from stockade.extensions.controls import ExtensionControls
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
@@ -37,7 +37,7 @@ class GrantOffers(Feature):
         env: Environment,
         extensions: Loaded,
         loader: Loader,
-        controls: Controls,
+        controls: ExtensionControls,
         store: GrantStore,
         ceiling: Ceiling,
         *,

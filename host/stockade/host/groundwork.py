@@ -29,7 +29,7 @@ from stockade.boundary.launch.launcher import Launcher
 from stockade.boundary.network.ports import Ports
 from stockade.config.paths import Paths
 from stockade.config.untrusted import hidden_by_project
-from stockade.extensions.controls import Controls
+from stockade.extensions.controls import ExtensionControls
 from stockade.extensions.extension import Extension
 from stockade.extensions.loaded import Loaded
 from stockade.extensions.loading import Loader
@@ -65,7 +65,7 @@ class Groundwork:
     forked_from: Session | None  # the session that was asked for, if it is open elsewhere
     extensions: Loaded = field(default_factory=Loaded)
     loader: Loader = field(init=False)
-    controls: Controls = field(init=False)
+    controls: ExtensionControls = field(init=False)
     ports: Ports | None = None  # the servers that commands run
     workbench: Workbench | None = None
     _built: anyio.Event = field(default_factory=anyio.Event)
@@ -148,7 +148,7 @@ async def lay_groundwork(
         only=options.only,
         siblings=options.task.siblings if options.task else None,
     )
-    ground.controls = Controls(ground.loader, host.paths, host.ceiling, ground.asker, audit)
+    ground.controls = ExtensionControls(ground.loader, host.paths, host.ceiling, ground.asker, audit)
     return ground
 
 

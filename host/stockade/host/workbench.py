@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from stockade.boundary.launch.launcher import Launcher
     from stockade.boundary.launch.shell import Shell
     from stockade.boundary.network.ports import ServedPort
-    from stockade.extensions.controls import Controls
+    from stockade.extensions.controls import ExtensionControls
     from stockade.features.commands import ShellResult
     from stockade.features.jobs import JobSummary
     from stockade.host.options import Options
@@ -34,7 +34,7 @@ class Workbench(Parts):
     options: Options
     launcher: Launcher
     shell: Shell
-    controls: Controls
+    controls: ExtensionControls
 
     @property
     def agent(self) -> Agent:
