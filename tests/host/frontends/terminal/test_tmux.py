@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -47,11 +48,21 @@ class Window:
         return screen
 
     def processes(self):
-        found = [int(self.tmux("display-message", "-p", "#{pane_pid}"))]
+        """A handle on each process in the window, by pid. One that ends meanwhile may be left out."""
+        found, handles = [int(self.tmux("display-message", "-p", "#{pane_pid}"))], {}
         for pid in found:
-            for children in Path(f"/proc/{pid}/task").glob("*/children"):
-                found += map(int, children.read_text().split())
-        return found
+            with suppress(FileNotFoundError, ProcessLookupError):
+                handles[pid] = open_process(pid)
+                for thread in os.listdir(f"/proc/{pid}/task"):
+                    found += map(int, read_or_nothing(f"/proc/{pid}/task/{thread}/children").split())
+        return handles
+
+
+def read_or_nothing(path):
+    """A file under /proc goes when its process or thread does."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(path).read_text()
+    return ""
 
 
 @pytest.fixture
@@ -99,14 +110,15 @@ def test_a_sentence_typed_across_a_trust_question_or_an_approval_answers_neither
     ids=["unbuffered", "buffered", "under a shell that passes on no signal"],
 )
 def test_closing_the_window_ends_the_host_and_its_sandboxes(bench, window, unbuffered, shell):
-    with bench.model(call("bash", command="echo $((6 * 7))nd; sleep 600")) as model:
+    command = "sleep 600 & until [ $(cat /proc/$!/comm) = sleep ]; do :; done; echo $((6 * 7))nd; wait"
+    with bench.model(call("bash", command=command)) as model:
         env = model.env | {"PYTHONUNBUFFERED": unbuffered}
         window.start("--model", model.model, "--allow=bash", env=env, shell=shell)
         window.until("F1 keys")
         window.type("Go", "Enter")
         window.until("42nd")
-        processes = {pid: open_process(pid) for pid in window.processes()}
-        assert any(Path(f"/proc/{pid}/comm").read_text() == "sleep\n" for pid in processes)
+        processes = window.processes()
+        assert any(read_or_nothing(f"/proc/{pid}/comm") == "sleep\n" for pid in processes)
         window.tmux("kill-window")
         deadline = time.monotonic() + 60
         alive = [
