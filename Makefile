@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test setup compile lint generate lock wheel
+.PHONY: demo test setup compile lint lint-python generate lock wheel
 
 demo: $(READY)
 	$(BIN)/stockade demo
@@ -17,7 +17,9 @@ setup:: $(READY)
 compile: $(READY)
 	$(BIN)/python -m compileall -q host runner proto/python sdk/python sdk/adapters/mcp
 
-lint:: $(READY)
+lint: lint-python
+
+lint-python: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -4,7 +4,7 @@ TYPESCRIPT_SOURCES += $(AIDERDESK)
 
 .PHONY: lint-aiderdesk
 
-lint:: lint-aiderdesk
+lint: lint-aiderdesk
 
 lint-aiderdesk: sdk/typescript/node_modules/.package-lock.json $(AIDERDESK_READY)
 	sdk/typescript/node_modules/.bin/tsc --project $(AIDERDESK)

@@ -3,7 +3,7 @@ TYPESCRIPT_SOURCES += tests/conformance/typescript
 
 .PHONY: lint-protocol release-protocol
 
-lint:: lint-protocol
+lint: lint-protocol
 
 # Every extension written against the released protocol must keep working.
 lint-protocol: $(READY)

@@ -5,7 +5,7 @@ GO := CGO_ENABLED=0 GOFLAGS="-trimpath -buildvcs=false" go
 
 .PHONY: lint-go
 
-lint:: lint-go
+lint: lint-go
 
 lint-go:
 	@unformatted=$$(gofmt -l $(GO_MODULES)); [ -z "$$unformatted" ] || { echo "Run gofmt on $$unformatted"; exit 1; }

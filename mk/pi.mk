@@ -8,7 +8,7 @@ TYPESCRIPT_SOURCES += $(PI)
 
 setup:: pi-node
 
-lint:: lint-pi
+lint: lint-pi
 
 lint-pi: sdk/typescript/node_modules/.package-lock.json $(PI_READY)
 	sdk/typescript/node_modules/.bin/tsc --project $(PI)

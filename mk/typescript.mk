@@ -7,7 +7,7 @@ TYPESCRIPT_SOURCES += $(TYPESCRIPT) extensions tests/sdk/typescript
 
 setup:: $(NODE_READY)
 
-lint:: lint-typescript
+lint: lint-typescript
 
 lint-typescript: $(NODE_READY)
 	cd $(TYPESCRIPT) && node_modules/.bin/biome ci --error-on-warnings $(addprefix ../../,$(TYPESCRIPT_SOURCES))

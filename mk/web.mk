@@ -4,7 +4,7 @@ TYPESCRIPT_SOURCES += $(PAGE)
 
 .PHONY: lint-web
 
-lint:: lint-web
+lint: lint-web
 
 lint-web: sdk/typescript/node_modules/.package-lock.json $(PAGE_READY)
 	sdk/typescript/node_modules/.bin/tsc --project $(PAGE)

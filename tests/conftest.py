@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -13,6 +14,18 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# As in the command itself. With the default, a seventh of a worker's time goes to the garbage collector.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_modifyitems(items):
+    """Starts the tests that need a longer timeout first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Otherwise pytest walks every object several times as it exits.
 
 
 @pytest.fixture(scope="session")

@@ -68,6 +68,12 @@ def _product():
         for name, path in files.items():
             archive.add(path, name)
         _add(archive, f"{site}/stockade.pth", "".join(f"/opt/stockade/{each}\n" for each in sources).encode())
+        # Debian's Python looks here, and not in site-packages.
+        _add(
+            archive,
+            site.replace("site-", "dist-") + "/site.pth",
+            f"import site; site.addsitedir('/{site}')\n".encode(),
+        )
         script = b"#!/usr/local/bin/python3\nfrom stockade.frontends.cli import main\nmain()\n"
         _add(archive, "usr/local/bin/stockade", script)
     return data.getvalue()
