@@ -318,15 +318,19 @@ async def test_harmless_settings_and_variables_of_the_user_are_passed_on(root, s
 async def test_a_secret_that_is_saved_later_is_hidden_from_a_running_job(root, sandbox):
     put(repository(root), {".env": "A=1\n", "plain": "old"})
     probes = "cat .env new/later.key plain; echo x >> .git/config; mv new moved; rm new/later.key"
-    job = f"(until [ -e go ]; do sleep 0.02; done; {{ {probes}; }} > seen 2>&1; touch done) &"
+    noticed = (
+        f"[ -e go ] && ! grep -qs {DECOY} .env new/later.key && grep -q PORT .env && [ ! -w .git/config ]"
+    )
+    job = f"(until {noticed}; do sleep 0.02; done; {{ {probes}; }} > seen 2>&1; touch done) &"
     async with sandbox() as box:
         await box.bash(job)
         for name, text in {".env": ENV, "new/later.key": DECOY, "plain": "saved"}.items():
             save(root, name, text)
         git(root, "config", "user.name", "Saved Later")
-        await anyio.sleep(0.5)  # The watcher alone must notice, so no tool is called meanwhile.
         (root / "go").touch()
-        await box.bash("until [ -e done ]; do sleep 0.02; done")
+        with anyio.fail_after(60):  # The watcher alone must notice, so no tool is called meanwhile.
+            while not (root / "done").exists():
+                await anyio.sleep(0.02)
     seen = (root / "seen").read_text()
     assert "saved" in seen
     assert DECOY not in seen

@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -212,12 +213,13 @@ class LiveProtection:
                 # A file tool's survey may take the news first, and some filesystems give none.
                 with anyio.move_on_after(_POLL_SECONDS):
                     await anyio.wait_readable(surveyor.descriptor)
-            began = anyio.current_time()
+            began, used = anyio.current_time(), time.process_time()
             await self.update()
             if not self._running:
                 self._started = anyio.Event()
-            # A build can change thousands of files a second. Resting leaves it most of the processor.
-            await anyio.sleep(2 * (anyio.current_time() - began))
+            # A build can change thousands of files a second. Resting leaves it most of the processor. Time
+            # spent waiting on a busy machine earns no rest, since a new secret is readable during the rest.
+            await anyio.sleep(2 * min(anyio.current_time() - began, time.process_time() - used))
 
     async def _learn_history(self, sandbox: OpenSandbox, prepared: Prepared) -> None:
         """Before anything else runs, notes which versions of the self-running files the user has had."""
